@@ -1,0 +1,30 @@
+LIBRARY_CFLAGS = $(GLIB_CFLAGS) $(POPT_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS)
+
+# Other projects' headers are not held to our warnings.
+AM_CPPFLAGS = -I$(top_srcdir) -include config.h $(LIBRARY_CFLAGS:-I%=-isystem %)
+AM_CFLAGS = -std=gnu17 -pthread $(WARNINGS)
+AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
+
+bin_PROGRAMS =
+check_PROGRAMS =
+noinst_LIBRARIES =
+CLEANFILES =
+EXTRA_DIST = README.md dev
+
+# Makes a C string named op_embedded_<file name> of each prerequisite.
+EMBED = for file in $^; do \
+	echo "const char op_embedded_$$(basename $$file | tr .- __)[] = {"; \
+	od -An -v -tx1 $$file | sed "s/ \(..\)/'\\\\x\1',/g"; echo "0 };"; done >$@
+
+include libop/Makefile.inc
+include cli/Makefile.inc
+include daemon/Makefile.inc
+include libpp/Makefile.inc
+include pp/Makefile.inc
+include doc/Makefile.inc
+include tests/Makefile.inc
+
+# For tools that must see the code as the compiler does.
+print-flags:
+	@echo -I$(abs_builddir) -I$(abs_srcdir) $(AM_CPPFLAGS) $(AM_CFLAGS)

@@ -1,0 +1,4 @@
+noinst_LIBRARIES += cli/libcli.a
+LIBCLI = cli/libcli.a $(POPT_LIBS)
+
+cli_libcli_a_SOURCES = cli/cli.c cli/cli.h

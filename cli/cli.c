@@ -1,0 +1,203 @@
+#include "cli/cli.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libop/text.h"
+
+/* These last as long as the process. */
+static const struct cli_command *running;
+static char *command_line;
+static poptContext parser;
+static GPtrArray *words;
+
+/* A closed standard stream must not pass its number on to a file of ours. */
+static void reserve_standard_streams(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	if (fd >= 0)
+		close(fd);
+}
+
+static void list_options(const struct poptOption *table, GPtrArray *options)
+{
+	for (; table->longName || table->arg; table++) {
+		if ((table->argInfo & POPT_ARG_MASK) == POPT_ARG_INCLUDE_TABLE)
+			list_options(table->arg, options);
+		else
+			g_ptr_array_add(options, (void *)table);
+	}
+}
+
+/* The option that @word names, in full or by a beginning that only it has. */
+static const struct poptOption *find_option(const GPtrArray *options, const char *word)
+{
+	const struct poptOption *found = NULL;
+	size_t length = strcspn(word, "=");
+	unsigned matches = 0;
+
+	OP_EACH(const struct poptOption, option, options) {
+		if (word[1] != '-' && word[1] == option->shortName && !word[2])
+			return option;
+		if (word[1] != '-' || strncmp(option->longName, word + 2, length - 2) != 0)
+			continue;
+		if (!option->longName[length - 2])
+			return option;
+		found = option;
+		matches++;
+	}
+	return matches == 1 ? found : NULL;
+}
+
+/*
+ * Spells options out as popt needs them. Unlike getopt_long(), it knows no abbreviations, and
+ * would take the next word for an optional argument.
+ */
+static void spell_out(const GPtrArray *options, char **argv)
+{
+	bool is_literal = false, is_value = true;
+
+	words = g_ptr_array_new_with_free_func(g_free);
+	for (; *argv; argv++) {
+		const char *word = *argv, *value = strchr(word, '=');
+		bool is_option = !is_literal && !is_value && word[0] == '-' && word[1];
+		const struct poptOption *option = is_option ? find_option(options, word) : NULL;
+		bool is_optional = option && option->argInfo & POPT_ARGFLAG_OPTIONAL;
+
+		is_literal |= !is_value &&
+			      (g_str_equal(word, "--") || (running->runs_command && !is_option));
+		is_value = option && !value && !is_optional && option->argInfo != POPT_ARG_NONE;
+		if (!option || is_literal) {
+			g_ptr_array_add(words, g_strdup(word));
+			continue;
+		}
+		g_ptr_array_add(words, g_strconcat("--", option->longName,
+						   value && value[1] ? value : NULL, NULL));
+		if (value ? !value[1] && option->argInfo != POPT_ARG_NONE : is_optional)
+			g_ptr_array_add(words, g_strdup(""));
+	}
+}
+
+static int trouble_status(void)
+{
+	return running->trouble_status ? running->trouble_status : EXIT_FAILURE;
+}
+
+G_GNUC_NORETURN static void refuse_option(const GPtrArray *options, int problem)
+{
+	const char *word = poptBadOption(parser, POPT_BADOPTION_NOALIAS);
+	g_autofree char *typed =
+		g_strndup(word + strspn(word, "-"), strcspn(word + strspn(word, "-"), "="));
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+	OP_EACH(const struct poptOption, option, options)
+		g_ptr_array_add(names, (void *)option->longName);
+
+	const char *nearest = problem == POPT_ERROR_BADOPT && strlen(typed) > 2
+				      ? op_nearest_name(typed, names)
+				      : NULL;
+
+	if (nearest)
+		cli_say("%s: unknown option; did you mean --%s?", word, nearest);
+	else
+		cli_say("%s: %s; see \"%s --help\"", word, poptStrerror(problem), running->name);
+	exit(trouble_status());
+}
+
+const char *const *cli_start(const struct cli_command *command, int argc, char **argv)
+{
+	static const char *const nothing[] = { NULL };
+	static int version, help, usage;
+	static struct poptOption table[] = {
+		CLI_GROUP(NULL, NULL),
+		CLI_FLAG("version", 'v', &version, "show the version"),
+		CLI_FLAG("help", '?', &help, "show this help"),
+		CLI_FLAG("usage", 0, &usage, "list the options briefly"),
+		{ NULL, 'h', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, &help, 0, NULL, NULL },
+		POPT_TABLEEND,
+	};
+	g_autoptr(GPtrArray) options = g_ptr_array_new();
+
+	reserve_standard_streams();
+	running = command;
+	if (argc < 1)
+		exit(trouble_status());
+	argv[0] = (char *)command->name;
+	command_line = op_quote_command((const char *const *)argv);
+	table[0].arg = (void *)command->options;
+	list_options(table, options);
+	g_ptr_array_set_size(options, (int)options->len - 1); /* -h has no long name */
+	spell_out(options, argv);
+	parser = poptGetContext(NULL, (int)words->len, (const char **)words->pdata, table,
+				command->runs_command ? POPT_CONTEXT_POSIXMEHARDER : 0);
+	poptSetOtherOptionHelp(parser, command->usage);
+
+	int problem = poptGetNextOpt(parser);
+
+	if (problem < -1)
+		refuse_option(options, problem);
+	if (version)
+		printf("%s: %s\n", command->name, PACKAGE_STRING);
+	else if (help)
+		poptPrintHelp(parser, stdout, 0);
+	else if (usage)
+		poptPrintUsage(parser, stdout, 0);
+	else
+		return poptPeekArg(parser) ? poptGetArgs(parser) : nothing;
+	exit(EXIT_SUCCESS);
+}
+
+const char *cli_command_line(void)
+{
+	return command_line;
+}
+
+void cli_say(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *message = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	g_autofree char *harmless = op_escape_message(message);
+
+	fprintf(stderr, "%s: %s\n", running->name, harmless);
+}
+
+void cli_say_notes(GPtrArray *notes)
+{
+	OP_EACH(char, note, notes)
+		cli_say("%s", note);
+	g_ptr_array_set_size(notes, 0);
+}
+
+int cli_fail(const GError *error)
+{
+	cli_say("%s", error->message);
+	return trouble_status();
+}
+
+bool cli_redirect(const char *path, GError **error)
+{
+	return !path || g_str_equal(path, "-") || freopen(path, "w", stdout) ||
+	       op_fail_errno(error, "cannot write %s", path);
+}
+
+bool cli_flush(GError **error)
+{
+	return (!fflush(stdout) && !ferror(stdout)) ||
+	       op_fail_errno(error, "cannot write the output");
+}
+
+bool cli_wants_colour(void)
+{
+	const char *refusal = getenv("NO_COLOR");
+
+	return isatty(STDOUT_FILENO) && !(refusal && *refusal) &&
+	       g_strcmp0(getenv("TERM"), "dumb") != 0;
+}

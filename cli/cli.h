@@ -1,0 +1,61 @@
+/* What all commands share: options, messages and their output stream. */
+#pragma once
+
+#include <popt.h>
+#include <stdio.h>
+
+#include "libop/base.h"
+#include "libop/error.h"
+
+/* clang-format off */
+#define CLI_FLAG(name, letter, variable, help) \
+	{ name, letter, POPT_ARG_NONE, variable, 0, help, NULL }
+#define CLI_TEXT(name, letter, variable, argument, help) \
+	{ name, letter, POPT_ARG_STRING, variable, 0, help, argument }
+/* An option that may be repeated, into a NULL-terminated array. */
+#define CLI_LIST(name, letter, variable, argument, help) \
+	{ name, letter, POPT_ARG_ARGV, variable, 0, help, argument }
+/* An option whose argument is optional, and so must follow an "=". Without one it gets "". */
+#define CLI_OPTIONAL(name, letter, variable, argument, help) \
+	{ name, letter, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, variable, 0, help, argument }
+#define CLI_GROUP(table, title) \
+	{ NULL, 0, POPT_ARG_INCLUDE_TABLE, (void *)(table), 0, title, NULL }
+/* clang-format on */
+
+struct cli_command {
+	const char *name;
+	const char *usage; /* what follows the name, then a line on what the command does */
+	const struct poptOption *options;
+	bool runs_command;  /* options end at the first other argument */
+	int trouble_status; /* the exit status for errors; 0 means 1 */
+};
+
+/* Parses the options, and returns the other arguments. Exits after --help or a mistake. */
+const char *const *cli_start(const struct cli_command *command, int argc, char **argv);
+
+/* The command line, quoted for a shell. */
+const char *cli_command_line(void);
+
+/* Prints a line on standard error, after the command's name. Untrusted text is made harmless. */
+G_GNUC_PRINTF(1, 2) void cli_say(const char *format, ...);
+
+/* Says each of @notes, and empties the list. */
+void cli_say_notes(GPtrArray *notes);
+
+/* Says why @error happened, and returns the exit status for errors. */
+int cli_fail(const GError *error);
+
+/* Sends standard output to the file @path, unless that is NULL or "-". */
+bool cli_redirect(const char *path, GError **error);
+
+/* Flushes standard output, and fails if any of it could not be written. */
+bool cli_flush(GError **error);
+
+/* Whether standard output is a terminal, and NO_COLOR is not set. */
+bool cli_wants_colour(void);
+
+/* A list for cli_say_notes(). */
+static inline GPtrArray *cli_notes_new(void)
+{
+	return g_ptr_array_new_with_free_func(g_free);
+}

@@ -1,0 +1,47 @@
+AC_PREREQ([2.69])
+AC_INIT([Opsight], [0.1.0], [], [opsight])
+AC_CONFIG_SRCDIR([libop/store/schema.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_LN_S
+PKG_PROG_PKG_CONFIG
+
+dnl OP_MISSING(library, Debian package, Fedora package)
+AC_DEFUN([OP_MISSING], [AC_MSG_ERROR([$1 is missing: install $2 (Debian) or $3 (Fedora)])])
+dnl OP_NEED(variable, pkg-config module, Debian package, Fedora package)
+AC_DEFUN([OP_NEED], [PKG_CHECK_MODULES([$1], [$2], [], [OP_MISSING([$2], [$3], [$4])])])
+
+OP_NEED([GLIB], [glib-2.0 >= 2.70], [libglib2.0-dev], [glib2-devel])
+OP_NEED([POPT], [popt], [libpopt-dev], [popt-devel])
+OP_NEED([ELF], [libelf], [libelf-dev], [elfutils-libelf-devel])
+OP_NEED([DW], [libdw >= 0.175], [libdw-dev], [elfutils-devel])
+OP_NEED([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
+OP_NEED([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
+OP_NEED([LZMA], [liblzma], [liblzma-dev], [xz-devel])
+AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [AC_SUBST([PFM_LIBS], [-lpfm])],
+	[OP_MISSING([libpfm4], [libpfm4-dev], [libpfm-devel])])
+AC_CHECK_LIB([bfd], [bfd_demangle], [AC_SUBST([BFD_LIBS], [-lbfd])],
+	[OP_MISSING([libbfd], [binutils-dev], [binutils-devel])])
+AC_CHECK_DECL([PERF_FORMAT_LOST], [],
+	[OP_MISSING([perf_event.h of Linux 6.0 or later], [linux-libc-dev], [kernel-headers])],
+	[#include <linux/perf_event.h>])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wstrict-prototypes"
+WARNINGS="$WARNINGS -Wmissing-prototypes -Wwrite-strings -Wvla -Wno-missing-field-initializers"
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_ARG_VAR([PYTHON], [a Python with pytest, for "make check"])
+AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,32 @@
+noinst_LIBRARIES += daemon/libopd.a
+LIBOPD = daemon/libopd.a
+
+daemon_libopd_a_SOURCES = \
+	daemon/child.c daemon/child.h \
+	daemon/collector.c daemon/collector.h \
+	daemon/keeper.c daemon/keeper.h \
+	daemon/locator.c daemon/locator.h \
+	daemon/order.c daemon/order.h \
+	daemon/record.c daemon/record.h \
+	daemon/recorder.c daemon/recorder.h \
+	daemon/series.c daemon/series.h \
+	daemon/source/drain.c daemon/source/drain.h \
+	daemon/source/perf_attr.c daemon/source/perf_attr.h \
+	daemon/source/perf_decode.c daemon/source/perf_decode.h \
+	daemon/source/perf_rings.c daemon/source/perf_rings.h \
+	daemon/source/perf_source.c daemon/source/perf_source.h \
+	daemon/source/ring.c daemon/source/ring.h \
+	daemon/tasks/cgroups.c daemon/tasks/cgroups.h \
+	daemon/tasks/files.c daemon/tasks/files.h \
+	daemon/tasks/image.c daemon/tasks/image.h \
+	daemon/tasks/kallsyms.c daemon/tasks/kallsyms.h \
+	daemon/tasks/kernel.c daemon/tasks/kernel.h \
+	daemon/tasks/procfs.c daemon/tasks/procfs.h \
+	daemon/tasks/space.c daemon/tasks/space.h \
+	daemon/tasks/tasks.c daemon/tasks/tasks.h
+
+RECORDER_LIBS = $(LIBCLI) $(LIBOPD) $(LIBOP)
+
+bin_PROGRAMS += operf
+operf_SOURCES = daemon/cmd/operf.c
+operf_LDADD = $(RECORDER_LIBS)

@@ -1,0 +1,301 @@
+#include "daemon/collector.h"
+
+#include <fnmatch.h>
+
+#include "daemon/locator.h"
+#include "daemon/order.h"
+#include "daemon/tasks/cgroups.h"
+#include "libop/pairs.h"
+
+#define MOST_HELD 1024
+/* The next scheduler tick ends a throttle, but its task may be asleep by then. */
+#define LONGEST_THROTTLE (10 * OP_MILLISECOND)
+
+struct opd_collector {
+	struct opd_collector_options options;
+	struct opd_order *order;
+	struct opd_tasks *tasks;
+	struct opd_kernel *kernel;
+	struct opd_cgroups *cgroups;
+	struct opd_locator *locator;
+	struct opd_keeper *keeper;
+	GPtrArray *series;
+	GPtrArray *held; /* samples from the middle of an exec, whose program is not known yet */
+	GHashTable *throttles; /* when the throttle of each event on each CPU began */
+	uint64_t clock_offset;
+	uint64_t time; /* all records up to this one are processed */
+};
+
+struct opd_collector *opd_collector_new(const struct opd_collector_options *options)
+{
+	struct opd_collector *collector = g_new0(struct opd_collector, 1);
+
+	collector->options = *options;
+	collector->order = opd_order_new();
+	collector->tasks = opd_tasks_new(options->is_live);
+	collector->kernel = opd_kernel_new(options->kernel_root ? options->kernel_root : "/");
+	collector->cgroups = opd_cgroups_new(options->is_live);
+	collector->locator = opd_locator_new(collector->tasks, collector->kernel);
+	collector->keeper =
+		opd_keeper_new(options->series.store, options->keep, options->keep_quota);
+	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);
+	collector->held = g_ptr_array_new_with_free_func(g_free);
+	collector->throttles = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < options->event_count; i++)
+		g_ptr_array_add(collector->series,
+				opd_series_new(&collector->options.series, &options->headers[i],
+					       collector->keeper));
+	return collector;
+}
+
+void opd_collector_free(struct opd_collector *collector)
+{
+	g_hash_table_unref(collector->throttles);
+	g_ptr_array_unref(collector->held);
+	g_ptr_array_unref(collector->series);
+	opd_keeper_free(collector->keeper);
+	opd_locator_free(collector->locator);
+	opd_cgroups_free(collector->cgroups);
+	opd_kernel_free(collector->kernel);
+	opd_tasks_free(collector->tasks);
+	opd_order_free(collector->order);
+	g_free(collector);
+}
+
+void opd_collector_set_clock(struct opd_collector *collector, uint64_t time, uint64_t real_time)
+{
+	collector->clock_offset = real_time - time;
+}
+
+static uint64_t real_time(const struct opd_collector *collector, uint64_t time)
+{
+	return time + collector->clock_offset;
+}
+
+void opd_collector_mark_command(struct opd_collector *collector, uint32_t pid)
+{
+	opd_tasks_mark_command(collector->tasks, pid);
+}
+
+void opd_collector_scan(struct opd_collector *collector, uint32_t pid)
+{
+	opd_tasks_scan(collector->tasks, pid, collector->time);
+}
+
+void opd_collector_add(struct opd_collector *collector, struct opd_record *record)
+{
+	opd_order_add(collector->order, record);
+}
+
+static void count(struct opd_collector *collector, const struct opd_record *record,
+		  enum op_counter counter, uint64_t amount)
+{
+	opd_series_count(collector->series->pdata[record->event],
+			 real_time(collector, record->time), counter, amount);
+}
+
+void opd_collector_count(struct opd_collector *collector, size_t event, enum op_counter counter,
+			 uint64_t amount)
+{
+	if (amount)
+		opd_series_count(collector->series->pdata[event],
+				 real_time(collector, collector->time), counter, amount);
+}
+
+static void count_for_all(struct opd_collector *collector, enum op_counter counter, uint64_t amount)
+{
+	for (size_t event = 0; event < collector->series->len; event++)
+		opd_collector_count(collector, event, counter, amount);
+}
+
+struct origin {
+	struct opd_collector *collector;
+	const struct opd_thread *thread;
+	const struct opd_record *record;
+};
+
+static void describe_context(const void *data, struct op_context *context)
+{
+	const struct origin *origin = data;
+	struct opd_process *process = origin->thread->process;
+
+	/* Set once, so that the label stays the same when the real-time clock is adjusted. */
+	if (!process->real_start)
+		process->real_start = real_time(origin->collector, process->start);
+	context->application =
+		process->application ? process->application : OPD_UNKNOWN_APPLICATION;
+	context->pid = process->pid;
+	context->process_start = process->real_start;
+	context->is_command = process->is_command;
+	context->tid = origin->thread->tid;
+	context->thread_name = origin->thread->name;
+	context->cpu_plus_one = origin->record->cpu + 1;
+	context->cgroup =
+		opd_cgroups_find(origin->collector->cgroups, origin->record->sample.cgroup);
+}
+
+static bool is_wanted(const struct opd_collector *collector, const struct opd_process *process)
+{
+	const char *const *pattern = collector->options.applications;
+
+	for (; pattern && *pattern && process->application; pattern++) {
+		if (g_str_equal(*pattern, process->application) ||
+		    !fnmatch(*pattern, process->application, 0))
+			return true;
+	}
+	return !pattern;
+}
+
+static void store_sample(struct opd_collector *collector, const struct opd_record *record,
+			 struct opd_thread *thread)
+{
+	const struct op_header *header = &collector->options.headers[record->event];
+	uint64_t weight = record->sample.period ? record->sample.period : header->period;
+
+	if (!is_wanted(collector, thread->process)) {
+		count(collector, record, OP_COUNT_FILTERED, 1);
+		count(collector, record, OP_COUNT_FILTERED_WEIGHT, weight);
+		return;
+	}
+
+	struct opd_stack stack = opd_locate(collector->locator, record, thread);
+	struct origin origin = { collector, thread, record };
+	struct opd_located_sample sample = {
+		.time = real_time(collector, record->time),
+		.weight = weight,
+		.frames = stack.frames,
+		.depth = stack.depth,
+		.context_key = { thread->serial, record->sample.cgroup << 16 ^ record->cpu },
+		.describe = describe_context,
+		.data = &origin,
+	};
+
+	opd_series_add(collector->series->pdata[record->event], &sample);
+	if (stack.is_unmapped)
+		count(collector, record, OP_COUNT_UNMAPPED, 1);
+}
+
+static void take_sample(struct opd_collector *collector, const struct opd_record *record)
+{
+	if (collector->options.only_announced && !opd_tasks_knows(collector->tasks, record))
+		return;
+
+	struct opd_thread *thread = opd_tasks_thread(collector->tasks, record);
+
+	if (record->time < collector->time)
+		count(collector, record, OP_COUNT_LATE, 1);
+	if (!thread->process->application && collector->held->len < MOST_HELD)
+		g_ptr_array_add(collector->held, opd_record_copy(record));
+	else
+		store_sample(collector, record, thread);
+}
+
+/* Stores the held samples whose program is known by now, and all that are older than @time. */
+static void release_held(struct opd_collector *collector, uint64_t time)
+{
+	for (guint i = collector->held->len; i--;) {
+		const struct opd_record *record = collector->held->pdata[i];
+		struct opd_thread *thread = opd_tasks_thread(collector->tasks, record);
+
+		if (thread->process->application || thread->has_exited || record->time < time) {
+			store_sample(collector, record, thread);
+			g_ptr_array_remove_index_fast(collector->held, i);
+		}
+	}
+}
+
+static void take_throttle(struct opd_collector *collector, const struct opd_record *record)
+{
+	void *key = GSIZE_TO_POINTER((size_t)record->event << 32 | record->cpu);
+	uint64_t since = GPOINTER_TO_SIZE(g_hash_table_lookup(collector->throttles, key));
+
+	g_hash_table_remove(collector->throttles, key);
+	if (record->type == OPD_THROTTLE) {
+		count(collector, record, OP_COUNT_THROTTLES, 1);
+		g_hash_table_insert(collector->throttles, key, GSIZE_TO_POINTER(record->time));
+	} else if (since) {
+		count(collector, record, OP_COUNT_THROTTLED_NS,
+		      MIN(op_excess(record->time, since), LONGEST_THROTTLE));
+	}
+}
+
+static void take_record(void *data, const struct opd_record *record)
+{
+	struct opd_collector *collector = data;
+
+	switch (record->type) {
+	case OPD_SAMPLE:
+		take_sample(collector, record);
+		break;
+	case OPD_LOST_SAMPLES:
+		count(collector, record, OP_COUNT_LOST_SAMPLES, record->lost);
+		break;
+	case OPD_THROTTLE:
+	case OPD_UNTHROTTLE:
+		take_throttle(collector, record);
+		break;
+	case OPD_KERNEL_CODE:
+		opd_kernel_apply(collector->kernel, record);
+		break;
+	case OPD_CGROUP:
+		opd_cgroups_add(collector->cgroups, record->cgroup, record->text);
+		break;
+	default:
+		opd_tasks_apply(collector->tasks, record);
+		release_held(collector, 0);
+	}
+	collector->time = MAX(collector->time, record->time);
+	if (record->type == OPD_LOST_TASK_RECORDS)
+		count_for_all(collector, OP_COUNT_LOST_TASK_RECORDS, record->lost);
+}
+
+void opd_collector_advance(struct opd_collector *collector, uint64_t horizon)
+{
+	opd_order_release(collector->order, horizon, take_record, collector);
+	collector->time = MAX(collector->time, horizon);
+}
+
+static bool flush(struct opd_collector *collector, bool end, GError **error)
+{
+	release_held(collector, end ? UINT64_MAX : op_excess(collector->time, OP_SECOND / 2));
+
+	struct opd_births births = opd_tasks_take_births(collector->tasks);
+	bool written = true;
+
+	count_for_all(collector, OP_COUNT_PROCESSES, births.processes);
+	count_for_all(collector, OP_COUNT_THREADS, births.threads);
+	OP_EACH(struct opd_series, series, collector->series)
+		written &= opd_series_flush(series, real_time(collector, collector->time), end,
+					    written ? error : NULL);
+	opd_tasks_sweep(collector->tasks, collector->time);
+	opd_kernel_sweep(collector->kernel, collector->time);
+	return written;
+}
+
+bool opd_collector_flush(struct opd_collector *collector, GError **error)
+{
+	return flush(collector, false, error);
+}
+
+bool opd_collector_seal(struct opd_collector *collector, GError **error)
+{
+	bool written = flush(collector, true, error);
+
+	opd_keeper_wait(collector->keeper);
+	return written;
+}
+
+uint64_t opd_collector_running(const struct opd_collector *collector)
+{
+	return opd_tasks_running(collector->tasks);
+}
+
+const struct op_account *opd_collector_account(const struct opd_collector *collector, size_t event)
+{
+	return opd_series_account(collector->series->pdata[event]);
+}
+
+void opd_collector_take_notes(struct opd_collector *collector, GPtrArray *notes)
+{
+	opd_keeper_take_notes(collector->keeper, notes);
+}

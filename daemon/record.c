@@ -1,0 +1,46 @@
+#include "daemon/record.h"
+
+static size_t chain_bytes(const struct opd_sample *sample)
+{
+	return sample->chain_length * sizeof(uint64_t);
+}
+
+static size_t register_bytes(const struct opd_sample *sample)
+{
+	return (size_t)__builtin_popcountll(sample->register_mask) * sizeof(uint64_t);
+}
+
+size_t opd_record_size(const struct opd_record *record)
+{
+	const struct opd_sample *sample = &record->sample;
+
+	if (record->type == OPD_SAMPLE)
+		return sizeof(*record) + chain_bytes(sample) + register_bytes(sample) +
+		       sample->stack_size;
+	return sizeof(*record) + (record->text ? strlen(record->text) + 1 : 0);
+}
+
+static const void *append(char **end, const void *data, size_t size)
+{
+	if (!size)
+		return NULL;
+	*end += size;
+	return memcpy(*end - size, data, size);
+}
+
+struct opd_record *opd_record_copy(const struct opd_record *record)
+{
+	struct opd_record *copy = g_malloc(opd_record_size(record));
+	struct opd_sample *sample = &copy->sample;
+	char *end = (char *)(copy + 1);
+
+	*copy = *record;
+	if (record->type == OPD_SAMPLE) {
+		sample->chain = append(&end, sample->chain, chain_bytes(sample));
+		sample->registers = append(&end, sample->registers, register_bytes(sample));
+		sample->stack = append(&end, sample->stack, sample->stack_size);
+	} else if (record->text) {
+		copy->text = append(&end, record->text, strlen(record->text) + 1);
+	}
+	return copy;
+}

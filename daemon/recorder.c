@@ -1,0 +1,154 @@
+#include "daemon/recorder.h"
+
+#include <poll.h>
+
+#include "libop/files.h"
+#include "libop/host.h"
+
+struct opd_recorder {
+	struct opd_recorder_options options;
+	struct opd_perf_source *source;
+	struct opd_collector *collector;
+	struct op_header *headers;
+	GStringChunk *strings;
+	uint64_t next_flush;
+	bool is_paused;
+};
+
+struct opd_recorder *opd_recorder_open(const struct opd_recorder_options *options, GError **error)
+{
+	OP_AUTO(opd_recorder) recorder = g_new0(struct opd_recorder, 1);
+
+	op_raise_file_limit();
+	recorder->options = *options;
+	recorder->strings = g_string_chunk_new(256);
+	recorder->source = opd_perf_source_open(&recorder->options.perf, error);
+	return recorder->source ? g_steal_pointer(&recorder) : NULL;
+}
+
+void opd_recorder_close(struct opd_recorder *recorder)
+{
+	g_clear_pointer(&recorder->source, opd_perf_source_close);
+	g_clear_pointer(&recorder->collector, opd_collector_free);
+	g_string_chunk_free(recorder->strings);
+	g_free(recorder->headers);
+	g_free(recorder);
+}
+
+static void describe_events(struct opd_recorder *recorder)
+{
+	const struct opd_recorder_options *options = &recorder->options;
+	g_autofree char *id = g_uuid_string_random();
+	struct op_header shared = {
+		.recording = g_string_chunk_insert(recorder->strings, id),
+		.start_time = op_clock(CLOCK_REALTIME),
+		.bucket_ns = OP_BUCKET_NS,
+		.target = options->perf.target,
+		.command = options->command,
+		.separation = options->separation,
+		.unwind = options->perf.unwind,
+		.stack_size = options->perf.stack_size,
+		.vmlinux = options->vmlinux,
+		.writer = PACKAGE_STRING,
+	};
+
+	op_describe_host(&shared, recorder->strings);
+	recorder->headers = g_new(struct op_header, options->perf.events->len);
+	for (guint i = 0; i < options->perf.events->len; i++) {
+		recorder->headers[i] = shared;
+		recorder->headers[i].event_index = i;
+		op_event_spec_describe(options->perf.events->pdata[i], &recorder->headers[i]);
+	}
+}
+
+/* Done at each flush, since the real-time clock is adjusted, and runs on during a suspend. */
+static void set_clock(struct opd_recorder *recorder)
+{
+	opd_collector_set_clock(recorder->collector, op_now(), op_clock(CLOCK_REALTIME));
+	recorder->next_flush = op_now() + OP_SECOND;
+}
+
+void opd_recorder_start(struct opd_recorder *recorder, uint64_t run)
+{
+	struct opd_collector_options *collector = &recorder->options.collector;
+
+	describe_events(recorder);
+	collector->headers = recorder->headers;
+	collector->event_count = recorder->options.perf.events->len;
+	collector->series.session = OP_CURRENT_SESSION;
+	collector->series.run = run;
+	collector->is_live = true;
+	collector->only_announced = recorder->options.perf.target == OP_TARGET_COMMAND_PER_CPU;
+	recorder->collector = opd_collector_new(collector);
+	set_clock(recorder);
+	opd_perf_source_start(recorder->source, recorder->collector);
+}
+
+static bool write_out(struct opd_recorder *recorder, bool seal, GPtrArray *notes, GError **error)
+{
+	bool written = seal ? opd_collector_seal(recorder->collector, error)
+			    : opd_collector_flush(recorder->collector, error);
+
+	opd_collector_take_notes(recorder->collector, notes);
+	set_clock(recorder);
+	return written;
+}
+
+bool opd_recorder_flush(struct opd_recorder *recorder, bool seal, GPtrArray *notes, GError **error)
+{
+	opd_perf_source_sync(recorder->source);
+	return write_out(recorder, seal, notes, error);
+}
+
+static void flush_on_time(struct opd_recorder *recorder, GPtrArray *notes)
+{
+	g_autoptr(GError) error = NULL;
+	bool was_paused = recorder->is_paused;
+
+	recorder->is_paused = !opd_recorder_flush(recorder, false, notes, &error);
+	if (recorder->is_paused && !was_paused)
+		g_ptr_array_add(notes,
+				g_strdup_printf("%s; recording is paused until that is mended",
+						error->message));
+	else if (was_paused && !recorder->is_paused)
+		g_ptr_array_add(notes,
+				g_strdup("samples can be written again, so recording goes on"));
+}
+
+bool opd_recorder_run(struct opd_recorder *recorder, int fd, GPtrArray *notes)
+{
+	struct pollfd polled[] = {
+		{ fd, POLLIN, 0 },
+		{ opd_perf_source_fd(recorder->source), POLLIN, 0 },
+	};
+	uint64_t wait = op_excess(recorder->next_flush, op_now());
+
+	poll(polled, G_N_ELEMENTS(polled), (int)(wait / OP_MILLISECOND) + 1);
+	opd_perf_source_feed(recorder->source);
+	if (op_now() >= recorder->next_flush)
+		flush_on_time(recorder, notes);
+	return polled[0].revents;
+}
+
+bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError **error)
+{
+	opd_perf_source_stop(recorder->source);
+	opd_perf_source_sync(recorder->source);
+	if (op_target_is_launched(recorder->options.perf.target)) {
+		uint64_t running = opd_collector_running(recorder->collector);
+
+		for (size_t i = 0; i < recorder->options.perf.events->len; i++)
+			opd_collector_count(recorder->collector, i, OP_COUNT_LEFT_RUNNING, running);
+	}
+	return write_out(recorder, true, notes, error);
+}
+
+struct opd_perf_source *opd_recorder_source(const struct opd_recorder *recorder)
+{
+	return recorder->source;
+}
+
+const struct op_account *opd_recorder_account(const struct opd_recorder *recorder, size_t event)
+{
+	return opd_collector_account(recorder->collector, event);
+}

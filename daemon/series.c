@@ -1,0 +1,194 @@
+#include "daemon/series.h"
+
+#include "libop/store/writer.h"
+
+#define USUAL_SEGMENT_NS (300 * OP_SECOND)
+#define USUAL_SEGMENT_BYTES (64 << 20)
+#define FULL_LOAD (1 << 18) /* about 10 MB of tables */
+
+/* Remembers the id that a segment gave to something. */
+struct id_cache {
+	struct op_pairs keys;
+	GArray *ids;
+};
+
+struct opd_series {
+	const struct opd_series_options *options;
+	struct opd_keeper *keeper;
+	struct op_account account;
+
+	struct op_writer *writer; /* of the open segment, or NULL */
+	uint64_t segment_start;
+	struct id_cache images, contexts;
+
+	bool is_failing;
+	uint64_t unwritten[OP_COUNTERS]; /* counted while failing */
+};
+
+static uint32_t *cached_id(struct id_cache *cache, uint64_t first, uint64_t second)
+{
+	return &OP_SLOT(cache->ids, uint32_t, op_pairs_intern(&cache->keys, first, second));
+}
+
+static void drop_segment(struct opd_series *series)
+{
+	g_clear_pointer(&series->writer, op_writer_free);
+	op_pairs_clear(&series->images.keys);
+	op_pairs_clear(&series->contexts.keys);
+	g_array_set_size(series->images.ids, 0);
+	g_array_set_size(series->contexts.ids, 0);
+}
+
+struct opd_series *opd_series_new(const struct opd_series_options *options,
+				  const struct op_header *header, struct opd_keeper *keeper)
+{
+	struct opd_series *series = g_new0(struct opd_series, 1);
+
+	series->options = options;
+	series->keeper = keeper;
+	series->account.header = header;
+	series->images.ids = OP_SLOTS_NEW(uint32_t);
+	series->contexts.ids = OP_SLOTS_NEW(uint32_t);
+	return series;
+}
+
+void opd_series_free(struct opd_series *series)
+{
+	drop_segment(series);
+	g_array_unref(series->images.ids);
+	g_array_unref(series->contexts.ids);
+	g_free(series);
+}
+
+const struct op_account *opd_series_account(const struct opd_series *series)
+{
+	return &series->account;
+}
+
+static bool open_segment(struct opd_series *series, uint64_t time, GError **error)
+{
+	const struct op_header *header = series->account.header;
+
+	if (series->writer)
+		return true;
+
+	int fd = op_store_create_file(series->options->store, series->options->session,
+				      header->event, error);
+
+	if (fd >= 0)
+		series->writer = op_writer_new(fd, header);
+	series->segment_start = time;
+	series->is_failing = fd < 0;
+	return fd >= 0;
+}
+
+static bool is_writable(struct opd_series *series, uint64_t time)
+{
+	return !series->is_failing && open_segment(series, time, NULL);
+}
+
+void opd_series_count(struct opd_series *series, uint64_t time, enum op_counter counter,
+		      uint64_t amount)
+{
+	series->account.counters[counter] += amount;
+	if (is_writable(series, time))
+		op_writer_count(series->writer, time, series->options->run, counter, amount);
+	else
+		series->unwritten[counter] += amount;
+}
+
+static uint32_t intern_frame(struct opd_series *series, const struct opd_location *location)
+{
+	struct op_tables *tables = op_writer_tables(series->writer);
+	uint32_t *image = cached_id(&series->images, location->image->serial, 0);
+	uint32_t known = tables->frames.count;
+
+	if (!*image) {
+		*image = op_intern_image(tables, opd_image_describe(location->image));
+		opd_keeper_offer(series->keeper, location->image);
+	}
+	if (location->base || location->image->elf)
+		op_add_base(tables, *image, location->base);
+
+	uint32_t frame = op_intern_frame(
+		tables, (struct op_frame){ *image, location->is_return, location->offset });
+	const struct op_stored_symbol *symbol =
+		frame > known ? opd_image_find_symbol(location->image,
+						      location->offset - location->is_return)
+			      : NULL;
+
+	if (symbol)
+		op_add_symbol(tables, *image, symbol);
+	return frame;
+}
+
+static uint32_t intern_context(struct opd_series *series, const struct opd_located_sample *sample)
+{
+	uint32_t *id = cached_id(&series->contexts, sample->context_key[0], sample->context_key[1]);
+
+	if (!*id) {
+		struct op_context context = { .run = series->options->run };
+
+		sample->describe(sample->data, &context);
+		*id = op_intern_context(op_writer_tables(series->writer), &context);
+	}
+	return *id;
+}
+
+void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample)
+{
+	if (series->writer && !series->is_failing && op_writer_load(series->writer) >= FULL_LOAD)
+		opd_series_flush(series, sample->time, true, NULL);
+	if (!is_writable(series, sample->time)) {
+		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES, 1);
+		return;
+	}
+
+	uint64_t values[] = { 1, sample->weight };
+	struct op_row row = { sample->time, intern_context(series, sample), 0, values };
+
+	for (size_t i = sample->depth; i--;)
+		row.stack = op_intern_stack(op_writer_tables(series->writer), row.stack,
+					    intern_frame(series, &sample->frames[i]));
+	op_writer_add_row(series->writer, &row);
+	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, 1);
+	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, sample->weight);
+}
+
+static bool is_due(const struct opd_series *series, uint64_t time)
+{
+	const struct opd_series_options *options = series->options;
+
+	return op_excess(time, series->segment_start) >=
+		       (options->segment_ns ? options->segment_ns : USUAL_SEGMENT_NS) ||
+	       op_writer_size(series->writer) >=
+		       (options->segment_bytes ? options->segment_bytes : USUAL_SEGMENT_BYTES);
+}
+
+/* Tries the disk again, and then hands over what was counted in the meantime. */
+static bool recover(struct opd_series *series, uint64_t time, GError **error)
+{
+	bool works = open_segment(series, time, error) && op_writer_flush(series->writer, error);
+
+	series->is_failing = !works;
+	for (enum op_counter counter = 0; works && counter < OP_COUNTERS; counter++) {
+		op_writer_count(series->writer, time, series->options->run, counter,
+				series->unwritten[counter]);
+		series->unwritten[counter] = 0;
+	}
+	return works;
+}
+
+bool opd_series_flush(struct opd_series *series, uint64_t time, bool end, GError **error)
+{
+	if (series->is_failing && !recover(series, time, error))
+		return false;
+	if (!series->writer)
+		return true;
+	end = end || is_due(series, time);
+	series->is_failing = end ? !op_writer_finish(series->writer, error)
+				 : !op_writer_flush(series->writer, error);
+	if (end && !series->is_failing)
+		drop_segment(series);
+	return !series->is_failing;
+}

@@ -1,0 +1,131 @@
+#include "daemon/source/perf_attr.h"
+
+#include "libop/event/probe.h"
+#include "libop/files.h"
+
+#define FLAT_SAMPLE_BYTES 64
+#define SMALLEST_USUAL_RING (64U << 10)
+#define LARGEST_USUAL_RING (8U << 20)
+#define ALL_RINGS_BYTES (512U << 20)
+#define GUESSED_EVENTS_A_SECOND UINT64_C(3000000000)
+#define HIGHEST_EXPECTED_RATE 50000
+
+static bool is_accepted(struct perf_event_attr attr)
+{
+	attr.size = sizeof(attr);
+	attr.type = PERF_TYPE_SOFTWARE;
+	attr.config = PERF_COUNT_SW_DUMMY;
+	attr.disabled = attr.exclude_kernel = attr.exclude_hv = 1;
+
+	OP_AUTO_FD fd = op_perf_open(&attr, 0, -1, 0);
+
+	return fd >= 0;
+}
+
+struct opd_features opd_probe_features(void)
+{
+	return (struct opd_features){
+		.kernel_code = is_accepted((struct perf_event_attr){ .ksymbol = 1 }),
+		.cgroups = is_accepted(
+			(struct perf_event_attr){ .cgroup = 1, .sample_type = PERF_SAMPLE_CGROUP }),
+		.build_ids = is_accepted((struct perf_event_attr){ .build_id = 1 }),
+		.lost_in_reads =
+			is_accepted((struct perf_event_attr){ .read_format = PERF_FORMAT_LOST }),
+	};
+}
+
+bool opd_tracks_whole_cpus(enum op_target target)
+{
+	return target == OP_TARGET_SYSTEM || target == OP_TARGET_CGROUP;
+}
+
+bool opd_samples_whole_cpus(enum op_target target)
+{
+	return opd_tracks_whole_cpus(target) || target == OP_TARGET_COMMAND_PER_CPU;
+}
+
+static void set_common(struct perf_event_attr *attr, const struct opd_perf_options *options,
+		       bool whole_cpus, struct opd_features features)
+{
+	bool is_attached = options->target == OP_TARGET_PROCESSES;
+
+	attr->size = sizeof(*attr);
+	attr->sample_type |=
+		PERF_SAMPLE_TID | PERF_SAMPLE_TIME | (is_attached ? PERF_SAMPLE_ID : 0);
+	attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
+			    (features.lost_in_reads ? PERF_FORMAT_LOST : 0);
+	attr->sample_id_all = 1;
+	attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->inherit = !whole_cpus;
+	/* A thread born during an attach could miss a later enabling, so those events start on. */
+	attr->disabled = !is_attached;
+	attr->enable_on_exec = !whole_cpus && !is_attached;
+}
+
+struct perf_event_attr opd_sampling_attr(const struct opd_perf_options *options,
+					 const struct op_event_spec *spec,
+					 struct opd_features features)
+{
+	struct perf_event_attr attr = op_event_spec_attr(spec);
+	bool whole_cpus = opd_samples_whole_cpus(options->target);
+
+	/* Asked for its fixed period, a software event would send a sample every time it happens.
+	 */
+	attr.sample_type = PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
+			   (features.cgroups ? PERF_SAMPLE_CGROUP : 0);
+	attr.exclude_idle = whole_cpus && spec->descr->kind == OP_EVENT_CLOCK;
+	set_common(&attr, options, whole_cpus, features);
+	return attr;
+}
+
+struct perf_event_attr opd_tracking_attr(const struct opd_perf_options *options,
+					 struct opd_features features)
+{
+	bool whole_cpus = opd_tracks_whole_cpus(options->target);
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = whole_cpus ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_TASK_CLOCK,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+		.mmap = 1,
+		.mmap2 = 1,
+		.comm = 1,
+		.comm_exec = 1,
+		.task = 1,
+		.ksymbol = features.kernel_code,
+		.cgroup = features.cgroups,
+		.build_id = features.build_ids,
+		/* A mapped file must be opened before it can vanish, so each record wakes us. */
+		.watermark = 1,
+		.wakeup_watermark = 1,
+	};
+
+	set_common(&attr, options, whole_cpus, features);
+	return attr;
+}
+
+uint64_t opd_expected_rate(const struct op_event_spec *spec)
+{
+	uint64_t events = spec->descr->kind == OP_EVENT_CLOCK ? OP_SECOND : GUESSED_EVENTS_A_SECOND;
+
+	return spec->frequency ? spec->frequency : MIN(events / spec->count, HIGHEST_EXPECTED_RATE);
+}
+
+size_t opd_ring_size(const struct opd_perf_options *options, const struct op_event_spec *spec,
+		     size_t cpus)
+{
+	uint64_t two_seconds = 2 * opd_expected_rate(spec) * FLAT_SAMPLE_BYTES;
+	uint64_t largest = MIN(LARGEST_USUAL_RING, ALL_RINGS_BYTES / (cpus * options->events->len));
+	uint64_t size = options->ring_bytes ? options->ring_bytes
+					    : MAX(MIN(two_seconds, largest), SMALLEST_USUAL_RING);
+
+	return (size_t)1 << g_bit_storage(MAX(size, (uint64_t)getpagesize()) - 1);
+}
+
+size_t opd_smallest_ring(const struct perf_event_attr *attr)
+{
+	size_t largest_record = attr->mmap ? PATH_MAX : attr->sample_stack_user;
+
+	return (size_t)1 << g_bit_storage(MAX(2 * largest_record, (size_t)getpagesize()) - 1);
+}

@@ -1,0 +1,49 @@
+/* Chooses the perf_event attributes and ring sizes for a recording. */
+#pragma once
+
+#include "libop/event/spec.h"
+
+/* What newer kernels can do and Opsight can do without. */
+struct opd_features {
+	bool kernel_code;   /* Linux 5.1 */
+	bool cgroups;	    /* 5.7 */
+	bool build_ids;	    /* 5.12 */
+	bool lost_in_reads; /* 6.0 */
+};
+
+/* What is to be watched, and how. */
+struct opd_perf_options {
+	GPtrArray *events; /* struct op_event_spec, probed */
+	enum op_target target;
+	GArray *pids;	    /* uint32_t: the command, or the processes to attach to */
+	const char *cgroup; /* a directory of the cgroup file system, or a path within it */
+	enum op_unwind unwind;
+	uint64_t stack_size; /* for OP_UNWIND_RULES */
+	uint64_t ring_bytes; /* 0 to choose by rate */
+};
+
+struct opd_features opd_probe_features(void);
+
+/* Whether the sampling events belong to CPUs, not to threads. */
+bool opd_samples_whole_cpus(enum op_target target);
+
+/* The same for the event that reports tasks and mappings. */
+bool opd_tracks_whole_cpus(enum op_target target);
+
+struct perf_event_attr opd_sampling_attr(const struct opd_perf_options *options,
+					 const struct op_event_spec *spec,
+					 struct opd_features features);
+
+/* The event that reports tasks and mappings. It also counts their CPU time. */
+struct perf_event_attr opd_tracking_attr(const struct opd_perf_options *options,
+					 struct opd_features features);
+
+/* The samples that a busy CPU is expected to give each second. */
+uint64_t opd_expected_rate(const struct op_event_spec *spec);
+
+/* The ring size to try first for @spec on each of @cpus CPUs; a power of two. */
+size_t opd_ring_size(const struct opd_perf_options *options, const struct op_event_spec *spec,
+		     size_t cpus);
+
+/* The smallest ring that is of any use to an event with @attr; a power of two. */
+size_t opd_smallest_ring(const struct perf_event_attr *attr);

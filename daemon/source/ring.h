@@ -1,0 +1,53 @@
+/* One event on one CPU: its descriptors, one for each watched thread, and the ring they share. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "daemon/record.h"
+
+#define OPD_TASK_RECORDS UINT32_MAX /* in place of an event's index */
+
+/* The totals of an event's counter. */
+struct opd_reading {
+	uint64_t value, enabled_ns, running_ns;
+};
+
+struct opd_ring {
+	const struct perf_event_attr *attr;
+	uint32_t event;
+	uint32_t cpu;
+	GArray *fds;
+	guint counted; /* the first so many descriptors watch no thread twice */
+	guint watched; /* the descriptor to poll; those before it have hung up */
+	struct perf_event_mmap_page *page;
+	size_t size;
+	uint64_t lost_announced; /* by the ring's own records */
+	uint64_t lost_reported;
+	uint64_t last_enabled_ns;
+};
+
+struct opd_ring *opd_ring_new(const struct perf_event_attr *attr, uint32_t event, uint32_t cpu);
+void opd_ring_free(struct opd_ring *ring);
+
+/* Takes over @fd, which writes to the ring from now on if that is mapped. */
+void opd_ring_add(struct opd_ring *ring, int fd);
+
+/* Maps @size bytes, a power of two, for the first descriptor. Returns false with errno set. */
+bool opd_ring_map(struct opd_ring *ring, size_t size);
+void opd_ring_unmap(struct opd_ring *ring);
+
+/* Makes the other descriptors write to the mapped ring too. */
+void opd_ring_share(const struct opd_ring *ring);
+
+/* Applies PERF_EVENT_IOC_ENABLE or _DISABLE to all descriptors. */
+void opd_ring_control(const struct opd_ring *ring, unsigned long request);
+
+/* Moves all records to @records, as results of opd_record_copy(). */
+void opd_ring_drain(struct opd_ring *ring, GPtrArray *records);
+
+/* Reads the counter. @lost gets the records dropped so far, or 0 if the kernel cannot tell. */
+struct opd_reading opd_ring_read(const struct opd_ring *ring, uint64_t *lost);
+
+/* Adds to @records a loss at @time for the part of @lost_total that was not reported yet. */
+void opd_ring_report_loss(struct opd_ring *ring, uint64_t lost_total, uint64_t time,
+			  GPtrArray *records);

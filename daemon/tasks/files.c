@@ -1,0 +1,215 @@
+#include "daemon/tasks/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "libop/bytes.h"
+#include "libop/files.h"
+
+#define VDSO "[vdso]"
+#define ANONYMOUS "[anon]"
+#define DELETED " (deleted)"
+#define SPARE_DESCRIPTORS 12 /* left free for sample files and /proc */
+
+struct opd_files {
+	bool is_live;
+	GHashTable *images; /* by identity and path */
+};
+
+/* One attempt to find the file of a mapping. */
+struct search {
+	const struct opd_record *record;
+	struct opd_image *image;
+	char *problem; /* the most telling reason so far why a candidate failed */
+};
+
+struct opd_files *opd_files_new(bool is_live)
+{
+	struct opd_files *files = g_new(struct opd_files, 1);
+
+	files->is_live = is_live;
+	files->images = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+					      (GDestroyNotify)opd_image_unref);
+	return files;
+}
+
+void opd_files_free(struct opd_files *files)
+{
+	g_hash_table_unref(files->images);
+	g_free(files);
+}
+
+static gboolean is_unused(G_GNUC_UNUSED void *key, void *image, G_GNUC_UNUSED void *data)
+{
+	return ((struct opd_image *)image)->references == 1;
+}
+
+void opd_files_sweep(struct opd_files *files)
+{
+	g_hash_table_foreach_remove(files->images, is_unused, NULL);
+}
+
+static bool refuse(struct search *search, const char *problem)
+{
+	if (!search->problem)
+		search->problem = g_strdup(problem);
+	return false;
+}
+
+static bool was_written_after(const struct stat *status, uint64_t mapped)
+{
+	uint64_t now = op_clock(CLOCK_REALTIME), written = op_nanoseconds(status->st_mtim);
+
+	return mapped && written <= now && now - written < op_excess(op_now(), mapped);
+}
+
+static bool leaves_spare_descriptors(int fd)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) || (rlim_t)fd + SPARE_DESCRIPTORS < limit.rlim_cur;
+}
+
+/* Takes the file at @path if it is the one that was mapped. */
+G_GNUC_PRINTF(2, 3)
+static bool try_path(struct search *search, const char *format, ...)
+{
+	const struct opd_record *record = search->record;
+	const char *build_id = search->image->build_id;
+	g_autoptr(GError) error = NULL;
+	struct stat status;
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *path = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	OP_AUTO_FD fd = op_open_regular(AT_FDCWD, path, &error);
+
+	if (fd < 0 || fstat(fd, &status))
+		return false;
+	/* Devices are not compared: overlayfs and btrfs give stat() others than they give perf. */
+	if (!build_id &&
+	    (status.st_ino != record->mapped.inode || was_written_after(&status, record->time)))
+		return false;
+	if (!leaves_spare_descriptors(fd))
+		return refuse(search, "the limit on open files (ulimit -n) was too low to hold it");
+
+	OP_AUTO(op_elf) elf = op_elf_adopt(g_steal_fd(&fd), search->image->path, OP_ELF_READ, NULL);
+
+	if (!elf)
+		return build_id ? false : refuse(search, "it is not an ELF file");
+	if (build_id && g_strcmp0(build_id, elf->build_id) != 0)
+		return false;
+	opd_image_set_file(search->image, g_steal_pointer(&elf));
+	return true;
+}
+
+/* A deleted file or a memfd may still be open in the process. */
+static bool try_descriptors(struct search *search)
+{
+	g_autofree char *folder = g_strdup_printf("/proc/%u/fd", search->record->tid);
+	g_autoptr(GPtrArray) names = op_list_directory(AT_FDCWD, folder, NULL);
+
+	for (guint i = 0; names && i < names->len; i++) {
+		g_autofree char *link = g_build_filename(folder, names->pdata[i], NULL);
+		g_autofree char *target = g_file_read_link(link, NULL);
+
+		if (target && g_str_has_prefix(target, search->image->path) &&
+		    try_path(search, "%s", link))
+			return true;
+	}
+	return false;
+}
+
+static void open_file(const struct opd_files *files, struct opd_image *image,
+		      const struct opd_record *record, uint32_t parent)
+{
+	struct search search = { record, image, NULL };
+	const struct opd_mapped *mapped = &record->mapped;
+	const char *path = image->path;
+	bool found = files->is_live && try_path(&search, "/proc/%u/root%s", record->tid, path);
+
+	found = found || try_path(&search, "%s", path);
+	if (!found && files->is_live)
+		found = try_path(&search, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, record->tid,
+				 mapped->start, mapped->start + mapped->size) ||
+			try_path(&search, "/proc/%u/exe", record->tid) ||
+			try_path(&search, "/proc/%u/root%s", parent, path) ||
+			try_descriptors(&search);
+	if (found) {
+		g_free(search.problem);
+		return;
+	}
+	refuse(&search, access(path, R_OK) && errno == EACCES
+				? "the recorder had no permission to read it"
+				: "it was gone or replaced before the recorder could open it");
+	image->problem = search.problem;
+}
+
+/* All 64-bit processes share one vDSO, so our own will do. */
+static void open_vdso(struct opd_image *image)
+{
+	const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
+	OP_AUTO_FD fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+	struct op_elf *elf = NULL;
+
+	if (fd >= 0 &&
+	    op_write_all(fd, header,
+			 header->e_shoff + (size_t)header->e_shnum * header->e_shentsize))
+		elf = op_elf_adopt(g_steal_fd(&fd), VDSO, OP_ELF_READ, NULL);
+	if (elf)
+		opd_image_set_file(image, elf);
+}
+
+static enum op_image_kind kind_of(const char *path)
+{
+	static const char *const unbacked[] = { "//", "/dev/zero", "/anon_hugepage", "/SYSV" };
+
+	if (g_str_equal(path, VDSO))
+		return OP_IMAGE_VDSO;
+	for (size_t i = 0; i < G_N_ELEMENTS(unbacked); i++) {
+		if (g_str_has_prefix(path, unbacked[i]))
+			return OP_IMAGE_ANONYMOUS;
+	}
+	return *path == '/' ? OP_IMAGE_FILE : OP_IMAGE_ANONYMOUS;
+}
+
+static char *path_of(enum op_image_kind kind, const char *text)
+{
+	if (kind == OP_IMAGE_ANONYMOUS && *text != '[')
+		return g_strdup(ANONYMOUS);
+	return g_strndup(text,
+			 strlen(text) - (g_str_has_suffix(text, DELETED) ? strlen(DELETED) : 0));
+}
+
+struct opd_image *opd_files_find(struct opd_files *files, const struct opd_record *record,
+				 uint32_t parent)
+{
+	const struct opd_mapped *mapped = &record->mapped;
+	enum op_image_kind kind = kind_of(record->text);
+	bool is_native_vdso = kind == OP_IMAGE_VDSO && mapped->start > UINT32_MAX;
+	g_autofree char *path = path_of(kind, record->text);
+	g_autofree char *build_id = op_hex(mapped->build_id, mapped->build_id_size);
+	g_autofree char *key = kind == OP_IMAGE_FILE
+				       ? g_strdup_printf("%s %" PRIx64 " %" PRIx64 " %s", build_id,
+							 mapped->device, mapped->inode, path)
+				       : g_strdup_printf("%d %s", is_native_vdso, path);
+	struct opd_image *image = g_hash_table_lookup(files->images, key);
+
+	/* A file that one process took with it may be within reach through the next. */
+	if (image && !opd_image_was_overwritten(image) && (image->elf || kind != OP_IMAGE_FILE))
+		return image;
+	image = opd_image_new(kind, path);
+	image->build_id = *build_id ? g_steal_pointer(&build_id) : NULL;
+	if (kind == OP_IMAGE_FILE)
+		open_file(files, image, record, parent);
+	else if (is_native_vdso && files->is_live)
+		open_vdso(image);
+	g_hash_table_insert(files->images, g_steal_pointer(&key), image);
+	return image;
+}

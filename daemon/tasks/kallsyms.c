@@ -1,0 +1,159 @@
+#include "daemon/tasks/kallsyms.h"
+
+#include <linux/bpf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#include "libop/files.h"
+
+#define MOST_BPF_FUNCTIONS 256
+
+/* Parses "address type name\t[owner]". */
+static bool parse_symbol(char *line, GStringChunk *strings, struct opd_kallsym *symbol)
+{
+	/* Over 100,000 lines, strtoull() would take as long as the kernel takes to print them. */
+	for (symbol->address = 0; g_ascii_isxdigit(*line); line++)
+		symbol->address =
+			symbol->address << 4 | (uint64_t)((*line & 0xf) + 9 * (*line > '9'));
+	if (!symbol->address || strnlen(line, 4) < 4)
+		return false;
+	symbol->is_code = strchr("tTwW", line[1]);
+	line += 3;
+
+	const char *name = strsep(&line, "\t\n");
+	const char *owner = line && *line++ == '[' ? strsep(&line, "]") : NULL;
+
+	/* Arm's $x and $d mark kinds of content, and the kernel's own data bounds no function. */
+	if (*name == '$' || (!symbol->is_code && !owner && !g_str_has_suffix(name, "text")))
+		return false;
+	symbol->name = g_string_chunk_insert(strings, name);
+	symbol->owner = owner ? g_string_chunk_insert_const(strings, owner) : NULL;
+	return true;
+}
+
+/* Section marks such as __entry_text_start share their address with a real function. */
+static size_t oddness(const struct opd_kallsym *symbol)
+{
+	bool is_mark = g_str_has_suffix(symbol->name, "text") || strstr(symbol->name, "text_");
+
+	return (size_t)is_mark * 100 + strspn(symbol->name, "_");
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct opd_kallsym *a = left, *b = right;
+
+	if (a->address != b->address)
+		return OP_COMPARE(a->address, b->address);
+	return OP_COMPARE(oddness(b), oddness(a));
+}
+
+/* The kernel's own symbols come by address, so among them only aliases need sorting. */
+static void sort_symbols(GArray *symbols)
+{
+	struct opd_kallsym *all = (struct opd_kallsym *)(void *)symbols->data;
+	guint sorted = 0;
+
+	for (guint end; sorted < symbols->len && !all[sorted].owner; sorted = end) {
+		for (end = sorted + 1;
+		     end < symbols->len && all[end].address == all[sorted].address;)
+			end++;
+		if (end - sorted > 1)
+			qsort(all + sorted, end - sorted, sizeof(*all), compare_symbols);
+	}
+	if (sorted < symbols->len)
+		qsort(all + sorted, symbols->len - sorted, sizeof(*all), compare_symbols);
+	for (guint i = 1; i < symbols->len; i++) {
+		if (all[i].address < all[i - 1].address)
+			qsort(all, symbols->len, sizeof(*all), compare_symbols);
+	}
+}
+
+GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
+{
+	g_autofree char *path = g_build_filename(root, "proc/kallsyms", NULL);
+	GArray *symbols = g_array_new(FALSE, FALSE, sizeof(struct opd_kallsym));
+	FILE *file = fopen(path, "re");
+	char line[1024], buffer[1 << 16];
+
+	if (!file)
+		return symbols;
+	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
+	while (fgets(line, sizeof(line), file)) {
+		struct opd_kallsym symbol;
+
+		if (parse_symbol(line, strings, &symbol))
+			g_array_append_val(symbols, symbol);
+	}
+	fclose(file);
+	sort_symbols(symbols);
+	return symbols;
+}
+
+GArray *opd_read_modules(const char *root, GStringChunk *strings)
+{
+	g_autofree char *text = op_read_text("%s/proc/modules", root);
+	GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct opd_module));
+	char *rest = text;
+
+	/* Each line is "name size users dependants state address". */
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		const char *address = strstr(line, " 0x");
+		const char *name = strsep(&line, " ");
+
+		if (!address)
+			continue;
+
+		struct opd_module module = { g_ascii_strtoull(address + 1, NULL, 16),
+					     g_ascii_strtoull(line, NULL, 10),
+					     g_string_chunk_insert_const(strings, name) };
+
+		if (module.start)
+			g_array_append_val(modules, module);
+	}
+	return modules;
+}
+
+static int bpf(enum bpf_cmd command, union bpf_attr *attr)
+{
+	return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
+}
+
+static void add_bpf_program(GHashTable *sizes, uint32_t id)
+{
+	uint64_t addresses[MOST_BPF_FUNCTIONS] = { 0 };
+	uint32_t lengths[MOST_BPF_FUNCTIONS] = { 0 };
+	struct bpf_prog_info info = {
+		.nr_jited_ksyms = MOST_BPF_FUNCTIONS,
+		.nr_jited_func_lens = MOST_BPF_FUNCTIONS,
+		.jited_ksyms = (uintptr_t)addresses,
+		.jited_func_lens = (uintptr_t)lengths,
+	};
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_id = id;
+
+	OP_AUTO_FD fd = bpf(BPF_PROG_GET_FD_BY_ID, &attr);
+
+	attr.info.bpf_fd = (uint32_t)fd;
+	attr.info.info_len = sizeof(info);
+	attr.info.info = (uintptr_t)&info;
+	if (fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &attr))
+		return;
+	for (size_t i = 0; i < MOST_BPF_FUNCTIONS && addresses[i]; i++)
+		g_hash_table_insert(sizes, GSIZE_TO_POINTER(addresses[i]),
+				    GUINT_TO_POINTER(lengths[i]));
+}
+
+GHashTable *opd_read_bpf_sizes(void)
+{
+	GHashTable *sizes = g_hash_table_new(NULL, NULL);
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	for (; !bpf(BPF_PROG_GET_NEXT_ID, &attr); attr.start_id = attr.next_id)
+		add_bpf_program(sizes, attr.next_id);
+	return sizes;
+}

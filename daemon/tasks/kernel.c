@@ -1,0 +1,274 @@
+#include "daemon/tasks/kernel.h"
+
+#include "daemon/tasks/kallsyms.h"
+#include "daemon/tasks/space.h"
+#include "libop/files.h"
+
+#define BPF_PATH "[bpf]"
+#define TRAMPOLINE_PATH "[trampolines]"
+#define UNKNOWN_SIZE 4096 /* the most that a symbol is given when nothing says where it ends */
+#define MODULE_CHECK_INTERVAL (100 * OP_MILLISECOND)
+#define SHORTEST_RELOAD_INTERVAL OP_SECOND
+#define LONGEST_RELOAD_INTERVAL (600 * OP_SECOND)
+
+struct opd_kernel {
+	char *root;
+	struct opd_image *image;
+	uint64_t text, text_end;
+	struct opd_space extras; /* all code outside the kernel's own text */
+	GStringChunk *module_names;
+	GArray *modules; /* as they were when the symbols were read */
+	uint64_t last_check, next_reload, reload_interval;
+};
+
+struct opd_kernel *opd_kernel_new(const char *root)
+{
+	struct opd_kernel *kernel = g_new0(struct opd_kernel, 1);
+
+	kernel->root = g_strdup(root);
+	kernel->module_names = g_string_chunk_new(256);
+	kernel->reload_interval = SHORTEST_RELOAD_INTERVAL;
+	return kernel;
+}
+
+void opd_kernel_free(struct opd_kernel *kernel)
+{
+	g_clear_pointer(&kernel->image, opd_image_unref);
+	g_clear_pointer(&kernel->modules, g_array_unref);
+	opd_space_clear(&kernel->extras);
+	g_string_chunk_free(kernel->module_names);
+	g_free(kernel->root);
+	g_free(kernel);
+}
+
+static char *read_build_id(const char *path)
+{
+	g_autofree char *notes = NULL;
+	gsize size;
+
+	return g_file_get_contents(path, &notes, &size, NULL) ? op_build_id_in_notes(notes, size)
+							      : NULL;
+}
+
+static const struct opd_kallsym *symbol_at(const GArray *symbols, guint index)
+{
+	return &g_array_index(symbols, struct opd_kallsym, index);
+}
+
+/* A symbol ends where the next begins, so all but the last name of an address have size 0. */
+static uint64_t size_at(const GArray *symbols, guint index)
+{
+	const struct opd_kallsym *symbol = symbol_at(symbols, index);
+
+	if (index + 1 == symbols->len)
+		return UNKNOWN_SIZE;
+
+	uint64_t size = symbol[1].address - symbol->address;
+
+	return symbol[1].owner == symbol->owner ? size : MIN(size, UNKNOWN_SIZE);
+}
+
+/* Gives @image the symbols of @owner, at offsets from @start. Returns where the last one ends. */
+static uint64_t add_symbols(struct opd_image *image, const GArray *symbols, const char *owner,
+			    uint64_t start, uint64_t limit)
+{
+	uint64_t end = start;
+
+	for (guint i = (guint)op_count_up_to(symbols->data, symbols->len,
+					     sizeof(struct opd_kallsym), start - 1);
+	     i < symbols->len && symbol_at(symbols, i)->address < limit; i++) {
+		const struct opd_kallsym *symbol = symbol_at(symbols, i);
+		uint64_t size = MIN(size_at(symbols, i), limit - symbol->address);
+
+		if (!size || !symbol->is_code || g_strcmp0(symbol->owner, owner) != 0 ||
+		    g_str_equal(symbol->name, "_etext") || g_str_equal(symbol->name, "_einittext"))
+			continue;
+		opd_image_add_symbol(image, symbol->address - start, size, symbol->name);
+		end = symbol->address + size;
+	}
+	return end;
+}
+
+/* Offsets count from _stext, so they are the same wherever a boot places the kernel. */
+static void load_own_text(struct opd_kernel *kernel, const GArray *symbols)
+{
+	g_autofree char *notes = g_build_filename(kernel->root, "sys/kernel/notes", NULL);
+
+	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
+	kernel->image->build_id = read_build_id(notes);
+	for (guint i = 0; i < symbols->len && !kernel->text; i++) {
+		if (g_str_equal(symbol_at(symbols, i)->name, "_stext"))
+			kernel->text = symbol_at(symbols, i)->address;
+	}
+	if (kernel->text)
+		kernel->text_end =
+			add_symbols(kernel->image, symbols, NULL, kernel->text, UINT64_MAX);
+	else
+		kernel->image->problem =
+			g_strdup("its addresses were hidden (kernel.kptr_restrict); "
+				 "record as root or with CAP_SYSLOG");
+}
+
+static void map_image(struct opd_kernel *kernel, struct opd_image *image, uint64_t start,
+		      uint64_t end, uint64_t time)
+{
+	opd_space_map(
+		&kernel->extras,
+		&(struct opd_mapping){ .start = start, .end = end, .since = time, .image = image });
+}
+
+static bool has_module(const GArray *modules, const struct opd_module *module)
+{
+	for (guint i = 0; modules && i < modules->len; i++) {
+		const struct opd_module *other = &g_array_index(modules, struct opd_module, i);
+
+		if (other->start == module->start && other->name == module->name)
+			return true;
+	}
+	return false;
+}
+
+static void load_module(struct opd_kernel *kernel, const struct opd_module *module,
+			const GArray *symbols, uint64_t time)
+{
+	g_autofree char *path = g_strdup_printf("/%s", module->name);
+	g_autofree char *notes = g_strdup_printf("%s/sys/module/%s/notes/.note.gnu.build-id",
+						 kernel->root, module->name);
+	OP_AUTO(opd_image) image = opd_image_new(OP_IMAGE_MODULE, path);
+
+	/* The listed size includes data, which may lie elsewhere, so the symbols set the end. */
+	uint64_t end = add_symbols(image, symbols, module->name, module->start,
+				   module->start + module->size);
+
+	image->build_id = read_build_id(notes);
+	map_image(kernel, image, module->start, end, time);
+}
+
+static void load_modules(struct opd_kernel *kernel, const GArray *symbols, uint64_t time)
+{
+	g_autoptr(GArray) before = kernel->modules;
+
+	kernel->modules = opd_read_modules(kernel->root, kernel->module_names);
+	for (guint i = 0; before && i < before->len; i++) {
+		const struct opd_module *module = &g_array_index(before, struct opd_module, i);
+		const struct opd_mapping *mapping =
+			opd_space_find(&kernel->extras, module->start, time);
+
+		if (mapping && !has_module(kernel->modules, module))
+			opd_space_unmap(&kernel->extras, mapping->start, mapping->end, time);
+	}
+	for (guint i = 0; i < kernel->modules->len; i++) {
+		const struct opd_module *module =
+			&g_array_index(kernel->modules, struct opd_module, i);
+
+		if (!has_module(before, module))
+			load_module(kernel, module, symbols, time);
+	}
+}
+
+/* Each piece of generated code is an image, which its name identifies. */
+static void map_generated(struct opd_kernel *kernel, const char *name, bool is_bpf, uint64_t start,
+			  uint64_t size, uint64_t time)
+{
+	OP_AUTO(opd_image) image = opd_image_new(OP_IMAGE_BPF, is_bpf ? BPF_PATH : TRAMPOLINE_PATH);
+
+	image->build_id = g_compute_checksum_for_string(G_CHECKSUM_SHA1, name, -1);
+	opd_image_add_symbol(image, 0, size, name);
+	map_image(kernel, image, start, start + size, time);
+}
+
+static void load_generated(struct opd_kernel *kernel, const GArray *symbols, uint64_t time)
+{
+	g_autoptr(GHashTable) sizes = NULL;
+
+	for (guint i = 0; i < symbols->len; i++) {
+		const struct opd_kallsym *symbol = symbol_at(symbols, i);
+		bool is_bpf = !g_strcmp0(symbol->owner, "bpf");
+
+		if (!symbol->owner || !(is_bpf || g_str_has_prefix(symbol->owner, "__builtin__")))
+			continue;
+		sizes = sizes ? sizes : opd_read_bpf_sizes();
+
+		const struct opd_mapping *known =
+			opd_space_find(&kernel->extras, symbol->address, time);
+		uint64_t size = GPOINTER_TO_UINT(
+			g_hash_table_lookup(sizes, GSIZE_TO_POINTER(symbol->address)));
+
+		if (!known || known->start != symbol->address)
+			map_generated(kernel, symbol->name, is_bpf, symbol->address,
+				      size ? size : MIN(size_at(symbols, i), UNKNOWN_SIZE), time);
+	}
+}
+
+static void load(struct opd_kernel *kernel, uint64_t time)
+{
+	GStringChunk *strings = g_string_chunk_new(1 << 16);
+	g_autoptr(GArray) symbols = opd_read_kallsyms(kernel->root, strings);
+
+	if (!kernel->image)
+		load_own_text(kernel, symbols);
+	load_modules(kernel, symbols, time);
+	load_generated(kernel, symbols, time);
+	g_string_chunk_free(strings);
+	kernel->last_check = time;
+}
+
+static bool modules_changed(struct opd_kernel *kernel, uint64_t time)
+{
+	if (time < kernel->last_check + MODULE_CHECK_INTERVAL)
+		return false;
+	kernel->last_check = time;
+
+	g_autoptr(GArray) modules = opd_read_modules(kernel->root, kernel->module_names);
+
+	return modules->len != kernel->modules->len ||
+	       (modules->len && memcmp(modules->data, kernel->modules->data,
+				       modules->len * sizeof(struct opd_module)) != 0);
+}
+
+/* Code that another process loaded sends us no record. Reading is slow, so it backs off. */
+static bool should_look_for_new_code(struct opd_kernel *kernel, uint64_t time)
+{
+	if (!kernel->text || time < kernel->next_reload)
+		return false;
+	kernel->next_reload = time + kernel->reload_interval;
+	kernel->reload_interval = MIN(4 * kernel->reload_interval, LONGEST_RELOAD_INTERVAL);
+	return true;
+}
+
+struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t address, uint64_t time)
+{
+	if (!kernel->image)
+		load(kernel, time);
+
+	struct opd_location own = { .image = kernel->image, .offset = address - kernel->text };
+
+	if (address >= kernel->text && address < kernel->text_end)
+		return own;
+	if (modules_changed(kernel, time) || (!opd_space_find(&kernel->extras, address, time) &&
+					      should_look_for_new_code(kernel, time)))
+		load(kernel, time);
+
+	const struct opd_mapping *mapping = opd_space_find(&kernel->extras, address, time);
+
+	/* Kernel addresses stay out of the store, so the base is left 0. */
+	return mapping ? (struct opd_location){ .image = mapping->image,
+						.offset = opd_mapping_locate(mapping, address)
+								  .offset }
+		       : (struct opd_location){ .image = kernel->image, .offset = UINT64_MAX };
+}
+
+void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record)
+{
+	if (record->code.is_gone)
+		opd_space_unmap(&kernel->extras, record->code.start,
+				record->code.start + record->code.size, record->time);
+	else
+		map_generated(kernel, record->text, record->code.is_bpf, record->code.start,
+			      record->code.size, record->time);
+}
+
+void opd_kernel_sweep(struct opd_kernel *kernel, uint64_t time)
+{
+	opd_space_forget(&kernel->extras, op_excess(time, OP_SECOND));
+}

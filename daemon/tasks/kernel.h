@@ -1,0 +1,23 @@
+/* The code of the running kernel: its own text, modules, BPF programs and trampolines. */
+#pragma once
+
+#include "daemon/record.h"
+#include "daemon/tasks/image.h"
+
+/* The kernel's image has OProfile's name. */
+#define OPD_KERNEL_PATH "/proc/kallsyms"
+
+struct opd_kernel;
+
+/* Reads proc/kallsyms and its kin below the directory @root, once they are needed. */
+struct opd_kernel *opd_kernel_new(const char *root);
+void opd_kernel_free(struct opd_kernel *kernel);
+
+/* Applies an OPD_KERNEL_CODE record. */
+void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record);
+
+/* Where the kernel address @address was at @time. The image lives until the next sweep. */
+struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t address, uint64_t time);
+
+/* Forgets code that was removed well before @time. */
+void opd_kernel_sweep(struct opd_kernel *kernel, uint64_t time);

@@ -1,0 +1,108 @@
+#include "daemon/tasks/space.h"
+
+static void clear_mapping(void *mapping)
+{
+	opd_image_unref(((struct opd_mapping *)mapping)->image);
+}
+
+static guint length_of(const GArray *mappings)
+{
+	return mappings ? mappings->len : 0;
+}
+
+static struct opd_mapping *mapping_at(const GArray *mappings, size_t index)
+{
+	return &g_array_index(mappings, struct opd_mapping, index);
+}
+
+static void insert(GArray **mappings, guint index, struct opd_mapping mapping)
+{
+	if (!*mappings) {
+		*mappings = g_array_new(FALSE, FALSE, sizeof(mapping));
+		g_array_set_clear_func(*mappings, clear_mapping);
+	}
+	opd_image_ref(mapping.image);
+	g_array_insert_val(*mappings, index, mapping);
+}
+
+/* How many of the current mappings start at or below @address. */
+static guint count_up_to(const struct opd_space *space, uint64_t address)
+{
+	const GArray *current = space->current;
+
+	return current ? (guint)op_count_up_to(current->data, current->len,
+					       sizeof(struct opd_mapping), address)
+		       : 0;
+}
+
+static struct opd_mapping part_of(struct opd_mapping mapping, uint64_t start, uint64_t end)
+{
+	mapping.offset += start - mapping.start;
+	mapping.start = start;
+	mapping.end = end;
+	return mapping;
+}
+
+void opd_space_clear(struct opd_space *space)
+{
+	g_clear_pointer(&space->current, g_array_unref);
+	g_clear_pointer(&space->past, g_array_unref);
+}
+
+void opd_space_inherit(struct opd_space *space, const struct opd_space *parent)
+{
+	for (guint i = 0; i < length_of(parent->current); i++)
+		insert(&space->current, i, *mapping_at(parent->current, i));
+}
+
+void opd_space_unmap(struct opd_space *space, uint64_t start, uint64_t end, uint64_t time)
+{
+	for (guint i = start < end ? count_up_to(space, end - 1) : 0;
+	     i-- && mapping_at(space->current, i)->end > start;) {
+		struct opd_mapping old = *mapping_at(space->current, i);
+		struct opd_mapping covered = part_of(old, MAX(old.start, start), MIN(old.end, end));
+
+		covered.until = time;
+		insert(&space->past, length_of(space->past), covered);
+		g_array_remove_index(space->current, i);
+		if (old.end > end)
+			insert(&space->current, i, part_of(old, end, old.end));
+		if (old.start < start)
+			insert(&space->current, i, part_of(old, old.start, start));
+	}
+}
+
+void opd_space_map(struct opd_space *space, const struct opd_mapping *mapping)
+{
+	if (mapping->start >= mapping->end)
+		return;
+	opd_space_unmap(space, mapping->start, mapping->end, mapping->since);
+	insert(&space->current, count_up_to(space, mapping->start), *mapping);
+}
+
+const struct opd_mapping *opd_space_find(const struct opd_space *space, uint64_t address,
+					 uint64_t time)
+{
+	guint count = count_up_to(space, address);
+	const struct opd_mapping *mapping = count ? mapping_at(space->current, count - 1) : NULL;
+
+	if (mapping && address < mapping->end && mapping->since <= time)
+		return mapping;
+	for (guint i = length_of(space->past); i--;) {
+		mapping = mapping_at(space->past, i);
+		if (address >= mapping->start && address < mapping->end && mapping->since <= time &&
+		    time < mapping->until)
+			return mapping;
+	}
+	return NULL;
+}
+
+void opd_space_forget(struct opd_space *space, uint64_t time)
+{
+	guint count = 0;
+
+	while (count < length_of(space->past) && mapping_at(space->past, count)->until < time)
+		count++;
+	if (count)
+		g_array_remove_range(space->past, 0, count);
+}

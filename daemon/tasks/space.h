@@ -1,0 +1,45 @@
+/* The code mappings of one address space, now and in the recent past. */
+#pragma once
+
+#include "daemon/tasks/image.h"
+
+struct opd_mapping {
+	uint64_t start, end, offset;
+	uint64_t since, until; /* @until is 0 while it lasts */
+	struct opd_image *image;
+};
+
+/* All zeros is an empty space. */
+struct opd_space {
+	GArray *current; /* by address, without overlap */
+	GArray *past;	 /* in the order they ended */
+};
+
+void opd_space_clear(struct opd_space *space);
+
+/* Gives the empty @space the current mappings of @parent. */
+void opd_space_inherit(struct opd_space *space, const struct opd_space *parent);
+
+/* Adds @mapping, with a reference of its own to the image. What it covers ends then. */
+void opd_space_map(struct opd_space *space, const struct opd_mapping *mapping);
+
+/* Ends, at @time, whatever lies from @start to @end. */
+void opd_space_unmap(struct opd_space *space, uint64_t start, uint64_t end, uint64_t time);
+
+/*
+ * Finds the mapping that held @address when the sample at @time was taken.
+ * Returns NULL if there was none. The result lives until the space next changes.
+ */
+const struct opd_mapping *opd_space_find(const struct opd_space *space, uint64_t address,
+					 uint64_t time);
+
+/* Drops the mappings that ended before @time. */
+void opd_space_forget(struct opd_space *space, uint64_t time);
+
+static inline struct opd_location opd_mapping_locate(const struct opd_mapping *mapping,
+						     uint64_t address)
+{
+	uint64_t base = mapping->start - mapping->offset;
+
+	return (struct opd_location){ mapping->image, address - base, base, false };
+}

@@ -1,0 +1,432 @@
+#include "daemon/tasks/tasks.h"
+
+#include <errno.h>
+#include <sched.h>
+
+#include "daemon/tasks/files.h"
+#include "daemon/tasks/kernel.h"
+#include "daemon/tasks/procfs.h"
+#include "libop/host.h"
+
+#define LINGER OP_SECOND /* a task is still sampled for a while after its exit record */
+#define RESCAN_INTERVAL OP_SECOND
+#define SILENCE_BEFORE_CHECK (30 * OP_SECOND)
+
+struct opd_tasks {
+	bool is_live;
+	GHashTable *processes, *threads, *commands;
+	struct opd_files *files;
+	struct opd_births births;
+	uint64_t last_serial;
+	uint64_t last_loss; /* what was learnt before then may be out of date */
+};
+
+static void unref_process(void *pointer)
+{
+	struct opd_process *process = pointer;
+
+	if (--process->references)
+		return;
+	opd_space_clear(&process->space);
+	g_free(process->application);
+	g_free(process);
+}
+
+static void end_thread(struct opd_thread *thread)
+{
+	thread->process->live_threads -= !thread->has_exited;
+	thread->has_exited = true;
+}
+
+static void free_thread(void *pointer)
+{
+	struct opd_thread *thread = pointer;
+
+	end_thread(thread);
+	unref_process(thread->process);
+	g_free(thread->name);
+	g_free(thread);
+}
+
+struct opd_tasks *opd_tasks_new(bool is_live)
+{
+	struct opd_tasks *tasks = g_new0(struct opd_tasks, 1);
+
+	tasks->is_live = is_live;
+	tasks->processes = g_hash_table_new_full(NULL, NULL, NULL, unref_process);
+	tasks->threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
+	tasks->commands = g_hash_table_new(NULL, NULL);
+	tasks->files = opd_files_new(is_live);
+	return tasks;
+}
+
+void opd_tasks_free(struct opd_tasks *tasks)
+{
+	g_hash_table_unref(tasks->threads);
+	g_hash_table_unref(tasks->processes);
+	g_hash_table_unref(tasks->commands);
+	opd_files_free(tasks->files);
+	g_free(tasks);
+}
+
+void opd_tasks_mark_command(struct opd_tasks *tasks, uint32_t pid)
+{
+	g_hash_table_add(tasks->commands, GUINT_TO_POINTER(pid));
+}
+
+static struct opd_process *find_process(const struct opd_tasks *tasks, uint32_t pid)
+{
+	return g_hash_table_lookup(tasks->processes, GUINT_TO_POINTER(pid));
+}
+
+static struct opd_thread *find_thread(const struct opd_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	struct opd_thread *thread = g_hash_table_lookup(tasks->threads, GUINT_TO_POINTER(tid));
+
+	return thread && thread->process->pid == pid && !thread->process->is_replaced ? thread
+										      : NULL;
+}
+
+static struct opd_process *add_process(struct opd_tasks *tasks, uint32_t pid, uint64_t time)
+{
+	struct opd_process *old = find_process(tasks, pid);
+	struct opd_process *process = g_new0(struct opd_process, 1);
+
+	if (old)
+		old->is_replaced = true;
+	process->references = 1;
+	process->pid = pid;
+	process->start = process->last_seen = process->last_scan = time;
+	process->is_command = g_hash_table_contains(tasks->commands, GUINT_TO_POINTER(pid));
+	g_hash_table_insert(tasks->processes, GUINT_TO_POINTER(pid), process);
+	return process;
+}
+
+static struct opd_thread *add_thread(struct opd_tasks *tasks, struct opd_process *process,
+				     uint32_t tid, const char *name)
+{
+	struct opd_thread *thread = g_new0(struct opd_thread, 1);
+
+	thread->tid = tid;
+	thread->serial = ++tasks->last_serial;
+	thread->name = g_strdup(name);
+	thread->process = process;
+	thread->last_seen = process->last_seen;
+	process->references++;
+	process->live_threads++;
+	g_hash_table_insert(tasks->threads, GUINT_TO_POINTER(tid), thread);
+	return thread;
+}
+
+/* Adds a thread whose birth no record has told of. */
+static struct opd_thread *discover_thread(struct opd_tasks *tasks, struct opd_process *process,
+					  uint32_t tid)
+{
+	struct op_task_status status;
+	bool exists = tasks->is_live && op_read_task_status(tid, &status);
+	struct opd_thread *thread = add_thread(tasks, process, tid, exists ? status.name : NULL);
+
+	if (exists && status.state == 'Z')
+		end_thread(thread);
+	tasks->births.threads++;
+	return thread;
+}
+
+static void map(struct opd_tasks *tasks, struct opd_process *process,
+		const struct opd_record *record, uint64_t since)
+{
+	const struct opd_mapped *mapped = &record->mapped;
+	struct opd_image *image = opd_files_find(tasks->files, record, process->parent);
+	bool is_anonymous = image->description.kind == OP_IMAGE_ANONYMOUS;
+	struct opd_mapping mapping = {
+		.start = mapped->start,
+		.end = mapped->start + mapped->size,
+		.offset = is_anonymous ? mapped->start : mapped->offset,
+		.since = since,
+		.image = image,
+	};
+
+	opd_space_map(&process->space, &mapping);
+	/* The kernel maps the program before its loader. */
+	if (!process->application && image->description.kind == OP_IMAGE_FILE && record->time)
+		process->application = g_strdup(image->path);
+}
+
+struct scan {
+	struct opd_tasks *tasks;
+	struct opd_process *process;
+	uint64_t time;
+	bool replaces; /* otherwise it only fills holes */
+};
+
+static void map_scanned(void *data, const struct opd_record *record)
+{
+	struct scan *scan = data;
+	const struct opd_space *space = &scan->process->space;
+	const struct opd_mapped *mapped = &record->mapped;
+
+	if (scan->replaces || !opd_space_find(space, mapped->start, scan->time) ||
+	    !opd_space_find(space, mapped->start + mapped->size - 1, scan->time))
+		map(scan->tasks, scan->process, record, scan->time);
+}
+
+static bool scan_mappings(struct opd_tasks *tasks, struct opd_process *process, uint32_t tid,
+			  uint64_t time, bool replaces)
+{
+	struct scan scan = { tasks, process, time, replaces };
+
+	process->last_scan = MAX(process->last_scan, time);
+	return opd_scan_mappings(process->pid, tid, map_scanned, &scan);
+}
+
+static char *read_application(uint32_t tid)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
+	char *path = g_file_read_link(link, NULL);
+
+	if (path && g_str_has_suffix(path, " (deleted)"))
+		*strrchr(path, ' ') = '\0';
+	return path;
+}
+
+static struct opd_process *discover_process(struct opd_tasks *tasks, uint32_t pid, uint64_t time)
+{
+	struct opd_process *process = add_process(tasks, pid, time);
+	struct op_task_status status = { 0 };
+
+	tasks->births.processes++;
+	if (tasks->is_live && op_read_task_status(pid, &status)) {
+		g_autoptr(GArray) tids = op_list_tasks(pid);
+
+		process->parent = status.parent;
+		process->start =
+			op_excess(status.start, op_excess(op_clock(CLOCK_BOOTTIME), op_now()));
+		/* A main thread that has exited shows no mappings, but the others do. */
+		for (guint i = 0; i < tids->len; i++) {
+			uint32_t tid = g_array_index(tids, uint32_t, i);
+
+			discover_thread(tasks, process, tid);
+			if (!process->application && scan_mappings(tasks, process, tid, 0, true))
+				process->application = read_application(tid);
+		}
+	}
+	/* The idle task is 0, and a task in its last moments is -1. */
+	if (status.is_kernel_thread || pid == 0 || pid == UINT32_MAX)
+		process->application = g_strdup(OPD_KERNEL_PATH);
+	if (!process->application)
+		process->application = *status.name ? g_strdup_printf("[%s]", status.name)
+						    : g_strdup(OPD_UNKNOWN_APPLICATION);
+	return process;
+}
+
+void opd_tasks_scan(struct opd_tasks *tasks, uint32_t pid, uint64_t time)
+{
+	discover_process(tasks, pid, time);
+}
+
+bool opd_tasks_knows(const struct opd_tasks *tasks, const struct opd_record *record)
+{
+	const struct opd_process *process = find_process(tasks, record->pid);
+
+	/* User code under the pid of a process that has ended is a stranger's. */
+	return process && (process->live_threads || record->sample.mode == OPD_MODE_KERNEL);
+}
+
+static struct opd_thread *get_thread(struct opd_tasks *tasks, uint32_t pid, uint32_t tid,
+				     uint64_t time)
+{
+	struct opd_thread *thread = find_thread(tasks, pid, tid);
+
+	if (!thread) {
+		struct opd_process *process = find_process(tasks, pid);
+
+		process = process ? process : discover_process(tasks, pid, time);
+		thread = find_thread(tasks, pid, tid);
+		thread = thread ? thread : discover_thread(tasks, process, tid);
+	}
+	thread->last_seen = thread->process->last_seen = time;
+	return thread;
+}
+
+/* After a loss of records, takes the word of /proc for what the process of @thread is now. */
+static void catch_up(struct opd_tasks *tasks, struct opd_thread *thread, uint64_t time)
+{
+	struct opd_process *process = thread->process;
+	g_autofree char *application = read_application(thread->tid);
+
+	if (application && g_strcmp0(application, process->application) != 0)
+		discover_process(tasks, process->pid, time);
+	else
+		scan_mappings(tasks, process, thread->tid, time, true);
+}
+
+struct opd_thread *opd_tasks_thread(struct opd_tasks *tasks, const struct opd_record *record)
+{
+	struct opd_thread *thread = get_thread(tasks, record->pid, record->tid, record->time);
+
+	if (!tasks->is_live || thread->process->last_scan >= tasks->last_loss)
+		return thread;
+	catch_up(tasks, thread, record->time);
+	return get_thread(tasks, record->pid, record->tid, record->time);
+}
+
+const struct opd_mapping *opd_tasks_find_mapping(struct opd_tasks *tasks, struct opd_thread *thread,
+						 uint64_t address, uint64_t time)
+{
+	struct opd_process *process = thread->process;
+	const struct opd_mapping *mapping = opd_space_find(&process->space, address, time);
+
+	/* mremap() sends no record, and a full ring tells of its loss only with its next record. */
+	if (mapping || !tasks->is_live ||
+	    (process->last_rescan && time < process->last_rescan + RESCAN_INTERVAL))
+		return mapping;
+	process->last_rescan = time;
+
+	g_autofree char *application = read_application(thread->tid);
+
+	if (!g_strcmp0(application, process->application))
+		scan_mappings(tasks, process, thread->tid, time, false);
+	return opd_space_find(&process->space, address, time);
+}
+
+static void apply_fork(struct opd_tasks *tasks, const struct opd_record *record)
+{
+	struct opd_thread *parent =
+		get_thread(tasks, record->parent.pid, record->parent.tid, record->time);
+	struct opd_process *process = parent->process;
+
+	if (record->pid != record->parent.pid) {
+		g_hash_table_remove(tasks->commands, GUINT_TO_POINTER(record->pid));
+		process = add_process(tasks, record->pid, record->time);
+		process->parent = record->parent.pid;
+		process->last_scan = parent->process->last_scan;
+		process->application = g_strdup(parent->process->application);
+		opd_space_inherit(&process->space, &parent->process->space);
+		tasks->births.processes++;
+	}
+	add_thread(tasks, process, record->tid, parent->name);
+	tasks->births.threads++;
+}
+
+static void apply_exec(struct opd_tasks *tasks, const struct opd_record *record)
+{
+	const struct opd_process *old = find_process(tasks, record->pid);
+	uint64_t start = old ? old->start : record->time;
+	uint64_t real_start = old ? old->real_start : 0;
+	uint32_t parent = old ? old->parent : 0;
+
+	tasks->births.processes += !old;
+	tasks->births.threads += !old;
+
+	struct opd_process *process = add_process(tasks, record->pid, record->time);
+
+	process->start = start;
+	process->real_start = real_start;
+	process->parent = parent;
+	add_thread(tasks, process, record->tid, record->text);
+}
+
+static void apply_name(struct opd_tasks *tasks, const struct opd_record *record)
+{
+	struct opd_thread *thread = get_thread(tasks, record->pid, record->tid, record->time);
+
+	g_free(thread->name);
+	thread->name = g_strdup(record->text);
+	thread->serial = ++tasks->last_serial;
+}
+
+static void apply_exit(struct opd_tasks *tasks, const struct opd_record *record)
+{
+	struct opd_thread *thread = find_thread(tasks, record->pid, record->tid);
+
+	if (thread) {
+		thread->last_seen = thread->process->last_seen = record->time;
+		end_thread(thread);
+	}
+}
+
+void opd_tasks_apply(struct opd_tasks *tasks, const struct opd_record *record)
+{
+	switch (record->type) {
+	case OPD_MAPPING:
+		map(tasks, get_thread(tasks, record->pid, record->tid, record->time)->process,
+		    record, record->time);
+		break;
+	case OPD_NAME:
+		apply_name(tasks, record);
+		break;
+	case OPD_EXEC:
+		apply_exec(tasks, record);
+		break;
+	case OPD_FORK:
+		apply_fork(tasks, record);
+		break;
+	case OPD_EXIT:
+		apply_exit(tasks, record);
+		break;
+	case OPD_LOST_TASK_RECORDS:
+		tasks->last_loss = record->time;
+		break;
+	default:
+		break;
+	}
+}
+
+/* Its exit record may have been lost, or sent to no one. */
+static bool has_vanished(const struct opd_tasks *tasks, struct opd_thread *thread, uint64_t time)
+{
+	if (!tasks->is_live || time < thread->last_seen + SILENCE_BEFORE_CHECK)
+		return false;
+	thread->last_seen = time;
+	return sched_getscheduler((pid_t)thread->tid) < 0 && errno != EPERM;
+}
+
+void opd_tasks_sweep(struct opd_tasks *tasks, uint64_t time)
+{
+	uint64_t long_ago = op_excess(time, LINGER);
+	GHashTableIter entries;
+	void *value;
+
+	for (g_hash_table_iter_init(&entries, tasks->threads);
+	     g_hash_table_iter_next(&entries, NULL, &value);) {
+		struct opd_thread *thread = value;
+
+		if (thread->process->is_replaced ||
+		    (thread->has_exited ? thread->last_seen < long_ago
+					: has_vanished(tasks, thread, time)))
+			g_hash_table_iter_remove(&entries);
+	}
+	for (g_hash_table_iter_init(&entries, tasks->processes);
+	     g_hash_table_iter_next(&entries, NULL, &value);) {
+		struct opd_process *process = value;
+
+		opd_space_forget(&process->space, long_ago);
+		if (process->references == 1)
+			g_hash_table_iter_remove(&entries);
+	}
+	opd_files_sweep(tasks->files);
+}
+
+struct opd_births opd_tasks_take_births(struct opd_tasks *tasks)
+{
+	struct opd_births births = tasks->births;
+
+	tasks->births = (struct opd_births){ 0 };
+	return births;
+}
+
+uint64_t opd_tasks_running(const struct opd_tasks *tasks)
+{
+	uint64_t running = 0;
+	GHashTableIter entries;
+	void *value;
+
+	for (g_hash_table_iter_init(&entries, tasks->processes);
+	     g_hash_table_iter_next(&entries, NULL, &value);) {
+		const struct opd_process *process = value;
+		struct op_task_status status;
+
+		running += process->live_threads && op_read_task_status(process->pid, &status);
+	}
+	return running;
+}

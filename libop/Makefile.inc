@@ -1,0 +1,36 @@
+noinst_LIBRARIES += libop/libop.a
+LIBOP = libop/libop.a $(PFM_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(GLIB_LIBS) -lm
+
+libop_libop_a_SOURCES = \
+	libop/base.h \
+	libop/bytes.c libop/bytes.h \
+	libop/elf/debug_file.c libop/elf/debug_file.h \
+	libop/elf/dwarf.c libop/elf/dwarf.h \
+	libop/elf/elf.c libop/elf/elf.h \
+	libop/error.c libop/error.h \
+	libop/event/catalog.c libop/event/catalog.h \
+	libop/event/descr.c libop/event/descr.h \
+	libop/event/probe.c libop/event/probe.h \
+	libop/event/processor.c libop/event/processor.h \
+	libop/event/spec.c libop/event/spec.h \
+	libop/files.c libop/files.h \
+	libop/host.c libop/host.h \
+	libop/pairs.c libop/pairs.h \
+	libop/store/account.c libop/store/account.h \
+	libop/store/block.c libop/store/block.h \
+	libop/store/fields.c libop/store/fields.h \
+	libop/store/kept.c libop/store/kept.h \
+	libop/store/reader.c libop/store/reader.h \
+	libop/store/schema.h \
+	libop/store/session.c libop/store/session.h \
+	libop/store/store.c libop/store/store.h \
+	libop/store/tables.c libop/store/tables.h \
+	libop/store/writer.c libop/store/writer.h \
+	libop/text.c libop/text.h
+
+EVENT_TABLES = events/aliases.events events/portable.events
+EXTRA_DIST += $(EVENT_TABLES)
+CLEANFILES += event_tables.c
+nodist_libop_libop_a_SOURCES = event_tables.c
+event_tables.c: $(EVENT_TABLES)
+	$(AM_V_GEN)$(EMBED)

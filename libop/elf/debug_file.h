@@ -1,0 +1,24 @@
+/* The search for a program's separate debug file. */
+#pragma once
+
+#include "libop/elf/elf.h"
+
+#define OP_SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
+
+struct op_debug_search {
+	const char *path;		/* where the program lay when it ran */
+	const char *kept;		/* a copy of the debug file to try first, or NULL */
+	const char *root;		/* stands before the usual places, or NULL */
+	const char *const *directories; /* more places, NULL-terminated, or NULL */
+	enum op_elf_access access;
+};
+
+/*
+ * Finds the debug file of @program, by build id and by .gnu_debuglink. Returns NULL if there is
+ * none, and then sets @refusal if a candidate belonged to another build.
+ */
+struct op_elf *op_find_debug_file(const struct op_elf *program,
+				  const struct op_debug_search *search, GError **refusal);
+
+/* Where the tree @directory holds the debug file with @build_id. */
+char *op_build_id_path(const char *directory, const char *build_id);

@@ -1,0 +1,23 @@
+#include "libop/elf/dwarf.h"
+
+Dwarf *op_elf_open_dwarf(struct op_elf *file)
+{
+	/* Only variables need these, and they are the largest. libdw is told that they are empty.
+	 */
+	static const char *const unneeded[] = { ".debug_loc", ".debug_loclists", ".debug_macro" };
+	GElf_Shdr header;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(unneeded); i++) {
+		Elf_Scn *section = op_elf_section(file, unneeded[i], &header);
+
+		header.sh_type = SHT_NOBITS;
+		if (section)
+			gelf_update_shdr(section, &header);
+	}
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_COMPRESSED &&
+		    header.sh_type != SHT_NOBITS)
+			op_elf_contents(file, section);
+	}
+	return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+}

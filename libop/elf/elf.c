@@ -1,0 +1,198 @@
+#include "libop/elf/elf.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <zstd.h>
+
+#include "libop/files.h"
+
+#define LONGEST_BUILD_ID 1024
+#define COMPRESSED_WITH_ZSTD 2
+#define HIGHEST_COMPRESSION_RATIO 1000
+
+struct op_elf *op_elf_adopt(int fd, const char *path, enum op_elf_access access, GError **error)
+{
+	static gsize initialised;
+	OP_AUTO(op_elf) file = g_new0(struct op_elf, 1);
+	const void *build_id;
+
+	if (g_once_init_enter(&initialised)) {
+		elf_version(EV_CURRENT);
+		g_once_init_leave(&initialised, 1);
+	}
+	file->path = g_strdup(path);
+	file->fd = fd;
+	file->unpacked = g_ptr_array_new_with_free_func(g_free);
+	file->elf =
+		elf_begin(fd, access == OP_ELF_MAP ? ELF_C_READ_MMAP_PRIVATE : ELF_C_READ, NULL);
+	if (!file->elf || !gelf_getehdr(file->elf, &file->header)) {
+		op_fail(error, OP_ERROR_FORMAT, "%s is not an ELF file", path);
+		return NULL;
+	}
+
+	ssize_t size = dwelf_elf_gnu_build_id(file->elf, &build_id);
+
+	if (size > 0 && size <= LONGEST_BUILD_ID)
+		file->build_id = op_hex(build_id, (size_t)size);
+	return g_steal_pointer(&file);
+}
+
+struct op_elf *op_elf_open(const char *path, enum op_elf_access access, GError **error)
+{
+	int fd = op_open_regular(AT_FDCWD, path, error);
+
+	return fd < 0 ? NULL : op_elf_adopt(fd, path, access, error);
+}
+
+void op_elf_close(struct op_elf *file)
+{
+	elf_end(file->elf);
+	g_ptr_array_unref(file->unpacked);
+	op_close(&file->fd);
+	g_free(file->path);
+	g_free(file->build_id);
+	g_free(file->content_hash);
+	g_free(file);
+}
+
+static const char *content_hash(struct op_elf *file)
+{
+	if (file->content_hash)
+		return file->content_hash;
+
+	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
+	uint8_t buffer[1 << 16];
+	ssize_t got;
+
+	for (off_t at = 0; (got = pread(file->fd, buffer, sizeof(buffer), at)) > 0; at += got)
+		g_checksum_update(checksum, buffer, got);
+	file->content_hash = g_strdup(g_checksum_get_string(checksum));
+	return file->content_hash;
+}
+
+void op_elf_describe(struct op_elf *file, struct op_image *image)
+{
+	struct stat status = { 0 };
+	GElf_Phdr segment;
+
+	fstat(file->fd, &status);
+	image->size = (uint64_t)status.st_size;
+	image->modified = op_nanoseconds(status.st_mtim);
+	image->build_id = file->build_id;
+	image->content_hash = file->build_id ? NULL : content_hash(file);
+	image->segment_count = 0;
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+		    image->segment_count < OP_MOST_SEGMENTS)
+			image->segments[image->segment_count++] =
+				(struct op_load_segment){ segment.p_offset, segment.p_filesz,
+							  segment.p_vaddr };
+	}
+}
+
+bool op_elf_check_identity(struct op_elf *file, const struct op_image *image, GError **error)
+{
+	if (image->build_id)
+		return !g_strcmp0(image->build_id, file->build_id) ||
+		       op_fail(error, OP_ERROR_FORMAT,
+			       "%s is another build (build id %.12s, not %.12s)", file->path,
+			       file->build_id ? file->build_id : "none", image->build_id);
+	if (!image->content_hash)
+		return op_fail(error, OP_ERROR_FORMAT, "nothing shows that %s is the file that ran",
+			       file->path);
+	return (!file->build_id && g_str_equal(image->content_hash, content_hash(file))) ||
+	       op_fail(error, OP_ERROR_FORMAT, "%s is another build (its contents differ)",
+		       file->path);
+}
+
+Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *header)
+{
+	GElf_Shdr unused;
+	size_t names;
+
+	header = header ? header : &unused;
+	if (elf_getshdrstrndx(file->elf, &names))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
+		    !g_strcmp0(elf_strptr(file->elf, names, header->sh_name), name))
+			return section;
+	}
+	return NULL;
+}
+
+/* libelf learnt zstd only in 0.189, and not every build of it has. */
+static void unpack_zstd(struct op_elf *file, Elf_Scn *section, GElf_Shdr *header, size_t size)
+{
+	size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
+	Elf_Data *data = elf_getdata(section, NULL);
+	g_autofree void *plain = data ? g_try_malloc(size) : NULL;
+
+	if (!plain || ZSTD_decompress(plain, size, (char *)data->d_buf + skipped,
+				      data->d_size - skipped) != size)
+		return;
+	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+	gelf_update_shdr(section, header);
+	data->d_buf = plain;
+	data->d_size = size;
+	data->d_type = ELF_T_BYTE;
+	g_ptr_array_add(file->unpacked, g_steal_pointer(&plain));
+}
+
+struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section)
+{
+	GElf_Shdr header;
+	GElf_Chdr compression;
+
+	if (!section || !gelf_getshdr(section, &header))
+		return op_cursor_over(NULL, 0);
+	if (header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression) &&
+	    compression.ch_size / HIGHEST_COMPRESSION_RATIO < header.sh_size &&
+	    elf_compress(section, 0, 0) < 0 && compression.ch_type == COMPRESSED_WITH_ZSTD)
+		unpack_zstd(file, section, &header, compression.ch_size);
+
+	Elf_Data *data = gelf_getshdr(section, &header) && !(header.sh_flags & SHF_COMPRESSED)
+				 ? elf_getdata(section, NULL)
+				 : NULL;
+
+	return data && data->d_buf ? op_cursor_over(data->d_buf, data->d_size)
+				   : op_cursor_over(NULL, 0);
+}
+
+char *op_build_id_in_notes(const void *notes, size_t size)
+{
+	for (struct op_cursor in = op_cursor_over(notes, size); in.left;) {
+		uint64_t name_size = op_take_u32(&in);
+		uint64_t value_size = op_take_u32(&in);
+		uint32_t type = op_take_u32(&in);
+		const char *name = op_take(&in, (name_size + 3) / 4 * 4);
+		const void *value = op_take(&in, (value_size + 3) / 4 * 4);
+
+		if (!in.failed && type == NT_GNU_BUILD_ID && name_size == 4 && value_size &&
+		    !memcmp(name, "GNU", 4))
+			return op_hex(value, value_size);
+	}
+	return NULL;
+}
+
+bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *address)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		if (offset - image->segments[i].offset < image->segments[i].size) {
+			*address = offset - image->segments[i].offset + image->segments[i].address;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool op_image_offset(const struct op_image *image, uint64_t address, uint64_t *offset)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		if (address - image->segments[i].address < image->segments[i].size) {
+			*offset = address - image->segments[i].address + image->segments[i].offset;
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,52 @@
+/* An open ELF file, its identity and its load segments. */
+#pragma once
+
+#include <gelf.h>
+
+#include "libop/bytes.h"
+#include "libop/error.h"
+#include "libop/store/schema.h"
+
+struct op_elf {
+	char *path;
+	int fd;
+	Elf *elf;
+	GElf_Ehdr header;
+	char *build_id; /* hexadecimal, or NULL */
+	char *content_hash;
+	GPtrArray *unpacked; /* the contents of sections that libelf could not decompress */
+};
+
+enum op_elf_access {
+	OP_ELF_MAP,  /* fastest */
+	OP_ELF_READ, /* survives the file being cut short under it */
+};
+
+struct op_elf *op_elf_open(const char *path, enum op_elf_access access, GError **error);
+
+/* Takes over @fd, also on failure. @path only names the file. */
+struct op_elf *op_elf_adopt(int fd, const char *path, enum op_elf_access access, GError **error);
+
+void op_elf_close(struct op_elf *file);
+OP_DEFINE_AUTO(op_elf, op_elf_close)
+
+/* Fills in the identity, size, time and segments of @image. Its text lives as long as @file. */
+void op_elf_describe(struct op_elf *file, struct op_image *image);
+
+/* Succeeds if @file is the one that @image describes. */
+bool op_elf_check_identity(struct op_elf *file, const struct op_image *image, GError **error);
+
+/* The section @name if it has contents, or NULL. @header may be NULL. */
+Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *header);
+
+/* The contents of @section, decompressed. Empty if it is NULL or unreadable. */
+struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section);
+
+/* The build id in a run of ELF notes, in hexadecimal, or NULL. */
+char *op_build_id_in_notes(const void *notes, size_t size);
+
+/* Turns a file offset of @image into its link-time address. False if no segment holds it. */
+bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *address);
+
+/* The reverse of op_image_address(). */
+bool op_image_offset(const struct op_image *image, uint64_t address, uint64_t *offset);

@@ -1,0 +1,165 @@
+#include "libop/event/catalog.h"
+
+#include <fcntl.h>
+
+#include "libop/event/processor.h"
+#include "libop/files.h"
+#include "libop/text.h"
+
+/* The build embeds these from events/. */
+extern const char op_embedded_portable_events[], op_embedded_aliases_events[];
+
+/* Splits each line of a table into @columns words, the last of which takes the rest. */
+static GPtrArray *parse_table(const char *text, size_t columns)
+{
+	GPtrArray *rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+	for (char **line = lines; *line; line++) {
+		const char *at = *line;
+
+		if (!*at || *at == '#')
+			continue;
+
+		char **row = g_new0(char *, columns + 1);
+
+		for (size_t i = 0; i < columns; i++) {
+			size_t length = strcspn(at, i + 1 < columns ? " " : "");
+
+			row[i] = g_strndup(at, length);
+			at += length + strspn(at + length, " ");
+		}
+		g_ptr_array_add(rows, row);
+	}
+	return rows;
+}
+
+static struct op_event_descr *describe_row(const char *name, char **row)
+{
+	int kind = op_parse_choice(row[1], "kind", op_event_kind_names, NULL);
+	struct op_event_descr *descr = op_event_descr_new(name, row[5], (enum op_event_kind)kind,
+							  g_ascii_strtoull(row[2], NULL, 0));
+
+	descr->min_count = g_ascii_strtoull(row[3], NULL, 10);
+	descr->usual_count = g_ascii_strtoull(row[4], NULL, 10);
+	descr->alias_of = g_str_equal(name, row[0]) ? NULL : g_strdup(row[0]);
+	return descr;
+}
+
+GPtrArray *op_portable_events(void)
+{
+	GPtrArray *events = g_ptr_array_new_with_free_func((GDestroyNotify)op_event_descr_free);
+	g_autoptr(GPtrArray) rows = parse_table(op_embedded_portable_events, 6);
+	g_autoptr(GPtrArray) aliases = parse_table(op_embedded_aliases_events, 2);
+
+	OP_EACH(char *, row, rows)
+		g_ptr_array_add(events, describe_row(row[0], row));
+	OP_EACH(char *, alias, aliases) {
+		OP_EACH(char *, row, rows) {
+			if (g_str_equal(row[0], alias[1]))
+				g_ptr_array_add(events, describe_row(alias[0], row));
+		}
+	}
+	return events;
+}
+
+GPtrArray *op_catalog(const char *pmu)
+{
+	GPtrArray *events = op_portable_events();
+
+	op_processor_events(pmu, events);
+	return events;
+}
+
+struct op_event_descr *op_portable_event_find(const char *name)
+{
+	g_autoptr(GPtrArray) events = op_portable_events();
+
+	for (guint i = 0; i < events->len; i++) {
+		if (!g_ascii_strcasecmp(((struct op_event_descr *)events->pdata[i])->name, name))
+			return g_ptr_array_steal_index(events, i);
+	}
+	return NULL;
+}
+
+static struct op_event_descr *find_raw(const char *name)
+{
+	g_autofree char *lower = g_ascii_strdown(name, -1);
+	guint64 code;
+
+	if (*lower != 'r' ||
+	    !g_ascii_string_to_unsigned(lower + (g_str_has_prefix(lower, "r0x") ? 3 : 1), 16, 0,
+					UINT64_MAX, &code, NULL))
+		return NULL;
+	return op_event_descr_new(lower, "Raw event code", OP_EVENT_RAW, code);
+}
+
+static void fail_unknown(const char *name, const GPtrArray *known, const char *hint, GError **error)
+{
+	const char *nearest = op_nearest_name(name, known);
+
+	if (nearest)
+		op_fail(error, OP_ERROR_USAGE, "unknown event \"%s\"; did you mean %s?", name,
+			nearest);
+	else
+		op_fail(error, OP_ERROR_USAGE, "unknown event \"%s\"; %s", name, hint);
+}
+
+static struct op_event_descr *find_tracepoint(const char *name, GError **error)
+{
+	const char *tracing = access("/sys/kernel/debug/tracing/events", F_OK)
+				      ? "/sys/kernel/tracing"
+				      : "/sys/kernel/debug/tracing";
+	g_autofree char *listed = op_read_text("%s/available_events", tracing);
+
+	if (!listed) {
+		op_fail(error, OP_ERROR_PERMISSION,
+			"cannot look up the tracepoint %s: that needs tracefs mounted at %s, and "
+			"the right to read it (usually root's)",
+			name, tracing);
+		return NULL;
+	}
+
+	g_auto(GStrv) names = g_strsplit(listed, "\n", -1);
+	g_autoptr(GPtrArray) known = g_ptr_array_new();
+
+	for (char **candidate = names; *candidate; candidate++) {
+		g_ptr_array_add(known, *candidate);
+		if (g_ascii_strcasecmp(*candidate, name) != 0)
+			continue;
+
+		g_autofree char *folder = g_strdelimit(g_strdup(*candidate), ":", '/');
+		g_autofree char *id = op_read_text("%s/events/%s/id", tracing, folder);
+
+		if (id) {
+			struct op_event_descr *descr = op_event_descr_new(
+				*candidate, "Kernel tracepoint", OP_EVENT_TRACEPOINT,
+				g_ascii_strtoull(id, NULL, 10));
+
+			descr->usual_count = 1;
+			return descr;
+		}
+	}
+	fail_unknown(name, known, "available_events in tracefs lists the tracepoints", error);
+	return NULL;
+}
+
+struct op_event_descr *op_event_find(const char *name, GError **error)
+{
+	if (strchr(name, ':') && !strstr(name, "::"))
+		return find_tracepoint(name, error);
+
+	struct op_event_descr *descr = op_portable_event_find(name);
+
+	descr = descr ? descr : find_raw(name);
+	descr = descr ? descr : op_processor_event_find(name);
+	if (!descr) {
+		g_autoptr(GPtrArray) events = op_catalog(NULL);
+		g_autoptr(GPtrArray) known = g_ptr_array_new();
+
+		OP_EACH(struct op_event_descr, event, events)
+			g_ptr_array_add(known, event->name);
+		fail_unknown(name, known, "\"ophelp\" lists the events", error);
+	}
+	return descr;
+}

@@ -1,0 +1,47 @@
+/* What is known about an event before anyone asks to sample it. */
+#pragma once
+
+#include "libop/base.h"
+#include "libop/error.h"
+
+enum op_event_kind {
+	OP_EVENT_CLOCK,
+	OP_EVENT_SOFTWARE,
+	OP_EVENT_HARDWARE,
+	OP_EVENT_CACHE,
+	OP_EVENT_PROCESSOR, /* one of this processor's own, from libpfm4 */
+	OP_EVENT_RAW,
+	OP_EVENT_TRACEPOINT,
+};
+
+#define OP_LEAST_HARDWARE_COUNT 500
+
+struct op_unit_mask {
+	char *name;
+	char *help_text;
+	uint64_t value;
+	bool is_default;
+};
+
+struct op_event_descr {
+	char *name;
+	char *help_text;
+	enum op_event_kind kind;
+	uint64_t val;	       /* the event's code */
+	GArray *unit_masks;    /* struct op_unit_mask */
+	uint32_t counter_mask; /* the hardware counters it can use; 0 if it needs none or unknown */
+	uint64_t min_count;
+	uint64_t usual_count; /* 0 if it is sampled by frequency */
+	char *alias_of;	      /* the portable event that this is another name for, or NULL */
+	char *pmu;	      /* libpfm4's name for the processor of an OP_EVENT_PROCESSOR */
+};
+
+/* The kinds by name, in the order of their enum, NULL-terminated. */
+extern const char *const op_event_kind_names[];
+
+struct op_event_descr *op_event_descr_new(const char *name, const char *help_text,
+					  enum op_event_kind kind, uint64_t val);
+void op_event_descr_free(struct op_event_descr *descr);
+OP_DEFINE_AUTO(op_event_descr, op_event_descr_free)
+
+bool op_event_needs_counter(const struct op_event_descr *descr);

@@ -1,0 +1,215 @@
+#include "libop/event/probe.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "libop/files.h"
+#include "libop/text.h"
+
+#define PARANOIA "/proc/sys/kernel/perf_event_paranoid"
+#define HIGHEST_RATE "/proc/sys/kernel/perf_event_max_sample_rate"
+
+int op_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
+{
+	struct perf_event_attr copy = *attr;
+
+	return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool can_open(const struct perf_event_attr *attr, pid_t pid, int cpu)
+{
+	OP_AUTO_FD fd = op_perf_open(attr, pid, cpu, 0);
+
+	return fd >= 0;
+}
+
+static struct perf_event_attr plain_attr(uint32_t type, uint64_t config)
+{
+	return (struct perf_event_attr){
+		.size = sizeof(struct perf_event_attr),
+		.type = type,
+		.config = config,
+		.disabled = 1,
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+	};
+}
+
+bool op_has_hardware_counters(void)
+{
+	struct perf_event_attr cycles = plain_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
+
+	return can_open(&cycles, 0, -1);
+}
+
+bool op_check_cpu_access(const char *what, GError **error)
+{
+	struct perf_event_attr dummy = plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+
+	return can_open(&dummy, -1, sched_getcpu()) ||
+	       op_fail(error, OP_ERROR_PERMISSION,
+		       "%s needs root, CAP_PERFMON, or kernel.perf_event_paranoid at most 0 (it is "
+		       "%" PRId64 ")",
+		       what, op_read_number(PARANOIA, 2));
+}
+
+static bool fail_denied(const char *name, GError **error)
+{
+	struct perf_event_attr dummy = plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	int64_t paranoia = op_read_number(PARANOIA, 2);
+
+	if (can_open(&dummy, 0, -1))
+		return op_fail(error, OP_ERROR_PERMISSION,
+			       "cannot open %s: that needs root or CAP_PERFMON", name);
+	if (paranoia > 2)
+		return op_fail(error, OP_ERROR_PERMISSION,
+			       "cannot open %s: kernel.perf_event_paranoid is %" PRId64
+			       ", which shuts out ordinary users; run as root, or have it set to 2",
+			       name, paranoia);
+	return op_fail(error, OP_ERROR_PERMISSION,
+		       "cannot open %s: a security policy forbids perf_event_open; in a container, "
+		       "add the PERFMON capability",
+		       name);
+}
+
+bool op_perf_fail(const char *name, bool needs_counter, GError **error)
+{
+	int number = errno;
+	struct rlimit files = { 0 };
+
+	switch (number) {
+	case EACCES:
+	case EPERM:
+		return fail_denied(name, error);
+	case EMFILE:
+		getrlimit(RLIMIT_NOFILE, &files);
+		return op_fail(error, OP_ERROR_SYSTEM,
+			       "cannot open %s: the limit of %ju open files is too low; raise "
+			       "\"ulimit -n\"",
+			       name, (uintmax_t)files.rlim_cur);
+	case ENOSYS:
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "cannot open %s: this kernel has no perf_event support", name);
+	case ENOENT:
+	case ENODEV:
+	case EOPNOTSUPP:
+		if (needs_counter && !op_has_hardware_counters())
+			return op_fail(error, OP_ERROR_UNSUPPORTED,
+				       "cannot open %s: this machine has no hardware counters; "
+				       "cpu-clock works everywhere",
+				       name);
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "cannot open %s: this processor or kernel %s", name,
+			       number == EOPNOTSUPP ? "cannot sample it" : "lacks the event");
+	default:
+		errno = number;
+		return op_fail_errno(error, "cannot open %s", name);
+	}
+}
+
+/* Such an event opens for user code, but would never fire there. */
+static bool happens_in_kernel(const struct op_event_spec *spec)
+{
+	return spec->descr->kind == OP_EVENT_TRACEPOINT ||
+	       (spec->attr.type == PERF_TYPE_SOFTWARE &&
+		(spec->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+		 spec->attr.config == PERF_COUNT_SW_CPU_MIGRATIONS));
+}
+
+bool op_event_probe(struct op_event_spec *spec, GError **error)
+{
+	struct perf_event_attr attr = op_event_spec_attr(spec);
+	int64_t highest = spec->frequency ? op_read_number(HIGHEST_RATE, INT64_MAX) : INT64_MAX;
+
+	if (spec->frequency > (uint64_t)highest)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "%" PRIu64
+			       " samples a second is above this kernel's limit of %" PRId64
+			       " (kernel.perf_event_max_sample_rate)",
+			       spec->frequency, highest);
+	if (can_open(&attr, 0, -1))
+		return true;
+	if ((errno == EACCES || errno == EPERM) && spec->scope & OP_SCOPE_USER &&
+	    spec->scope & OP_SCOPE_KERNEL && !happens_in_kernel(spec)) {
+		spec->scope = OP_SCOPE_USER | OP_SCOPE_KERNEL_DENIED;
+		return op_event_probe(spec, error);
+	}
+	return op_perf_fail(spec->descr->name, op_event_needs_counter(spec->descr), error);
+}
+
+static struct op_event_spec *open_event(const char *text, enum op_event_use use, uint64_t frequency,
+					GError **error)
+{
+	OP_AUTO(op_event_spec) spec = op_event_spec_parse(text, use, frequency, error);
+
+	return spec && op_event_probe(spec, error) ? g_steal_pointer(&spec) : NULL;
+}
+
+static struct op_event_spec *open_default(enum op_event_use use, uint64_t frequency,
+					  GPtrArray *notes, GError **error)
+{
+	struct op_event_spec *spec = open_event("cycles", use, frequency, NULL);
+
+	if (spec)
+		return spec;
+	spec = open_event("cpu-clock", use, frequency, error);
+	if (spec)
+		g_ptr_array_add(notes,
+				g_strdup_printf("this machine %s, so %s uses cpu-clock",
+						op_has_hardware_counters()
+							? "cannot sample cycles"
+							: "has no hardware counters",
+						use == OP_FOR_SAMPLING ? "sampling" : "counting"));
+	return spec;
+}
+
+static bool add_event(GPtrArray *events, struct op_event_spec *spec, GError **error)
+{
+	if (!spec)
+		return false;
+	g_ptr_array_add(events, spec);
+	if (events->len > OP_MOST_EVENTS)
+		return op_fail(error, OP_ERROR_USAGE, "at most %d events can be given",
+			       OP_MOST_EVENTS);
+	OP_EACH(struct op_event_spec, other, events) {
+		if (other != spec && g_str_equal(other->descr->name, spec->descr->name) &&
+		    other->unit_mask == spec->unit_mask && other->count == spec->count &&
+		    other->scope == spec->scope)
+			return op_fail(error, OP_ERROR_USAGE, "the event %s is given twice",
+				       spec->descr->name);
+	}
+	return true;
+}
+
+GPtrArray *op_events_choose(const char *const *lists, enum op_event_use use, uint64_t frequency,
+			    GPtrArray *notes, GError **error)
+{
+	g_autoptr(GPtrArray) events =
+		g_ptr_array_new_with_free_func((GDestroyNotify)op_event_spec_free);
+	g_autofree char *joined = lists ? g_strjoinv(",", (char **)lists) : NULL;
+	g_auto(GStrv) texts = op_split_list(joined && *lists ? joined : "default");
+	unsigned scopes = 0;
+
+	if (!*texts) {
+		op_fail(error, OP_ERROR_USAGE, "the list of events is empty");
+		return NULL;
+	}
+	for (char **text = texts; *text; text++) {
+		struct op_event_spec *spec = g_ascii_strcasecmp(*text, "default")
+						     ? open_event(*text, use, frequency, error)
+						     : open_default(use, frequency, notes, error);
+
+		if (!add_event(events, spec, error))
+			return NULL;
+		scopes |= spec->scope;
+	}
+	if (scopes & OP_SCOPE_KERNEL_DENIED)
+		g_ptr_array_add(notes,
+				g_strdup_printf("only user code is %s: the kernel needs root "
+						"or CAP_PERFMON",
+						use == OP_FOR_SAMPLING ? "sampled" : "counted"));
+	return g_steal_pointer(&events);
+}

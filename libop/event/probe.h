@@ -1,0 +1,30 @@
+/* Asks the kernel which events this user can really open on this machine. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libop/event/spec.h"
+
+#define OP_MOST_EVENTS 24
+
+/* perf_event_open(2), close-on-exec. Returns -1 with errno set, or the descriptor. */
+int op_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
+
+/* Explains errno after op_perf_open() failed for the event @name. Returns false. */
+bool op_perf_fail(const char *name, bool needs_counter, GError **error);
+
+/* Opens @spec on trial. Without the right to see the kernel, it narrows @spec to user code. */
+bool op_event_probe(struct op_event_spec *spec, GError **error);
+
+bool op_has_hardware_counters(void);
+
+/* Succeeds if this user may watch whole CPUs. @what names the wish in the error. */
+bool op_check_cpu_access(const char *what, GError **error);
+
+/*
+ * Parses and probes the comma-separated specifications in @lists, which may be NULL. The default
+ * is cycles where they can be opened and cpu-clock elsewhere. Adds to @notes what the user should
+ * know. Returns the struct op_event_spec.
+ */
+GPtrArray *op_events_choose(const char *const *lists, enum op_event_use use, uint64_t frequency,
+			    GPtrArray *notes, GError **error);

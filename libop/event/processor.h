@@ -1,0 +1,22 @@
+/* The processor's own events, from libpfm4. Whether the kernel can open them is another matter. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "libop/event/descr.h"
+
+/* Adds the events of @pmu, or of this processor if that is NULL. False if libpfm4 knows none. */
+bool op_processor_events(const char *pmu, GPtrArray *events);
+
+/* Finds "EVENT" or "pmu::EVENT" in any letter case. Returns NULL if there is none. */
+struct op_event_descr *op_processor_event_find(const char *name);
+
+/* Sets the type and configuration of @attr. @masks is "", or libpfm4's ":NAME:NAME". */
+bool op_processor_event_encode(const struct op_event_descr *descr, const char *masks,
+			       struct perf_event_attr *attr, GError **error);
+
+/* The number of general-purpose counters of this processor, or 0 if it is not known. */
+unsigned op_processor_counters(void);
+
+/* libpfm4's description of this processor, or NULL. */
+const char *op_processor_name(void);

@@ -1,0 +1,36 @@
+/* An event as the user asks for it: name:count[:unitmask[:kernel[:user]]]. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "libop/event/descr.h"
+#include "libop/store/schema.h"
+
+#define OP_DEFAULT_FREQUENCY 997
+
+struct op_event_spec {
+	struct op_event_descr *descr;
+	uint64_t count;	    /* events a sample; 0 to let the kernel keep to @frequency */
+	uint64_t frequency; /* 0 if the rate is set by count */
+	uint64_t unit_mask;
+	char *unit_mask_name;	     /* or NULL */
+	unsigned scope;		     /* enum op_scope bits */
+	struct perf_event_attr attr; /* its type and configuration alone */
+};
+
+enum op_event_use {
+	OP_FOR_SAMPLING,
+	OP_FOR_COUNTING, /* the text has no count: name[:unitmask[:kernel[:user]]] */
+};
+
+/* @frequency applies if @text gives no count; 0 means the event's usual rate. */
+struct op_event_spec *op_event_spec_parse(const char *text, enum op_event_use use,
+					  uint64_t frequency, GError **error);
+void op_event_spec_free(struct op_event_spec *spec);
+OP_DEFINE_AUTO(op_event_spec, op_event_spec_free)
+
+/* The attributes that select @spec, its rate and its scope. */
+struct perf_event_attr op_event_spec_attr(const struct op_event_spec *spec);
+
+/* Sets the event's fields and measures in @header. Their text lives as long as @spec. */
+void op_event_spec_describe(const struct op_event_spec *spec, struct op_header *header);

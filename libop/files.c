@@ -1,0 +1,212 @@
+#include "libop/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+
+#define MOST_LINKS 40
+#define DEEPEST_TREE 256
+
+void op_close(int *fd)
+{
+	int number = errno;
+
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+	errno = number;
+}
+
+int op_open_regular(int directory, const char *path, GError **error)
+{
+	struct stat status;
+	OP_AUTO_FD fd = -1;
+	bool found = !fstatat(directory, path, &status, 0);
+
+	if (found && S_ISREG(status.st_mode)) {
+		fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+		found = fd >= 0 && !fstat(fd, &status);
+	}
+	if (found && S_ISREG(status.st_mode))
+		return g_steal_fd(&fd);
+	if (found)
+		op_fail(error, OP_ERROR_FORMAT, "%s is not a regular file", path);
+	else
+		op_fail_errno(error, "cannot read %s", path);
+	return -1;
+}
+
+static bool walk(int *at, const char *path, bool create, unsigned *links, GError **error);
+
+/* Moves the O_PATH descriptor *@at to its entry @name. */
+static bool step(int *at, const char *name, bool create, unsigned *links, GError **error)
+{
+	OP_AUTO_FD next = openat(*at, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	char target[PATH_MAX] = "";
+	struct stat status;
+
+	if (next < 0 && errno == ENOENT && create && (!mkdirat(*at, name, 0777) || errno == EEXIST))
+		next = openat(*at, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (next < 0 || fstat(next, &status))
+		return op_fail_errno(error, "%s", name);
+	if (!S_ISLNK(status.st_mode)) {
+		op_close(at);
+		*at = g_steal_fd(&next);
+		return true;
+	}
+	if (status.st_uid && status.st_uid != geteuid())
+		return op_fail(error, OP_ERROR_PERMISSION,
+			       "%s is a link that belongs to user %u, so it is not followed", name,
+			       status.st_uid);
+	errno = ELOOP;
+	if (++*links > MOST_LINKS || readlinkat(next, "", target, sizeof(target) - 1) < 0)
+		return op_fail_errno(error, "%s", name);
+	return walk(at, target, false, links, error);
+}
+
+static bool walk(int *at, const char *path, bool create, unsigned *links, GError **error)
+{
+	g_auto(GStrv) names = g_strsplit(path, "/", -1);
+
+	if (*path == '/' && !step(at, "/", false, links, error))
+		return false;
+	for (char **name = names; *name; name++) {
+		if (**name && !step(at, *name, create, links, error))
+			return false;
+	}
+	return true;
+}
+
+int op_open_trusted_directory(const char *path, bool create, GError **error)
+{
+	OP_AUTO_FD at = AT_FDCWD;
+	unsigned links = 0;
+
+	if (!walk(&at, path, create, &links, error))
+		return -1;
+
+	int fd = openat(at, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		op_fail_errno(error, "%s", path);
+	return fd;
+}
+
+int op_open_subdirectory(int parent, const char *name, mode_t mode, GError **error)
+{
+	if (mode && mkdirat(parent, name, mode) && errno != EEXIST) {
+		op_fail_errno(error, "cannot create %s", name);
+		return -1;
+	}
+
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0 && errno == ENOTDIR)
+		op_fail(error, OP_ERROR_FORMAT, "%s is a link or a file, not a directory", name);
+	else if (fd < 0)
+		op_fail_errno(error, "cannot open %s", name);
+	return fd;
+}
+
+static GPtrArray *list_entries(int parent, const char *path, bool hidden, GError **error)
+{
+	int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!directory) {
+		op_close(&fd);
+		op_fail_errno(error, "cannot read %s", path);
+		return NULL;
+	}
+
+	GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+
+	for (struct dirent *entry; (entry = readdir(directory));) {
+		const char *name = entry->d_name;
+
+		if (*name != '.' || (hidden && !g_str_equal(name, ".") && !g_str_equal(name, "..")))
+			g_ptr_array_add(names, g_strdup(name));
+	}
+	closedir(directory);
+	g_ptr_array_sort(names, op_compare_strings);
+	return names;
+}
+
+GPtrArray *op_list_directory(int parent, const char *path, GError **error)
+{
+	return list_entries(parent, path, false, error);
+}
+
+static bool remove_tree(int parent, const char *name, unsigned depth, GError **error)
+{
+	OP_AUTO_FD fd = depth < DEEPEST_TREE ? op_open_subdirectory(parent, name, 0, NULL) : -1;
+	g_autoptr(GPtrArray) names = fd < 0 ? NULL : list_entries(fd, ".", true, NULL);
+
+	for (guint i = 0; names && i < names->len; i++) {
+		if (!remove_tree(fd, names->pdata[i], depth + 1, error))
+			return false;
+	}
+	return !unlinkat(parent, name, fd < 0 ? 0 : AT_REMOVEDIR) || errno == ENOENT ||
+	       op_fail_errno(error, "cannot remove %s", name);
+}
+
+bool op_remove_tree(int parent, const char *name, GError **error)
+{
+	return remove_tree(parent, name, 0, error);
+}
+
+bool op_write_all(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const char *)data + done, size - done);
+
+		if (written < 0 && errno != EINTR)
+			return false;
+		done += (size_t)MAX(written, 0);
+	}
+	return true;
+}
+
+bool op_copy_contents(int from, int to)
+{
+	off_t offset = 0;
+	ssize_t sent;
+
+	if (!ioctl(to, FICLONE, from))
+		return true;
+	while ((sent = sendfile(to, from, &offset, 1 << 30)) > 0)
+		continue;
+	return sent == 0;
+}
+
+char *op_read_text(const char *path_format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, path_format);
+	g_autofree char *path = g_strdup_vprintf(path_format, arguments);
+	va_end(arguments);
+	return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : NULL;
+}
+
+int64_t op_read_number(const char *path, int64_t fallback)
+{
+	g_autofree char *text = op_read_text("%s", path);
+
+	return text ? g_ascii_strtoll(text, NULL, 10) : fallback;
+}
+
+void op_raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

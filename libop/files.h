@@ -1,0 +1,46 @@
+/* File access that neither hangs on a special file nor follows another user's link. */
+#pragma once
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libop/base.h"
+#include "libop/error.h"
+
+/* Closes *@fd unless it is negative, and marks it closed. errno is kept. */
+void op_close(int *fd);
+
+#define OP_AUTO_FD OP_SCOPED(op_close) int
+
+/* Opens a regular file for reading; FIFOs and devices are refused unopened. Returns -1 or the fd.
+ */
+int op_open_regular(int directory, const char *path, GError **error);
+
+/*
+ * Opens the directory @path, first creating what is missing if @create is set. A symbolic link on
+ * the way is followed only if it belongs to root or to us. Returns -1 or the descriptor.
+ */
+int op_open_trusted_directory(const char *path, bool create, GError **error);
+
+/* Opens the directory @name in @parent, never through a link. A nonzero @mode creates it. */
+int op_open_subdirectory(int parent, const char *name, mode_t mode, GError **error);
+
+/* The sorted names in the directory @path below @parent, without those that start with a dot. */
+GPtrArray *op_list_directory(int parent, const char *path, GError **error);
+
+/* Removes @name and all below it, following no link. A missing @name is success. */
+bool op_remove_tree(int parent, const char *name, GError **error);
+
+/* These return false with errno set. */
+bool op_write_all(int fd, const void *data, size_t size);
+bool op_copy_contents(int from, int to);
+
+/* The trimmed contents of a small file such as those in /proc, or NULL. */
+G_GNUC_PRINTF(1, 2)
+char *op_read_text(const char *path_format, ...);
+
+/* The number that the file @path starts with, or @fallback. */
+int64_t op_read_number(const char *path, int64_t fallback);
+
+/* Raises the soft limit on open files to the hard one. */
+void op_raise_file_limit(void);

@@ -1,0 +1,197 @@
+#include "libop/host.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/statfs.h>
+#include <sys/utsname.h>
+
+#include "libop/files.h"
+#include "libop/text.h"
+
+#define KERNEL_THREAD_FLAG 0x00200000
+
+/* Fields of /proc/PID/stat, counted from the one after the name. */
+enum {
+	STAT_STATE = 0,
+	STAT_PARENT = 1,
+	STAT_FLAGS = 6,
+	STAT_USER = 11,
+	STAT_SYSTEM = 12,
+	STAT_START = 19,
+};
+
+/* Fields of the first line of /proc/stat. */
+enum {
+	CPU_USER,
+	CPU_NICE,
+	CPU_SYSTEM,
+	CPU_IDLE,
+	CPU_IO_WAIT,
+	CPU_IRQ,
+	CPU_SOFT_IRQ,
+	CPU_FIELDS
+};
+
+static void describe_processor(struct op_header *header, GStringChunk *strings)
+{
+	FILE *file = fopen("/proc/cpuinfo", "re");
+	char line[256];
+
+	/* The first processor is enough, and reading on is slow on a large machine. */
+	while (file && fgets(line, sizeof(line), file) && *line != '\n') {
+		char *value = strchr(line, ':');
+
+		if (value && g_str_has_prefix(line, "model name"))
+			header->cpu_model = g_string_chunk_insert(strings, g_strstrip(value + 1));
+		else if (value && g_str_has_prefix(line, "cpu MHz"))
+			header->cpu_khz = (uint64_t)(1000 * g_ascii_strtod(value + 1, NULL));
+	}
+	if (file)
+		fclose(file);
+	if (!header->cpu_khz)
+		header->cpu_khz = (uint64_t)op_read_number(
+			"/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", 0);
+}
+
+void op_describe_host(struct op_header *header, GStringChunk *strings)
+{
+	struct utsname names = { 0 };
+
+	uname(&names);
+	header->host = g_string_chunk_insert(strings, names.nodename);
+	header->architecture = g_string_chunk_insert(strings, names.machine);
+	header->kernel_release = g_string_chunk_insert(strings, names.release);
+	header->cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+	describe_processor(header, strings);
+}
+
+GArray *op_list_cpus(const char *which)
+{
+	g_autofree char *list = op_read_text("/sys/devices/system/cpu/%s", which);
+	g_autofree char *all = g_strdup_printf("0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
+	GArray *cpus = list ? op_parse_ranges(list, which, NULL) : NULL;
+
+	return cpus ? cpus : op_parse_ranges(all, which, NULL);
+}
+
+GArray *op_list_tasks(uint32_t pid)
+{
+	g_autofree char *path = pid ? g_strdup_printf("/proc/%u/task", pid) : g_strdup("/proc");
+	g_autoptr(GPtrArray) names = op_list_directory(AT_FDCWD, path, NULL);
+	GArray *tasks = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+
+	for (guint i = 0; names && i < names->len; i++) {
+		uint32_t task = (uint32_t)g_ascii_strtoull(names->pdata[i], NULL, 10);
+
+		if (task)
+			g_array_append_val(tasks, task);
+	}
+	return tasks;
+}
+
+static uint64_t ticks_to_ns(uint64_t ticks)
+{
+	return ticks * (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+static void parse_numbers(char *text, uint64_t *numbers, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		numbers[i] = g_ascii_strtoull(text, &text, 10);
+}
+
+bool op_read_task_status(uint32_t tid, struct op_task_status *status)
+{
+	g_autofree char *text = op_read_text("/proc/%u/stat", tid);
+	char *open = text ? strchr(text, '(') : NULL, *close = open ? strrchr(open, ')') : NULL;
+	uint64_t fields[STAT_START + 1];
+
+	if (!close || strlen(close) < 4)
+		return false;
+	*close = '\0';
+	g_strlcpy(status->name, open + 1, sizeof(status->name));
+	status->state = close[2];
+	parse_numbers(close + 3, fields + STAT_PARENT, STAT_START);
+	status->parent = (uint32_t)fields[STAT_PARENT];
+	status->is_kernel_thread = fields[STAT_FLAGS] & KERNEL_THREAD_FLAG;
+	status->user_ns = ticks_to_ns(fields[STAT_USER]);
+	status->system_ns = ticks_to_ns(fields[STAT_SYSTEM]);
+	status->start = ticks_to_ns(fields[STAT_START]);
+	return true;
+}
+
+void op_read_busy_time(uint64_t *busy_ns, uint64_t *system_ns)
+{
+	OP_AUTO_FD fd = open("/proc/stat", O_RDONLY | O_CLOEXEC);
+	char line[256] = "";
+	uint64_t ticks[CPU_FIELDS] = { 0 };
+
+	if (fd >= 0 && read(fd, line, sizeof(line) - 1) > 0)
+		parse_numbers(line + strlen("cpu"), ticks, CPU_FIELDS);
+	*system_ns = ticks_to_ns(ticks[CPU_SYSTEM] + ticks[CPU_IRQ] + ticks[CPU_SOFT_IRQ]);
+	*busy_ns = *system_ns + ticks_to_ns(ticks[CPU_USER] + ticks[CPU_NICE]);
+}
+
+char *op_cgroup_root(void)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char *root = NULL, buffer[2 * PATH_MAX];
+	struct mntent mount;
+
+	/* The controller is on the unified hierarchy unless an old-style one has claimed it. */
+	while (mounts && getmntent_r(mounts, &mount, buffer, sizeof(buffer))) {
+		if ((g_str_equal(mount.mnt_type, "cgroup") && hasmntopt(&mount, "perf_event")) ||
+		    (g_str_equal(mount.mnt_type, "cgroup2") && !root)) {
+			g_free(root);
+			root = g_strdup(mount.mnt_dir);
+		}
+	}
+	if (mounts)
+		endmntent(mounts);
+	return root;
+}
+
+static int open_cgroup_directory(const char *path)
+{
+	OP_AUTO_FD fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct statfs status;
+	bool is_cgroup =
+		fd >= 0 && !fstatfs(fd, &status) &&
+		(status.f_type == CGROUP2_SUPER_MAGIC || status.f_type == CGROUP_SUPER_MAGIC);
+
+	return is_cgroup ? g_steal_fd(&fd) : -1;
+}
+
+int op_open_cgroup(const char *path, GError **error)
+{
+	g_autofree char *root = op_cgroup_root();
+	g_autofree char *below = root ? g_build_filename(root, path, NULL) : NULL;
+	int fd = below ? open_cgroup_directory(below) : -1;
+
+	fd = fd < 0 ? open_cgroup_directory(path) : fd;
+	if (fd < 0)
+		op_fail(error, OP_ERROR_NOT_FOUND, "no cgroup \"%s\" in %s", path,
+			root ? root : "any mounted hierarchy");
+	return fd;
+}
+
+GArray *op_list_cgroup_processes(int directory)
+{
+	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autofree char *text = op_read_text("/proc/self/fd/%d/cgroup.procs", directory);
+	g_autoptr(GPtrArray) names = op_list_directory(directory, ".", NULL);
+	char *at = text;
+
+	for (uint32_t pid; at && (pid = (uint32_t)g_ascii_strtoull(at, &at, 10));)
+		g_array_append_val(pids, pid);
+	for (guint i = 0; names && i < names->len; i++) {
+		OP_AUTO_FD child = op_open_subdirectory(directory, names->pdata[i], 0, NULL);
+		g_autoptr(GArray) below = child < 0 ? NULL : op_list_cgroup_processes(child);
+
+		if (below)
+			g_array_append_vals(pids, below->data, below->len);
+	}
+	return pids;
+}

@@ -1,0 +1,240 @@
+#include "libop/store/account.h"
+
+#include <inttypes.h>
+#include <linux/perf_event.h>
+#include <math.h>
+
+#include "libop/store/fields.h"
+#include "libop/text.h"
+
+#define LARGE_GAP_PERCENT 10
+#define NOTICEABLE_PERCENT 1
+#define FEWEST_MISSING_SAMPLES 10
+#define LONGEST_TICK (10 * OP_MILLISECOND)
+#define SHORTEST_NOTED_WAIT (200 * OP_MILLISECOND)
+
+static const struct {
+	const char *name, *cause, *advice;
+} gap_texts[OP_GAPS] = {
+	[OP_GAP_FILTERED] = { "left out by --image", "it was in images that --image leaves out",
+			      "record with --image=all to see it" },
+	[OP_GAP_LOST] = { "lost", "the recorder fell behind and the kernel dropped samples",
+			  "lower the rate with -F, or raise \"ulimit -l\" for larger buffers" },
+	[OP_GAP_DISK_FULL] = { "disk full", "they could not be written",
+			       "make room, or choose another --session-dir" },
+	[OP_GAP_MULTIPLEXED] = { "multiplexed", "the event had to take turns on a counter",
+				 "record fewer events at once" },
+	[OP_GAP_KERNEL] = { "kernel, hidden", "it was in the kernel, which was not sampled",
+			    "turn on the event's kernel field" },
+	[OP_GAP_USER] = { "user code, hidden", "it was in user code, which was not sampled",
+			  "turn on the event's user field" },
+	[OP_GAP_THROTTLED] = { "throttled", "the kernel throttled the event",
+			       "lower the rate with -F, or raise the event's count" },
+	[OP_GAP_SHORT_TASKS] = { "short processes",
+				 "processes and threads ended within a sampling period",
+				 "record with --per-cpu (privileged), or raise the rate with -F" },
+	[OP_GAP_UNEXPLAINED] = { "unexplained", "the kernel sent no samples and gave no reason",
+				 "setuid programs and a busy hypervisor both cause this" },
+};
+
+const char *op_gap_name(enum op_gap gap)
+{
+	return gap_texts[gap].name;
+}
+
+static bool weighs_time(const struct op_header *header)
+{
+	int weight = op_header_find_measure(header, OP_MEASURE_WEIGHT);
+
+	return weight >= 0 && g_str_equal(header->measures[weight].unit, OP_UNIT_NANOSECONDS);
+}
+
+static bool counts_cycles(const struct op_header *header)
+{
+	return header->perf_type == PERF_TYPE_HARDWARE &&
+	       header->perf_config == PERF_COUNT_HW_CPU_CYCLES;
+}
+
+static uint64_t scale(uint64_t value, double factor)
+{
+	return (uint64_t)MIN((double)value * factor + 0.5, 0x1p63);
+}
+
+/* The share of the time that the event was on a counter. */
+static double running_share(const uint64_t *counters)
+{
+	uint64_t enabled = counters[OP_COUNT_ENABLED_NS], running = counters[OP_COUNT_RUNNING_NS];
+
+	return running < enabled ? (double)running / (double)enabled : 1;
+}
+
+static uint64_t weight_of_a_sample(const struct op_account *account)
+{
+	uint64_t samples = account->counters[OP_COUNT_SAMPLES];
+
+	return samples ? account->counters[OP_COUNT_WEIGHT] / samples : account->header->period;
+}
+
+/*
+ * Each cause gives an estimate, and takes that much of what is still unexplained. The surest
+ * estimates come first.
+ */
+struct op_coverage op_account_coverage(const struct op_account *account)
+{
+	const struct op_header *header = account->header;
+	const uint64_t *counters = account->counters;
+	uint64_t cpu = counters[OP_COUNT_CPU_NS], events = counters[OP_COUNT_EVENTS];
+	uint64_t estimates[OP_GAPS] = { [OP_GAP_UNEXPLAINED] = UINT64_MAX };
+	struct op_coverage coverage = {
+		.is_time = weighs_time(header) || (counts_cycles(header) && events && cpu),
+	};
+	double running = running_share(counters), per_weight = 1;
+
+	coverage.total = coverage.is_time ? cpu : scale(events, running > 0 ? 1 / running : 1);
+	if (coverage.is_time && !(header->scope & OP_SCOPE_KERNEL))
+		estimates[OP_GAP_KERNEL] = counters[OP_COUNT_SYSTEM_NS];
+	if (coverage.is_time && !(header->scope & OP_SCOPE_USER))
+		estimates[OP_GAP_USER] = op_excess(cpu, counters[OP_COUNT_SYSTEM_NS]);
+
+	uint64_t visible =
+		op_excess(coverage.total, estimates[OP_GAP_KERNEL] + estimates[OP_GAP_USER]);
+
+	if (coverage.is_time && !weighs_time(header))
+		per_weight = (double)visible * running / (double)events;
+
+	uint64_t sample = scale(weight_of_a_sample(account), per_weight);
+
+	coverage.sampled = scale(counters[OP_COUNT_WEIGHT], per_weight);
+	estimates[OP_GAP_FILTERED] = scale(counters[OP_COUNT_FILTERED_WEIGHT], per_weight);
+	estimates[OP_GAP_LOST] = counters[OP_COUNT_LOST_SAMPLES] * sample;
+	estimates[OP_GAP_DISK_FULL] = counters[OP_COUNT_DISK_FULL_SAMPLES] * sample;
+	estimates[OP_GAP_MULTIPLEXED] = scale(visible, 1 - running);
+	estimates[OP_GAP_THROTTLED] = coverage.is_time ? counters[OP_COUNT_THROTTLED_NS]
+				      : counters[OP_COUNT_THROTTLES] ? UINT64_MAX
+								     : 0;
+	/* A thread leaves a period unfinished on each CPU that it used; few use more than two. */
+	if (header->target == OP_TARGET_COMMAND || header->target == OP_TARGET_PROCESSES)
+		estimates[OP_GAP_SHORT_TASKS] = 2 * counters[OP_COUNT_THREADS] * sample;
+
+	uint64_t missing = op_excess(coverage.total, coverage.sampled);
+
+	for (enum op_gap gap = 0; gap < OP_GAPS; gap++) {
+		coverage.gaps[gap] = MIN(estimates[gap], missing);
+		missing -= coverage.gaps[gap];
+	}
+	return coverage;
+}
+
+char *op_coverage_format(const struct op_coverage *coverage, uint64_t amount)
+{
+	return coverage->is_time ? op_format_duration(amount)
+				 : g_strdup_printf("%" PRIu64 " events", amount);
+}
+
+char *op_account_summary(const struct op_account *account)
+{
+	struct op_coverage coverage = op_account_coverage(account);
+	uint64_t samples = account->counters[OP_COUNT_SAMPLES];
+	const char *cover = samples == 1 ? "sample covers" : "samples cover";
+	g_autofree char *sampled = op_format_duration(coverage.sampled);
+	g_autofree char *cpu = op_format_duration(account->counters[OP_COUNT_CPU_NS]);
+	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_WALL_NS]);
+
+	if (coverage.is_time)
+		return g_strdup_printf("%" PRIu64 " %s %s of %s CPU time, in %s wall time", samples,
+				       cover, sampled, cpu, wall);
+	return g_strdup_printf(
+		"%" PRIu64 " %s %" PRIu64 " of %" PRIu64 " %s, in %s CPU and %s wall time", samples,
+		cover, coverage.sampled, coverage.total, account->header->event, cpu, wall);
+}
+
+static void note_gaps(const struct op_account *account, GPtrArray *notes)
+{
+	struct op_coverage coverage = op_account_coverage(account);
+	uint64_t samples = account->counters[OP_COUNT_SAMPLES];
+	uint64_t sample = samples ? coverage.sampled / samples : account->header->period;
+	uint64_t noise = FEWEST_MISSING_SAMPLES * sample;
+
+	/* A whole system's CPU time is itself sampled, by the scheduler's tick. */
+	if (account->header->target == OP_TARGET_SYSTEM && coverage.is_time)
+		noise = (uint64_t)(3 * sqrt((double)coverage.total *
+					    (double)MAX(sample, LONGEST_TICK)));
+	for (enum op_gap gap = 0; gap < OP_GAPS; gap++) {
+		bool is_fault = gap == OP_GAP_THROTTLED || gap == OP_GAP_MULTIPLEXED;
+		double percent = op_percent(coverage.gaps[gap], coverage.total);
+		const char *advice = gap_texts[gap].advice;
+
+		if (gap == OP_GAP_LOST || gap == OP_GAP_DISK_FULL || coverage.gaps[gap] < noise ||
+		    percent < (is_fault ? NOTICEABLE_PERCENT : LARGE_GAP_PERCENT))
+			continue;
+		if (gap == OP_GAP_KERNEL && account->header->scope & OP_SCOPE_KERNEL_DENIED)
+			advice = "record as root, or with CAP_PERFMON, to see it";
+
+		g_autofree char *amount = op_coverage_format(&coverage, coverage.gaps[gap]);
+
+		g_ptr_array_add(
+			notes,
+			g_strdup_printf("%.0f%% of the %s (%s) is missing: %s; %s", percent,
+					coverage.is_time ? "CPU time" : account->header->event,
+					amount, gap_texts[gap].cause, advice));
+	}
+}
+
+static void note_lost_samples(const struct op_account *account, uint64_t lost, enum op_gap gap,
+			      GPtrArray *notes)
+{
+	if (lost)
+		g_ptr_array_add(
+			notes, g_strdup_printf(
+				       "%" PRIu64 " %s samples (%.1f%%) were lost: %s; %s", lost,
+				       account->header->event,
+				       op_percent(lost, lost + account->counters[OP_COUNT_SAMPLES]),
+				       gap_texts[gap].cause, gap_texts[gap].advice));
+}
+
+static void note_losses(const struct op_account *account, GPtrArray *notes)
+{
+	const uint64_t *counters = account->counters;
+	double unmapped = op_percent(counters[OP_COUNT_UNMAPPED], counters[OP_COUNT_SAMPLES]);
+
+	note_lost_samples(account, counters[OP_COUNT_LOST_SAMPLES], OP_GAP_LOST, notes);
+	note_lost_samples(account, counters[OP_COUNT_DISK_FULL_SAMPLES], OP_GAP_DISK_FULL, notes);
+	if (counters[OP_COUNT_LOST_TASK_RECORDS])
+		g_ptr_array_add(
+			notes, g_strdup_printf("%" PRIu64 " records of processes and mappings were "
+					       "lost, so samples near that time may have the wrong "
+					       "image; raise \"ulimit -l\" for larger buffers",
+					       counters[OP_COUNT_LOST_TASK_RECORDS]));
+	if (unmapped >= NOTICEABLE_PERCENT)
+		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the samples were in no known "
+						       "mapping and appear as " OP_MARKER_UNMAPPED,
+						       unmapped));
+}
+
+static void note_program(const struct op_account *account, GPtrArray *notes)
+{
+	const uint64_t *counters = account->counters;
+	uint64_t wall = counters[OP_COUNT_WALL_NS],
+		 waited = op_excess(wall, counters[OP_COUNT_CPU_NS]);
+	uint64_t target = account->header->target;
+
+	if (target != OP_TARGET_SYSTEM && target != OP_TARGET_CGROUP && waited > wall / 2 &&
+	    waited >= SHORTEST_NOTED_WAIT)
+		g_ptr_array_add(notes, g_strdup_printf("the program was waiting for %.0f%% of its "
+						       "wall time, and samples show only the rest; "
+						       "look at its I/O, locks and sleeps first",
+						       op_percent(waited, wall)));
+	if (counters[OP_COUNT_LEFT_RUNNING])
+		g_ptr_array_add(notes,
+				g_strdup_printf("the command left %" PRIu64 " of its processes "
+						"running, and their later time is not recorded; "
+						"make it wait for them",
+						counters[OP_COUNT_LEFT_RUNNING]));
+}
+
+void op_account_notes(const struct op_account *account, GPtrArray *notes)
+{
+	note_losses(account, notes);
+	note_gaps(account, notes);
+	note_program(account, notes);
+}

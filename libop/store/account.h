@@ -1,0 +1,43 @@
+/* Sets what was sampled against what ran, and explains the difference. */
+#pragma once
+
+#include "libop/store/schema.h"
+
+/* One event's counters, summed over whatever is being reported. */
+struct op_account {
+	const struct op_header *header;
+	uint64_t counters[OP_COUNTERS];
+};
+
+enum op_gap {
+	OP_GAP_FILTERED,
+	OP_GAP_LOST,
+	OP_GAP_DISK_FULL,
+	OP_GAP_MULTIPLEXED,
+	OP_GAP_KERNEL,
+	OP_GAP_USER,
+	OP_GAP_THROTTLED,
+	OP_GAP_SHORT_TASKS,
+	OP_GAP_UNEXPLAINED,
+	OP_GAPS
+};
+
+/* @sampled and the gaps add up to @total, unless more was sampled than counted. */
+struct op_coverage {
+	bool is_time; /* nanoseconds of CPU time; otherwise events */
+	uint64_t total, sampled, gaps[OP_GAPS];
+};
+
+struct op_coverage op_account_coverage(const struct op_account *account);
+
+/* "1.20 s" or "3400 events". */
+char *op_coverage_format(const struct op_coverage *coverage, uint64_t amount);
+
+/* A few words for a table row. */
+const char *op_gap_name(enum op_gap gap);
+
+/* "4980 samples cover 4.99 s of 5.02 s CPU time, in 5.10 s wall time". */
+char *op_account_summary(const struct op_account *account);
+
+/* Adds to @notes a sentence for each loss and each large gap: how much, why and what to do. */
+void op_account_notes(const struct op_account *account, GPtrArray *notes);

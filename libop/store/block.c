@@ -1,0 +1,182 @@
+#include "libop/store/block.h"
+
+#include <unistd.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "libop/store/schema.h"
+
+#define FILE_MAGIC "\x89OPS\r\n\x1a\n"
+#define FILE_MAGIC_SIZE 8
+#define BLOCK_MARK 0xb10c
+#define CHECKSUM_SIZE 4
+#define COMPRESSION_LEVEL 3
+#define SMALLEST_COMPRESSED 64
+
+static void free_compressor(void *context)
+{
+	ZSTD_freeCCtx(context);
+}
+
+static void free_decompressor(void *context)
+{
+	ZSTD_freeDCtx(context);
+}
+
+/* Contexts are costly to make, so each thread keeps its own. */
+static GPrivate compressor = G_PRIVATE_INIT(free_compressor);
+static GPrivate decompressor = G_PRIVATE_INIT(free_decompressor);
+
+static uint32_t checksum(const uint8_t *data, size_t size)
+{
+	return (uint32_t)crc32_z(0, data, size);
+}
+
+/* Appends the checksum of the last @size bytes of @out. */
+static void seal(GByteArray *out, size_t size)
+{
+	op_put_fixed(out, checksum(out->data + out->len - size, size), CHECKSUM_SIZE);
+}
+
+/* Whether @bytes end in the checksum of what comes before. */
+static bool is_sealed(const uint8_t *bytes, size_t size)
+{
+	struct op_cursor tail = op_cursor_over(bytes + size - CHECKSUM_SIZE, CHECKSUM_SIZE);
+
+	return op_take_u32(&tail) == checksum(bytes, size - CHECKSUM_SIZE);
+}
+
+static enum op_block_status read_exactly(int fd, void *buffer, size_t size, uint64_t offset)
+{
+	ssize_t got = pread(fd, buffer, size, (off_t)offset);
+
+	if (got < 0)
+		return OP_BLOCK_DAMAGED;
+	return (size_t)got < size ? OP_BLOCK_UNFINISHED : OP_BLOCK_OK;
+}
+
+void op_put_preamble(GByteArray *out)
+{
+	g_byte_array_append(out, (const uint8_t *)FILE_MAGIC, FILE_MAGIC_SIZE);
+	op_put_fixed(out, OP_FORMAT_VERSION, 4);
+	seal(out, OP_PREAMBLE_SIZE - CHECKSUM_SIZE);
+}
+
+enum op_block_status op_check_preamble(int fd, GError **error)
+{
+	uint8_t bytes[OP_PREAMBLE_SIZE] = { 0 };
+	struct op_cursor in = op_cursor_over(bytes + FILE_MAGIC_SIZE, 4);
+
+	if (read_exactly(fd, bytes, sizeof(bytes), 0) == OP_BLOCK_UNFINISHED) {
+		op_fail(error, OP_ERROR_FORMAT, "it ends before its header");
+		return OP_BLOCK_UNFINISHED;
+	}
+
+	uint32_t version = op_take_u32(&in);
+
+	if (memcmp(bytes, FILE_MAGIC, FILE_MAGIC_SIZE) != 0 || !is_sealed(bytes, sizeof(bytes)))
+		op_fail(error, OP_ERROR_FORMAT, "it is damaged, or not a sample file");
+	else if (version > OP_FORMAT_VERSION)
+		op_fail(error, OP_ERROR_UNSUPPORTED,
+			"it has format %u and this Opsight reads up to %u; use a newer release",
+			version, OP_FORMAT_VERSION);
+	else
+		return OP_BLOCK_OK;
+	return OP_BLOCK_DAMAGED;
+}
+
+void op_put_block(GByteArray *out, enum op_block_type type, GByteArray *payload)
+{
+	g_autofree uint8_t *packed = NULL;
+	size_t packed_size = SIZE_MAX;
+
+	if (payload->len >= SMALLEST_COMPRESSED) {
+		if (!g_private_get(&compressor))
+			g_private_set(&compressor, ZSTD_createCCtx());
+		packed = g_malloc(payload->len);
+		/* An error code, as for output that would be no smaller, is a huge number. */
+		packed_size = ZSTD_compressCCtx(g_private_get(&compressor), packed, payload->len,
+						payload->data, payload->len, COMPRESSION_LEVEL);
+	}
+
+	bool compressed = packed_size < payload->len;
+	const uint8_t *stored = compressed ? packed : payload->data;
+	guint stored_size = compressed ? (guint)packed_size : payload->len;
+
+	op_put_fixed(out, BLOCK_MARK, 2);
+	op_put_fixed(out, type, 1);
+	op_put_fixed(out, compressed, 1);
+	op_put_fixed(out, stored_size, 4);
+	op_put_fixed(out, payload->len, 4);
+	op_put_fixed(out, checksum(stored, stored_size), CHECKSUM_SIZE);
+	seal(out, OP_BLOCK_HEAD_SIZE - CHECKSUM_SIZE);
+	g_byte_array_append(out, stored, stored_size);
+	g_byte_array_set_size(payload, 0);
+}
+
+static bool parse_head(const uint8_t *bytes, struct op_block_head *head)
+{
+	struct op_cursor in = op_cursor_over(bytes, OP_BLOCK_HEAD_SIZE);
+
+	if (op_take_u16(&in) != BLOCK_MARK || !is_sealed(bytes, OP_BLOCK_HEAD_SIZE))
+		return false;
+	head->type = op_take_u8(&in);
+	head->compressed = op_take_u8(&in);
+	head->stored_size = op_take_u32(&in);
+	head->size = op_take_u32(&in);
+	head->checksum = op_take_u32(&in);
+	return head->size <= OP_LARGEST_BLOCK &&
+	       (head->compressed ? head->stored_size < head->size
+				 : head->stored_size == head->size);
+}
+
+enum op_block_status op_read_block_head(int fd, uint64_t offset, struct op_block_head *head)
+{
+	uint8_t bytes[OP_BLOCK_HEAD_SIZE];
+	enum op_block_status status = read_exactly(fd, bytes, sizeof(bytes), offset);
+
+	return status == OP_BLOCK_OK && !parse_head(bytes, head) ? OP_BLOCK_DAMAGED : status;
+}
+
+enum op_block_status op_read_block_payload(int fd, uint64_t offset,
+					   const struct op_block_head *head, GByteArray *payload)
+{
+	g_autofree uint8_t *packed = head->compressed ? g_malloc(head->stored_size) : NULL;
+
+	g_byte_array_set_size(payload, head->size);
+
+	uint8_t *stored = head->compressed ? packed : payload->data;
+	enum op_block_status status =
+		read_exactly(fd, stored, head->stored_size, offset + OP_BLOCK_HEAD_SIZE);
+
+	if (status != OP_BLOCK_OK)
+		return status;
+	if (checksum(stored, head->stored_size) != head->checksum)
+		return OP_BLOCK_DAMAGED;
+	if (!head->compressed)
+		return OP_BLOCK_OK;
+	if (!g_private_get(&decompressor))
+		g_private_set(&decompressor, ZSTD_createDCtx());
+
+	size_t size = ZSTD_decompressDCtx(g_private_get(&decompressor), payload->data, head->size,
+					  packed, head->stored_size);
+
+	return size == head->size ? OP_BLOCK_OK : OP_BLOCK_DAMAGED;
+}
+
+uint64_t op_find_next_block(int fd, uint64_t offset)
+{
+	uint8_t window[4096];
+	struct op_block_head head;
+
+	for (offset++;; offset += sizeof(window) - OP_BLOCK_HEAD_SIZE) {
+		ssize_t got = pread(fd, window, sizeof(window), (off_t)offset);
+
+		for (ssize_t at = 0; at + OP_BLOCK_HEAD_SIZE <= got; at++) {
+			if (parse_head(window + at, &head))
+				return offset + (uint64_t)at;
+		}
+		if (got < (ssize_t)sizeof(window))
+			return (uint64_t)MAX(lseek(fd, 0, SEEK_END), (off_t)offset);
+	}
+}

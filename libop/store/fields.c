@@ -1,0 +1,233 @@
+#include "libop/store/fields.h"
+
+#include <stddef.h>
+
+/* A field's number is its place in its table, from 1. Only ever append to the tables. */
+struct field {
+	size_t offset;
+	bool is_text;
+};
+
+struct layout {
+	const struct field *fields;
+	size_t count;
+};
+
+/* clang-format off */
+#define FIELD(type, member) { offsetof(struct type, member), \
+	_Generic(((struct type *)NULL)->member, const char *: true, uint64_t: false) }
+#define LAYOUT(fields) ((struct layout){ fields, G_N_ELEMENTS(fields) })
+
+static const struct field header_fields[] = {
+	FIELD(op_header, event),
+	FIELD(op_header, description),
+	FIELD(op_header, event_index),
+	FIELD(op_header, unit_mask),
+	FIELD(op_header, unit_mask_name),
+	FIELD(op_header, period),
+	FIELD(op_header, frequency),
+	FIELD(op_header, perf_type),
+	FIELD(op_header, perf_config),
+	FIELD(op_header, scope),
+	FIELD(op_header, recording),
+	FIELD(op_header, start_time),
+	FIELD(op_header, bucket_ns),
+	FIELD(op_header, target),
+	FIELD(op_header, command),
+	FIELD(op_header, separation),
+	FIELD(op_header, unwind),
+	FIELD(op_header, stack_size),
+	FIELD(op_header, vmlinux),
+	FIELD(op_header, writer),
+	FIELD(op_header, host),
+	FIELD(op_header, architecture),
+	FIELD(op_header, kernel_release),
+	FIELD(op_header, cpu_model),
+	FIELD(op_header, cpu_khz),
+	FIELD(op_header, cpu_count),
+};
+
+static const struct field measure_fields[] = {
+	FIELD(op_measure, name),
+	FIELD(op_measure, unit),
+	FIELD(op_measure, aggregation),
+};
+
+static const struct field image_fields[] = {
+	FIELD(op_image, kind),
+	FIELD(op_image, path),
+	FIELD(op_image, build_id),
+	FIELD(op_image, content_hash),
+	FIELD(op_image, size),
+	FIELD(op_image, modified),
+	FIELD(op_image, problem),
+};
+
+static const struct field context_fields[] = {
+	FIELD(op_context, application),
+	FIELD(op_context, pid),
+	FIELD(op_context, process_start),
+	FIELD(op_context, tid),
+	FIELD(op_context, thread_name),
+	FIELD(op_context, cpu_plus_one),
+	FIELD(op_context, cgroup),
+	FIELD(op_context, run),
+	FIELD(op_context, range),
+	FIELD(op_context, is_command),
+};
+/* clang-format on */
+
+static const char **text_of(const void *record, const struct field *field)
+{
+	return (const char **)(void *)((char *)record + field->offset);
+}
+
+static uint64_t *number_of(const void *record, const struct field *field)
+{
+	return (uint64_t *)(void *)((char *)record + field->offset);
+}
+
+static void put_fields(GByteArray *out, struct layout layout, const void *record)
+{
+	for (size_t i = 0; i < layout.count; i++) {
+		const struct field *field = &layout.fields[i];
+
+		if (field->is_text ? !*text_of(record, field) : !*number_of(record, field))
+			continue;
+		op_put_varint(out, (i + 1) << 1 | field->is_text);
+		if (field->is_text)
+			op_put_string(out, *text_of(record, field));
+		else
+			op_put_varint(out, *number_of(record, field));
+	}
+	op_put_varint(out, 0);
+}
+
+static void take_fields(struct op_cursor *in, struct layout layout, void *record)
+{
+	for (uint64_t tag; (tag = op_take_varint(in));) {
+		bool is_text = tag & 1;
+		uint64_t index = (tag >> 1) - 1;
+		const char *text = is_text ? op_take_string(in) : NULL;
+		uint64_t number = is_text ? 0 : op_take_varint(in);
+
+		if (index >= layout.count)
+			continue;
+		if (layout.fields[index].is_text != is_text)
+			op_cursor_fail(in);
+		else if (is_text)
+			*text_of(record, &layout.fields[index]) = text;
+		else
+			*number_of(record, &layout.fields[index]) = number;
+	}
+}
+
+static void own_text(struct layout layout, void *record, GStringChunk *strings)
+{
+	for (size_t i = 0; i < layout.count; i++) {
+		const char **text = text_of(record, &layout.fields[i]);
+
+		if (layout.fields[i].is_text && *text)
+			*text = g_string_chunk_insert_const(strings, *text);
+	}
+}
+
+static size_t take_count_up_to(struct op_cursor *in, size_t most)
+{
+	size_t count = op_take_count(in);
+
+	if (count <= most)
+		return count;
+	op_cursor_fail(in);
+	return 0;
+}
+
+void op_put_header(GByteArray *out, const struct op_header *header)
+{
+	put_fields(out, LAYOUT(header_fields), header);
+	op_put_varint(out, header->measure_count);
+	for (size_t i = 0; i < header->measure_count; i++)
+		put_fields(out, LAYOUT(measure_fields), &header->measures[i]);
+}
+
+void op_take_header(struct op_cursor *in, struct op_header *header)
+{
+	*header = (struct op_header){ 0 };
+	take_fields(in, LAYOUT(header_fields), header);
+	header->measure_count = take_count_up_to(in, OP_MOST_MEASURES);
+	for (size_t i = 0; i < header->measure_count; i++) {
+		take_fields(in, LAYOUT(measure_fields), &header->measures[i]);
+		if (!header->measures[i].name || !header->measures[i].unit)
+			op_cursor_fail(in);
+	}
+	if (!header->event || !header->recording || !header->bucket_ns || !header->measure_count)
+		op_cursor_fail(in);
+}
+
+void op_header_own_text(struct op_header *header, GStringChunk *strings)
+{
+	own_text(LAYOUT(header_fields), header, strings);
+	for (size_t i = 0; i < header->measure_count; i++)
+		own_text(LAYOUT(measure_fields), &header->measures[i], strings);
+}
+
+int op_header_find_measure(const struct op_header *header, const char *name)
+{
+	for (size_t i = 0; i < header->measure_count; i++) {
+		if (g_str_equal(header->measures[i].name, name))
+			return (int)i;
+	}
+	return -1;
+}
+
+void op_put_image(GByteArray *out, const struct op_image *image)
+{
+	put_fields(out, LAYOUT(image_fields), image);
+	op_put_varint(out, image->segment_count);
+	for (size_t i = 0; i < image->segment_count; i++) {
+		op_put_varint(out, image->segments[i].offset);
+		op_put_varint(out, image->segments[i].size);
+		op_put_varint(out, image->segments[i].address);
+	}
+}
+
+/* Identities become file names, so nothing but digits may pass. */
+static bool is_identity(const char *text)
+{
+	return !text || (*text && !text[strspn(text, "0123456789abcdef")]);
+}
+
+void op_take_image(struct op_cursor *in, struct op_image *image)
+{
+	*image = (struct op_image){ 0 };
+	take_fields(in, LAYOUT(image_fields), image);
+	image->segment_count = take_count_up_to(in, OP_MOST_SEGMENTS);
+	for (size_t i = 0; i < image->segment_count; i++) {
+		image->segments[i].offset = op_take_varint(in);
+		image->segments[i].size = op_take_varint(in);
+		image->segments[i].address = op_take_varint(in);
+	}
+	if (!image->path || !is_identity(image->build_id) || !is_identity(image->content_hash))
+		op_cursor_fail(in);
+}
+
+void op_image_own_text(struct op_image *image, GStringChunk *strings)
+{
+	own_text(LAYOUT(image_fields), image, strings);
+}
+
+void op_put_context(GByteArray *out, const struct op_context *context)
+{
+	put_fields(out, LAYOUT(context_fields), context);
+}
+
+void op_take_context(struct op_cursor *in, struct op_context *context)
+{
+	*context = (struct op_context){ 0 };
+	take_fields(in, LAYOUT(context_fields), context);
+}
+
+void op_context_own_text(struct op_context *context, GStringChunk *strings)
+{
+	own_text(LAYOUT(context_fields), context, strings);
+}

@@ -1,0 +1,357 @@
+#include "libop/store/reader.h"
+
+#include <sys/file.h>
+
+#include "libop/files.h"
+#include "libop/store/block.h"
+#include "libop/store/fields.h"
+
+struct op_reader {
+	int fd;
+	struct op_header header;
+	GStringChunk *strings;
+	uint64_t offset;
+	bool ended;
+	unsigned damaged_blocks;
+	/* From this file's ids to those of the visitor's tables; 0 where a definition is lost. */
+	GArray *images, *frames, *stacks, *contexts;
+	GByteArray *payload;
+	const struct op_visitor *visitor;
+};
+
+static bool is_growing(int fd)
+{
+	if (flock(fd, LOCK_SH | LOCK_NB))
+		return true;
+	flock(fd, LOCK_UN);
+	return false;
+}
+
+static enum op_block_status read_header(struct op_reader *reader, GError **error)
+{
+	enum op_block_status status = op_check_preamble(reader->fd, error);
+	struct op_block_head head;
+
+	if (status != OP_BLOCK_OK)
+		return status;
+	status = op_read_block_head(reader->fd, OP_PREAMBLE_SIZE, &head);
+	if (status == OP_BLOCK_OK)
+		status =
+			op_read_block_payload(reader->fd, OP_PREAMBLE_SIZE, &head, reader->payload);
+	if (status == OP_BLOCK_OK) {
+		struct op_cursor in = op_cursor_over(reader->payload->data, reader->payload->len);
+
+		op_take_header(&in, &reader->header);
+		op_header_own_text(&reader->header, reader->strings);
+		reader->offset = OP_PREAMBLE_SIZE + OP_BLOCK_HEAD_SIZE + (uint64_t)head.stored_size;
+		if (in.failed || head.type != OP_BLOCK_HEADER)
+			status = OP_BLOCK_DAMAGED;
+	}
+	if (status != OP_BLOCK_OK)
+		op_fail(error, OP_ERROR_FORMAT, "its header is damaged");
+	return status;
+}
+
+struct op_reader *op_reader_open(int directory, const char *path, GError **error)
+{
+	OP_AUTO(op_reader) reader = g_new0(struct op_reader, 1);
+	g_autoptr(GError) cause = NULL;
+
+	reader->strings = g_string_chunk_new(512);
+	reader->images = OP_SLOTS_NEW(uint32_t);
+	reader->frames = OP_SLOTS_NEW(uint32_t);
+	reader->stacks = OP_SLOTS_NEW(uint32_t);
+	reader->contexts = OP_SLOTS_NEW(uint32_t);
+	reader->payload = g_byte_array_new();
+	reader->fd = op_open_regular(directory, path, error);
+	if (reader->fd < 0)
+		return NULL;
+
+	bool blank = lseek(reader->fd, 0, SEEK_END) == 0;
+	enum op_block_status status = read_header(reader, &cause);
+
+	if (status == OP_BLOCK_OK)
+		return g_steal_pointer(&reader);
+	if (blank || (status == OP_BLOCK_UNFINISHED && is_growing(reader->fd)))
+		op_fail(error, OP_ERROR_NO_SAMPLES, "%s is still empty", path);
+	else
+		g_propagate_prefixed_error(error, g_steal_pointer(&cause),
+					   "cannot read %s: ", path);
+	return NULL;
+}
+
+void op_reader_close(struct op_reader *reader)
+{
+	op_close(&reader->fd);
+	g_string_chunk_free(reader->strings);
+	g_array_unref(reader->images);
+	g_array_unref(reader->frames);
+	g_array_unref(reader->stacks);
+	g_array_unref(reader->contexts);
+	g_byte_array_unref(reader->payload);
+	g_free(reader);
+}
+
+const struct op_header *op_reader_header(const struct op_reader *reader)
+{
+	return &reader->header;
+}
+
+unsigned op_reader_damaged_blocks(const struct op_reader *reader)
+{
+	return reader->damaged_blocks;
+}
+
+static uint64_t time_of(const struct op_reader *reader, uint64_t bucket)
+{
+	return reader->header.start_time + bucket * reader->header.bucket_ns;
+}
+
+bool op_reader_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
+{
+	uint64_t size = (uint64_t)lseek(reader->fd, 0, SEEK_END);
+	uint64_t offset = op_excess(size, OP_BLOCK_HEAD_SIZE + OP_END_PAYLOAD_SIZE);
+	struct op_block_head head;
+
+	if (op_read_block_head(reader->fd, offset, &head) != OP_BLOCK_OK ||
+	    head.type != OP_BLOCK_END ||
+	    op_read_block_payload(reader->fd, offset, &head, reader->payload) != OP_BLOCK_OK)
+		return false;
+
+	struct op_cursor in = op_cursor_over(reader->payload->data, reader->payload->len);
+
+	*start = time_of(reader, op_take_u64(&in));
+	*end = time_of(reader, op_take_u64(&in) + 1);
+	return !in.failed;
+}
+
+static uint32_t translate(const GArray *map, uint64_t id)
+{
+	return id < map->len ? g_array_index(map, uint32_t, id) : 0;
+}
+
+static void define(struct op_cursor *in, GArray *map, uint64_t id, uint32_t interned)
+{
+	if (id == 0 || id > OP_MOST_IDS)
+		op_cursor_fail(in);
+	else
+		OP_SLOT(map, uint32_t, id) = interned;
+}
+
+static uint32_t damaged_frame(struct op_reader *reader)
+{
+	return op_intern_marker(reader->visitor->tables, OP_MARKER_DAMAGED);
+}
+
+static uint32_t translate_stack(struct op_reader *reader, uint64_t id)
+{
+	uint32_t stack = translate(reader->stacks, id);
+
+	return stack ? stack : op_intern_stack(reader->visitor->tables, 0, damaged_frame(reader));
+}
+
+static uint32_t translate_context(struct op_reader *reader, uint64_t id)
+{
+	static const struct op_context damaged = { .application = OP_MARKER_DAMAGED };
+	uint32_t context = translate(reader->contexts, id);
+
+	return context ? context : op_intern_context(reader->visitor->tables, &damaged);
+}
+
+/* Reads @columns columns of @count numbers each, one after the other. */
+static uint64_t *take_columns(struct op_cursor *in, size_t columns, size_t count)
+{
+	if (columns * count > in->left) {
+		op_cursor_fail(in);
+		return NULL;
+	}
+
+	uint64_t *numbers = g_new(uint64_t, columns * count);
+
+	for (size_t i = 0; i < columns * count; i++)
+		numbers[i] = op_take_varint(in);
+	return numbers;
+}
+
+static void read_images(struct op_reader *reader, struct op_cursor *in)
+{
+	for (uint64_t id = op_take_varint(in); in->left; id++) {
+		struct op_image image;
+
+		op_take_image(in, &image);
+		if (!in->failed)
+			define(in, reader->images, id,
+			       op_intern_image(reader->visitor->tables, &image));
+	}
+}
+
+static void read_contexts(struct op_reader *reader, struct op_cursor *in)
+{
+	for (uint64_t id = op_take_varint(in); in->left; id++) {
+		struct op_context context;
+
+		op_take_context(in, &context);
+		if (!in->failed)
+			define(in, reader->contexts, id,
+			       op_intern_context(reader->visitor->tables, &context));
+	}
+}
+
+static void read_symbols(struct op_reader *reader, struct op_cursor *in)
+{
+	while (in->left) {
+		uint32_t image = translate(reader->images, op_take_varint(in));
+		struct op_stored_symbol symbol;
+
+		symbol.offset = op_take_varint(in);
+		symbol.size = op_take_varint(in);
+		symbol.name = op_take_string(in);
+		if (image && !in->failed)
+			op_add_symbol(reader->visitor->tables, image, &symbol);
+	}
+}
+
+static void read_bases(struct op_reader *reader, struct op_cursor *in)
+{
+	while (in->left) {
+		uint32_t image = translate(reader->images, op_take_varint(in));
+		uint64_t base = op_take_varint(in);
+
+		if (image && !in->failed)
+			op_add_base(reader->visitor->tables, image, base);
+	}
+}
+
+static void read_frames(struct op_reader *reader, struct op_cursor *in)
+{
+	uint64_t first = op_take_varint(in);
+	size_t count = op_take_count(in);
+	g_autofree uint64_t *columns = take_columns(in, 2, count);
+
+	for (size_t i = 0; i < count && !in->failed; i++) {
+		struct op_frame frame = { translate(reader->images, columns[i] >> 1),
+					  columns[i] & 1, columns[count + i] };
+
+		define(in, reader->frames, first + i,
+		       frame.image ? op_intern_frame(reader->visitor->tables, frame) : 0);
+	}
+}
+
+static void read_stacks(struct op_reader *reader, struct op_cursor *in)
+{
+	uint64_t first = op_take_varint(in);
+	size_t count = op_take_count(in);
+	uint64_t highest_frame = op_take_varint(in);
+	g_autofree uint64_t *columns = take_columns(in, 2, count);
+
+	for (size_t i = 0; i < count && !in->failed; i++) {
+		uint32_t caller = columns[i] ? translate_stack(reader, first + i - columns[i]) : 0;
+		uint64_t frame_id = columns[count + i] ? columns[count + i] : highest_frame + 1;
+		uint32_t frame = translate(reader->frames, frame_id);
+
+		highest_frame = MAX(highest_frame, frame_id);
+		define(in, reader->stacks, first + i,
+		       op_intern_stack(reader->visitor->tables, caller,
+				       frame ? frame : damaged_frame(reader)));
+	}
+}
+
+static void read_rows(struct op_reader *reader, struct op_cursor *in)
+{
+	size_t count = op_take_count(in), measures = reader->header.measure_count;
+	g_autofree uint64_t *columns = take_columns(in, 3 + measures, count);
+	uint64_t bucket = 0, stack = 0, values[OP_MOST_MEASURES];
+
+	for (size_t i = 0; i < count && !in->failed; i++) {
+		uint64_t context = columns[count + i];
+		bool continues = i && !columns[i] && context == columns[count + i - 1];
+
+		bucket += columns[i];
+		stack = (continues ? stack : 0) + columns[2 * count + i];
+		for (size_t measure = 0; measure < measures; measure++)
+			values[measure] = columns[(3 + measure) * count + i];
+
+		struct op_row row = { time_of(reader, bucket), translate_context(reader, context),
+				      translate_stack(reader, stack), values };
+
+		reader->visitor->row(reader->visitor->data, &row);
+	}
+}
+
+static void read_counters(struct op_reader *reader, struct op_cursor *in)
+{
+	while (in->left && reader->visitor->counter) {
+		uint64_t bucket = op_take_varint(in);
+		uint64_t run = op_take_varint(in);
+		uint64_t counter = op_take_varint(in);
+		uint64_t amount = op_take_varint(in);
+
+		if (!in->failed && counter < OP_COUNTERS)
+			reader->visitor->counter(reader->visitor->data, time_of(reader, bucket),
+						 run, (enum op_counter)counter, amount);
+	}
+}
+
+static void read_end(struct op_reader *reader, G_GNUC_UNUSED struct op_cursor *in)
+{
+	reader->ended = true;
+}
+
+static const struct {
+	void (*read)(struct op_reader *reader, struct op_cursor *in);
+	bool only_for_rows;
+} decoders[] = {
+	[OP_BLOCK_IMAGES] = { read_images, false }, [OP_BLOCK_SYMBOLS] = { read_symbols, true },
+	[OP_BLOCK_BASES] = { read_bases, true },    [OP_BLOCK_FRAMES] = { read_frames, true },
+	[OP_BLOCK_STACKS] = { read_stacks, true },  [OP_BLOCK_CONTEXTS] = { read_contexts, true },
+	[OP_BLOCK_ROWS] = { read_rows, true },	    [OP_BLOCK_COUNTERS] = { read_counters, false },
+	[OP_BLOCK_END] = { read_end, false },
+};
+
+static enum op_block_status read_block(struct op_reader *reader, const struct op_block_head *head)
+{
+	if (head->type >= G_N_ELEMENTS(decoders) || !decoders[head->type].read ||
+	    (decoders[head->type].only_for_rows && !reader->visitor->row))
+		return OP_BLOCK_OK;
+
+	enum op_block_status status =
+		op_read_block_payload(reader->fd, reader->offset, head, reader->payload);
+
+	if (status != OP_BLOCK_OK)
+		return status;
+
+	struct op_cursor in = op_cursor_over(reader->payload->data, reader->payload->len);
+
+	decoders[head->type].read(reader, &in);
+	return in.failed ? OP_BLOCK_DAMAGED : OP_BLOCK_OK;
+}
+
+enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visitor *visitor)
+{
+	/* Asked first: a writer that is gone by now has written all that it ever will. */
+	bool growing = is_growing(reader->fd);
+
+	reader->visitor = visitor;
+	while (!reader->ended) {
+		struct op_block_head head;
+		enum op_block_status status = op_read_block_head(reader->fd, reader->offset, &head);
+
+		if (status == OP_BLOCK_DAMAGED) {
+			reader->damaged_blocks++;
+			reader->offset = op_find_next_block(reader->fd, reader->offset);
+			if (op_read_block_head(reader->fd, reader->offset, &head) == OP_BLOCK_OK)
+				continue;
+			break;
+		}
+		if (status == OP_BLOCK_OK)
+			status = read_block(reader, &head);
+		if (status == OP_BLOCK_UNFINISHED)
+			break;
+		reader->damaged_blocks += status == OP_BLOCK_DAMAGED;
+		reader->offset += OP_BLOCK_HEAD_SIZE + (uint64_t)head.stored_size;
+	}
+	reader->visitor = NULL;
+	if (reader->ended)
+		return OP_FILE_COMPLETE;
+	return growing ? OP_FILE_GROWING : OP_FILE_ABANDONED;
+}

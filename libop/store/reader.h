@@ -1,0 +1,44 @@
+/* Reads one sample file, which may be growing, cut short or damaged. */
+#pragma once
+
+#include "libop/error.h"
+#include "libop/store/tables.h"
+
+struct op_reader;
+
+/* Receives what a file holds. With @row NULL, only images and counters are decoded. */
+struct op_visitor {
+	struct op_tables *tables; /* the same in every read of one reader */
+	void (*row)(void *data, const struct op_row *row);
+	void (*counter)(void *data, uint64_t time, uint64_t run, enum op_counter counter,
+			uint64_t amount);
+	void *data;
+};
+
+enum op_file_state {
+	OP_FILE_COMPLETE,
+	OP_FILE_GROWING,
+	OP_FILE_ABANDONED, /* its writer died, or its end was cut off */
+};
+
+/*
+ * Opens the file and reads its header. Fails with OP_ERROR_NO_SAMPLES if its writer has not
+ * written that yet, and with OP_ERROR_UNSUPPORTED if it has a newer format.
+ */
+struct op_reader *op_reader_open(int directory, const char *path, GError **error);
+void op_reader_close(struct op_reader *reader);
+OP_DEFINE_AUTO(op_reader, op_reader_close)
+
+/* The result lives as long as the reader. */
+const struct op_header *op_reader_header(const struct op_reader *reader);
+
+/* The time that a complete file covers, found without reading it. False for any other file. */
+bool op_reader_span(struct op_reader *reader, uint64_t *start, uint64_t *end);
+
+/*
+ * Visits the blocks that no earlier call has visited. Damaged blocks are skipped and counted, and
+ * what refers to their definitions gets OP_MARKER_DAMAGED instead.
+ */
+enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visitor *visitor);
+
+unsigned op_reader_damaged_blocks(const struct op_reader *reader);

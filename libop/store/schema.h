@@ -1,0 +1,201 @@
+/* What a sample file holds. Every number here is part of the format: see doc/format.md. */
+#pragma once
+
+#include "libop/base.h"
+
+#define OP_FORMAT_VERSION 1
+#define OP_BUCKET_NS (100 * OP_MILLISECOND)
+#define OP_MOST_MEASURES 16
+#define OP_MOST_SEGMENTS 16 /* load segments of one image */
+#define OP_MOST_IDS (1U << 24)
+
+enum op_aggregation {
+	OP_AGGREGATE_SUM,
+	OP_AGGREGATE_LEAST,
+	OP_AGGREGATE_GREATEST,
+};
+
+struct op_measure {
+	const char *name;
+	const char *unit;     /* count, nanoseconds, bytes or events */
+	uint64_t aggregation; /* enum op_aggregation */
+};
+
+#define OP_MEASURE_SAMPLES "samples"
+#define OP_MEASURE_WEIGHT "weight"
+#define OP_UNIT_COUNT "count"
+#define OP_UNIT_NANOSECONDS "nanoseconds"
+#define OP_UNIT_EVENTS "events"
+
+/* What reports split into columns unless told to merge. */
+enum op_separation {
+	OP_SEPARATE_LIBRARY = 1,
+	OP_SEPARATE_KERNEL = 2,
+	OP_SEPARATE_THREAD = 4,
+	OP_SEPARATE_CPU = 8,
+};
+
+/* Which code an event was opened for. */
+enum op_scope {
+	OP_SCOPE_USER = 1,
+	OP_SCOPE_KERNEL = 2,
+	OP_SCOPE_KERNEL_DENIED = 4, /* wanted, but the user lacked the right */
+};
+
+enum op_target {
+	OP_TARGET_COMMAND,
+	OP_TARGET_COMMAND_PER_CPU,
+	OP_TARGET_PROCESSES,
+	OP_TARGET_CGROUP,
+	OP_TARGET_SYSTEM,
+};
+
+static inline bool op_target_is_launched(uint64_t target)
+{
+	return target == OP_TARGET_COMMAND || target == OP_TARGET_COMMAND_PER_CPU;
+}
+
+enum op_unwind {
+	OP_UNWIND_NONE,
+	OP_UNWIND_FRAME_POINTERS,
+	OP_UNWIND_RULES,
+};
+
+/* Describes one event of one recording. Absent text is NULL. */
+struct op_header {
+	const char *event;
+	const char *description;
+	uint64_t event_index; /* its place on the command line */
+	uint64_t unit_mask;
+	const char *unit_mask_name;
+	uint64_t period;    /* events a sample; 0 if it varies */
+	uint64_t frequency; /* samples a second; 0 if a count was given */
+	uint64_t perf_type, perf_config;
+	uint64_t scope; /* enum op_scope bits */
+
+	const char *recording; /* the same in all files that one recording wrote */
+	uint64_t start_time;   /* of bucket 0, in nanoseconds since 1970 */
+	uint64_t bucket_ns;
+	uint64_t target; /* enum op_target */
+	const char *command;
+	uint64_t separation; /* enum op_separation bits */
+	uint64_t unwind;     /* enum op_unwind */
+	uint64_t stack_size; /* bytes of stack copied with a sample */
+	const char *vmlinux;
+	const char *writer; /* program and version */
+
+	const char *host;
+	const char *architecture;
+	const char *kernel_release;
+	const char *cpu_model;
+	uint64_t cpu_khz;
+	uint64_t cpu_count;
+
+	size_t measure_count;
+	struct op_measure measures[OP_MOST_MEASURES];
+};
+
+enum op_image_kind {
+	OP_IMAGE_FILE,
+	OP_IMAGE_VDSO,
+	OP_IMAGE_KERNEL,
+	OP_IMAGE_MODULE,
+	OP_IMAGE_BPF,
+	OP_IMAGE_ANONYMOUS,
+	OP_IMAGE_MARKER, /* no code: stands for something that was not seen */
+};
+
+#define OP_MARKER_UNMAPPED "[unmapped]"
+#define OP_MARKER_GUEST "[guest]"
+#define OP_MARKER_TRUNCATED "[truncated]"
+#define OP_MARKER_DAMAGED "[damaged]"
+
+/* An executable ELF load segment. */
+struct op_load_segment {
+	uint64_t offset, size, address;
+};
+
+/* A body of code, the same whichever process, run or host it was seen in. */
+struct op_image {
+	uint64_t kind; /* enum op_image_kind */
+	const char *path;
+	const char *build_id;	  /* hexadecimal */
+	const char *content_hash; /* SHA-256, of a file without a build id */
+	uint64_t size;
+	uint64_t modified;   /* nanoseconds since 1970; no part of the identity */
+	const char *problem; /* why the recorder could not read or name it */
+	size_t segment_count;
+	struct op_load_segment segments[OP_MOST_SEGMENTS];
+};
+
+/* Names code that has no file to look in later. */
+struct op_stored_symbol {
+	uint64_t offset, size;
+	const char *name;
+};
+
+struct op_frame {
+	uint32_t image;
+	bool is_return; /* a return address: the call is the instruction before it */
+	uint64_t offset;
+};
+
+/* Who and where a sample was. Absent labels are NULL or 0. */
+struct op_context {
+	const char *application;
+	uint64_t pid;
+	uint64_t process_start; /* nanoseconds since 1970 */
+	uint64_t tid;
+	const char *thread_name;
+	uint64_t cpu_plus_one;
+	const char *cgroup;
+	uint64_t run;
+	const char *range;
+	uint64_t is_command; /* the process that the user launched or named */
+};
+
+/* The account of a recording. Counters add up over time, files and runs. */
+enum op_counter {
+	OP_COUNT_SAMPLES,
+	OP_COUNT_WEIGHT,
+	OP_COUNT_LOST_SAMPLES,
+	OP_COUNT_LOST_TASK_RECORDS,
+	OP_COUNT_THROTTLES,
+	OP_COUNT_THROTTLED_NS,
+	OP_COUNT_WALL_NS,
+	OP_COUNT_CPU_NS,
+	OP_COUNT_SYSTEM_NS,
+	OP_COUNT_EVENTS,
+	OP_COUNT_ENABLED_NS,
+	OP_COUNT_RUNNING_NS,
+	OP_COUNT_PROCESSES,
+	OP_COUNT_THREADS,
+	OP_COUNT_LEFT_RUNNING,
+	OP_COUNT_UNMAPPED,
+	OP_COUNT_LATE,
+	OP_COUNT_FILTERED,
+	OP_COUNT_FILTERED_WEIGHT,
+	OP_COUNT_DISK_FULL_SAMPLES,
+	OP_COUNT_STACKS_WHOLE,
+	OP_COUNT_STACKS_COPY_ENDED,
+	OP_COUNT_STACKS_NO_RULE,
+	OP_COUNT_STACKS_BAD_ADDRESS,
+	OP_COUNT_STACKS_TOO_DEEP,
+	OP_COUNT_STACKS_NO_USER_STATE,
+	OP_COUNTERS
+};
+
+/* @time is in nanoseconds since 1970, at the start of the row's bucket. */
+struct op_row {
+	uint64_t time;
+	uint32_t context, stack;
+	const uint64_t *values; /* one for each measure of the header */
+};
+
+/* Joins two values of one measure. Zero is "no value" to the least. */
+static inline uint64_t op_aggregate(uint64_t aggregation, uint64_t a, uint64_t b)
+{
+	if (aggregation == OP_AGGREGATE_SUM)
+		return a + b;
+	return aggregation == OP_AGGREGATE_LEAST && a && b ? MIN(a, b) : MAX(a, b);
+}

@@ -1,0 +1,105 @@
+#include "libop/store/session.h"
+
+#include <fcntl.h>
+
+#include "libop/files.h"
+#include "libop/text.h"
+
+bool op_is_oprofile_directory(int parent, const char *path)
+{
+	static const char *const signs[] = {
+		"samples/current/{root}",
+		"samples/current/{kern}",
+		"samples/previous/{root}",
+		"samples/previous/{kern}",
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(signs); i++) {
+		g_autofree char *sign = g_build_filename(path, signs[i], NULL);
+
+		if (!faccessat(parent, sign, F_OK, 0))
+			return true;
+	}
+	return false;
+}
+
+GPtrArray *op_session_names(const char *directory, GError **error)
+{
+	g_autofree char *samples = g_build_filename(directory, OP_SAMPLES_DIRECTORY, NULL);
+	g_autoptr(GError) cause = NULL;
+	g_autoptr(GPtrArray) names = op_list_directory(AT_FDCWD, samples, &cause);
+
+	if (op_is_oprofile_directory(AT_FDCWD, directory))
+		op_fail(error, OP_ERROR_FORMAT,
+			"%s was written by OProfile, whose sample files have another format",
+			directory);
+	else if (names && names->len)
+		return g_steal_pointer(&names);
+	else if (names || cause->code == OP_ERROR_NOT_FOUND)
+		op_fail(error, OP_ERROR_NO_SESSION,
+			"no session in %s; record one with \"operf COMMAND\", or give "
+			"--session-dir",
+			directory);
+	else
+		g_propagate_error(error, g_steal_pointer(&cause));
+	return NULL;
+}
+
+GPtrArray *op_session_files(int parent, const char *path, GError **error)
+{
+	g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) events = op_list_directory(parent, path, error);
+
+	if (!events)
+		return NULL;
+	OP_EACH(char, event, events) {
+		g_autofree char *folder = g_build_filename(path, event, NULL);
+		g_autoptr(GError) cause = NULL;
+		g_autoptr(GPtrArray) names = op_list_directory(parent, folder, &cause);
+
+		if (!names && cause->code == OP_ERROR_PERMISSION) {
+			g_propagate_error(error, g_steal_pointer(&cause));
+			return NULL;
+		}
+		for (guint i = 0; names && i < names->len; i++) {
+			if (g_str_has_suffix(names->pdata[i], OP_SAMPLE_SUFFIX))
+				g_ptr_array_add(files,
+						g_build_filename(folder, names->pdata[i], NULL));
+		}
+	}
+	return g_steal_pointer(&files);
+}
+
+struct op_session *op_session_open(const char *directory, const char *name, GError **error)
+{
+	g_autoptr(GPtrArray) names = op_session_names(directory, error);
+
+	if (!names)
+		return NULL;
+	if (!g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL)) {
+		g_autofree char *known = op_join(names, ", ");
+
+		op_fail(error, OP_ERROR_NO_SESSION, "no session \"%s\" in %s, which has %s", name,
+			directory, known);
+		return NULL;
+	}
+
+	g_autofree char *path = g_build_filename(directory, OP_SAMPLES_DIRECTORY, name, NULL);
+	GPtrArray *files = op_session_files(AT_FDCWD, path, error);
+
+	if (!files)
+		return NULL;
+
+	struct op_session *session = g_new(struct op_session, 1);
+
+	*session = (struct op_session){ g_strdup(directory), g_strdup(name), files };
+	return session;
+}
+
+void op_session_close(struct op_session *session)
+{
+	g_free(session->directory);
+	g_free(session->name);
+	g_ptr_array_unref(session->files);
+	g_free(session);
+}

@@ -1,0 +1,32 @@
+/* Finds the sessions of a session directory and their sample files, for reading. */
+#pragma once
+
+#include "libop/base.h"
+#include "libop/error.h"
+
+#define OP_LOCAL_DIRECTORY "oprofile_data"
+#define OP_SAMPLES_DIRECTORY "samples"
+#define OP_IMAGES_DIRECTORY "images"
+#define OP_CURRENT_SESSION "current"
+#define OP_PREVIOUS_SESSION "previous"
+#define OP_SAMPLE_SUFFIX ".ops"
+
+struct op_session {
+	char *directory;
+	char *name;
+	GPtrArray *files; /* the paths of its sample files, each event's in the order written */
+};
+
+/* Opens @name for reading. Fails with OP_ERROR_NO_SESSION, naming the sessions that do exist. */
+struct op_session *op_session_open(const char *directory, const char *name, GError **error);
+void op_session_close(struct op_session *session);
+OP_DEFINE_AUTO(op_session, op_session_close)
+
+/* The sorted names of the sessions in @directory. Fails with OP_ERROR_NO_SESSION if it has none. */
+GPtrArray *op_session_names(const char *directory, GError **error);
+
+/* The paths, relative to @parent, of the sample files in the session folder @path. */
+GPtrArray *op_session_files(int parent, const char *path, GError **error);
+
+/* Whether the session directory @path below @parent was written by OProfile. */
+bool op_is_oprofile_directory(int parent, const char *path);

@@ -1,0 +1,223 @@
+#include "libop/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "libop/files.h"
+#include "libop/store/reader.h"
+
+#define LOCK_FILE "writer.lock"
+#define LONGEST_NAME 200
+
+static mode_t directory_mode(const struct op_store *store)
+{
+	return store->is_private ? 0700 : 0777;
+}
+
+mode_t op_store_file_mode(const struct op_store *store)
+{
+	return directory_mode(store) & 0666;
+}
+
+static bool take_lock(struct op_store *store, int directory, GError **error)
+{
+	/* Only those who may write can open the file, so no mere reader can block recording. */
+	store->lock = openat(directory, LOCK_FILE,
+			     O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0620);
+	if (store->lock < 0)
+		return op_fail_errno(error, "%s", LOCK_FILE);
+	if (!flock(store->lock, LOCK_EX | LOCK_NB))
+		return true;
+	if (errno != EWOULDBLOCK)
+		return op_fail_errno(error, "cannot lock %s", LOCK_FILE);
+	return op_fail(error, OP_ERROR_BUSY, "another recorder is writing there");
+}
+
+static bool open_folders(struct op_store *store, GError **error)
+{
+	OP_AUTO_FD directory = op_open_trusted_directory(store->path, true, error);
+
+	if (directory < 0)
+		return false;
+	if (op_is_oprofile_directory(directory, "."))
+		return op_fail(error, OP_ERROR_FORMAT, "it holds sessions written by OProfile");
+	if (!take_lock(store, directory, error))
+		return false;
+	store->samples = op_open_subdirectory(directory, OP_SAMPLES_DIRECTORY, 0777, error);
+	if (store->samples < 0)
+		return false;
+	store->images = op_open_subdirectory(directory, OP_IMAGES_DIRECTORY, 0777, error);
+	return store->images >= 0 && (!faccessat(store->samples, ".", W_OK, AT_EACCESS) ||
+				      op_fail_errno(error, "%s", OP_SAMPLES_DIRECTORY));
+}
+
+struct op_store *op_store_open(const char *path, bool is_private, GError **error)
+{
+	OP_AUTO(op_store) store = g_new(struct op_store, 1);
+	g_autoptr(GError) cause = NULL;
+
+	*store = (struct op_store){ g_strdup(path), -1, -1, -1, is_private };
+	if (open_folders(store, &cause))
+		return g_steal_pointer(&store);
+	op_fail(error, (enum op_error)cause->code,
+		"cannot write to the session directory %s (%s); choose another with --session-dir",
+		path, cause->message);
+	return NULL;
+}
+
+void op_store_close(struct op_store *store)
+{
+	op_close(&store->samples);
+	op_close(&store->images);
+	op_close(&store->lock);
+	g_free(store->path);
+	g_free(store);
+}
+
+static bool has_session(const struct op_store *store, const char *name)
+{
+	struct stat status;
+
+	return !fstatat(store->samples, name, &status, AT_SYMLINK_NOFOLLOW);
+}
+
+bool op_store_check_new_name(const struct op_store *store, const char *name, GError **error)
+{
+	if (!*name || *name == '.' || strpbrk(name, "/,") || strlen(name) > LONGEST_NAME)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "\"%s\" cannot name a session: use 1 to %d characters, no slash or "
+			       "comma, and no leading dot",
+			       name, LONGEST_NAME);
+	if (g_str_equal(name, OP_CURRENT_SESSION) || g_str_equal(name, OP_PREVIOUS_SESSION))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "the session \"%s\" is replaced by each run; choose another name",
+			       name);
+	if (has_session(store, name))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "session \"%s\" exists; choose another name, or remove %s/%s/%s",
+			       name, store->path, OP_SAMPLES_DIRECTORY, name);
+	return true;
+}
+
+static bool rename_session(struct op_store *store, const char *from, const char *to, GError **error)
+{
+	return !renameat(store->samples, from, store->samples, to) ||
+	       op_fail_errno(error, "cannot rename session \"%s\" in %s", from, store->path);
+}
+
+bool op_store_remove(struct op_store *store, const char *name, GError **error)
+{
+	g_autofree char *hidden = g_strdup_printf(".removed-%" PRIu64, op_clock(CLOCK_REALTIME));
+
+	if (!has_session(store, name))
+		return true;
+	/* Readers see all of the session or none. What root wrote here may be beyond removal. */
+	if (!rename_session(store, name, hidden, error))
+		return false;
+	op_remove_tree(store->samples, hidden, NULL);
+	return true;
+}
+
+bool op_store_rotate(struct op_store *store, GError **error)
+{
+	return !has_session(store, OP_CURRENT_SESSION) ||
+	       (op_store_remove(store, OP_PREVIOUS_SESSION, error) &&
+		rename_session(store, OP_CURRENT_SESSION, OP_PREVIOUS_SESSION, error));
+}
+
+int op_store_open_series(struct op_store *store, const char *session, const char *event,
+			 GError **error)
+{
+	g_autofree char *name = g_strcanon(g_strndup(event, LONGEST_NAME),
+					   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
+	OP_AUTO_FD folder =
+		op_open_subdirectory(store->samples, session, directory_mode(store), error);
+
+	return folder < 0 ? -1 : op_open_subdirectory(folder, name, directory_mode(store), error);
+}
+
+int op_store_create_file(struct op_store *store, const char *session, const char *event,
+			 GError **error)
+{
+	OP_AUTO_FD series = op_store_open_series(store, session, event, error);
+	g_autoptr(GPtrArray) names = series < 0 ? NULL : op_list_directory(series, ".", error);
+	uint64_t last = 0;
+
+	if (!names)
+		return -1;
+	OP_EACH(char, existing, names)
+		last = MAX(last, g_ascii_strtoull(existing, NULL, 10));
+
+	g_autofree char *name = g_strdup_printf("%08" PRIu64 OP_SAMPLE_SUFFIX, last + 1);
+	int fd = openat(series, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			op_store_file_mode(store));
+
+	if (fd < 0)
+		op_fail_errno(error, "cannot create a sample file in %s", store->path);
+	return fd;
+}
+
+static bool copy_current(struct op_store *store, const char *name, GError **error)
+{
+	g_autoptr(GPtrArray) files = op_session_files(store->samples, OP_CURRENT_SESSION, error);
+
+	if (!files)
+		return false;
+	OP_EACH(char, file, files) {
+		g_auto(GStrv) parts = g_strsplit(file, "/", 3);
+		OP_AUTO_FD series =
+			op_store_open_series(store, OP_CURRENT_SESSION, parts[1], error);
+		OP_AUTO_FD from = -1;
+		OP_AUTO_FD to =
+			series < 0 ? -1 : op_store_create_file(store, name, parts[1], error);
+		struct stat status;
+
+		if (to < 0)
+			return false;
+		from = openat(series, parts[2], O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		if (from < 0 || fstat(from, &status) || fchmod(to, status.st_mode & 0666) ||
+		    !op_copy_contents(from, to))
+			return op_fail_errno(error, "cannot copy %s", file);
+	}
+	return true;
+}
+
+bool op_store_save(struct op_store *store, const char *name, bool also_current, GError **error)
+{
+	static const char partial[] = ".saving";
+
+	if (!op_store_check_new_name(store, name, error))
+		return false;
+	if (!has_session(store, OP_CURRENT_SESSION))
+		return op_fail(error, OP_ERROR_NO_SESSION, "%s has no current session to save",
+			       store->path);
+	if (!also_current)
+		return rename_session(store, OP_CURRENT_SESSION, name, error);
+	return op_remove_tree(store->samples, partial, error) &&
+	       copy_current(store, partial, error) && rename_session(store, partial, name, error);
+}
+
+static void note_run(void *highest, G_GNUC_UNUSED uint64_t time, uint64_t run,
+		     G_GNUC_UNUSED enum op_counter counter, G_GNUC_UNUSED uint64_t amount)
+{
+	*(uint64_t *)highest = MAX(*(uint64_t *)highest, run);
+}
+
+uint64_t op_store_next_run(const struct op_store *store, const char *session)
+{
+	g_autoptr(GPtrArray) files = op_session_files(store->samples, session, NULL);
+	OP_AUTO(op_tables) tables = op_tables_new();
+	uint64_t highest = 0;
+	struct op_visitor visitor = { .tables = tables, .counter = note_run, .data = &highest };
+
+	for (guint i = 0; files && i < files->len; i++) {
+		OP_AUTO(op_reader) reader = op_reader_open(store->samples, files->pdata[i], NULL);
+
+		if (reader)
+			op_reader_read(reader, &visitor);
+	}
+	return highest + 1;
+}

@@ -1,0 +1,47 @@
+/*
+ * A session directory, held by its one writer. All changes go through descriptors and follow no
+ * link, so root can write where another user has been.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libop/store/session.h"
+
+struct op_store {
+	char *path;
+	int samples, images; /* descriptors of the two folders */
+	int lock;
+	bool is_private; /* only the owner may read what is written */
+};
+
+/* Creates the directory if need be. Fails with OP_ERROR_BUSY while another writer holds it. */
+struct op_store *op_store_open(const char *path, bool is_private, GError **error);
+void op_store_close(struct op_store *store);
+OP_DEFINE_AUTO(op_store, op_store_close)
+
+/* Checks that a session could be saved as @name, which must not be in use. */
+bool op_store_check_new_name(const struct op_store *store, const char *name, GError **error);
+
+/* Makes the current session, if there is one, the previous one. */
+bool op_store_rotate(struct op_store *store, GError **error);
+
+/* Gives the current session the new @name. With @also_current it keeps its old name too. */
+bool op_store_save(struct op_store *store, const char *name, bool also_current, GError **error);
+
+/* Removes the session @name, if it exists. */
+bool op_store_remove(struct op_store *store, const char *name, GError **error);
+
+/* Opens the folder for @event in @session, creating both. Returns -1 or the descriptor. */
+int op_store_open_series(struct op_store *store, const char *session, const char *event,
+			 GError **error);
+
+/* Creates the next sample file of @event in @session. Returns -1 or the descriptor. */
+int op_store_create_file(struct op_store *store, const char *session, const char *event,
+			 GError **error);
+
+/* The mode for a new file. */
+mode_t op_store_file_mode(const struct op_store *store);
+
+/* One more than the highest run in @session. */
+uint64_t op_store_next_run(const struct op_store *store, const char *session);

@@ -1,0 +1,123 @@
+#include "libop/store/tables.h"
+
+#include "libop/store/fields.h"
+
+static void free_image_entry(void *pointer)
+{
+	struct op_image_entry *entry = pointer;
+
+	if (entry)
+		g_array_unref(entry->symbols);
+	g_free(entry);
+}
+
+static GHashTable *new_id_table(void)
+{
+	return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+				     NULL);
+}
+
+struct op_tables *op_tables_new(void)
+{
+	struct op_tables *tables = g_new0(struct op_tables, 1);
+
+	tables->images = g_ptr_array_new_with_free_func(free_image_entry);
+	tables->contexts = g_ptr_array_new_with_free_func(g_free);
+	g_ptr_array_add(tables->images, NULL);
+	g_ptr_array_add(tables->contexts, NULL);
+	tables->image_ids = new_id_table();
+	tables->context_ids = new_id_table();
+	tables->strings = g_string_chunk_new(4096);
+	tables->scratch = g_byte_array_new();
+	return tables;
+}
+
+void op_tables_free(struct op_tables *tables)
+{
+	g_ptr_array_unref(tables->images);
+	g_ptr_array_unref(tables->contexts);
+	op_pairs_clear(&tables->frames);
+	op_pairs_clear(&tables->stacks);
+	op_pairs_clear(&tables->symbols);
+	g_hash_table_unref(tables->image_ids);
+	g_hash_table_unref(tables->context_ids);
+	g_string_chunk_free(tables->strings);
+	g_byte_array_unref(tables->scratch);
+	g_free(tables);
+}
+
+/* The id of the record that is encoded in @scratch, which becomes @next if it is new. */
+static uint32_t intern_encoded(GHashTable *ids, GByteArray *scratch, uint32_t next)
+{
+	g_autoptr(GBytes) key = g_bytes_new(scratch->data, scratch->len);
+	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(ids, key));
+
+	g_byte_array_set_size(scratch, 0);
+	if (id)
+		return id;
+	g_hash_table_insert(ids, g_bytes_ref(key), GUINT_TO_POINTER(next));
+	return next;
+}
+
+uint32_t op_intern_image(struct op_tables *tables, const struct op_image *image)
+{
+	struct op_image identity = *image;
+
+	identity.modified = 0;
+	op_put_image(tables->scratch, &identity);
+
+	uint32_t id = intern_encoded(tables->image_ids, tables->scratch, tables->images->len);
+
+	if (id == tables->images->len) {
+		struct op_image_entry *entry = g_new0(struct op_image_entry, 1);
+
+		entry->image = *image;
+		entry->symbols = OP_SLOTS_NEW(struct op_stored_symbol);
+		op_image_own_text(&entry->image, tables->strings);
+		g_ptr_array_add(tables->images, entry);
+	}
+	return id;
+}
+
+uint32_t op_intern_context(struct op_tables *tables, const struct op_context *context)
+{
+	op_put_context(tables->scratch, context);
+
+	uint32_t id = intern_encoded(tables->context_ids, tables->scratch, tables->contexts->len);
+
+	if (id == tables->contexts->len) {
+		struct op_context *copy = g_memdup2(context, sizeof(*context));
+
+		op_context_own_text(copy, tables->strings);
+		g_ptr_array_add(tables->contexts, copy);
+	}
+	return id;
+}
+
+uint32_t op_intern_marker(struct op_tables *tables, const char *marker)
+{
+	struct op_image image = { .kind = OP_IMAGE_MARKER, .path = marker };
+
+	return op_intern_frame(tables,
+			       (struct op_frame){ .image = op_intern_image(tables, &image) });
+}
+
+void op_add_symbol(struct op_tables *tables, uint32_t image, const struct op_stored_symbol *symbol)
+{
+	uint32_t known = tables->symbols.count;
+
+	if (op_pairs_intern(&tables->symbols, symbol->offset, image) > known) {
+		struct op_stored_symbol copy = *symbol;
+
+		copy.name = g_string_chunk_insert_const(tables->strings, symbol->name);
+		g_array_append_val(op_image_at(tables, image)->symbols, copy);
+	}
+}
+
+void op_add_base(struct op_tables *tables, uint32_t image, uint64_t base)
+{
+	struct op_image_entry *entry = op_image_at(tables, image);
+
+	if (entry->base_count == 0 || (entry->base_count == 1 && entry->bases[0] != base))
+		entry->bases[entry->base_count++] = base;
+}

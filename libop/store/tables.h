@@ -1,0 +1,83 @@
+/*
+ * The definitions that rows refer to, each held once under a dense id that counts from 1.
+ * A writer fills them and writes what is new; a reader re-interns what it reads, so that any
+ * number of sample files can share one set.
+ */
+#pragma once
+
+#include "libop/pairs.h"
+#include "libop/store/schema.h"
+
+/* An image with what was learnt about it while it ran. */
+struct op_image_entry {
+	struct op_image image;
+	GArray *symbols; /* struct op_stored_symbol, in the order they came */
+	/* The first two different addresses that its offset 0 was mapped at. */
+	uint64_t bases[2];
+	unsigned base_count;
+};
+
+struct op_tables {
+	GPtrArray *images;   /* struct op_image_entry; slot 0 is unused */
+	GPtrArray *contexts; /* struct op_context; slot 0 is unused */
+	struct op_pairs frames, stacks, symbols;
+	GHashTable *image_ids, *context_ids;
+	GStringChunk *strings;
+	GByteArray *scratch;
+};
+
+struct op_tables *op_tables_new(void);
+void op_tables_free(struct op_tables *tables);
+OP_DEFINE_AUTO(op_tables, op_tables_free)
+
+/* These return the id of their argument, which is copied if it is new. */
+uint32_t op_intern_image(struct op_tables *tables, const struct op_image *image);
+uint32_t op_intern_context(struct op_tables *tables, const struct op_context *context);
+
+/* The id of the frame that stands for @marker, one of OP_MARKER_*. */
+uint32_t op_intern_marker(struct op_tables *tables, const char *marker);
+
+static inline uint32_t op_intern_frame(struct op_tables *tables, struct op_frame frame)
+{
+	return op_pairs_intern(&tables->frames, frame.offset,
+			       (uint64_t)frame.image << 1 | frame.is_return);
+}
+
+/* The stack in which @caller, a stack or 0 for none, has called @frame. */
+static inline uint32_t op_intern_stack(struct op_tables *tables, uint32_t caller, uint32_t frame)
+{
+	return op_pairs_intern(&tables->stacks, caller, frame);
+}
+
+/* Names a range of @image. The first name for an offset stays. */
+void op_add_symbol(struct op_tables *tables, uint32_t image, const struct op_stored_symbol *symbol);
+
+/* Notes that offset 0 of @image was mapped at @base. */
+void op_add_base(struct op_tables *tables, uint32_t image, uint64_t base);
+
+static inline struct op_image_entry *op_image_at(const struct op_tables *tables, uint32_t id)
+{
+	return tables->images->pdata[id];
+}
+
+static inline const struct op_context *op_context_at(const struct op_tables *tables, uint32_t id)
+{
+	return tables->contexts->pdata[id];
+}
+
+static inline struct op_frame op_frame_at(const struct op_tables *tables, uint32_t id)
+{
+	struct op_pair pair = tables->frames.items[id];
+
+	return (struct op_frame){ (uint32_t)(pair.second >> 1), pair.second & 1, pair.first };
+}
+
+static inline uint32_t op_stack_caller(const struct op_tables *tables, uint32_t stack)
+{
+	return (uint32_t)tables->stacks.items[stack].first;
+}
+
+static inline uint32_t op_stack_frame(const struct op_tables *tables, uint32_t stack)
+{
+	return (uint32_t)tables->stacks.items[stack].second;
+}

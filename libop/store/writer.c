@@ -1,0 +1,375 @@
+#include "libop/store/writer.h"
+
+#include <stdlib.h>
+#include <sys/file.h>
+
+#include "libop/files.h"
+#include "libop/store/block.h"
+#include "libop/store/fields.h"
+
+/* These keep every block well under OP_LARGEST_BLOCK. */
+#define BLOCK_ITEMS 65536U
+#define BLOCK_BYTES (1U << 20)
+
+struct image_progress {
+	uint32_t symbols, bases;
+};
+
+struct op_writer {
+	int fd;
+	struct op_header header;
+	struct op_tables *tables;
+
+	struct op_pairs rows;	  /* (bucket, context << 32 | stack) */
+	GArray *values;		  /* the measures of each row, by its id */
+	struct op_pairs counters; /* (bucket, run * OP_COUNTERS + counter) */
+	GArray *amounts;
+	uint64_t first_bucket, last_bucket;
+
+	/* The highest ids that are encoded already. */
+	uint32_t images_done, frames_done, stacks_done, contexts_done, highest_frame_used;
+	GArray *progress; /* struct image_progress, by image */
+
+	GByteArray *payload; /* the block being built */
+	GByteArray *encoded; /* blocks that are not yet in the file */
+	uint64_t size;
+};
+
+struct op_writer *op_writer_new(int fd, const struct op_header *header)
+{
+	struct op_writer *writer = g_new0(struct op_writer, 1);
+
+	writer->fd = fd;
+	writer->header = *header;
+	writer->tables = op_tables_new();
+	op_header_own_text(&writer->header, writer->tables->strings);
+	writer->values =
+		g_array_new(FALSE, TRUE, (guint)(header->measure_count * sizeof(uint64_t)));
+	writer->amounts = OP_SLOTS_NEW(uint64_t);
+	writer->progress = OP_SLOTS_NEW(struct image_progress);
+	writer->first_bucket = UINT64_MAX;
+	writer->payload = g_byte_array_new();
+	writer->encoded = g_byte_array_new();
+
+	/* The lock tells readers that the file is still growing. */
+	flock(fd, LOCK_EX);
+	op_put_preamble(writer->encoded);
+	op_put_header(writer->payload, header);
+	op_put_block(writer->encoded, OP_BLOCK_HEADER, writer->payload);
+	return writer;
+}
+
+void op_writer_free(struct op_writer *writer)
+{
+	op_close(&writer->fd);
+	op_tables_free(writer->tables);
+	op_pairs_clear(&writer->rows);
+	op_pairs_clear(&writer->counters);
+	g_array_unref(writer->values);
+	g_array_unref(writer->amounts);
+	g_array_unref(writer->progress);
+	g_byte_array_unref(writer->payload);
+	g_byte_array_unref(writer->encoded);
+	g_free(writer);
+}
+
+struct op_tables *op_writer_tables(struct op_writer *writer)
+{
+	return writer->tables;
+}
+
+static uint64_t use_bucket(struct op_writer *writer, uint64_t time)
+{
+	uint64_t bucket = op_excess(time, writer->header.start_time) / writer->header.bucket_ns;
+
+	writer->first_bucket = MIN(writer->first_bucket, bucket);
+	writer->last_bucket = MAX(writer->last_bucket, bucket);
+	return bucket;
+}
+
+static uint64_t *values_of(struct op_writer *writer, uint32_t row)
+{
+	return op_slot(writer->values, row, writer->header.measure_count * sizeof(uint64_t));
+}
+
+void op_writer_add_row(struct op_writer *writer, const struct op_row *row)
+{
+	uint64_t *values =
+		values_of(writer, op_pairs_intern(&writer->rows, use_bucket(writer, row->time),
+						  (uint64_t)row->context << 32 | row->stack));
+
+	for (size_t i = 0; i < writer->header.measure_count; i++)
+		values[i] = op_aggregate(writer->header.measures[i].aggregation, values[i],
+					 row->values[i]);
+}
+
+void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
+		     uint64_t amount)
+{
+	if (!amount)
+		return;
+
+	uint32_t id = op_pairs_intern(&writer->counters, use_bucket(writer, time),
+				      run * OP_COUNTERS + counter);
+
+	OP_SLOT(writer->amounts, uint64_t, id) += amount;
+}
+
+size_t op_writer_load(const struct op_writer *writer)
+{
+	const struct op_tables *tables = writer->tables;
+
+	/* Contexts and images take several times the memory of the other entries. */
+	return (size_t)tables->frames.count + tables->stacks.count + writer->rows.count +
+	       8 * (size_t)tables->contexts->len + 32 * (size_t)tables->images->len;
+}
+
+uint64_t op_writer_size(const struct op_writer *writer)
+{
+	return writer->size;
+}
+
+static void end_block(struct op_writer *writer, enum op_block_type type)
+{
+	if (writer->payload->len)
+		op_put_block(writer->encoded, type, writer->payload);
+}
+
+static void end_block_if_large(struct op_writer *writer, enum op_block_type type)
+{
+	if (writer->payload->len >= BLOCK_BYTES)
+		end_block(writer, type);
+}
+
+static void encode_images(struct op_writer *writer)
+{
+	while (writer->images_done + 1 < writer->tables->images->len) {
+		uint32_t id = ++writer->images_done;
+
+		if (!writer->payload->len)
+			op_put_varint(writer->payload, id);
+		op_put_image(writer->payload, &op_image_at(writer->tables, id)->image);
+		end_block_if_large(writer, OP_BLOCK_IMAGES);
+	}
+	end_block(writer, OP_BLOCK_IMAGES);
+}
+
+static void encode_contexts(struct op_writer *writer)
+{
+	while (writer->contexts_done + 1 < writer->tables->contexts->len) {
+		uint32_t id = ++writer->contexts_done;
+
+		if (!writer->payload->len)
+			op_put_varint(writer->payload, id);
+		op_put_context(writer->payload, op_context_at(writer->tables, id));
+		end_block_if_large(writer, OP_BLOCK_CONTEXTS);
+	}
+	end_block(writer, OP_BLOCK_CONTEXTS);
+}
+
+static void encode_symbols(struct op_writer *writer)
+{
+	for (uint32_t image = 1; image <= writer->images_done; image++) {
+		GArray *symbols = op_image_at(writer->tables, image)->symbols;
+		uint32_t *done = &OP_SLOT(writer->progress, struct image_progress, image).symbols;
+
+		for (; *done < symbols->len; ++*done) {
+			const struct op_stored_symbol *symbol =
+				&g_array_index(symbols, struct op_stored_symbol, *done);
+
+			op_put_varint(writer->payload, image);
+			op_put_varint(writer->payload, symbol->offset);
+			op_put_varint(writer->payload, symbol->size);
+			op_put_string(writer->payload, symbol->name);
+			end_block_if_large(writer, OP_BLOCK_SYMBOLS);
+		}
+	}
+	end_block(writer, OP_BLOCK_SYMBOLS);
+}
+
+static void encode_bases(struct op_writer *writer)
+{
+	for (uint32_t image = 1; image <= writer->images_done; image++) {
+		const struct op_image_entry *entry = op_image_at(writer->tables, image);
+		uint32_t *done = &OP_SLOT(writer->progress, struct image_progress, image).bases;
+
+		for (; *done < entry->base_count; ++*done) {
+			op_put_varint(writer->payload, image);
+			op_put_varint(writer->payload, entry->bases[*done]);
+			end_block_if_large(writer, OP_BLOCK_BASES);
+		}
+	}
+	end_block(writer, OP_BLOCK_BASES);
+}
+
+/* Starts a block for ids after @done, up to @count, and returns the last id that it takes. */
+static uint32_t start_id_block(struct op_writer *writer, uint32_t done, uint32_t count)
+{
+	uint32_t last = MIN(count, done + BLOCK_ITEMS);
+
+	op_put_varint(writer->payload, done + 1);
+	op_put_varint(writer->payload, last - done);
+	return last;
+}
+
+static void encode_frames(struct op_writer *writer)
+{
+	const struct op_pairs *frames = &writer->tables->frames;
+
+	while (writer->frames_done < frames->count) {
+		uint32_t last = start_id_block(writer, writer->frames_done, frames->count);
+
+		for (uint32_t id = writer->frames_done + 1; id <= last; id++)
+			op_put_varint(writer->payload, frames->items[id].second);
+		for (uint32_t id = writer->frames_done + 1; id <= last; id++)
+			op_put_varint(writer->payload, frames->items[id].first);
+		writer->frames_done = last;
+		end_block(writer, OP_BLOCK_FRAMES);
+	}
+}
+
+static void encode_stacks(struct op_writer *writer)
+{
+	const struct op_tables *tables = writer->tables;
+
+	while (writer->stacks_done < tables->stacks.count) {
+		uint32_t last = start_id_block(writer, writer->stacks_done, tables->stacks.count);
+
+		op_put_varint(writer->payload, writer->highest_frame_used);
+		for (uint32_t id = writer->stacks_done + 1; id <= last; id++) {
+			uint32_t caller = op_stack_caller(tables, id);
+
+			op_put_varint(writer->payload, caller ? id - caller : 0);
+		}
+		for (uint32_t id = writer->stacks_done + 1; id <= last; id++) {
+			uint32_t frame = op_stack_frame(tables, id);
+
+			op_put_varint(writer->payload,
+				      frame == writer->highest_frame_used + 1 ? 0 : frame);
+			writer->highest_frame_used = MAX(writer->highest_frame_used, frame);
+		}
+		writer->stacks_done = last;
+		end_block(writer, OP_BLOCK_STACKS);
+	}
+}
+
+struct sorted_row {
+	uint64_t bucket;
+	uint32_t context, stack, id;
+};
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct sorted_row *a = left, *b = right;
+
+	if (a->bucket != b->bucket)
+		return OP_COMPARE(a->bucket, b->bucket);
+	if (a->context != b->context)
+		return OP_COMPARE(a->context, b->context);
+	return OP_COMPARE(a->stack, b->stack);
+}
+
+static void encode_row_block(struct op_writer *writer, const struct sorted_row *rows, size_t count)
+{
+	GByteArray *out = writer->payload;
+
+	op_put_varint(out, count);
+	for (size_t i = 0; i < count; i++)
+		op_put_varint(out, rows[i].bucket - (i ? rows[i - 1].bucket : 0));
+	for (size_t i = 0; i < count; i++)
+		op_put_varint(out, rows[i].context);
+	for (size_t i = 0; i < count; i++) {
+		bool continues = i && rows[i].bucket == rows[i - 1].bucket &&
+				 rows[i].context == rows[i - 1].context;
+
+		op_put_varint(out, rows[i].stack - (continues ? rows[i - 1].stack : 0));
+	}
+	for (size_t measure = 0; measure < writer->header.measure_count; measure++) {
+		for (size_t i = 0; i < count; i++)
+			op_put_varint(out, values_of(writer, rows[i].id)[measure]);
+	}
+	end_block(writer, OP_BLOCK_ROWS);
+}
+
+static void encode_rows(struct op_writer *writer)
+{
+	uint32_t count = writer->rows.count;
+
+	if (!count)
+		return;
+
+	g_autofree struct sorted_row *rows = g_new(struct sorted_row, count);
+
+	for (uint32_t id = 1; id <= count; id++) {
+		struct op_pair key = writer->rows.items[id];
+
+		rows[id - 1] = (struct sorted_row){ key.first, (uint32_t)(key.second >> 32),
+						    (uint32_t)key.second, id };
+	}
+	qsort(rows, count, sizeof(*rows), compare_rows);
+	for (uint32_t done = 0; done < count; done += BLOCK_ITEMS)
+		encode_row_block(writer, rows + done, MIN(count - done, BLOCK_ITEMS));
+	op_pairs_clear(&writer->rows);
+	g_array_set_size(writer->values, 0);
+}
+
+static void encode_counters(struct op_writer *writer)
+{
+	for (uint32_t id = 1; id <= writer->counters.count; id++) {
+		struct op_pair key = writer->counters.items[id];
+
+		op_put_varint(writer->payload, key.first);
+		op_put_varint(writer->payload, key.second / OP_COUNTERS);
+		op_put_varint(writer->payload, key.second % OP_COUNTERS);
+		op_put_varint(writer->payload, OP_SLOT(writer->amounts, uint64_t, id));
+		end_block_if_large(writer, OP_BLOCK_COUNTERS);
+	}
+	end_block(writer, OP_BLOCK_COUNTERS);
+	op_pairs_clear(&writer->counters);
+	g_array_set_size(writer->amounts, 0);
+}
+
+static void encode_news(struct op_writer *writer)
+{
+	encode_images(writer);
+	encode_symbols(writer);
+	encode_bases(writer);
+	encode_frames(writer);
+	encode_stacks(writer);
+	encode_contexts(writer);
+	encode_rows(writer);
+	encode_counters(writer);
+}
+
+static bool write_encoded(struct op_writer *writer, GError **error)
+{
+	if (!op_write_all(writer->fd, writer->encoded->data, writer->encoded->len)) {
+		op_fail_errno(error, "cannot write samples");
+		if (!ftruncate(writer->fd, (off_t)writer->size))
+			lseek(writer->fd, (off_t)writer->size, SEEK_SET);
+		return false;
+	}
+	writer->size += writer->encoded->len;
+	g_byte_array_set_size(writer->encoded, 0);
+	return true;
+}
+
+bool op_writer_flush(struct op_writer *writer, GError **error)
+{
+	encode_news(writer);
+	return write_encoded(writer, error);
+}
+
+bool op_writer_finish(struct op_writer *writer, GError **error)
+{
+	if (!op_writer_flush(writer, error))
+		return false;
+	op_put_fixed(writer->payload, MIN(writer->first_bucket, writer->last_bucket), 8);
+	op_put_fixed(writer->payload, writer->last_bucket, 8);
+	end_block(writer, OP_BLOCK_END);
+
+	bool written = write_encoded(writer, error);
+
+	g_byte_array_set_size(writer->encoded, 0);
+	return written;
+}

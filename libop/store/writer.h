@@ -1,0 +1,33 @@
+/* Writes one sample file: gathers rows in memory and appends them when flushed. */
+#pragma once
+
+#include "libop/error.h"
+#include "libop/store/tables.h"
+
+struct op_writer;
+
+/* Takes over @fd, an empty file. Nothing is written before the first flush. */
+struct op_writer *op_writer_new(int fd, const struct op_header *header);
+
+/* Drops what was not flushed. */
+void op_writer_free(struct op_writer *writer);
+OP_DEFINE_AUTO(op_writer, op_writer_free)
+
+/* Where the definitions of this file's rows are interned. */
+struct op_tables *op_writer_tables(struct op_writer *writer);
+
+void op_writer_add_row(struct op_writer *writer, const struct op_row *row);
+void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
+		     uint64_t amount);
+
+/* How many definitions and unwritten rows the writer holds in memory. */
+size_t op_writer_load(const struct op_writer *writer);
+
+/* The bytes written so far. */
+uint64_t op_writer_size(const struct op_writer *writer);
+
+/* Appends what is new. A failure leaves the file as it was, and the call can be repeated. */
+bool op_writer_flush(struct op_writer *writer, GError **error);
+
+/* Flushes, and marks the file as complete. Nothing may be added after a success. */
+bool op_writer_finish(struct op_writer *writer, GError **error);

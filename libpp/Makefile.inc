@@ -1,0 +1,29 @@
+noinst_LIBRARIES += libpp/libpp.a
+LIBPP = libpp/libpp.a $(BFD_LIBS) $(LZMA_LIBS)
+
+libpp_libpp_a_SOURCES = \
+	libpp/image/demangle.c libpp/image/demangle.h \
+	libpp/image/frame_ranges.c \
+	libpp/image/go_symbols.c \
+	libpp/image/image.c libpp/image/image.h \
+	libpp/image/line_table.c libpp/image/line_table.h \
+	libpp/image/locate.c libpp/image/locate.h \
+	libpp/image/plt.c \
+	libpp/image/sources.c libpp/image/sources.h \
+	libpp/image/symtab.c libpp/image/symtab.h \
+	libpp/output/text.c libpp/output/text.h \
+	libpp/output/text_quality.c libpp/output/text_quality.h \
+	libpp/output/text_summary.c libpp/output/text_summary.h \
+	libpp/output/text_symbols.c libpp/output/text_symbols.h \
+	libpp/profile/calls.c libpp/profile/calls.h \
+	libpp/profile/classes.c \
+	libpp/profile/cost.h \
+	libpp/profile/load.c libpp/profile/load.h \
+	libpp/profile/namesakes.c libpp/profile/namesakes.h \
+	libpp/profile/profile.c libpp/profile/profile.h \
+	libpp/profile/refusals.c \
+	libpp/profile/selection.c libpp/profile/selection.h \
+	libpp/profile/spec.c libpp/profile/spec.h \
+	libpp/profile/summary.c libpp/profile/summary.h \
+	libpp/profile/symbol_entry.c libpp/profile/symbol_entry.h \
+	libpp/profile/window.c libpp/profile/window.h

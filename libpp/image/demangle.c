@@ -1,0 +1,24 @@
+#include "libpp/image/demangle.h"
+
+#include <bfd.h>
+#include <glib.h>
+#include <stdlib.h>
+
+/* From libiberty's demangle.h, which distributions put in different places or leave out. */
+#define WITH_PARAMETERS 1
+#define WITH_QUALIFIERS 2
+
+const char *const pp_demangling_names[] = { "normal", "none", NULL };
+
+char *pp_demangle(const char *name, enum pp_demangling style)
+{
+	/* The default version is what the plain name means, and .dynsym leaves it out too. */
+	const char *version = strstr(name, "@@");
+	g_autofree char *plain =
+		version ? g_strndup(name, (size_t)(version - name)) : g_strdup(name);
+	char *demangled = style == PP_DEMANGLE_NONE || *plain != '_'
+				  ? NULL
+				  : bfd_demangle(NULL, plain, WITH_PARAMETERS | WITH_QUALIFIERS);
+
+	return demangled ? demangled : g_steal_pointer(&plain);
+}

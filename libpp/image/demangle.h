@@ -1,0 +1,13 @@
+/* Turns C++ and Rust linker names into the names of the source. */
+#pragma once
+
+enum pp_demangling {
+	PP_DEMANGLE_NORMAL,
+	PP_DEMANGLE_NONE,
+};
+
+/* The styles by name, in the order of their enum, NULL-terminated. */
+extern const char *const pp_demangling_names[];
+
+/* Returns a copy of @name, for g_free(), demangled if it can be. */
+char *pp_demangle(const char *name, enum pp_demangling style);

@@ -1,0 +1,81 @@
+/* Stripping leaves .eh_frame, whose entries say where each function starts and ends. */
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "libpp/image/symtab.h"
+
+#define FORMAT_BITS 0x0f
+#define BASE_BITS 0x70
+
+static uint64_t take_encoded(struct op_cursor *in, unsigned encoding, size_t word)
+{
+	switch (encoding & FORMAT_BITS) {
+	case DW_EH_PE_absptr:
+		return op_take_fixed(in, word);
+	case DW_EH_PE_uleb128:
+		return op_take_varint(in);
+	case DW_EH_PE_sleb128:
+		return (uint64_t)op_take_signed_varint(in);
+	case DW_EH_PE_udata2:
+		return op_take_u16(in);
+	case DW_EH_PE_sdata2:
+		return (uint64_t)(int16_t)op_take_u16(in);
+	case DW_EH_PE_udata4:
+		return op_take_u32(in);
+	case DW_EH_PE_sdata4:
+		return (uint64_t)(int32_t)op_take_u32(in);
+	default:
+		return op_take_u64(in);
+	}
+}
+
+/* How the entries that belong to @common write their addresses. */
+static unsigned address_encoding(const Dwarf_CIE *common, size_t word)
+{
+	struct op_cursor in =
+		op_cursor_over(common->augmentation_data, common->augmentation_data_size);
+
+	for (const char *letter = common->augmentation; *letter; letter++) {
+		if (*letter == 'R')
+			return op_take_u8(&in);
+		if (*letter == 'L')
+			op_take_u8(&in);
+		else if (*letter == 'P')
+			take_encoded(&in, op_take_u8(&in), word);
+	}
+	return DW_EH_PE_absptr;
+}
+
+void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = op_elf_section(file, ".eh_frame", &header);
+	Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+	size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+	g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
+	Dwarf_CFI_Entry entry;
+
+	for (Dwarf_Off at = 0, next;
+	     data && !dwarf_next_cfi(file->header.e_ident, data, true, at, &next, &entry);
+	     at = next) {
+		if (dwarf_cfi_cie_p(&entry)) {
+			g_hash_table_insert(encodings, GSIZE_TO_POINTER(at),
+					    GUINT_TO_POINTER(address_encoding(&entry.cie, word)));
+			continue;
+		}
+
+		unsigned encoding = GPOINTER_TO_UINT(
+			g_hash_table_lookup(encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer)));
+		struct op_cursor in =
+			op_cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
+		struct pp_symbol range = { .address = take_encoded(&in, encoding, word) };
+
+		range.size = take_encoded(&in, encoding, word);
+		if ((encoding & BASE_BITS) == DW_EH_PE_pcrel)
+			range.address += header.sh_addr +
+					 (uint64_t)(entry.fde.start - (uint8_t *)data->d_buf);
+		if (!in.failed && range.size)
+			g_array_append_val(symbols, range);
+	}
+}

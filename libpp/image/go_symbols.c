@@ -1,0 +1,63 @@
+/* Go's runtime needs the names of all functions, so even a stripped program has them. */
+
+#include "libpp/image/symtab.h"
+
+#define GO_1_16 0xfffffffa
+#define GO_1_18 0xfffffff0
+#define GO_1_20 0xfffffff1
+
+static struct op_cursor from_offset(struct op_cursor whole, uint64_t offset)
+{
+	op_take(&whole, offset);
+	return whole;
+}
+
+void pp_parse_go_symbols(GArray *symbols, struct op_cursor table, uint64_t text)
+{
+	struct op_cursor header = table;
+	uint32_t version = op_take_u32(&header);
+	size_t word = op_take_u32(&header) >> 24;
+	bool is_relative = version == GO_1_18 || version == GO_1_20;
+
+	if ((!is_relative && version != GO_1_16) || (word != 4 && word != 8))
+		return;
+
+	uint64_t count = op_take_fixed(&header, word);
+
+	op_take(&header, word); /* the number of files */
+
+	uint64_t stated_text = is_relative ? op_take_fixed(&header, word) : 0;
+	uint64_t base = !is_relative ? 0 : stated_text ? stated_text : text;
+	struct op_cursor names = from_offset(table, op_take_fixed(&header, word));
+
+	op_take(&header, 3 * word); /* the tables of units, files and lines */
+
+	/* Pairs of a start and the offset of a description, and then the last function's end. */
+	struct op_cursor functions = from_offset(table, op_take_fixed(&header, word));
+	struct op_cursor pairs = functions;
+	size_t field = is_relative ? 4 : word;
+	uint64_t start = op_take_fixed(&pairs, field);
+
+	for (uint64_t i = 0; i < count && !header.failed && !pairs.failed; i++) {
+		struct op_cursor description =
+			from_offset(functions, op_take_fixed(&pairs, field) + field);
+		struct op_cursor name = from_offset(names, op_take_u32(&description));
+		uint64_t end = op_take_fixed(&pairs, field);
+		struct pp_symbol symbol = { base + start, op_excess(end, start),
+					    op_take_string(&name) };
+
+		if (!description.failed && *symbol.name && symbol.size)
+			g_array_append_val(symbols, symbol);
+		start = end;
+	}
+}
+
+void pp_read_go_symbols(GArray *symbols, struct op_elf *file)
+{
+	Elf_Scn *table = op_elf_section(file, ".gopclntab", NULL);
+	GElf_Shdr text;
+
+	table = table ? table : op_elf_section(file, ".data.rel.ro.gopclntab", NULL);
+	if (table && op_elf_section(file, ".text", &text))
+		pp_parse_go_symbols(symbols, op_elf_contents(file, table), text.sh_addr);
+}

@@ -1,0 +1,231 @@
+#include "libpp/image/image.h"
+
+#include <inttypes.h>
+
+#include "libpp/image/locate.h"
+
+#define X86_ENDBR 0xfa1e0ff3
+#define X86_JUMP 0xe9
+#define ARM_JUMP 0x05
+
+struct pp_image *pp_image_new(const struct op_image_entry *entry, const struct pp_search *search)
+{
+	struct pp_image *image = g_new0(struct pp_image, 1);
+
+	image->entry = entry;
+	image->path = entry->image.path;
+	image->search = search;
+	image->strings = g_string_chunk_new(1024);
+	return image;
+}
+
+void pp_image_free(struct pp_image *image)
+{
+	g_clear_pointer(&image->sources, pp_sources_close);
+	g_clear_pointer(&image->symbols, g_array_unref);
+	g_clear_pointer(&image->stubs, g_array_unref);
+	g_clear_pointer(&image->ranges, g_array_unref);
+	g_clear_pointer(&image->mini_debug, op_elf_close);
+	g_clear_pointer(&image->debug, op_elf_close);
+	g_clear_pointer(&image->file, op_elf_close);
+	g_string_chunk_free(image->strings);
+	g_free(image);
+}
+
+bool pp_image_is_kernel(const struct pp_image *image)
+{
+	uint64_t kind = image->entry->image.kind;
+
+	return kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE || kind == OP_IMAGE_BPF;
+}
+
+static uint64_t find_kernel_text(const struct op_elf *vmlinux)
+{
+	g_autoptr(GArray) symbols = pp_symtab_new();
+	GElf_Shdr text;
+
+	pp_read_elf_symbols(symbols, vmlinux, ".symtab");
+	for (guint i = 0; i < symbols->len; i++) {
+		if (g_str_equal(g_array_index(symbols, struct pp_symbol, i).name, "_stext"))
+			return g_array_index(symbols, struct pp_symbol, i).address;
+	}
+	return op_elf_section(vmlinux, ".text", &text) ? text.sh_addr : 0;
+}
+
+static void open_files(struct pp_image *image)
+{
+	const struct op_image *recorded = &image->entry->image;
+
+	if (image->is_open)
+		return;
+	image->is_open = true;
+	image->file = pp_locate_file(recorded, image->search);
+	if (image->file && !op_elf_section(image->file, ".debug_info", NULL))
+		image->debug = pp_locate_debug_file(recorded, image->file, image->search);
+	if (image->file && recorded->kind == OP_IMAGE_KERNEL)
+		image->kernel_text = find_kernel_text(image->file);
+}
+
+uint64_t pp_image_address(struct pp_image *image, uint64_t offset)
+{
+	struct op_image found = { 0 };
+	uint64_t address;
+
+	if (op_image_address(&image->entry->image, offset, &address))
+		return address;
+	open_files(image);
+	/* The recorder knew the build id, but could not read the file. */
+	if (image->file && !pp_image_is_kernel(image))
+		op_elf_describe(image->file, &found);
+	return op_image_address(&found, offset, &address) ? address : offset + image->kernel_text;
+}
+
+struct op_cursor pp_image_code(struct pp_image *image, uint64_t address)
+{
+	struct op_cursor code = op_cursor_over(NULL, 0);
+	GElf_Phdr segment;
+
+	open_files(image);
+	for (int i = 0; image->file && gelf_getphdr(image->file->elf, i, &segment); i++) {
+		uint64_t into = address - segment.p_vaddr;
+
+		if (segment.p_type != PT_LOAD || into >= segment.p_filesz)
+			continue;
+		code.at = (const uint8_t *)elf_rawfile(image->file->elf, &code.left);
+		op_take(&code, segment.p_offset + into);
+		code.left = MIN(code.left, segment.p_filesz - into);
+		break;
+	}
+	return code;
+}
+
+/* Where the function at @address goes if it is nothing but a jump, or 0. */
+static uint64_t jump_target(struct pp_image *image, uint64_t address)
+{
+	struct op_cursor code = pp_image_code(image, address), ahead = code;
+	uint32_t first = op_take_u32(&ahead);
+
+	if (image->file->header.e_machine == EM_AARCH64)
+		return first >> 26 == ARM_JUMP ? address + (uint64_t)((int32_t)(first << 6) / 16)
+					       : 0;
+	if (first == X86_ENDBR)
+		return jump_target(image, address + 4);
+	return op_take_u8(&code) == X86_JUMP ? address + 5 + (uint64_t)(int32_t)op_take_u32(&code)
+					     : 0;
+}
+
+static struct pp_symbol *find_range(struct pp_image *image, uint64_t address)
+{
+	if (!image->ranges) {
+		image->ranges = pp_symtab_new();
+		pp_read_frame_ranges(image->ranges, image->file);
+		pp_symtab_finish(image->ranges);
+	}
+	return pp_symtab_find(image->ranges, address);
+}
+
+/* The vDSO is stripped, and some of its exports only jump to the function that does the work. */
+static void name_vdso_bodies(struct pp_image *image)
+{
+	for (guint i = 0; i < image->symbols->len; i++) {
+		const struct pp_symbol *export =
+			&g_array_index(image->symbols, struct pp_symbol, i);
+		uint64_t target = jump_target(image, export->address);
+		struct pp_symbol *body = target ? find_range(image, target) : NULL;
+
+		if (body && body->address == target && !body->name)
+			body->name = export->name;
+	}
+}
+
+static void read_file_symbols(struct pp_image *image)
+{
+	if (pp_read_elf_symbols(image->symbols, image->file, ".symtab") ||
+	    (image->debug && pp_read_elf_symbols(image->symbols, image->debug, ".symtab")))
+		return;
+	pp_read_elf_symbols(image->symbols, image->file, ".dynsym");
+	pp_read_go_symbols(image->symbols, image->file);
+	image->mini_debug = pp_open_mini_debug(image->file);
+	if (image->mini_debug)
+		pp_read_elf_symbols(image->symbols, image->mini_debug, ".symtab");
+}
+
+static void read_symbols(struct pp_image *image)
+{
+	const GArray *stored = image->entry->symbols;
+
+	open_files(image);
+	image->symbols = pp_symtab_new();
+	for (guint i = 0; i < stored->len; i++) {
+		const struct op_stored_symbol *named =
+			&g_array_index(stored, struct op_stored_symbol, i);
+		struct pp_symbol symbol = { named->offset + image->kernel_text, named->size,
+					    named->name };
+
+		g_array_append_val(image->symbols, symbol);
+	}
+	if (image->file)
+		read_file_symbols(image);
+	pp_symtab_finish(image->symbols);
+	if (image->file && image->entry->image.kind == OP_IMAGE_VDSO)
+		name_vdso_bodies(image);
+}
+
+static struct pp_symbol *find_stub(struct pp_image *image, uint64_t address)
+{
+	if (!image->stubs && pp_is_in_plt(image->file, address)) {
+		image->stubs = pp_symtab_new();
+		pp_read_plt_symbols(image->stubs, image->file, image->symbols, image->strings);
+		pp_symtab_finish(image->stubs);
+	}
+	return image->stubs ? pp_symtab_find(image->stubs, address) : NULL;
+}
+
+const struct pp_symbol *pp_image_symbol(struct pp_image *image, uint64_t address)
+{
+	if (!image->symbols)
+		read_symbols(image);
+
+	struct pp_symbol *symbol = pp_symtab_find(image->symbols, address);
+
+	if (!image->file || (symbol && !symbol->is_unsized))
+		return symbol;
+
+	struct pp_symbol *other = symbol ? NULL : find_stub(image, address);
+
+	other = other ? other : find_range(image, address);
+	/* A symbol without a size ends where a stripped function begins. */
+	if (!other || (symbol && other->address <= symbol->address))
+		return symbol;
+	if (!other->name) {
+		g_autofree char *name = g_strdup_printf("sub_%" PRIx64, other->address);
+
+		other->name = g_string_chunk_insert(image->strings, name);
+	}
+	return other;
+}
+
+static struct pp_sources *sources_of(struct pp_image *image)
+{
+	open_files(image);
+	if (!image->has_sought_sources && image->file)
+		image->sources =
+			pp_sources_open(image->debug ? image->debug : image->file, image->path);
+	image->has_sought_sources = true;
+	return image->sources;
+}
+
+struct pp_source pp_image_line(struct pp_image *image, uint64_t address)
+{
+	return sources_of(image) ? pp_sources_line(image->sources, address)
+				 : (struct pp_source){ 0 };
+}
+
+void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain)
+{
+	g_array_set_size(chain, 0);
+	if (sources_of(image))
+		pp_sources_chain(image->sources, address, chain);
+	else
+		g_array_append_vals(chain, &(struct pp_source){ 0 }, 1);
+}

@@ -1,0 +1,50 @@
+/* A sampled image as reports see it: the file that ran, if it can be found, and its symbols. */
+#pragma once
+
+#include "libop/store/tables.h"
+#include "libpp/image/sources.h"
+#include "libpp/image/symtab.h"
+
+/* Where to look for files. */
+struct pp_search {
+	GPtrArray *stores; /* session directories, for their kept files */
+	const char *vmlinux;
+	GPtrArray *notes; /* gets a sentence for each file that is missing or refused */
+};
+
+struct pp_image {
+	const struct op_image_entry *entry;
+	const char *path;
+	const struct pp_search *search;
+
+	/* All below is filled in when first needed. */
+	bool is_open;
+	struct op_elf *file, *debug, *mini_debug;
+	uint64_t kernel_text; /* the address in a vmlinux of offset 0 */
+	GArray *symbols, *stubs, *ranges;
+	GStringChunk *strings;
+	bool has_sought_sources;
+	struct pp_sources *sources;
+};
+
+/* Opens nothing yet. The arguments must outlive the image. */
+struct pp_image *pp_image_new(const struct op_image_entry *entry, const struct pp_search *search);
+void pp_image_free(struct pp_image *image);
+
+/* The address that the file gives to @offset, or @offset itself if there is no file. */
+uint64_t pp_image_address(struct pp_image *image, uint64_t offset);
+
+/* The function that holds @address, or NULL. It lives as long as the image. */
+const struct pp_symbol *pp_image_symbol(struct pp_image *image, uint64_t address);
+
+/* The file and line of @address, as far as they are known. */
+struct pp_source pp_image_line(struct pp_image *image, uint64_t address);
+
+/* Makes @chain, a GArray of struct pp_source, the inline chain of @address: the innermost first. */
+void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain);
+
+/* The bytes of the code from @address to the end of its segment; none without a file. */
+struct op_cursor pp_image_code(struct pp_image *image, uint64_t address);
+
+/* Whether the image is the kernel's, a module's or a BPF program's. */
+bool pp_image_is_kernel(const struct pp_image *image);

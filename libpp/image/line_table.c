@@ -1,0 +1,296 @@
+#include "libpp/image/line_table.h"
+
+#include <dwarf.h>
+
+#define END_OF_SEQUENCE UINT32_MAX
+#define LONG_FORMAT 0xffffffff
+
+struct program {
+	const struct pp_line_sections *sections;
+	struct pp_line_table *table;
+	GStringChunk *strings;
+	const char *compile_directory;
+	GPtrArray *directories;
+
+	size_t offset_size;
+	unsigned version, instruction_size, line_range, opcode_base;
+	int line_base;
+	const uint8_t *operand_counts;
+
+	struct pp_line state;
+	guint sequence_start;
+};
+
+static const char *string_at(struct op_cursor section, uint64_t offset)
+{
+	op_take(&section, offset);
+	return op_take_string(&section);
+}
+
+/* Reads a field of a DWARF 5 file or directory entry, which is text or a number. */
+static void take_form(const struct program *program, struct op_cursor *in, uint64_t form,
+		      const char **text, uint64_t *number)
+{
+	switch (form) {
+	case DW_FORM_string:
+		*text = op_take_string(in);
+		break;
+	case DW_FORM_line_strp:
+	case DW_FORM_strp:
+		*text = string_at(form == DW_FORM_strp ? program->sections->strings
+						       : program->sections->line_strings,
+				  op_take_fixed(in, program->offset_size));
+		break;
+	case DW_FORM_udata:
+		*number = op_take_varint(in);
+		break;
+	case DW_FORM_data1:
+	case DW_FORM_data2:
+		*number = op_take_fixed(in, form == DW_FORM_data1 ? 1 : 2);
+		break;
+	case DW_FORM_data4:
+	case DW_FORM_data8:
+		*number = op_take_fixed(in, form == DW_FORM_data4 ? 4 : 8);
+		break;
+	case DW_FORM_data16:
+		op_take(in, 16);
+		break;
+	case DW_FORM_block:
+		op_take(in, op_take_varint(in));
+		break;
+	default:
+		op_cursor_fail(in);
+	}
+}
+
+static void add_file(struct program *program, const char *name, uint64_t directory)
+{
+	const char *folder =
+		directory < program->directories->len ? program->directories->pdata[directory] : "";
+	bool is_placed = *folder == '/' || directory == 0;
+	g_autofree char *joined =
+		*name == '/' ? g_strdup(name)
+			     : g_build_filename(is_placed ? "" : program->compile_directory, folder,
+						name, NULL);
+	g_autofree char *path = g_canonicalize_filename(joined, "/");
+
+	/* A relative path stays relative, and keeps any leading "..". */
+	g_ptr_array_add(
+		program->table->files,
+		g_string_chunk_insert_const(program->strings, *joined == '/' ? path : joined));
+}
+
+static void take_entries(struct program *program, struct op_cursor *in, bool are_files)
+{
+	unsigned fields = op_take_u8(in);
+	struct op_cursor formats = *in;
+
+	for (unsigned i = 0; i < 2 * fields; i++)
+		op_take_varint(in);
+	for (size_t left = op_take_count(in); left-- && !in->failed;) {
+		struct op_cursor format = formats;
+		const char *name = "", *ignored_text;
+		uint64_t directory = 0, ignored_number;
+
+		for (unsigned i = 0; i < fields; i++) {
+			uint64_t content = op_take_varint(&format);
+
+			take_form(program, in, op_take_varint(&format),
+				  content == DW_LNCT_path ? &name : &ignored_text,
+				  content == DW_LNCT_directory_index ? &directory
+								     : &ignored_number);
+		}
+		if (are_files)
+			add_file(program, name, directory);
+		else
+			g_ptr_array_add(program->directories, (void *)name);
+	}
+}
+
+static void take_old_entries(struct program *program, struct op_cursor *in)
+{
+	g_ptr_array_add(program->directories, (void *)program->compile_directory);
+	g_ptr_array_add(program->table->files, NULL);
+	for (const char *name; *(name = op_take_string(in));)
+		g_ptr_array_add(program->directories, (void *)name);
+	for (const char *name; *(name = op_take_string(in));) {
+		add_file(program, name, op_take_varint(in));
+		op_take_varint(in); /* its time */
+		op_take_varint(in); /* its size */
+	}
+}
+
+static bool take_header(struct program *program, struct op_cursor *unit)
+{
+	program->version = op_take_u16(unit);
+	if (program->version >= 5)
+		op_take_u16(unit); /* the sizes of an address and a segment */
+
+	struct op_cursor in = op_take_cursor(unit, op_take_fixed(unit, program->offset_size));
+
+	program->instruction_size = op_take_u8(&in);
+	op_take(&in, program->version >= 4 ? 2 : 1); /* operations an instruction; is_stmt */
+	program->line_base = (op_take_u8(&in) ^ 0x80) - 0x80;
+	program->line_range = op_take_u8(&in);
+	program->opcode_base = op_take_u8(&in);
+	program->operand_counts = op_take(&in, (uint64_t)program->opcode_base - 1);
+	if (program->version >= 5) {
+		take_entries(program, &in, false);
+		take_entries(program, &in, true);
+	} else {
+		take_old_entries(program, &in);
+	}
+	return !in.failed && program->line_range && program->version <= 5;
+}
+
+/* Of several rows for one address, the last holds. */
+static void emit(struct program *program)
+{
+	GArray *lines = program->table->lines;
+
+	if (lines->len > program->sequence_start &&
+	    g_array_index(lines, struct pp_line, lines->len - 1).address == program->state.address)
+		g_array_set_size(lines, lines->len - 1);
+	g_array_append_val(lines, program->state);
+}
+
+static void start_sequence(struct program *program)
+{
+	program->sequence_start = program->table->lines->len;
+	program->state = (struct pp_line){ 0, 1, 1 };
+}
+
+static void end_sequence(struct program *program)
+{
+	GArray *lines = program->table->lines;
+
+	program->state.file = END_OF_SEQUENCE;
+	emit(program);
+
+	uint64_t start = g_array_index(lines, struct pp_line, program->sequence_start).address;
+
+	if (start < program->sections->lowest_code || start >= program->state.address)
+		g_array_set_size(lines, program->sequence_start);
+	start_sequence(program);
+}
+
+static void run_extended(struct program *program, struct op_cursor *in)
+{
+	struct op_cursor operands = op_take_cursor(in, op_take_varint(in));
+	unsigned opcode = op_take_u8(&operands);
+
+	if (opcode == DW_LNE_end_sequence)
+		end_sequence(program);
+	else if (opcode == DW_LNE_set_address)
+		program->state.address = op_take_fixed(&operands, MIN(operands.left, 8));
+}
+
+static void run_standard(struct program *program, struct op_cursor *in, unsigned opcode)
+{
+	struct pp_line *state = &program->state;
+
+	switch (opcode) {
+	case DW_LNS_copy:
+		emit(program);
+		break;
+	case DW_LNS_advance_pc:
+		state->address += op_take_varint(in) * program->instruction_size;
+		break;
+	case DW_LNS_advance_line:
+		state->line += (uint32_t)op_take_signed_varint(in);
+		break;
+	case DW_LNS_set_file:
+		state->file = (uint32_t)op_take_varint(in);
+		break;
+	case DW_LNS_const_add_pc:
+		state->address += (uint64_t)(255 - program->opcode_base) / program->line_range *
+				  program->instruction_size;
+		break;
+	case DW_LNS_fixed_advance_pc:
+		state->address += op_take_u16(in);
+		break;
+	default:
+		for (unsigned i = 0; i < program->operand_counts[opcode - 1]; i++)
+			op_take_varint(in);
+	}
+}
+
+static void run(struct program *program, struct op_cursor *in)
+{
+	start_sequence(program);
+	while (in->left) {
+		unsigned opcode = op_take_u8(in), special = opcode - program->opcode_base;
+
+		if (opcode == 0) {
+			run_extended(program, in);
+		} else if (opcode < program->opcode_base) {
+			run_standard(program, in, opcode);
+		} else {
+			program->state.address += (uint64_t)(special / program->line_range) *
+						  program->instruction_size;
+			program->state.line +=
+				(uint32_t)program->line_base + special % program->line_range;
+			emit(program);
+		}
+	}
+	g_array_set_size(program->table->lines, program->sequence_start);
+}
+
+/* Where one sequence ends at the start of another, the start holds. */
+static int compare_lines(const void *left, const void *right)
+{
+	const struct pp_line *a = left, *b = right;
+
+	if (a->address != b->address)
+		return OP_COMPARE(a->address, b->address);
+	return (b->file == END_OF_SEQUENCE) - (a->file == END_OF_SEQUENCE);
+}
+
+struct pp_line_table *pp_line_table_read(const struct pp_line_sections *sections, uint64_t offset,
+					 const char *compile_directory, GStringChunk *strings)
+{
+	struct pp_line_table *table = g_new(struct pp_line_table, 1);
+	g_autoptr(GPtrArray) directories = g_ptr_array_new();
+	struct program program = { sections,	table,
+				   strings,	compile_directory ? compile_directory : "",
+				   directories, .offset_size = 4 };
+	struct op_cursor in = sections->lines;
+
+	table->lines = g_array_new(FALSE, FALSE, sizeof(struct pp_line));
+	table->files = g_ptr_array_new();
+	op_take(&in, offset);
+
+	uint64_t length = op_take_u32(&in);
+
+	if (length == LONG_FORMAT) {
+		program.offset_size = 8;
+		length = op_take_u64(&in);
+	}
+	in = op_take_cursor(&in, length);
+	if (take_header(&program, &in))
+		run(&program, &in);
+	g_array_sort(table->lines, compare_lines);
+	return table;
+}
+
+void pp_line_table_free(struct pp_line_table *table)
+{
+	g_array_unref(table->lines);
+	g_ptr_array_unref(table->files);
+	g_free(table);
+}
+
+const struct pp_line *pp_line_table_find(const struct pp_line_table *table, uint64_t address)
+{
+	size_t count = op_count_up_to(table->lines->data, table->lines->len, sizeof(struct pp_line),
+				      address);
+	const struct pp_line *line =
+		count ? &g_array_index(table->lines, struct pp_line, count - 1) : NULL;
+
+	return line && line->file != END_OF_SEQUENCE ? line : NULL;
+}
+
+const char *pp_line_table_file(const struct pp_line_table *table, uint64_t number)
+{
+	return number < table->files->len ? table->files->pdata[number] : NULL;
+}

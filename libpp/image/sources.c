@@ -1,0 +1,304 @@
+#include "libpp/image/sources.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+
+#include "libop/elf/dwarf.h"
+#include "libpp/image/line_table.h"
+
+#define DEEPEST_NESTING 256
+
+/* An address range of a unit, function or inlined call. Ranges nest, or do not meet. */
+struct range {
+	uint64_t start, end;
+	uint64_t reach; /* the highest end of this range and all before it */
+	struct scope *scope;
+};
+
+struct scope {
+	Dwarf_Die die;
+	struct scope *parent; /* of an inlined call: the one around it, if any */
+	GArray *inner;	      /* a unit's functions or a function's inlined calls, once read */
+	struct pp_line_table *lines; /* of a unit, once read */
+};
+
+struct pp_sources {
+	Dwarf *dwarf, *shared_dwarf;
+	struct op_elf *shared;
+	bool lacks_shared_file; /* so the names of inlined functions are unknown */
+	struct pp_line_sections sections;
+	GArray *units;
+	GPtrArray *scopes;
+	GStringChunk *strings;
+};
+
+static void free_scope(void *pointer)
+{
+	struct scope *scope = pointer;
+
+	g_clear_pointer(&scope->inner, g_array_unref);
+	g_clear_pointer(&scope->lines, pp_line_table_free);
+	g_free(scope);
+}
+
+static GArray *new_ranges(void)
+{
+	return g_array_new(FALSE, FALSE, sizeof(struct range));
+}
+
+/* Returns the new scope, or NULL if @die has no code that the linker kept. */
+static struct scope *add_scope(struct pp_sources *sources, GArray *ranges, Dwarf_Die *die,
+			       struct scope *parent)
+{
+	struct range range = { 0 };
+	Dwarf_Addr base;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;) {
+		if (range.start < sources->sections.lowest_code || range.start >= range.end)
+			continue;
+		if (!range.scope) {
+			range.scope = g_new(struct scope, 1);
+			*range.scope = (struct scope){ .die = *die, .parent = parent };
+			g_ptr_array_add(sources->scopes, range.scope);
+		}
+		g_array_append_val(ranges, range);
+	}
+	return range.scope;
+}
+
+/* The sort is stable, so an outer range stays before an inner one with the same start. */
+static void finish_ranges(GArray *ranges)
+{
+	uint64_t reach = 0;
+
+	g_array_sort(ranges, op_compare_keys);
+	for (guint i = 0; i < ranges->len; i++) {
+		struct range *range = &g_array_index(ranges, struct range, i);
+
+		range->reach = reach = MAX(reach, range->end);
+	}
+}
+
+static struct scope *find_scope(const GArray *ranges, uint64_t address)
+{
+	for (size_t i = op_count_up_to(ranges->data, ranges->len, sizeof(struct range), address);
+	     i-- && g_array_index(ranges, struct range, i).reach > address;) {
+		if (address < g_array_index(ranges, struct range, i).end)
+			return g_array_index(ranges, struct range, i).scope;
+	}
+	return NULL;
+}
+
+static uint64_t lowest_code(const struct op_elf *file)
+{
+	uint64_t lowest = UINT64_MAX;
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
+			lowest = MIN(lowest, header.sh_addr);
+	}
+	return lowest;
+}
+
+/* libdw looks in more places for the shared file, but takes one of any build. */
+static bool has_shared_file(Dwarf *dwarf, const void *id, ssize_t id_size)
+{
+	Dwarf *shared = dwarf_getalt(dwarf);
+	const void *found;
+
+	return shared && dwelf_elf_gnu_build_id(dwarf_getelf(shared), &found) == id_size &&
+	       !memcmp(found, id, (size_t)id_size);
+}
+
+/* dwz names its shared file relative to where the program lay, and a kept copy lies elsewhere. */
+static void open_shared_file(struct pp_sources *sources, const char *path)
+{
+	const char *name;
+	const void *id;
+	ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(sources->dwarf, &name, &id);
+
+	if (id_size <= 0)
+		return;
+
+	g_autofree char *folder = g_path_get_dirname(path);
+	g_autofree char *beside = g_build_filename(*name == '/' ? "" : folder, name, NULL);
+	g_autofree char *build_id = op_hex(id, (size_t)id_size);
+
+	sources->shared = op_elf_open(beside, OP_ELF_MAP, NULL);
+	if (sources->shared && !g_strcmp0(sources->shared->build_id, build_id))
+		sources->shared_dwarf = op_elf_open_dwarf(sources->shared);
+	if (sources->shared_dwarf)
+		dwarf_setalt(sources->dwarf, sources->shared_dwarf);
+	else
+		sources->lacks_shared_file = !has_shared_file(sources->dwarf, id, id_size);
+}
+
+struct pp_sources *pp_sources_open(struct op_elf *file, const char *path)
+{
+	Dwarf *dwarf = op_elf_section(file, ".debug_info", NULL) ? op_elf_open_dwarf(file) : NULL;
+
+	if (!dwarf)
+		return NULL;
+
+	struct pp_sources *sources = g_new0(struct pp_sources, 1);
+	Dwarf_Die die;
+	uint8_t type;
+
+	sources->dwarf = dwarf;
+	sources->sections = (struct pp_line_sections){
+		op_elf_contents(file, op_elf_section(file, ".debug_line", NULL)),
+		op_elf_contents(file, op_elf_section(file, ".debug_line_str", NULL)),
+		op_elf_contents(file, op_elf_section(file, ".debug_str", NULL)),
+		lowest_code(file),
+	};
+	sources->units = new_ranges();
+	sources->scopes = g_ptr_array_new_with_free_func(free_scope);
+	sources->strings = g_string_chunk_new(4096);
+	open_shared_file(sources, path);
+	/* clang writes no .debug_aranges, so the units themselves are asked. */
+	for (Dwarf_CU *unit = NULL;
+	     !dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL);) {
+		if (type == DW_UT_compile || type == DW_UT_skeleton)
+			add_scope(sources, sources->units, &die, NULL);
+	}
+	finish_ranges(sources->units);
+	return sources;
+}
+
+void pp_sources_close(struct pp_sources *sources)
+{
+	g_array_unref(sources->units);
+	g_ptr_array_unref(sources->scopes);
+	g_string_chunk_free(sources->strings);
+	dwarf_end(sources->dwarf);
+	dwarf_end(sources->shared_dwarf);
+	g_clear_pointer(&sources->shared, op_elf_close);
+	g_free(sources);
+}
+
+static uint64_t number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+
+	return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) ? 0 : number;
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static const struct pp_line_table *lines_of(struct pp_sources *sources, struct scope *unit)
+{
+	if (!unit->lines)
+		unit->lines =
+			pp_line_table_read(&sources->sections,
+					   dwarf_hasattr(&unit->die, DW_AT_stmt_list)
+						   ? number_of(&unit->die, DW_AT_stmt_list)
+						   : UINT64_MAX,
+					   text_of(&unit->die, DW_AT_comp_dir), sources->strings);
+	return unit->lines;
+}
+
+struct pp_source pp_sources_line(struct pp_sources *sources, uint64_t address)
+{
+	struct scope *unit = find_scope(sources->units, address);
+	const struct pp_line *line =
+		unit ? pp_line_table_find(lines_of(sources, unit), address) : NULL;
+
+	return line ? (struct pp_source){ pp_line_table_file(unit->lines, line->file), line->line }
+		    : (struct pp_source){ 0 };
+}
+
+/* Functions can stand in namespaces, in types, and in other functions, as lambdas do. */
+static void add_functions(struct pp_sources *sources, GArray *ranges, Dwarf_Die *parent,
+			  unsigned depth)
+{
+	Dwarf_Die die;
+
+	for (int status = dwarf_child(parent, &die); !status && depth < DEEPEST_NESTING;
+	     status = dwarf_siblingof(&die, &die)) {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_subprogram && dwarf_hasattr(&die, DW_AT_declaration))
+			continue;
+		if (tag == DW_TAG_subprogram)
+			add_scope(sources, ranges, &die, NULL);
+		if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+		    tag == DW_TAG_lexical_block || tag == DW_TAG_structure_type ||
+		    tag == DW_TAG_class_type || tag == DW_TAG_union_type)
+			add_functions(sources, ranges, &die, depth + 1);
+	}
+}
+
+static void add_inlined_calls(struct pp_sources *sources, GArray *ranges, Dwarf_Die *parent,
+			      struct scope *around, unsigned depth)
+{
+	Dwarf_Die die;
+
+	for (int status = dwarf_child(parent, &die); !status && depth < DEEPEST_NESTING;
+	     status = dwarf_siblingof(&die, &die)) {
+		int tag = dwarf_tag(&die);
+		struct scope *call = tag == DW_TAG_inlined_subroutine
+					     ? add_scope(sources, ranges, &die, around)
+					     : NULL;
+
+		if (call || tag == DW_TAG_lexical_block)
+			add_inlined_calls(sources, ranges, &die, call ? call : around, depth + 1);
+	}
+}
+
+static struct scope *find_inlined_call(struct pp_sources *sources, struct scope *unit,
+				       uint64_t address)
+{
+	if (!unit->inner) {
+		Dwarf_Die split = { 0 };
+
+		unit->inner = new_ranges();
+		dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+		add_functions(sources, unit->inner, split.addr ? &split : &unit->die, 0);
+		finish_ranges(unit->inner);
+	}
+
+	struct scope *function = find_scope(unit->inner, address);
+
+	if (function && !function->inner) {
+		function->inner = new_ranges();
+		add_inlined_calls(sources, function->inner, &function->die, NULL, 0);
+		finish_ranges(function->inner);
+	}
+	return function ? find_scope(function->inner, address) : NULL;
+}
+
+static const char *name_of(Dwarf_Die *die)
+{
+	const char *name = text_of(die, DW_AT_linkage_name);
+
+	name = name ? name : text_of(die, DW_AT_MIPS_linkage_name);
+	return name ? name : text_of(die, DW_AT_name);
+}
+
+void pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain)
+{
+	struct pp_source step = pp_sources_line(sources, address);
+	struct scope *unit =
+		sources->lacks_shared_file ? NULL : find_scope(sources->units, address);
+
+	for (struct scope *call = unit ? find_inlined_call(sources, unit, address) : NULL; call;
+	     call = call->parent) {
+		const char *name = name_of(&call->die);
+
+		step.function = name ? name : "(unnamed)";
+		step.function_line = (unsigned)number_of(&call->die, DW_AT_decl_line);
+		g_array_append_val(chain, step);
+		step = (struct pp_source){
+			pp_line_table_file(unit->lines, number_of(&call->die, DW_AT_call_file)),
+			(unsigned)number_of(&call->die, DW_AT_call_line),
+		};
+	}
+	g_array_append_val(chain, step);
+}

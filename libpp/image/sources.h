@@ -1,0 +1,28 @@
+/* Files, lines and inlined functions from DWARF. Only the units that are asked about are read. */
+#pragma once
+
+#include "libop/elf/elf.h"
+
+/* One step of an inline chain. Text lives as long as the struct pp_sources. */
+struct pp_source {
+	const char *file; /* NULL if unknown */
+	unsigned line;	  /* 0 if unknown */
+	const char
+		*function; /* the linker name of an inlined function; NULL in the outermost step */
+	unsigned function_line; /* where that function is declared */
+};
+
+struct pp_sources;
+
+/* Returns NULL if @file has no DWARF. @path is where it was built to lie. */
+struct pp_sources *pp_sources_open(struct op_elf *file, const char *path);
+void pp_sources_close(struct pp_sources *sources);
+
+/* The file and line of @address itself. */
+struct pp_source pp_sources_line(struct pp_sources *sources, uint64_t address);
+
+/*
+ * Appends to @chain the line of @address, and then the line that each inlined function around it
+ * was called from. It appends at least one step.
+ */
+void pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain);

@@ -1,0 +1,143 @@
+#include "libpp/image/symtab.h"
+
+#include <lzma.h>
+#include <sys/mman.h>
+
+#include "libop/files.h"
+
+#define LARGEST_MINI_DEBUG (256U << 20)
+
+GArray *pp_symtab_new(void)
+{
+	return g_array_new(FALSE, FALSE, sizeof(struct pp_symbol));
+}
+
+static struct pp_symbol *symbol_at(const GArray *symbols, size_t index)
+{
+	return &g_array_index(symbols, struct pp_symbol, index);
+}
+
+/* Of two names for one address, the better is the one that a programmer would have written. */
+static bool is_better(const struct pp_symbol *a, const struct pp_symbol *b)
+{
+	if (a->is_unsized != b->is_unsized || !a->name || !b->name)
+		return b->is_unsized;
+
+	size_t a_marks = strspn(a->name, "_"), b_marks = strspn(b->name, "_");
+	size_t a_length = strcspn(a->name, "@"), b_length = strcspn(b->name, "@");
+
+	if (a->rank != b->rank)
+		return a->rank < b->rank;
+	if (a_marks != b_marks)
+		return a_marks < b_marks;
+	return a_length != b_length ? a_length < b_length : strcmp(a->name, b->name) < 0;
+}
+
+void pp_symtab_finish(GArray *symbols)
+{
+	guint kept = 0;
+	uint64_t reach = 0;
+
+	g_array_sort(symbols, op_compare_keys);
+	for (guint i = 0; i < symbols->len;) {
+		struct pp_symbol best = *symbol_at(symbols, i);
+
+		while (++i < symbols->len && symbol_at(symbols, i)->address == best.address) {
+			if (is_better(symbol_at(symbols, i), &best))
+				best = *symbol_at(symbols, i);
+		}
+		/* A label inside a function is no function. */
+		if (best.is_unsized && best.address < reach)
+			continue;
+		if (best.is_unsized && i < symbols->len)
+			best.size = MIN(best.size, symbol_at(symbols, i)->address - best.address);
+		best.reach = reach = MAX(reach, best.address + best.size);
+		*symbol_at(symbols, kept++) = best;
+	}
+	g_array_set_size(symbols, kept);
+}
+
+struct pp_symbol *pp_symtab_find(const GArray *symbols, uint64_t address)
+{
+	for (size_t i =
+		     op_count_up_to(symbols->data, symbols->len, sizeof(struct pp_symbol), address);
+	     i-- && symbol_at(symbols, i)->reach > address;) {
+		if (address - symbol_at(symbols, i)->address < symbol_at(symbols, i)->size)
+			return symbol_at(symbols, i);
+	}
+	return NULL;
+}
+
+static bool describe_symbol(const struct op_elf *file, const GElf_Sym *entry,
+			    struct pp_symbol *symbol)
+{
+	unsigned type = GELF_ST_TYPE(entry->st_info);
+	bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+	GElf_Shdr section;
+
+	if ((!is_function && type != STT_NOTYPE) || entry->st_shndx == SHN_UNDEF || !symbol->name ||
+	    !*symbol->name || *symbol->name == '$' || g_str_has_prefix(symbol->name, ".L"))
+		return false;
+	symbol->address = entry->st_value;
+	symbol->size = entry->st_size;
+	symbol->is_unsized = !entry->st_size;
+	symbol->rank = 2U * !is_function + (GELF_ST_BIND(entry->st_info) == STB_LOCAL);
+	/* The lowest bit of a 32-bit Arm function says that it is Thumb code. */
+	if (is_function && file->header.e_machine == EM_ARM)
+		symbol->address &= ~UINT64_C(1);
+	if (is_function && entry->st_size)
+		return true;
+	if (!gelf_getshdr(elf_getscn(file->elf, entry->st_shndx), &section) ||
+	    !(section.sh_flags & SHF_EXECINSTR))
+		return false;
+	if (symbol->is_unsized)
+		symbol->size = op_excess(section.sh_addr + section.sh_size, symbol->address);
+	return symbol->size && symbol->address >= section.sh_addr;
+}
+
+bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = op_elf_section(file, name, &header);
+	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	const char *source = NULL;
+	GElf_Sym entry;
+
+	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+		struct pp_symbol symbol = { .name = elf_strptr(file->elf, header.sh_link,
+							       entry.st_name) };
+
+		if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+			source = symbol.name && *symbol.name ? symbol.name : NULL;
+		symbol.file = GELF_ST_BIND(entry.st_info) == STB_LOCAL ? source : NULL;
+		if (describe_symbol(file, &entry, &symbol))
+			g_array_append_val(symbols, symbol);
+	}
+	return data;
+}
+
+struct op_elf *pp_open_mini_debug(struct op_elf *file)
+{
+	struct op_cursor packed =
+		op_elf_contents(file, op_elf_section(file, ".gnu_debugdata", NULL));
+	lzma_stream stream = { .next_in = packed.at, .avail_in = packed.left };
+	uint8_t buffer[1 << 16];
+
+	if (!packed.left)
+		return NULL;
+
+	OP_AUTO_FD fd = memfd_create("debugdata", MFD_CLOEXEC);
+	lzma_ret status = lzma_stream_decoder(&stream, LARGEST_MINI_DEBUG, 0);
+
+	while (status == LZMA_OK && stream.total_out < LARGEST_MINI_DEBUG) {
+		stream.next_out = buffer;
+		stream.avail_out = sizeof(buffer);
+		status = lzma_code(&stream, LZMA_FINISH);
+		if (!op_write_all(fd, buffer, sizeof(buffer) - stream.avail_out))
+			status = LZMA_BUF_ERROR;
+	}
+	lzma_end(&stream);
+	return status == LZMA_STREAM_END
+		       ? op_elf_adopt(g_steal_fd(&fd), file->path, OP_ELF_MAP, NULL)
+		       : NULL;
+}

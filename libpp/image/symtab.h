@@ -1,0 +1,44 @@
+/* A set of named address ranges, and the readers that fill it from ELF files. */
+#pragma once
+
+#include "libop/elf/elf.h"
+
+struct pp_symbol {
+	uint64_t address, size;
+	const char *name; /* as the linker has it */
+	const char *file; /* the source file of a static function, or NULL */
+	uint64_t reach;	  /* the highest end of this symbol and all before it */
+	unsigned rank;	  /* of the names of one address, the lowest is used */
+	bool is_unsized;  /* @size is only the distance to whatever comes next */
+};
+
+/* A table is a GArray of struct pp_symbol. Names point into the files that they were read from. */
+GArray *pp_symtab_new(void);
+
+/* Sorts the table, keeps one name for each address, and bounds the symbols that have no size. */
+void pp_symtab_finish(GArray *symbols);
+
+/* The innermost symbol of a finished table that holds @address, or NULL. */
+struct pp_symbol *pp_symtab_find(const GArray *symbols, uint64_t address);
+
+/* Adds the code symbols of the section @name, ".symtab" or ".dynsym". False if there is none. */
+bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name);
+
+/* Opens the ELF file that is packed in the section .gnu_debugdata, or returns NULL. */
+struct op_elf *pp_open_mini_debug(struct op_elf *file);
+
+/* Adds the functions of a Go program's .gopclntab. */
+void pp_read_go_symbols(GArray *symbols, struct op_elf *file);
+
+/* The same from the bytes of that section. @text is the address of the section .text. */
+void pp_parse_go_symbols(GArray *symbols, struct op_cursor table, uint64_t text);
+
+/* Adds a symbol without a name for each function that .eh_frame describes. */
+void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file);
+
+/* Adds "name@plt" for each stub, with the text in @strings. @known names the targets of ifuncs. */
+void pp_read_plt_symbols(GArray *symbols, struct op_elf *file, const GArray *known,
+			 GStringChunk *strings);
+
+/* Whether @address lies in one of the PLT sections of @file. */
+bool pp_is_in_plt(const struct op_elf *file, uint64_t address);

@@ -1,0 +1,33 @@
+/* What the text reports share: OProfile's header lines, numbers and columns. */
+#pragma once
+
+#include <stdio.h>
+
+#include "libpp/profile/profile.h"
+
+struct pp_text {
+	FILE *out;
+	bool no_header;
+	bool long_names; /* whole paths */
+	bool addresses, lines;
+	size_t padding; /* owed to the last column, if another follows */
+};
+
+/* The lines on the processor, the events and the classes, each after @prefix. */
+void pp_text_describe(FILE *out, const struct pp_profile *profile, const char *prefix);
+
+/* A percentage in OProfile's seven columns. */
+struct pp_percent {
+	char text[16];
+};
+
+struct pp_percent pp_format_percent(double percent);
+
+/* Writes a left-aligned column of @width, or wider if need be. Untrusted text is made harmless. */
+G_GNUC_PRINTF(3, 4)
+void pp_text_column(struct pp_text *text, size_t width, const char *format, ...);
+
+void pp_text_end_line(struct pp_text *text);
+
+/* @path, or its last part unless long names were asked for. */
+const char *pp_text_path(const struct pp_text *text, const char *path);

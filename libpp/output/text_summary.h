@@ -1,0 +1,8 @@
+/* The plain report: applications, each with its images. */
+#pragma once
+
+#include "libpp/output/text.h"
+#include "libpp/profile/summary.h"
+
+void pp_write_summary(struct pp_text *text, const struct pp_profile *profile,
+		      const struct pp_summary *summary);

@@ -1,0 +1,157 @@
+#include "libpp/profile/calls.h"
+
+#include "libpp/profile/namesakes.h"
+
+static void free_function(void *pointer)
+{
+	struct pp_function *function = pointer;
+
+	if (function)
+		g_free(function->name);
+	g_free(function);
+}
+
+uint64_t pp_frame_address(const struct pp_profile *profile, uint32_t frame)
+{
+	struct op_frame where = op_frame_at(profile->tables, frame);
+
+	/* A return address may lie in the next line, or even in the next function. */
+	return pp_image_address(pp_frame_image(profile, frame), where.offset - where.is_return);
+}
+
+/* Returns the id of the function with the key (@first, @second), adding @model if it is new. */
+static uint32_t intern_function(struct pp_calls *calls, uint64_t first, uint64_t second,
+				const struct pp_function *model)
+{
+	uint32_t id = op_pairs_intern(&calls->function_keys, first, second);
+
+	if (id == calls->functions->len) {
+		struct pp_function *function = g_memdup2(model, sizeof(*model));
+
+		function->id = id;
+		function->name = pp_demangle(model->linker_name, calls->options.demangling);
+		g_ptr_array_add(calls->functions, function);
+	}
+	return id;
+}
+
+static uint32_t outer_function(struct pp_calls *calls, uint32_t image_id, uint64_t address)
+{
+	struct pp_image *image = calls->profile->images->pdata[image_id];
+	const struct pp_symbol *symbol = pp_image_symbol(image, address);
+	struct pp_function model = { .image = image,
+				     .symbol = symbol,
+				     .linker_name = PP_NO_SYMBOLS };
+
+	if (symbol) {
+		model.linker_name = symbol->name;
+		model.file = symbol->file;
+		model.address = symbol->address;
+		model.size = symbol->size;
+	} else if (image->entry->image.kind == OP_IMAGE_MARKER) {
+		model.linker_name = image->path;
+	}
+	return intern_function(calls, (uintptr_t)symbol, image_id, &model);
+}
+
+static uint32_t inlined_function(struct pp_calls *calls, uint32_t image_id,
+				 const struct pp_source *step)
+{
+	struct pp_function model = {
+		.image = calls->profile->images->pdata[image_id],
+		.linker_name = g_string_chunk_insert_const(calls->strings, step->function),
+		.file = step->file,
+		.line = step->function_line,
+		.is_inlined = true,
+	};
+
+	return intern_function(calls, (uintptr_t)model.linker_name,
+			       (uint64_t)step->function_line << 32 | image_id, &model);
+}
+
+static void add_to_chain(struct pp_calls *calls, uint32_t function)
+{
+	g_array_append_val(calls->chains, function);
+}
+
+static const uint32_t *chain_of(struct pp_calls *calls, uint32_t frame, GArray *steps)
+{
+	uint32_t *place = &OP_SLOT(calls->frame_chains, uint32_t, frame);
+
+	if (!*place) {
+		uint32_t image = op_frame_at(calls->profile->tables, frame).image;
+		uint64_t address = pp_frame_address(calls->profile, frame);
+
+		*place = calls->chains->len;
+		add_to_chain(calls, outer_function(calls, image, address));
+		if (calls->options.inlines) {
+			pp_image_chain(calls->profile->images->pdata[image], address, steps);
+			for (guint i = steps->len - 1; i--;)
+				add_to_chain(calls,
+					     inlined_function(
+						     calls, image,
+						     &g_array_index(steps, struct pp_source, i)));
+		}
+		add_to_chain(calls, 0);
+	}
+	return &g_array_index(calls->chains, uint32_t, *place);
+}
+
+/* A stack's id is higher than its caller's, so one pass down marks and one pass up resolves. */
+static void resolve_stacks(struct pp_calls *calls)
+{
+	const struct op_tables *tables = calls->profile->tables;
+	g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(struct pp_source));
+	uint32_t *innermost =
+		(uint32_t *)(void *)g_array_set_size(calls->stack_calls, tables->stacks.count + 1)
+			->data;
+	bool whole = calls->options.whole_stacks;
+
+	PP_EACH_ROW(row, calls->profile)
+		innermost[row->stack] = true;
+	for (uint32_t stack = tables->stacks.count; stack && whole; stack--)
+		innermost[op_stack_caller(tables, stack)] |= innermost[stack];
+	innermost[0] = 0;
+	for (uint32_t stack = 1; stack <= tables->stacks.count; stack++) {
+		if (!innermost[stack])
+			continue;
+
+		uint32_t call = whole ? innermost[op_stack_caller(tables, stack)] : 0;
+
+		for (const uint32_t *function =
+			     chain_of(calls, op_stack_frame(tables, stack), steps);
+		     *function; function++)
+			call = op_pairs_intern(&calls->tree, call, *function);
+		innermost[stack] = call;
+	}
+}
+
+struct pp_calls *pp_calls_new(struct pp_profile *profile, const struct pp_calls_options *options)
+{
+	struct pp_calls *calls = g_new0(struct pp_calls, 1);
+
+	calls->profile = profile;
+	calls->options = *options;
+	calls->functions = g_ptr_array_new_with_free_func(free_function);
+	calls->stack_calls = OP_SLOTS_NEW(uint32_t);
+	calls->frame_chains = OP_SLOTS_NEW(uint32_t);
+	calls->chains = OP_SLOTS_NEW(uint32_t);
+	calls->strings = g_string_chunk_new(4096);
+	g_ptr_array_add(calls->functions, NULL);
+	add_to_chain(calls, 0);
+	resolve_stacks(calls);
+	pp_tell_namesakes_apart(calls);
+	return calls;
+}
+
+void pp_calls_free(struct pp_calls *calls)
+{
+	g_ptr_array_unref(calls->functions);
+	op_pairs_clear(&calls->tree);
+	op_pairs_clear(&calls->function_keys);
+	g_array_unref(calls->stack_calls);
+	g_array_unref(calls->frame_chains);
+	g_array_unref(calls->chains);
+	g_string_chunk_free(calls->strings);
+	g_free(calls);
+}

@@ -1,0 +1,64 @@
+/* A profile's stacks as functions. Each distinct address is resolved once, when first asked for. */
+#pragma once
+
+#include "libpp/image/demangle.h"
+#include "libpp/profile/profile.h"
+
+#define PP_NO_SYMBOLS "(no symbols)"
+
+struct pp_function {
+	uint32_t id;
+	struct pp_image *image;
+	const struct pp_symbol *symbol; /* NULL if it is inlined, or stands for all unnamed code */
+	const char *linker_name;
+	char *name; /* demangled, and told apart from others of its name once the set is complete */
+	const char *file; /* of a static or inlined function, or NULL */
+	uint64_t address, size;
+	unsigned line; /* where an inlined function is declared */
+	bool is_inlined;
+};
+
+struct pp_calls_options {
+	enum pp_demangling demangling;
+	bool whole_stacks; /* otherwise only the frame that each sample was in */
+	bool inlines;	   /* inlined functions are calls of their own */
+};
+
+/* A prefix tree of functions: a call is a function together with the call that made it. */
+struct pp_calls {
+	struct pp_profile *profile;
+	struct pp_calls_options options;
+	GPtrArray *functions; /* by id; slot 0 is unused */
+	struct op_pairs tree; /* (calling call or 0, function) */
+	GArray *stack_calls;  /* from a stack to its innermost call */
+
+	struct op_pairs function_keys;
+	GArray *frame_chains; /* from a frame to its place in @chains */
+	GArray *chains;	      /* runs of function ids, the outermost first, each ending in 0 */
+	GStringChunk *strings;
+};
+
+/* Resolves all rows of @profile, which must outlive the result. */
+struct pp_calls *pp_calls_new(struct pp_profile *profile, const struct pp_calls_options *options);
+void pp_calls_free(struct pp_calls *calls);
+OP_DEFINE_AUTO(pp_calls, pp_calls_free)
+
+/* The address in its image of the instruction that @frame was executing. */
+uint64_t pp_frame_address(const struct pp_profile *profile, uint32_t frame);
+
+/* The innermost call of @row. */
+static inline uint32_t pp_row_call(const struct pp_calls *calls, const struct pp_row *row)
+{
+	return g_array_index(calls->stack_calls, uint32_t, row->stack);
+}
+
+/* The call that made @call, or 0. */
+static inline uint32_t pp_call_parent(const struct pp_calls *calls, uint32_t call)
+{
+	return (uint32_t)calls->tree.items[call].first;
+}
+
+static inline struct pp_function *pp_call_function(const struct pp_calls *calls, uint32_t call)
+{
+	return calls->functions->pdata[calls->tree.items[call].second];
+}

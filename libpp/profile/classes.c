@@ -1,0 +1,114 @@
+/* Profile classes: the columns of a report, one for each event, and for each CPU or thread. */
+
+#include "libpp/profile/load.h"
+
+#define MOST_CLASSES 1024
+
+unsigned pp_splitting_labels(const struct pp_request *request, const struct op_header *header)
+{
+	unsigned labels = request->separate | PP_LABEL_UNIT_MASK;
+
+	if (header->separation & (OP_SEPARATE_LIBRARY | OP_SEPARATE_KERNEL))
+		labels |= PP_LABEL_LIBRARY;
+	if (header->separation & OP_SEPARATE_KERNEL)
+		labels |= PP_LABEL_KERNEL;
+	if (header->separation & OP_SEPARATE_THREAD)
+		labels |= PP_LABEL_PROCESS | PP_LABEL_THREAD;
+	if (header->separation & OP_SEPARATE_CPU)
+		labels |= PP_LABEL_CPU;
+	return labels & ~request->merge;
+}
+
+/* The first series that counts as the same event as @series. */
+static const struct pp_series *merged_series(const struct pp_profile *profile,
+					     const struct pp_series *series)
+{
+	OP_EACH(struct pp_series, other, profile->series) {
+		if (profile->request.merge & PP_LABEL_UNIT_MASK &&
+		    g_str_equal(other->header.event, series->header.event) &&
+		    other->header.period == series->header.period)
+			return other;
+	}
+	return series;
+}
+
+static struct pp_class class_of(const struct pp_profile *profile, const struct pp_series *series,
+				const struct op_context *context)
+{
+	unsigned labels = pp_splitting_labels(&profile->request, &series->header) &
+			  (PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU);
+
+	return (struct pp_class){
+		.series = merged_series(profile, series),
+		.labels = labels,
+		.pid = labels & (PP_LABEL_PROCESS | PP_LABEL_THREAD) ? context->pid : 0,
+		.tid = labels & PP_LABEL_THREAD ? context->tid : 0,
+		.cpu = labels & PP_LABEL_CPU ? context->cpu_plus_one - 1 : 0,
+	};
+}
+
+static int compare_series(const struct pp_series *a, const struct pp_series *b)
+{
+	const struct op_header *x = &a->header, *y = &b->header;
+	const uint64_t keys[][2] = {
+		{ x->start_time, y->start_time },
+		{ x->event_index, y->event_index },
+		{ (uintptr_t)a, (uintptr_t)b },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+		if (keys[i][0] != keys[i][1])
+			return OP_COMPARE(keys[i][0], keys[i][1]);
+	}
+	return 0;
+}
+
+static int compare_series_slots(const void *a, const void *b)
+{
+	return compare_series(*(struct pp_series *const *)a, *(struct pp_series *const *)b);
+}
+
+static int compare_classes(const void *left, const void *right)
+{
+	const struct pp_class *a = left, *b = right;
+
+	if (a->series != b->series)
+		return compare_series(a->series, b->series);
+	if (a->pid != b->pid)
+		return OP_COMPARE(a->pid, b->pid);
+	return a->tid != b->tid ? OP_COMPARE(a->tid, b->tid) : OP_COMPARE(a->cpu, b->cpu);
+}
+
+static struct pp_class class_of_row(const struct pp_profile *profile, const struct pp_row *row)
+{
+	return class_of(profile, profile->series->pdata[row->class_index],
+			op_context_at(profile->tables, row->context));
+}
+
+bool pp_classify(struct pp_profile *profile, GError **error)
+{
+	GArray *classes = profile->classes;
+
+	PP_EACH_ROW(row, profile) {
+		struct pp_class class = class_of_row(profile, row);
+
+		if (g_array_binary_search(classes, &class, compare_classes, NULL))
+			continue;
+		if (classes->len == MOST_CLASSES)
+			return op_fail(error, OP_ERROR_USAGE,
+				       "the report would have more than %d columns; join them with "
+				       "--merge=all",
+				       MOST_CLASSES);
+		g_array_sort(g_array_append_val(classes, class), compare_classes);
+	}
+	profile->class_count = classes->len;
+	profile->totals = g_new0(struct pp_cost, classes->len);
+	PP_EACH_ROW(row, profile) {
+		struct pp_class class = class_of_row(profile, row);
+
+		g_array_binary_search(classes, &class, compare_classes, &row->class_index);
+		pp_cost_add(&profile->totals[row->class_index], row->cost);
+	}
+	g_ptr_array_sort(profile->series, compare_series_slots);
+	return true;
+}

@@ -1,0 +1,197 @@
+#include "libpp/profile/load.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "libop/store/fields.h"
+#include "libop/store/reader.h"
+
+#define REFUSED UINT32_MAX
+
+struct loader {
+	struct pp_profile *profile;
+	struct pp_refusals *refusals;
+	struct op_pairs rows; /* (time, series) and (context, stack), to an index from 1 */
+	GArray *contexts;     /* from a context to itself with fewer labels, or REFUSED */
+	unsigned labels;      /* what that keeps */
+
+	/* Of the file being read. */
+	struct pp_series *series;
+	uint32_t series_index;
+	int count_measure, weight_measure;
+	uint64_t half_bucket;
+};
+
+static bool is_same_series(const struct op_header *a, const struct op_header *b)
+{
+	return g_str_equal(a->event, b->event) && a->period == b->period &&
+	       a->frequency == b->frequency && a->unit_mask == b->unit_mask && a->scope == b->scope;
+}
+
+static void choose_series(struct loader *loader, const struct op_header *header)
+{
+	GPtrArray *all = loader->profile->series;
+	uint32_t index = 0;
+
+	while (index < all->len &&
+	       !is_same_series(&((struct pp_series *)all->pdata[index])->header, header))
+		index++;
+	if (index == all->len) {
+		struct pp_series *series = g_new0(struct pp_series, 1);
+
+		series->header = *header;
+		series->account.header = &series->header;
+		op_header_own_text(&series->header, loader->profile->tables->strings);
+		g_ptr_array_add(all, series);
+	}
+	loader->series_index = index;
+	loader->series = all->pdata[index];
+	loader->series->header.unwind = MAX(loader->series->header.unwind, header->unwind);
+}
+
+static char *describe_label(const struct op_context *context, enum pp_tag tag)
+{
+	switch (tag) {
+	case PP_TAG_CPU:
+		return g_strdup_printf("%" PRId64, (int64_t)context->cpu_plus_one - 1);
+	case PP_TAG_TGID:
+		return g_strdup_printf("%" PRIu64, context->pid);
+	case PP_TAG_TID:
+		return g_strdup_printf("%" PRIu64, context->tid);
+	default:
+		return g_strdup(tag == PP_TAG_COMM ? context->thread_name : context->cgroup);
+	}
+}
+
+static uint32_t narrow_context(struct loader *loader, uint32_t id)
+{
+	const struct op_context *whole = op_context_at(loader->profile->tables, id);
+	enum pp_tag tag = pp_spec_check_context(loader->profile->request.spec, whole);
+	struct op_context kept = {
+		.application = whole->application ? whole->application : OP_MARKER_DAMAGED,
+		.is_command = whole->is_command,
+	};
+
+	if (tag != PP_TAGS) {
+		g_autofree char *value = describe_label(whole, tag);
+
+		pp_refusals_add(loader->refusals, tag, value ? value : "none");
+		return REFUSED;
+	}
+	if (loader->labels & (PP_LABEL_PROCESS | PP_LABEL_THREAD)) {
+		kept.pid = whole->pid;
+		kept.process_start = whole->process_start;
+	}
+	if (loader->labels & PP_LABEL_THREAD) {
+		kept.tid = whole->tid;
+		kept.thread_name = whole->thread_name;
+	}
+	kept.cpu_plus_one = loader->labels & PP_LABEL_CPU ? whole->cpu_plus_one : 0;
+	kept.cgroup = loader->labels & PP_LABEL_CGROUP ? whole->cgroup : NULL;
+	kept.run = loader->labels & PP_LABEL_RUN ? whole->run : 0;
+	return op_intern_context(loader->profile->tables, &kept);
+}
+
+/* A bucket belongs to the window that holds its middle. */
+static bool is_in_window(const struct loader *loader, uint64_t time)
+{
+	struct pp_window window = loader->profile->selection->window;
+
+	return time + loader->half_bucket >= window.start &&
+	       time + loader->half_bucket < window.end;
+}
+
+static void take_row(void *data, const struct op_row *row)
+{
+	struct loader *loader = data;
+	struct pp_cost cost = { row->values[loader->count_measure],
+				row->values[loader->weight_measure] };
+
+	if (!is_in_window(loader, row->time))
+		return;
+	loader->series->rows_read += cost.count;
+
+	uint32_t *context = &OP_SLOT(loader->contexts, uint32_t, row->context);
+
+	if (!*context)
+		*context = narrow_context(loader, row->context);
+	if (*context == REFUSED)
+		return;
+
+	uint64_t time = loader->labels & PP_LABEL_TIME ? row->time : 0;
+	uint32_t id =
+		op_pairs_intern(&loader->rows, time / OP_MILLISECOND << 20 | loader->series_index,
+				(uint64_t)*context << 32 | row->stack);
+	struct pp_row *sum = &OP_SLOT(loader->profile->rows, struct pp_row, id - 1);
+
+	sum->context = *context;
+	sum->stack = row->stack;
+	sum->class_index = loader->series_index;
+	sum->time = time;
+	pp_cost_add(&sum->cost, cost);
+}
+
+static void take_counter(void *data, uint64_t time, G_GNUC_UNUSED uint64_t run,
+			 enum op_counter counter, uint64_t amount)
+{
+	struct loader *loader = data;
+
+	if (is_in_window(loader, time))
+		loader->series->account.counters[counter] += amount;
+}
+
+static void read_file(struct loader *loader, const char *path)
+{
+	struct pp_profile *profile = loader->profile;
+	g_autoptr(GError) error = NULL;
+	OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, path, &error);
+
+	if (!reader) {
+		g_ptr_array_add(profile->notes,
+				g_strdup_printf("%s; its samples are missing", error->message));
+		return;
+	}
+
+	const struct op_header *header = op_reader_header(reader);
+	int weight = op_header_find_measure(header, OP_MEASURE_WEIGHT);
+
+	choose_series(loader, header);
+
+	unsigned labels = profile->request.retain |
+			  pp_splitting_labels(&profile->request, &loader->series->header);
+
+	if (labels != loader->labels)
+		g_array_set_size(loader->contexts, 0);
+	loader->labels = labels;
+	loader->count_measure = MAX(op_header_find_measure(header, OP_MEASURE_SAMPLES), 0);
+	loader->weight_measure = weight < 0 ? loader->count_measure : weight;
+	loader->half_bucket = header->bucket_ns / 2;
+	if (header->vmlinux && !profile->search.vmlinux)
+		profile->search.vmlinux =
+			g_string_chunk_insert(profile->tables->strings, header->vmlinux);
+
+	enum op_file_state state = op_reader_read(
+		reader, &(struct op_visitor){ profile->tables, take_row, take_counter, loader });
+	unsigned damaged = op_reader_damaged_blocks(reader);
+
+	loader->series->files++;
+	loader->series->growing_files += state == OP_FILE_GROWING;
+	loader->series->abandoned_files += state == OP_FILE_ABANDONED;
+	loader->series->damaged_blocks += damaged;
+	if (damaged)
+		g_ptr_array_add(
+			profile->notes,
+			g_strdup_printf("%s is damaged: %u of its blocks had to be skipped, so "
+					"samples may be missing or appear as " OP_MARKER_DAMAGED,
+					path, damaged));
+}
+
+void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
+{
+	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t);
+	struct loader loader = { .profile = profile, .refusals = refusals, .contexts = contexts };
+
+	OP_EACH(char, path, profile->selection->files)
+		read_file(&loader, path);
+	op_pairs_clear(&loader.rows);
+}

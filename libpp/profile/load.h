@@ -1,0 +1,28 @@
+/* The steps of pp_profile_load(). */
+#pragma once
+
+#include "libpp/profile/profile.h"
+
+/* What a specification turned away, for the message if nothing is left. */
+struct pp_refusals {
+	GHashTable *names[PP_TAGS]; /* by tag, the values that were seen instead */
+};
+
+void pp_refusals_add(struct pp_refusals *refusals, enum pp_tag tag, const char *name);
+void pp_refusals_clear(struct pp_refusals *refusals);
+
+/* Says why @profile has no rows. Returns false. */
+bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *refusals,
+		   GError **error);
+
+/*
+ * Reads the selected files into series and rows. A row's class is the index of its series, and its
+ * application is still unset.
+ */
+void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals);
+
+/* The labels that split the classes or applications of a series with @header. */
+unsigned pp_splitting_labels(const struct pp_request *request, const struct op_header *header);
+
+/* Gives each row its class, and sums the totals. Fails if there would be too many columns. */
+bool pp_classify(struct pp_profile *profile, GError **error);

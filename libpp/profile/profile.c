@@ -1,0 +1,131 @@
+#include "libpp/profile/profile.h"
+
+#include "libpp/profile/load.h"
+
+enum verdict {
+	UNDECIDED,
+	WANTED,
+	UNWANTED,
+};
+
+static void free_image(void *image)
+{
+	if (image)
+		pp_image_free(image);
+}
+
+static struct pp_profile *new_profile(const struct pp_request *request)
+{
+	struct pp_profile *profile = g_new0(struct pp_profile, 1);
+
+	profile->request = *request;
+	profile->tables = op_tables_new();
+	profile->series = g_ptr_array_new_with_free_func(g_free);
+	profile->classes = g_array_new(FALSE, FALSE, sizeof(struct pp_class));
+	profile->rows = OP_SLOTS_NEW(struct pp_row);
+	profile->images = g_ptr_array_new_with_free_func(free_image);
+	profile->notes = g_ptr_array_new_with_free_func(g_free);
+	profile->search.stores = g_ptr_array_new();
+	profile->search.notes = profile->notes;
+	return profile;
+}
+
+void pp_profile_free(struct pp_profile *profile)
+{
+	g_ptr_array_unref(profile->images);
+	g_clear_pointer(&profile->selection, pp_selection_free);
+	op_tables_free(profile->tables);
+	g_ptr_array_unref(profile->series);
+	g_array_unref(profile->classes);
+	g_array_unref(profile->rows);
+	g_ptr_array_unref(profile->notes);
+	g_ptr_array_unref(profile->search.stores);
+	g_free(profile->totals);
+	g_free(profile);
+}
+
+static enum verdict judge_image(const struct pp_profile *profile, const char *application,
+				const char *image, struct pp_refusals *refusals)
+{
+	enum pp_tag tag = pp_spec_check_image(profile->request.spec, application, image);
+
+	if (tag == PP_TAGS)
+		return profile->request.exclude_dependent && application != image ? UNWANTED
+										  : WANTED;
+
+	g_autofree char *name = g_path_get_basename(tag == PP_TAG_IMAGE ? application : image);
+
+	pp_refusals_add(refusals, tag, name);
+	return UNWANTED;
+}
+
+/* Drops the rows of unwanted images, and gives the others the application they are listed under. */
+static void filter_images(struct pp_profile *profile, struct pp_refusals *refusals)
+{
+	OP_SCOPED(op_pairs_clear) struct op_pairs pairs = { 0 };
+	g_autoptr(GArray) verdicts = OP_SLOTS_NEW(enum verdict);
+	guint kept = 0;
+
+	PP_EACH_ROW(row, profile) {
+		const struct pp_series *series = profile->series->pdata[row->class_index];
+		const struct pp_image *image = pp_frame_image(profile, pp_row_frame(profile, row));
+		const char *application = op_context_at(profile->tables, row->context)->application;
+		enum verdict *verdict =
+			&OP_SLOT(verdicts, enum verdict,
+				 op_pairs_intern(&pairs, (uintptr_t)application, (uintptr_t)image));
+		unsigned apart = pp_image_is_kernel(image) ? PP_LABEL_KERNEL : PP_LABEL_LIBRARY;
+
+		if (*verdict == UNDECIDED)
+			*verdict = judge_image(profile, application, image->path, refusals);
+		row->application = pp_splitting_labels(&profile->request, &series->header) & apart
+					   ? application
+					   : image->path;
+		if (*verdict == WANTED)
+			g_array_index(profile->rows, struct pp_row, kept++) = *row;
+	}
+	g_array_set_size(profile->rows, kept);
+}
+
+struct pp_profile *pp_profile_load(const struct pp_request *request, GError **error)
+{
+	OP_AUTO(pp_profile) profile = new_profile(request);
+	OP_SCOPED(pp_refusals_clear) struct pp_refusals refusals = { 0 };
+
+	profile->selection = pp_select(request->spec, request->directory, profile->notes, error);
+	if (!profile->selection)
+		return NULL;
+	g_ptr_array_add(profile->search.stores, profile->selection->directory);
+	pp_read_rows(profile, &refusals);
+	g_ptr_array_add(profile->images, NULL);
+	for (uint32_t id = 1; id < profile->tables->images->len; id++)
+		g_ptr_array_add(profile->images,
+				pp_image_new(op_image_at(profile->tables, id), &profile->search));
+	filter_images(profile, &refusals);
+	if (!profile->rows->len && !request->allow_empty) {
+		pp_fail_empty(profile, &refusals, error);
+		return NULL;
+	}
+	return pp_classify(profile, error) ? g_steal_pointer(&profile) : NULL;
+}
+
+GPtrArray *pp_profile_notes(const struct pp_profile *profile)
+{
+	g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(g_free);
+	GPtrArray *distinct = g_ptr_array_new_with_free_func(g_free);
+
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (series->abandoned_files)
+			g_ptr_array_add(
+				all, g_strdup("a recording has no end: its recorder was killed or "
+					      "its file is cut short, so its last samples are "
+					      "missing"));
+		op_account_notes(&series->account, all);
+	}
+	OP_EACH(char, note, profile->notes)
+		g_ptr_array_add(all, g_strdup(note));
+	OP_EACH(char, note, all) {
+		if (!g_ptr_array_find_with_equal_func(distinct, note, g_str_equal, NULL))
+			g_ptr_array_add(distinct, g_strdup(note));
+	}
+	return distinct;
+}

@@ -1,0 +1,97 @@
+/* The selected samples of one or more sessions, summed into rows. Every report reads one. */
+#pragma once
+
+#include "libop/store/account.h"
+#include "libpp/image/image.h"
+#include "libpp/profile/cost.h"
+#include "libpp/profile/selection.h"
+
+/* What can keep rows or classes apart. */
+enum pp_label {
+	PP_LABEL_LIBRARY = 1, /* the application that a library ran in */
+	PP_LABEL_KERNEL = 2,  /* the application that the kernel ran for */
+	PP_LABEL_PROCESS = 4,
+	PP_LABEL_THREAD = 8,
+	PP_LABEL_CPU = 16,
+	PP_LABEL_UNIT_MASK = 32,
+	PP_LABEL_CGROUP = 64,
+	PP_LABEL_RUN = 128,
+	PP_LABEL_TIME = 256,
+};
+
+struct pp_request {
+	const struct pp_spec *spec;
+	const char *directory; /* NULL for the usual one */
+	/* enum pp_label bits: what classes do not split, what they do, and what rows retain. */
+	unsigned merge, separate, retain;
+	bool exclude_dependent; /* leave out libraries and the kernel */
+	bool allow_empty;
+};
+
+/* One event, as far as its files were recorded alike. */
+struct pp_series {
+	struct op_header header; /* of its first file */
+	struct op_account account;
+	uint64_t rows_read; /* the samples in its readable rows, selected or not */
+	unsigned files, growing_files, abandoned_files, damaged_blocks;
+};
+
+/* A column of a report. */
+struct pp_class {
+	const struct pp_series *series;
+	unsigned labels; /* which of the following it is confined to */
+	uint64_t pid, tid, cpu;
+};
+
+struct pp_row {
+	const char *application; /* equal names are equal pointers */
+	uint32_t context;	 /* with only the labels that were asked for */
+	uint32_t stack;
+	uint32_t class_index;
+	uint64_t time; /* 0 unless retained */
+	struct pp_cost cost;
+};
+
+struct pp_profile {
+	struct pp_request request;
+	struct pp_selection *selection;
+	struct op_tables *tables;
+	GPtrArray *series; /* in the order that they were named when recorded */
+	GArray *classes;
+	size_t class_count;
+	struct pp_cost *totals; /* by class */
+	GArray *rows;
+	GPtrArray *images; /* struct pp_image, by the id in @tables; slot 0 is unused */
+	struct pp_search search;
+	GPtrArray *notes; /* what the reader should know, beside the account */
+};
+
+/* Fails with a message that lists what exists if nothing is selected. */
+struct pp_profile *pp_profile_load(const struct pp_request *request, GError **error);
+void pp_profile_free(struct pp_profile *profile);
+OP_DEFINE_AUTO(pp_profile, pp_profile_free)
+
+/* Everything that a report should say beside its figures: losses, gaps and missing files. */
+GPtrArray *pp_profile_notes(const struct pp_profile *profile);
+
+static inline const struct pp_class *pp_class_at(const struct pp_profile *profile, size_t index)
+{
+	return &g_array_index(profile->classes, struct pp_class, index);
+}
+
+static inline struct pp_image *pp_frame_image(const struct pp_profile *profile, uint32_t frame)
+{
+	return profile->images->pdata[op_frame_at(profile->tables, frame).image];
+}
+
+/* The frame that @row was sampled in. */
+static inline uint32_t pp_row_frame(const struct pp_profile *profile, const struct pp_row *row)
+{
+	return op_stack_frame(profile->tables, row->stack);
+}
+
+#define PP_EACH_ROW(row, profile)                                                                  \
+	for (struct pp_row *row = (struct pp_row *)(void *)(profile)->rows->data;                  \
+	     (profile)->rows->len &&                                                               \
+	     row < &g_array_index((profile)->rows, struct pp_row, (profile)->rows->len);           \
+	     row++)

@@ -1,0 +1,94 @@
+/* The messages for a profile without samples. */
+
+#include "libop/text.h"
+#include "libpp/profile/load.h"
+
+#define MOST_LISTED 12
+
+void pp_refusals_add(struct pp_refusals *refusals, enum pp_tag tag, const char *name)
+{
+	if (!refusals->names[tag])
+		refusals->names[tag] = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	if (g_hash_table_size(refusals->names[tag]) <= MOST_LISTED)
+		g_hash_table_add(refusals->names[tag], g_strdup(name));
+}
+
+void pp_refusals_clear(struct pp_refusals *refusals)
+{
+	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++)
+		g_clear_pointer(&refusals->names[tag], g_hash_table_unref);
+}
+
+static bool fail_refused(const struct pp_profile *profile, enum pp_tag tag, GHashTable *seen,
+			 GError **error)
+{
+	g_autofree char *wanted = pp_spec_describe(profile->request.spec, tag);
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	g_autofree void **keys = g_hash_table_get_keys_as_array(seen, NULL);
+
+	for (void **key = keys; *key; key++)
+		g_ptr_array_add(names, *key);
+	g_ptr_array_sort(names, op_compare_strings);
+	if (names->len > MOST_LISTED)
+		names->pdata[MOST_LISTED] = (void *)"and more";
+
+	g_autofree char *list = op_join(names, ", ");
+
+	return op_fail(error, OP_ERROR_NO_SAMPLES, "no samples match %s; %s has %s", wanted,
+		       profile->selection->title, list);
+}
+
+static bool fail_time(const struct pp_profile *profile, GError **error)
+{
+	const struct pp_selection *selection = profile->selection;
+	g_autofree char *wanted = pp_spec_describe(profile->request.spec, PP_TAG_TIME);
+	g_autofree char *start = pp_format_time(selection->span.start);
+	g_autofree char *length =
+		op_format_duration(op_excess(selection->span.end, selection->span.start));
+
+	return op_fail(error, OP_ERROR_NO_SAMPLES, "no samples match %s; %s covers %s from %s",
+		       wanted, selection->title, length, start);
+}
+
+static bool fail_no_samples(const struct pp_profile *profile, GError **error)
+{
+	const struct pp_series *series = profile->series->len ? profile->series->pdata[0] : NULL;
+	g_autoptr(GPtrArray) notes = pp_profile_notes(profile);
+	g_autofree char *cpu =
+		op_format_duration(series ? series->account.counters[OP_COUNT_CPU_NS] : 0);
+
+	if (notes->len)
+		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s has no samples: %s",
+			       profile->selection->title, (char *)notes->pdata[0]);
+	return op_fail(
+		error, OP_ERROR_NO_SAMPLES,
+		"%s has no samples: %s gave none in %s of CPU time; profile a longer run, or "
+		"raise the rate with operf -F",
+		profile->selection->title, series ? series->header.event : "the event", cpu);
+}
+
+bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *refusals,
+		   GError **error)
+{
+	/* Images are checked last, so what they refused had passed all other tags. */
+	static const enum pp_tag last_first[] = {
+		PP_TAG_NONE,	      PP_TAG_LIB_IMAGE, PP_TAG_IMAGE, PP_TAG_LIB_IMAGE_EXCLUDE,
+		PP_TAG_IMAGE_EXCLUDE, PP_TAG_CGROUP,	PP_TAG_COMM,  PP_TAG_TID,
+		PP_TAG_TGID,	      PP_TAG_CPU,
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(last_first); i++) {
+		if (refusals->names[last_first[i]])
+			return fail_refused(profile, last_first[i], refusals->names[last_first[i]],
+					    error);
+	}
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (series->rows_read)
+			return op_fail(
+				error, OP_ERROR_NO_SAMPLES,
+				"--exclude-dependent leaves no samples: all are in libraries or "
+				"the kernel");
+	}
+	return profile->request.spec->values[PP_TAG_TIME] ? fail_time(profile, error)
+							  : fail_no_samples(profile, error);
+}

@@ -1,0 +1,22 @@
+/* The sample files that a specification chooses, before any of their rows are read. */
+#pragma once
+
+#include "libpp/profile/spec.h"
+#include "libpp/profile/window.h"
+
+struct pp_selection {
+	char *directory;
+	char *title;	  /* such as: session "current" */
+	GPtrArray *files; /* the paths of those with a wanted event, that may have a wanted time */
+	struct pp_window window;
+	struct pp_window span; /* of the sessions; its end is known only if a time was asked for */
+};
+
+/* @directory may be NULL for the usual one. A file that cannot be read is told of in @notes. */
+struct pp_selection *pp_select(const struct pp_spec *spec, const char *directory, GPtrArray *notes,
+			       GError **error);
+void pp_selection_free(struct pp_selection *selection);
+OP_DEFINE_AUTO(pp_selection, pp_selection_free)
+
+/* The session directory that reports read: the archive of @spec, @given, or the usual one. */
+char *pp_choose_directory(const struct pp_spec *spec, const char *given);
