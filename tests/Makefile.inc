@@ -1,0 +1,17 @@
+check_PROGRAMS += tests/unit-tests
+tests_unit_tests_SOURCES = \
+	tests/unit/account.c \
+	tests/unit/collector.c \
+	tests/unit/decode.c \
+	tests/unit/fixture.c tests/unit/fixture.h \
+	tests/unit/kernel.c \
+	tests/unit/main.c \
+	tests/unit/store.c \
+	tests/unit/tables.c \
+	tests/unit/text.c
+tests_unit_tests_LDADD = $(LIBOPD) $(LIBPP) $(LIBOP)
+
+EXTRA_DIST += setup.cfg tests/data tests/programs $(wildcard $(srcdir)/tests/*.py)
+
+check-local: $(check_PROGRAMS)
+	cd $(srcdir) && OPSIGHT_BUILD=$(abs_builddir) $(PYTHON) -B -m pytest

@@ -1,0 +1,63 @@
+import os
+import pathlib
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BUILD, IS_ROOT, NOBODY, PARANOIA, Workspace  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """A directory that an ordinary user can reach, unlike pytest's own."""
+    path = pathlib.Path(tempfile.mkdtemp(prefix="opsight-")).resolve()
+    path.chmod(0o755)
+    (path / "cache").mkdir()
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def installed(scratch):
+    """The tests use what "make install" leaves, away from the checkout."""
+    subprocess.run(["make", "-s", "-C", BUILD, "install", f"DESTDIR={scratch}", "prefix=/opsight"],
+                   check=True, stdout=subprocess.DEVNULL, env={**os.environ, "MAKEFLAGS": ""})
+    return scratch / "opsight"
+
+
+@pytest.fixture(scope="session")
+def new_workspace(scratch, installed):
+    def make(as_ordinary_user=False):
+        uid = NOBODY if as_ordinary_user and IS_ROOT else None
+        if PARANOIA > 2 and (uid or not IS_ROOT):
+            pytest.skip("perf_event_paranoid shuts out ordinary users")
+        path = pathlib.Path(tempfile.mkdtemp(dir=scratch))
+        path.chmod(0o755)
+        if uid:
+            os.chown(path, uid, uid)
+        return Workspace(path, installed, scratch / "cache", uid)
+    return make
+
+
+@pytest.fixture
+def work(new_workspace):
+    """A workspace of whoever runs the tests."""
+    return new_workspace()
+
+
+@pytest.fixture
+def user(new_workspace):
+    """A workspace of an ordinary user."""
+    return new_workspace(True)
+
+
+@pytest.fixture(params=["root", "user"])
+def anyone(request, new_workspace):
+    """A workspace of root, and then one of an ordinary user."""
+    if request.param == "root" and not IS_ROOT:
+        pytest.skip("needs root")
+    return new_workspace(request.param == "user")

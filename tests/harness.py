@@ -1,0 +1,153 @@
+"""Runs the installed commands in a scratch directory, and reads what they print."""
+
+import collections
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+
+import pytest
+
+TESTS = pathlib.Path(__file__).resolve().parent
+TOP = TESTS.parent
+PROGRAMS = TESTS / "programs"
+BUILD = pathlib.Path(os.environ.get("OPSIGHT_BUILD", TOP / "build/release"))
+NOBODY = 65534
+IS_ROOT = os.geteuid() == 0
+PARANOIA = int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+SPLIT = {"sixty": 60, "thirty": 30, "ten": 10}
+
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
+needs_hidden_kernel = pytest.mark.skipif(
+    PARANOIA != 2, reason="needs perf_event_paranoid 2, where users cannot sample the kernel")
+
+Row = collections.namedtuple("Row", "samples percent image app name columns")
+
+
+def parse_symbols(text):
+    """The rows of "opreport -l". Image and application names must have no spaces."""
+    lines = text.splitlines()
+    start = next(i for i, line in enumerate(lines) if line.endswith("symbol name"))
+    title = lines[start]
+    numbers = 2 * title.count("samples")
+    has_image, has_app = "image name" in title, "app name" in title
+    rows = []
+    for line in lines[start + 1:]:
+        fields = line.split(None, numbers + has_image + has_app)
+        rows.append(Row(int(fields[0]), float(fields[1]), fields[numbers] if has_image else None,
+                        fields[-2] if has_app else None, fields[-1],
+                        [int(count) for count in fields[:numbers:2]]))
+    return rows
+
+
+def assert_shares(rows, expected, tolerance=3):
+    """Checks the percentages of the functions in @expected, out of all samples."""
+    found = {name: sum(row.percent for row in rows if row.name == name) for name in expected}
+    assert found == pytest.approx(expected, abs=tolerance), rows[:8]
+
+
+def nanoseconds(text):
+    number, unit = text.split()[:2]
+    return float(number) * {"s": 1e9, "ms": 1e6}[unit]
+
+
+class Workspace:
+    """A directory in which one user builds, records and reports."""
+
+    def __init__(self, path, installed, cache, uid=None):
+        self.path, self.installed, self.cache, self.uid = path, installed, cache, uid
+        self.is_privileged = IS_ROOT and uid is None
+        self.environment = {
+            "PATH": f"{installed}/bin:/usr/bin:/bin", "HOME": str(path), "LC_ALL": "C.UTF-8",
+            "G_DEBUG": "fatal-warnings", "G_SLICE": "always-malloc",
+            "GOCACHE": str(cache / "go"), "GOFLAGS": "-buildvcs=false",
+        }
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def start(self, *command, env=None, **options):
+        if self.uid is not None:
+            options.update(user=self.uid, group=self.uid, extra_groups=[])
+        for stream in ("stdout", "stderr"):
+            options.setdefault(stream, subprocess.PIPE)
+        options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("cwd", self.path)
+        return subprocess.Popen([str(word) for word in command], encoding="utf-8",
+                                env={**self.environment, **(env or {})}, **options)
+
+    def finish(self, process, status=0, text=None):
+        """Waits for @process, which must end with @status unless that is None."""
+        try:
+            out, err = process.communicate(text, timeout=300)
+        finally:
+            process.kill()
+        assert not re.search("Sanitizer|runtime error|CRITICAL", err or ""), err
+        assert status in (None, process.returncode), (process.args, process.returncode, err)
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def run(self, *command, status=0, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        return self.finish(self.start(*command, **options), status, input)
+
+    def shell(self, script, **options):
+        return self.run("bash", "-ec", script, **options)
+
+    def out(self, *command, **options):
+        return self.run(*command, **options).stdout
+
+    def error(self, *command, status=1, **options):
+        """The last line that a failing command says."""
+        return self.run(*command, status=status, **options).stderr.splitlines()[-1]
+
+    def write(self, name, text):
+        path = self / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        path.chmod(0o755)
+        if self.uid is not None:
+            os.chown(path, self.uid, self.uid)
+
+    def source(self, name):
+        """Copies a file of tests/programs here, and returns its name."""
+        self.write(name, (PROGRAMS / name).read_bytes())
+        return name
+
+    def compile(self, output, *arguments, compiler="gcc"):
+        """Builds with -O2 -g. A source that is not in the workspace is in tests/programs."""
+        words = [str(PROGRAMS / word) if (PROGRAMS / word).is_file() and not (self / word).exists()
+                 else word for word in arguments]
+        command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{PROGRAMS}", *words]
+        (self / output).unlink(missing_ok=True)
+        subprocess.run([*command, "-o", output], cwd=self.path, check=True)
+        if self.uid is not None:
+            os.chown(self / output, self.uid, self.uid)
+
+    def provide(self, name, *arguments):
+        """Like compile(), for a program that many tests use: it is built once."""
+        cached = self.cache / "-".join([name, *arguments])
+        if not cached.exists():
+            self.compile(name, *arguments)
+            shutil.copy(self / name, cached)
+        (self / name).unlink(missing_ok=True)
+        self.write(name, cached.read_bytes())
+
+    def symbols(self, *arguments):
+        return parse_symbols(self.out("opreport", "-l", *arguments))
+
+    def profile(self, *command, **options):
+        self.run("operf", *command, **options)
+        return self.symbols()
+
+    def quality(self, *arguments):
+        """The lines of "opreport --quality" by their label; of the last event, if several."""
+        lines = self.out("opreport", "--quality", *arguments).splitlines()
+        return {line[:30].strip(): line[30:].strip() for line in lines}
+
+    def count(self, label, *arguments):
+        return int(self.quality(*arguments)[label].split()[0])
+
+    def sessions(self):
+        return sorted(path.name for path in (self / "oprofile_data/samples").iterdir())

@@ -1,0 +1,72 @@
+#include <linux/perf_event.h>
+
+#include "libop/text.h"
+#include "tests/unit/fixture.h"
+
+static char *notes_of(const struct op_account *account)
+{
+	g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+
+	op_account_notes(account, notes);
+	return op_join(notes, "\n");
+}
+
+TEST(adds_up, "/account/gaps-add-up-to-the-cpu-time")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (int i = 0; i < 1000; i++) {
+		struct op_account account = { &fixture->header };
+
+		fixture->header.scope = 1 + g_rand_int(random) % 3;
+		for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
+			account.counters[counter] = g_rand_int(random) >> g_rand_int(random) % 32;
+
+		struct op_coverage coverage = op_account_coverage(&account);
+		uint64_t sum = coverage.sampled;
+
+		for (enum op_gap gap = 0; gap < OP_GAPS; gap++)
+			sum += coverage.gaps[gap];
+		g_assert_cmpuint(sum, ==, MAX(account.counters[OP_COUNT_CPU_NS], coverage.sampled));
+	}
+}
+
+TEST(throttled, "/account/throttling-is-explained")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	struct op_account account = { &fixture->header,
+				      { [OP_COUNT_SAMPLES] = 700,
+					[OP_COUNT_WEIGHT] = 700 * PERIOD,
+					[OP_COUNT_CPU_NS] = OP_SECOND,
+					[OP_COUNT_THROTTLED_NS] = 300 * PERIOD } };
+	g_autofree char *notes = notes_of(&account);
+
+	g_assert_cmpstr(notes, ==,
+			"30% of the CPU time (300 ms) is missing: the kernel throttled the event; "
+			"lower the "
+			"rate with -F, or raise the event's count");
+}
+
+TEST(multiplexed, "/account/multiplexed-cycles-cover-part-of-the-time")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	struct op_account account = { &fixture->header,
+				      { [OP_COUNT_SAMPLES] = 1000,
+					[OP_COUNT_WEIGHT] = 3000000000,
+					[OP_COUNT_EVENTS] = 3000000000,
+					[OP_COUNT_CPU_NS] = 4 * OP_SECOND,
+					[OP_COUNT_WALL_NS] = 4 * OP_SECOND,
+					[OP_COUNT_ENABLED_NS] = 4 * OP_SECOND,
+					[OP_COUNT_RUNNING_NS] = OP_SECOND } };
+
+	fixture->header.perf_type = PERF_TYPE_HARDWARE;
+	fixture->header.measures[1].unit = OP_UNIT_EVENTS;
+
+	g_autofree char *summary = op_account_summary(&account), *notes = notes_of(&account);
+
+	g_assert_cmpstr(summary, ==,
+			"1000 samples cover 1.00 s of 4.00 s CPU time, in 4.00 s wall time");
+	g_assert_true(g_str_has_prefix(
+		notes, "75% of the CPU time (3.00 s) is missing: the event had to take turns"));
+}

@@ -1,0 +1,182 @@
+/* The collector, fed made-up records. */
+
+#include "tests/unit/fixture.h"
+
+#define PROGRAM 0x400100
+#define LIBRARY 0x700000
+#define KERNEL UINT64_C(0xffffffff81000100)
+
+static void feed_fork(struct fixture *fixture, uint64_t time, uint32_t parent, uint32_t pid,
+		      uint32_t tid)
+{
+	feed(fixture, (struct opd_record){ OPD_FORK, .pid = pid, .tid = tid, .time = time,
+					   .parent = { parent, parent } });
+}
+
+static void feed_exit(struct fixture *fixture, uint64_t time, uint32_t pid)
+{
+	feed(fixture, (struct opd_record){ OPD_EXIT, .pid = pid, .tid = pid, .time = time });
+}
+
+TEST(records_in_any_order, "/collector/records-in-any-order")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_sample(fixture, 50, 7, LIBRARY);
+	feed_sample(fixture, 30, 7, LIBRARY);
+	feed_sample(fixture, 31, 7, LIBRARY);
+	feed_mapping(fixture, 40, 7, LIBRARY, "/b.so");
+	feed_mapping(fixture, 20, 7, LIBRARY, "/a.so");
+	feed_exec(fixture, 10, 7, "/app");
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(samples_in(fixture, "/app", "/a.so", NULL), ==, 2);
+	g_assert_cmpuint(samples_in(fixture, "/app", "/b.so", NULL), ==, 1);
+}
+
+TEST(late_sample, "/collector/late-sample-finds-the-mapping-of-its-time")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_exec(fixture, 10, 7, "/app");
+	feed_mapping(fixture, 20, 7, LIBRARY, "/a.so");
+	feed_mapping(fixture, 40, 7, LIBRARY, "/b.so");
+	opd_collector_advance(fixture->collector, 100);
+	feed_sample(fixture, 30, 7, LIBRARY);
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(samples_in(fixture, "/app", "/a.so", NULL), ==, 1);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_LATE), ==, 1);
+}
+
+TEST(exec_splits, "/collector/exec-splits-at-the-exec")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_exec(fixture, 10, 7, "/first");
+	feed_mapping(fixture, 13, 7, LIBRARY, "/a.so");
+	feed_sample(fixture, 19, 7, PROGRAM);
+	feed_exec(fixture, 20, 7, "/second");
+	feed_sample(fixture, 21, 7, KERNEL); /* before the new program is mapped */
+	feed_sample(fixture, 30, 7, PROGRAM);
+	feed_sample(fixture, 31, 7, LIBRARY);
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(samples_in(fixture, "/first", NULL, NULL), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/second", "/second", NULL), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/second", "/proc/kallsyms", NULL), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/second", OP_MARKER_UNMAPPED, NULL), ==, 1);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_UNMAPPED), ==, 1);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_PROCESSES), ==, 1);
+}
+
+TEST(fork_copies, "/collector/child-has-its-own-mappings-and-pids-are-reused")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_exec(fixture, 10, 7, "/app");
+	feed_mapping(fixture, 15, 7, LIBRARY, "/a.so");
+	feed_fork(fixture, 20, 7, 8, 8);
+	feed_mapping(fixture, 21, 7, LIBRARY, "/b.so");
+	feed_sample(fixture, 30, 8, LIBRARY);
+	feed_exit(fixture, 31, 8);
+	feed_fork(fixture, 40, 7, 8, 8);
+	feed_exit(fixture, 41, 7);
+	feed_sample(fixture, 50, 8, LIBRARY);
+	fixture_load(fixture, "tgid:8");
+	g_assert_cmpuint(samples_in(fixture, "/app", "/a.so", NULL), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/app", "/b.so", NULL), ==, 1);
+}
+
+TEST(worker_outlives, "/collector/worker-outlives-main-thread")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_exec(fixture, 10, 7, "/app");
+	feed_fork(fixture, 20, 7, 7, 9);
+	feed_exit(fixture, 30, 7);
+	opd_collector_advance(fixture->collector, 100 * OP_SECOND);
+	g_assert_true(opd_collector_flush(fixture->collector, NULL));
+	feed(fixture, (struct opd_record){ OPD_NAME, .pid = 7, .tid = 9, .time = 101 * OP_SECOND,
+					   .text = "worker" });
+	feed(fixture, (struct opd_record){ OPD_SAMPLE, .pid = 7, .tid = 9, .time = 102 * OP_SECOND,
+					   .sample = { OPD_MODE_USER, PROGRAM } });
+	fixture_load(fixture, "comm:worker");
+	g_assert_cmpuint(samples_in(fixture, "/app", "/app", NULL), ==, 1);
+}
+
+TEST(strangers, "/collector/per-cpu-drops-strangers")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	fixture->options.only_announced = true;
+	feed_exec(fixture, 10, 7, "/app");
+	feed_sample(fixture, 20, 7, PROGRAM);
+	feed_sample(fixture, 21, 99, PROGRAM);
+	feed_exit(fixture, 30, 7);
+	feed_sample(fixture, 31, 7, KERNEL);  /* the end of its exit */
+	feed_sample(fixture, 40, 7, PROGRAM); /* a new owner of the pid */
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(samples_in(fixture, NULL, NULL, NULL), ==, 2);
+}
+
+TEST(losses, "/collector/losses-and-throttles-are-counted")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_exec(fixture, 10, 7, "/app");
+	feed_sample(fixture, 20, 7, PROGRAM);
+	feed(fixture, (struct opd_record){ OPD_LOST_SAMPLES, .time = 30, .lost = 41 });
+	feed(fixture, (struct opd_record){ OPD_LOST_TASK_RECORDS, .time = 30, .lost = 3 });
+	feed(fixture, (struct opd_record){ OPD_THROTTLE, .time = 100, .cpu = 1 });
+	feed(fixture, (struct opd_record){ OPD_UNTHROTTLE, .time = 200, .cpu = 0 });
+	feed(fixture, (struct opd_record){ OPD_UNTHROTTLE, .time = 800, .cpu = 1 });
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_LOST_SAMPLES), ==, 41);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_LOST_TASK_RECORDS), ==, 3);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_THROTTLES), ==, 1);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_THROTTLED_NS), ==, 700);
+}
+
+TEST(weights, "/collector/varying-periods-rank-by-weight")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	feed_exec(fixture, 10, 7, "/app");
+	feed_mapping(fixture, 15, 7, LIBRARY, "/a.so");
+	for (uint64_t i = 0; i < 4; i++)
+		feed(fixture, (struct opd_record){ OPD_SAMPLE, .pid = 7, .tid = 7, .time = 20 + i,
+						   .sample = { OPD_MODE_USER, i ? PROGRAM : LIBRARY,
+							       i ? 1 : 9 } });
+	fixture_load(fixture, NULL);
+
+	const struct symbol_entry *top = fixture->symbols->entries->pdata[0];
+
+	g_assert_cmpstr(top->image, ==, "/a.so");
+	g_assert_cmpuint(top->counts[0].count, ==, 1);
+	g_assert_cmpfloat(pp_cost_percent(top->counts[0], fixture->symbols->totals[0]), ==, 75);
+}
+
+TEST(segments, "/collector/segments-end-by-age-and-by-size")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	uint64_t many = 200000;
+
+	fixture->options.series.segment_ns = 10 * OP_SECOND;
+	feed_exec(fixture, 10, 7, "/app");
+	feed(fixture, (struct opd_record){ OPD_MAPPING, .pid = 7, .tid = 7, .time = 15,
+					   .text = "/big.so", .mapped = { LIBRARY, many } });
+	for (uint64_t second = 0; second < 35; second++) {
+		feed_sample(fixture, second * OP_SECOND + 20, 7, PROGRAM);
+		opd_collector_advance(fixture->collector, second * OP_SECOND + 30);
+		g_assert_true(opd_collector_flush(fixture->collector, NULL));
+	}
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(fixture->profile->selection->files->len, ==, 4);
+	fixture_load(fixture, "time:12s-17s");
+	g_assert_cmpuint(fixture->profile->selection->files->len, ==, 1);
+	g_assert_cmpuint(samples_in(fixture, NULL, NULL, NULL), ==, 5);
+	for (uint64_t i = 0; i < many; i++)
+		feed_sample(fixture, 3600 * OP_SECOND, 7, LIBRARY + i);
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(fixture->profile->selection->files->len, >, 5);
+	g_assert_cmpuint(samples_in(fixture, "/app", "/big.so", NULL), ==, many);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_SAMPLES), ==, many + 35);
+}

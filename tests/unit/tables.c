@@ -1,0 +1,80 @@
+/* The hand-written tables, against plain models of them. */
+
+#include "daemon/tasks/space.h"
+#include "tests/unit/fixture.h"
+
+#define PAGES 40
+#define STEPS 60
+
+TEST(pairs, "/tables/pairs-get-dense-stable-ids")
+{
+	OP_SCOPED(op_pairs_clear) struct op_pairs table = { 0 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	static uint32_t model[200][200];
+	uint32_t count = 0;
+
+	for (int i = 0; i < 100000; i++) {
+		uint64_t a = g_rand_int(random) % 200, b = g_rand_int(random) % 200;
+
+		g_assert_cmpuint(op_pairs_find(&table, a << 56, b), ==, model[a][b]);
+		model[a][b] = model[a][b] ? model[a][b] : ++count;
+		g_assert_cmpuint(op_pairs_intern(&table, a << 56, b), ==, model[a][b]);
+		g_assert_cmpuint(table.items[model[a][b]].second, ==, b);
+	}
+}
+
+TEST(space, "/tables/space-answers-for-every-address-and-time")
+{
+	for (uint32_t seed = 0; seed < 50; seed++) {
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		OP_AUTO(opd_image) image = opd_image_new(OP_IMAGE_FILE, "/a");
+		struct opd_space index = { 0 };
+		uint64_t offsets[STEPS][PAGES] = { 0 }; /* 0 where nothing is mapped */
+
+		for (uint64_t time = 1; time < STEPS; time++) {
+			uint64_t start = g_rand_int(random) % PAGES;
+			uint64_t end = start + 1 + g_rand_int(random) % (PAGES - start);
+			uint64_t offset = g_rand_int(random) % 4 ? 1000 * time : 0;
+
+			memcpy(offsets[time], offsets[time - 1], sizeof(offsets[0]));
+			for (uint64_t page = start; page < end; page++)
+				offsets[time][page] = offset ? offset + page - start : 0;
+			if (offset)
+				opd_space_map(&index, &(struct opd_mapping){ start, end, offset,
+									     time, 0, image });
+			else
+				opd_space_unmap(&index, start, end, time);
+		}
+		for (uint64_t i = 0; i < STEPS * PAGES; i++) {
+			const struct opd_mapping *found =
+				opd_space_find(&index, i % PAGES, i / PAGES);
+
+			g_assert_cmpuint(found ? opd_mapping_locate(found, i % PAGES).offset : 0,
+					 ==, offsets[i / PAGES][i % PAGES]);
+		}
+		opd_space_clear(&index);
+		g_assert_cmpuint(image->references, ==, 1);
+	}
+}
+
+TEST(symtab, "/tables/symbols-nest-and-have-one-name")
+{
+	g_autoptr(GArray) symbols = pp_symtab_new();
+	const struct pp_symbol all[] = {
+		{ 100, 50, "__libc_malloc" },
+		{ 100, 50, "malloc" },
+		{ 110, 10, "nested" },
+		{ 130, 900, "label", .is_unsized = true },
+		{ 200, 800, "bare", .is_unsized = true },
+		{ 300, 10, "next" },
+	};
+
+	g_array_append_vals(symbols, all, G_N_ELEMENTS(all));
+	pp_symtab_finish(symbols);
+	g_assert_null(pp_symtab_find(symbols, 99));
+	g_assert_cmpstr(pp_symtab_find(symbols, 115)->name, ==, "nested");
+	g_assert_cmpstr(pp_symtab_find(symbols, 149)->name, ==, "malloc");
+	g_assert_null(pp_symtab_find(symbols, 150));
+	g_assert_cmpstr(pp_symtab_find(symbols, 299)->name, ==, "bare");
+	g_assert_null(pp_symtab_find(symbols, 310));
+}
