@@ -1,4 +1,5 @@
-LIBRARY_CFLAGS = $(GLIB_CFLAGS) $(POPT_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS)
+LIBRARY_CFLAGS = $(GLIB_CFLAGS) $(POPT_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS) \
+	$(XML_CFLAGS)
 
 # Other projects' headers are not held to our warnings.
 AM_CPPFLAGS = -I$(top_srcdir) -include config.h $(LIBRARY_CFLAGS:-I%=-isystem %)
@@ -10,7 +11,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = README.md dev
+EXTRA_DIST = README.md bench dev
 
 # Makes a C string named op_embedded_<file name> of each prerequisite.
 EMBED = for file in $^; do \
@@ -22,6 +23,7 @@ include cli/Makefile.inc
 include daemon/Makefile.inc
 include libpp/Makefile.inc
 include pp/Makefile.inc
+include systemd/Makefile.inc
 include doc/Makefile.inc
 include tests/Makefile.inc
 

@@ -26,6 +26,7 @@ OP_NEED([DW], [libdw >= 0.175], [libdw-dev], [elfutils-devel])
 OP_NEED([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
 OP_NEED([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
 OP_NEED([LZMA], [liblzma], [liblzma-dev], [xz-devel])
+OP_NEED([XML], [libxml-2.0], [libxml2-dev], [libxml2-devel])
 AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [AC_SUBST([PFM_LIBS], [-lpfm])],
 	[OP_MISSING([libpfm4], [libpfm4-dev], [libpfm-devel])])
 AC_CHECK_LIB([bfd], [bfd_demangle], [AC_SUBST([BFD_LIBS], [-lbfd])],

@@ -1,6 +1,8 @@
 #include "cli/cli.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,6 +13,14 @@ static const struct cli_command *running;
 static char *command_line;
 static poptContext parser;
 static GPtrArray *words;
+
+static volatile sig_atomic_t has_lost_reader;
+
+/* A command outlives a closed pipe, so that its warnings are still given. */
+static void note_closed_pipe(G_GNUC_UNUSED int number)
+{
+	has_lost_reader = true;
+}
 
 /* A closed standard stream must not pass its number on to a file of ours. */
 static void reserve_standard_streams(void)
@@ -124,6 +134,9 @@ const char *const *cli_start(const struct cli_command *command, int argc, char *
 
 	reserve_standard_streams();
 	running = command;
+	/* A handler, unlike SIG_IGN, is not passed on to the programs that we run. */
+	if (signal(SIGPIPE, note_closed_pipe) == SIG_IGN)
+		signal(SIGPIPE, SIG_IGN);
 	if (argc < 1)
 		exit(trouble_status());
 	argv[0] = (char *)command->name;
@@ -190,8 +203,24 @@ bool cli_redirect(const char *path, GError **error)
 
 bool cli_flush(GError **error)
 {
-	return (!fflush(stdout) && !ferror(stdout)) ||
+	return (!fflush(stdout) && !ferror(stdout)) || has_lost_reader || errno == EPIPE ||
 	       op_fail_errno(error, "cannot write the output");
+}
+
+bool cli_run_sibling(const char *const *argv, GError **error)
+{
+	g_autofree char *self = g_file_read_link("/proc/self/exe", error);
+	g_autofree char *directory = self ? g_path_get_dirname(self) : NULL;
+	g_auto(GStrv) command = g_strdupv((char **)argv);
+	int status;
+
+	if (!self)
+		return false;
+	g_free(command[0]);
+	command[0] = g_build_filename(directory, argv[0], NULL);
+	return g_spawn_sync(NULL, command, NULL, G_SPAWN_DEFAULT, NULL, NULL, NULL, NULL, &status,
+			    error) &&
+	       (!status || op_fail(error, OP_ERROR_SYSTEM, "%s failed", argv[0]));
 }
 
 bool cli_wants_colour(void)

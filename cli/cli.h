@@ -48,8 +48,11 @@ int cli_fail(const GError *error);
 /* Sends standard output to the file @path, unless that is NULL or "-". */
 bool cli_redirect(const char *path, GError **error);
 
-/* Flushes standard output, and fails if any of it could not be written. */
+/* Flushes standard output, and fails if it could not be written, unless its pipe was closed. */
 bool cli_flush(GError **error);
+
+/* Runs the Opsight command @argv that is installed beside this one. It says itself why it fails. */
+bool cli_run_sibling(const char *const *argv, GError **error);
 
 /* Whether standard output is a terminal, and NO_COLOR is not set. */
 bool cli_wants_colour(void);

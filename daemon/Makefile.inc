@@ -4,12 +4,15 @@ LIBOPD = daemon/libopd.a
 daemon_libopd_a_SOURCES = \
 	daemon/child.c daemon/child.h \
 	daemon/collector.c daemon/collector.h \
+	daemon/counters.c daemon/counters.h \
 	daemon/keeper.c daemon/keeper.h \
 	daemon/locator.c daemon/locator.h \
 	daemon/order.c daemon/order.h \
+	daemon/plan.c daemon/plan.h \
 	daemon/record.c daemon/record.h \
 	daemon/recorder.c daemon/recorder.h \
 	daemon/series.c daemon/series.h \
+	daemon/service.c daemon/service.h \
 	daemon/source/drain.c daemon/source/drain.h \
 	daemon/source/perf_attr.c daemon/source/perf_attr.h \
 	daemon/source/perf_decode.c daemon/source/perf_decode.h \
@@ -27,6 +30,16 @@ daemon_libopd_a_SOURCES = \
 
 RECORDER_LIBS = $(LIBCLI) $(LIBOPD) $(LIBOP)
 
-bin_PROGRAMS += operf
-operf_SOURCES = daemon/cmd/operf.c
+SETTINGS_OPTIONS = daemon/cmd/settings_options.c daemon/cmd/settings_options.h
+
+bin_PROGRAMS += ocount opcontrol operf ophelp oprofiled
+ocount_SOURCES = daemon/cmd/ocount.c
+ocount_LDADD = $(RECORDER_LIBS)
+opcontrol_SOURCES = daemon/cmd/opcontrol.c $(SETTINGS_OPTIONS)
+opcontrol_LDADD = $(RECORDER_LIBS)
+operf_SOURCES = daemon/cmd/operf.c $(SETTINGS_OPTIONS)
 operf_LDADD = $(RECORDER_LIBS)
+ophelp_SOURCES = daemon/cmd/ophelp.c
+ophelp_LDADD = $(RECORDER_LIBS)
+oprofiled_SOURCES = daemon/cmd/oprofiled.c $(SETTINGS_OPTIONS)
+oprofiled_LDADD = $(RECORDER_LIBS)

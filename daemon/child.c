@@ -1,6 +1,7 @@
 #include "daemon/child.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -92,8 +93,7 @@ int opd_catch_signals(void)
 	for (size_t i = 0; i < G_N_ELEMENTS(caught); i++)
 		sigaddset(&set, caught[i]);
 	sigprocmask(SIG_BLOCK, &set, NULL);
-	/* A closed stream or a limit on file size must not end a recording. */
-	signal(SIGPIPE, SIG_IGN);
+	/* A limit on file size must not end a recording. */
 	signal(SIGXFSZ, SIG_IGN);
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
@@ -129,4 +129,11 @@ bool opd_handle_signal(int signals, struct opd_child *child)
 	if (!has_it_too)
 		kill(child->pid, (int)info.ssi_signo);
 	return false;
+}
+
+void opd_child_wait(struct opd_child *child, int signals)
+{
+	while (child->pid &&
+	       TEMP_FAILURE_RETRY(poll(&(struct pollfd){ signals, POLLIN, 0 }, 1, -1)) > 0)
+		opd_handle_signal(signals, child);
 }

@@ -28,6 +28,9 @@ OP_DEFINE_AUTO(opd_child, opd_child_free)
 /* Lets the child run the command. On failure the status is 127 if it is missing, and else 126. */
 bool opd_child_run(struct opd_child *child, GError **error);
 
+/* Waits for the child to end, if it has not, passing on what arrives at @signals. */
+void opd_child_wait(struct opd_child *child, int signals);
+
 /* Blocks the signals that end or concern a recording, and returns a descriptor that reads them. */
 int opd_catch_signals(void);
 

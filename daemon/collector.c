@@ -1,11 +1,9 @@
 #include "daemon/collector.h"
 
-#include <fnmatch.h>
-
 #include "daemon/locator.h"
 #include "daemon/order.h"
 #include "daemon/tasks/cgroups.h"
-#include "libop/pairs.h"
+#include "libop/text.h"
 
 #define MOST_HELD 1024
 /* The next scheduler tick ends a throttle, but its task may be asleep by then. */
@@ -26,6 +24,16 @@ struct opd_collector {
 	uint64_t time; /* all records up to this one are processed */
 };
 
+static void add_series(struct opd_collector *collector)
+{
+	const struct opd_collector_options *options = &collector->options;
+
+	for (size_t i = 0; i < options->event_count; i++)
+		g_ptr_array_add(
+			collector->series,
+			opd_series_new(&options->series, &options->headers[i], collector->keeper));
+}
+
 struct opd_collector *opd_collector_new(const struct opd_collector_options *options)
 {
 	struct opd_collector *collector = g_new0(struct opd_collector, 1);
@@ -41,10 +49,7 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);
 	collector->held = g_ptr_array_new_with_free_func(g_free);
 	collector->throttles = g_hash_table_new(NULL, NULL);
-	for (size_t i = 0; i < options->event_count; i++)
-		g_ptr_array_add(collector->series,
-				opd_series_new(&collector->options.series, &options->headers[i],
-					       collector->keeper));
+	add_series(collector);
 	return collector;
 }
 
@@ -134,16 +139,13 @@ static void describe_context(const void *data, struct op_context *context)
 		opd_cgroups_find(origin->collector->cgroups, origin->record->sample.cgroup);
 }
 
-static bool is_wanted(const struct opd_collector *collector, const struct opd_process *process)
+static bool is_listed(const char *const *patterns, const char *path)
 {
-	const char *const *pattern = collector->options.applications;
-
-	for (; pattern && *pattern && process->application; pattern++) {
-		if (g_str_equal(*pattern, process->application) ||
-		    !fnmatch(*pattern, process->application, 0))
+	for (; *patterns && path; patterns++) {
+		if (op_path_matches(*patterns, path))
 			return true;
 	}
-	return !pattern;
+	return false;
 }
 
 static void store_sample(struct opd_collector *collector, const struct opd_record *record,
@@ -151,14 +153,16 @@ static void store_sample(struct opd_collector *collector, const struct opd_recor
 {
 	const struct op_header *header = &collector->options.headers[record->event];
 	uint64_t weight = record->sample.period ? record->sample.period : header->period;
+	const char *const *images = collector->options.images;
+	struct opd_stack stack = opd_locate(collector->locator, record, thread);
 
-	if (!is_wanted(collector, thread->process)) {
+	if (images && !is_listed(images, thread->process->application) &&
+	    !is_listed(images, stack.frames->image->path)) {
 		count(collector, record, OP_COUNT_FILTERED, 1);
 		count(collector, record, OP_COUNT_FILTERED_WEIGHT, weight);
 		return;
 	}
 
-	struct opd_stack stack = opd_locate(collector->locator, record, thread);
 	struct origin origin = { collector, thread, record };
 	struct opd_located_sample sample = {
 		.time = real_time(collector, record->time),
@@ -283,6 +287,18 @@ bool opd_collector_seal(struct opd_collector *collector, GError **error)
 
 	opd_keeper_wait(collector->keeper);
 	return written;
+}
+
+void opd_collector_start_over(struct opd_collector *collector)
+{
+	collector->options.series.run = 1;
+	g_ptr_array_set_size(collector->series, 0);
+	add_series(collector);
+}
+
+void opd_collector_wait_for_copies(struct opd_collector *collector)
+{
+	opd_keeper_wait(collector->keeper);
 }
 
 uint64_t opd_collector_running(const struct opd_collector *collector)

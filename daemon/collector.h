@@ -13,10 +13,10 @@ struct opd_collector_options {
 	size_t event_count;
 	enum opd_keep keep;
 	uint64_t keep_quota;
-	bool is_live;		 /* the records come from this machine, now */
-	const char *kernel_root; /* holds proc/kallsyms; NULL for this machine's */
-	bool only_announced;	 /* drop the samples of processes that no other record tells of */
-	const char *const *applications; /* paths or patterns to keep, NULL-terminated; or NULL */
+	bool is_live;		   /* the records come from this machine, now */
+	const char *kernel_root;   /* holds proc/kallsyms; NULL for this machine's */
+	bool only_announced;	   /* drop the samples of processes that no other record tells of */
+	const char *const *images; /* keep only samples in or for these, NULL-terminated; or NULL */
 };
 
 struct opd_collector;
@@ -52,6 +52,12 @@ bool opd_collector_flush(struct opd_collector *collector, GError **error);
 
 /* Like a flush, but also completes the sample files and the kept copies. More may follow. */
 bool opd_collector_seal(struct opd_collector *collector, GError **error);
+
+/* Drops what is not written yet, and begins new files and a new account as run 1. */
+void opd_collector_start_over(struct opd_collector *collector);
+
+/* Waits until the files that are being kept are copied. */
+void opd_collector_wait_for_copies(struct opd_collector *collector);
 
 /* How many of the recorded processes are still running. */
 uint64_t opd_collector_running(const struct opd_collector *collector);

@@ -12,7 +12,7 @@ struct opd_recorder {
 	struct op_header *headers;
 	GStringChunk *strings;
 	uint64_t next_flush;
-	bool is_paused;
+	char *trouble;
 };
 
 struct opd_recorder *opd_recorder_open(const struct opd_recorder_options *options, GError **error)
@@ -21,6 +21,7 @@ struct opd_recorder *opd_recorder_open(const struct opd_recorder_options *option
 
 	op_raise_file_limit();
 	recorder->options = *options;
+	recorder->headers = g_new(struct op_header, options->perf.events->len);
 	recorder->strings = g_string_chunk_new(256);
 	recorder->source = opd_perf_source_open(&recorder->options.perf, error);
 	return recorder->source ? g_steal_pointer(&recorder) : NULL;
@@ -32,6 +33,7 @@ void opd_recorder_close(struct opd_recorder *recorder)
 	g_clear_pointer(&recorder->collector, opd_collector_free);
 	g_string_chunk_free(recorder->strings);
 	g_free(recorder->headers);
+	g_free(recorder->trouble);
 	g_free(recorder);
 }
 
@@ -53,7 +55,6 @@ static void describe_events(struct opd_recorder *recorder)
 	};
 
 	op_describe_host(&shared, recorder->strings);
-	recorder->headers = g_new(struct op_header, options->perf.events->len);
 	for (guint i = 0; i < options->perf.events->len; i++) {
 		recorder->headers[i] = shared;
 		recorder->headers[i].event_index = i;
@@ -100,28 +101,48 @@ bool opd_recorder_flush(struct opd_recorder *recorder, bool seal, GPtrArray *not
 	return write_out(recorder, seal, notes, error);
 }
 
+bool opd_recorder_dump(struct opd_recorder *recorder, GPtrArray *notes, GError **error)
+{
+	bool written = opd_recorder_flush(recorder, false, notes, error);
+
+	opd_collector_wait_for_copies(recorder->collector);
+	return written;
+}
+
+void opd_recorder_start_over(struct opd_recorder *recorder)
+{
+	describe_events(recorder);
+	opd_collector_start_over(recorder->collector);
+}
+
+const char *opd_recorder_trouble(const struct opd_recorder *recorder)
+{
+	return recorder->trouble;
+}
+
 static void flush_on_time(struct opd_recorder *recorder, GPtrArray *notes)
 {
 	g_autoptr(GError) error = NULL;
-	bool was_paused = recorder->is_paused;
+	bool written = opd_recorder_flush(recorder, false, notes, &error);
 
-	recorder->is_paused = !opd_recorder_flush(recorder, false, notes, &error);
-	if (recorder->is_paused && !was_paused)
-		g_ptr_array_add(notes,
-				g_strdup_printf("%s; recording is paused until that is mended",
-						error->message));
-	else if (was_paused && !recorder->is_paused)
+	if (!written && !recorder->trouble) {
+		recorder->trouble = g_strdup_printf("%s; recording is paused until that is mended",
+						    error->message);
+		g_ptr_array_add(notes, g_strdup(recorder->trouble));
+	} else if (written && recorder->trouble) {
+		g_clear_pointer(&recorder->trouble, g_free);
 		g_ptr_array_add(notes,
 				g_strdup("samples can be written again, so recording goes on"));
+	}
 }
 
-bool opd_recorder_run(struct opd_recorder *recorder, int fd, GPtrArray *notes)
+bool opd_recorder_run(struct opd_recorder *recorder, int fd, uint64_t deadline, GPtrArray *notes)
 {
 	struct pollfd polled[] = {
 		{ fd, POLLIN, 0 },
 		{ opd_perf_source_fd(recorder->source), POLLIN, 0 },
 	};
-	uint64_t wait = op_excess(recorder->next_flush, op_now());
+	uint64_t wait = op_excess(MIN(recorder->next_flush, deadline), op_now());
 
 	poll(polled, G_N_ELEMENTS(polled), (int)(wait / OP_MILLISECOND) + 1);
 	opd_perf_source_feed(recorder->source);

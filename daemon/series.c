@@ -2,8 +2,8 @@
 
 #include "libop/store/writer.h"
 
-#define USUAL_SEGMENT_NS (300 * OP_SECOND)
-#define USUAL_SEGMENT_BYTES (64 << 20)
+#define LONGEST_SEGMENT_NS (300 * OP_SECOND)
+#define LARGEST_SEGMENT_BYTES (64 << 20)
 #define FULL_LOAD (1 << 18) /* about 10 MB of tables */
 
 /* Remembers the id that a segment gave to something. */
@@ -155,14 +155,19 @@ void opd_series_add(struct opd_series *series, const struct opd_located_sample *
 	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, sample->weight);
 }
 
+static uint64_t limit(uint64_t wanted, uint64_t most)
+{
+	return wanted ? MIN(wanted, most) : most;
+}
+
 static bool is_due(const struct opd_series *series, uint64_t time)
 {
 	const struct opd_series_options *options = series->options;
 
 	return op_excess(time, series->segment_start) >=
-		       (options->segment_ns ? options->segment_ns : USUAL_SEGMENT_NS) ||
+		       limit(options->segment_ns, LONGEST_SEGMENT_NS) ||
 	       op_writer_size(series->writer) >=
-		       (options->segment_bytes ? options->segment_bytes : USUAL_SEGMENT_BYTES);
+		       limit(options->segment_bytes, LARGEST_SEGMENT_BYTES);
 }
 
 /* Tries the disk again, and then hands over what was counted in the meantime. */

@@ -9,7 +9,7 @@ struct opd_series_options {
 	const char *session;
 	uint64_t run;
 	uint64_t segment_ns;	/* a segment ends at this age, */
-	uint64_t segment_bytes; /* or this size; 0 for the usual limits */
+	uint64_t segment_bytes; /* or this size; 0 or more than the usual limit gives that */
 };
 
 /* A sample whose addresses have been located. Times are in nanoseconds since 1970. */

@@ -1,9 +1,12 @@
 noinst_LIBRARIES += libop/libop.a
-LIBOP = libop/libop.a $(PFM_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(GLIB_LIBS) -lm
+LIBOP = libop/libop.a $(XML_LIBS) \
+	$(PFM_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(GLIB_LIBS) -lm
 
 libop_libop_a_SOURCES = \
 	libop/base.h \
 	libop/bytes.c libop/bytes.h \
+	libop/control/protocol.c libop/control/protocol.h \
+	libop/control/settings.c libop/control/settings.h \
 	libop/elf/debug_file.c libop/elf/debug_file.h \
 	libop/elf/dwarf.c libop/elf/dwarf.h \
 	libop/elf/elf.c libop/elf/elf.h \
@@ -20,15 +23,18 @@ libop_libop_a_SOURCES = \
 	libop/store/block.c libop/store/block.h \
 	libop/store/fields.c libop/store/fields.h \
 	libop/store/kept.c libop/store/kept.h \
+	libop/store/merge.c libop/store/merge.h \
 	libop/store/reader.c libop/store/reader.h \
+	libop/store/retention.c libop/store/retention.h \
 	libop/store/schema.h \
 	libop/store/session.c libop/store/session.h \
 	libop/store/store.c libop/store/store.h \
 	libop/store/tables.c libop/store/tables.h \
 	libop/store/writer.c libop/store/writer.h \
-	libop/text.c libop/text.h
+	libop/text.c libop/text.h \
+	libop/xml.c libop/xml.h
 
-EVENT_TABLES = events/aliases.events events/portable.events
+EVENT_TABLES = events/aliases.events events/armv8.events events/portable.events
 EXTRA_DIST += $(EVENT_TABLES)
 CLEANFILES += event_tables.c
 nodist_libop_libop_a_SOURCES = event_tables.c

@@ -17,6 +17,7 @@ enum op_error {
 	OP_ERROR_DISK_FULL,
 	OP_ERROR_NO_SESSION,
 	OP_ERROR_NO_SAMPLES,
+	OP_ERROR_NOT_RUNNING,
 };
 
 GQuark op_error_quark(void);

@@ -19,6 +19,7 @@ enum {
 	STAT_FLAGS = 6,
 	STAT_USER = 11,
 	STAT_SYSTEM = 12,
+	STAT_THREADS = 17,
 	STAT_START = 19,
 };
 
@@ -91,6 +92,24 @@ GArray *op_list_tasks(uint32_t pid)
 	return tasks;
 }
 
+bool op_check_processes(const GArray *pids, GError **error)
+{
+	for (guint i = 0; i < pids->len; i++) {
+		uint32_t pid = g_array_index(pids, uint32_t, i);
+		g_autofree char *status = op_read_text("/proc/%u/status", pid);
+		const char *line = status ? strstr(status, "\nTgid:") : NULL;
+		uint64_t process = line ? g_ascii_strtoull(line + strlen("\nTgid:"), NULL, 10) : 0;
+
+		if (!process)
+			return op_fail(error, OP_ERROR_NOT_FOUND, "there is no process %u", pid);
+		if (process != pid)
+			return op_fail(error, OP_ERROR_USAGE,
+				       "%u is a thread; give its process, %u", pid,
+				       (uint32_t)process);
+	}
+	return true;
+}
+
 static uint64_t ticks_to_ns(uint64_t ticks)
 {
 	return ticks * (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
@@ -115,6 +134,7 @@ bool op_read_task_status(uint32_t tid, struct op_task_status *status)
 	status->state = close[2];
 	parse_numbers(close + 3, fields + STAT_PARENT, STAT_START);
 	status->parent = (uint32_t)fields[STAT_PARENT];
+	status->threads = (uint32_t)fields[STAT_THREADS];
 	status->is_kernel_thread = fields[STAT_FLAGS] & KERNEL_THREAD_FLAG;
 	status->user_ns = ticks_to_ns(fields[STAT_USER]);
 	status->system_ns = ticks_to_ns(fields[STAT_SYSTEM]);

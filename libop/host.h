@@ -13,10 +13,13 @@ GArray *op_list_cpus(const char *which);
 /* The threads of process @pid, or all processes if it is 0, as uint32_t. Empty if it is gone. */
 GArray *op_list_tasks(uint32_t pid);
 
+/* Succeeds if each of @pids is a process, and no mere thread. */
+bool op_check_processes(const GArray *pids, GError **error);
+
 struct op_task_status {
 	char name[64];
 	char state;
-	uint32_t parent;
+	uint32_t parent, threads;
 	bool is_kernel_thread;
 	uint64_t user_ns, system_ns; /* of the whole process */
 	uint64_t start;		     /* nanoseconds since boot */

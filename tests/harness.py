@@ -6,6 +6,7 @@ import pathlib
 import re
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -21,6 +22,9 @@ SPLIT = {"sixty": 60, "thirty": 30, "ten": 10}
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 needs_hidden_kernel = pytest.mark.skipif(
     PARANOIA != 2, reason="needs perf_event_paranoid 2, where users cannot sample the kernel")
+needs_namespaces = pytest.mark.skipif(
+    not IS_ROOT or subprocess.run(["unshare", "-mpf", "true"]).returncode != 0,
+    reason="needs root with the right to make namespaces")
 
 Row = collections.namedtuple("Row", "samples percent image app name columns")
 
@@ -148,6 +152,14 @@ class Workspace:
 
     def count(self, label, *arguments):
         return int(self.quality(*arguments)[label].split()[0])
+
+    def wait_for(self, condition, seconds=20):
+        """Returns the first true result of @condition."""
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "timed out"
+            time.sleep(0.05)
+        return result
 
     def sessions(self):
         return sorted(path.name for path in (self / "oprofile_data/samples").iterdir())

@@ -29,10 +29,11 @@ def is_named(name):
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_hot_symbols_agree(work, workload):
     write_words(work)
-    # Without perf's own --all-user and our kernel field, the two would sample each other's timer.
     work.run("operf", "-e", "cpu-clock:501001:0:0:1", "perf", "record", "-q", "-N", "--all-user",
-             "--no-bpf-event", "-e", "cpu-clock", "-c", "433003", "--", *WORKLOADS[workload])
-    lines = work.out("perf", "script", "-F", "ip,sym,dso", "--no-demangle").splitlines()
+             "--no-bpf-event", "-o", "perf.data", "-e", "cpu-clock", "-c", "433003", "--",
+             *WORKLOADS[workload])
+    lines = work.out("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",
+                     "--no-demangle").splitlines()
     theirs = collections.Counter()
     for line in lines:
         name, path = re.fullmatch(r" *\w+ (.*) \((.*)\)", line).groups()

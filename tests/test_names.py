@@ -99,12 +99,19 @@ def test_debug_file_of_another_build_is_refused(work, build_id, reason):
 def test_hot_plt_stub(work, flags):
     if "ibt" in flags and platform.machine() != "x86_64":
         pytest.skip("needs x86-64")
+    # A timer seldom lands on a one-instruction stub, but a page fault can be planted there.
     work.write("main.c", """#include <string.h>
-        int main(void) { long n = 0; for (int i = 0; i < 100000000; i++) n += strlen(""); return n; }
-        """)
+        #include <sys/mman.h>
+        extern char __executable_start[], etext[];
+        __attribute__((aligned(1 << 17))) int main(void) {
+            for (int i = 0; i < 1000; i++) {
+                madvise(__executable_start, etext - __executable_start, MADV_DONTNEED);
+                strlen("");
+            } }
+        __attribute__((aligned(1 << 17))) void padding(void) {}""")
     work.compile("main", "main.c", "-fno-builtin", "-O0", *flags.split())
-    stubs = [row.name for row in work.profile("-F", 5000, "./main") if row.name.endswith("@plt")]
-    assert stubs[0] == "strlen@plt"
+    samples = {row.name: row.samples for row in work.profile("-e", "page-faults:1", "./main")}
+    assert samples["strlen@plt"] == pytest.approx(1000, abs=2)
 
 
 def test_vdso_has_names(anyone):

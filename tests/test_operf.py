@@ -70,7 +70,7 @@ def test_copies_obey_policy_and_quota(work):
 
 @pytest.mark.parametrize("command, status, message", [
     (["no-such-program"], 127, "cannot run no-such-program: command not found"),
-    (["split"], 127, r"put \./ before"),
+    (["other"], 127, r"put \./ before"),
     (["./text"], 127, "interpreter or loader is missing"),
     (["/etc/passwd"], 126, "cannot run /etc/passwd: Permission denied"),
     ([], 1, "nothing to profile"),
@@ -154,3 +154,19 @@ def test_damage_is_reported(work):
     assert "is damaged: 1 of its blocks" in work.run("opreport").stderr
     path.write_bytes(data[:-100])
     assert "has no end" in work.run("opreport").stderr
+
+
+def test_time_window_has_no_false_gap(work):
+    work.run("operf", "./split", 1500)
+    assert "missing" not in work.run("opreport", "-l", "time:0.9s-1.2s").stderr
+
+
+def test_saved_session_is_not_counted_twice(work):
+    work.run("operf", "--save=twin", "./split", 100)
+    assert work.symbols("session:twin,current") == work.symbols()
+
+
+def test_warnings_survive_a_closed_pipe(work):
+    work.run("operf", "sh", "-c", "./split 20; sleep 0.5")
+    assert "waiting" in work.shell(
+        "(sleep 0.2; exec env --default-signal=PIPE opreport -l) | true").stderr

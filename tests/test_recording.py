@@ -92,7 +92,7 @@ def test_two_events_match_their_solo_runs(situation):
 
 @pytest.mark.parametrize("flood", [[], ["flood"]], ids=["samples", "mappings-too"])
 def test_recorder_is_stopped(situation, flood):
-    said = situation.run("operf", "-e", "cpu-clock", "-F", 4000, "--buffer-size=32K",
+    said = situation.run("operf", "-e", "cpu-clock", "-F", 4000, "--ring-size=32K",
                          "./situations", "stops-recorder", *flood).stderr
     quality = situation.quality()
     seen = situation.count("Samples taken") * 1e9 / 4000 + nanoseconds(
@@ -196,3 +196,15 @@ def test_short_processes_are_seen_by_cpu_and_reported_otherwise(work):
     work.finish(stranger, None)
     assert float(work.quality()["sampled"].split()[-1].rstrip("%")) >= 80
     assert {row.app for row in work.symbols()} <= {"dash", "bash", "true", "seq"}
+
+
+@needs_hidden_kernel
+def test_short_processes_are_not_blamed_on_the_kernel(user):
+    said = user.run("operf", "-e", "cpu-clock", *THOUSAND_RUNS).stderr
+    assert "ended within a sampling period" in said and "it was in the kernel" not in said
+
+
+@needs_root
+def test_per_cpu_claims_no_total_that_it_lacks(work):
+    said = work.run("operf", "--per-cpu", "-e", "page-faults:1", "true").stderr
+    assert re.search(r" (\d+) samples cover \1 page-faults, in", said)

@@ -20,21 +20,21 @@ struct opd_drain {
 	GQueue batches;
 	size_t queued_bytes;
 	uint64_t last_mapping;
-	bool has_held_back; /* the last batch had records beyond its horizon */
+	bool has_news; /* a ring hung up, or the last batch had records beyond its horizon */
 	bool is_stopping;
 };
 
 static void make_pass(struct opd_drain *drain, bool even_if_empty)
 {
 	struct opd_batch batch = { g_ptr_array_new(), op_now(), 0 };
-	bool is_needed = even_if_empty || drain->has_held_back;
+	bool is_needed = even_if_empty || drain->has_news;
 
 	OP_EACH(struct opd_ring, ring, drain->rings)
 		opd_ring_drain(ring, batch.records);
-	drain->has_held_back = false;
+	drain->has_news = false;
 	OP_EACH(struct opd_record, record, batch.records) {
 		batch.bytes += opd_record_size(record);
-		drain->has_held_back |= record->time > batch.horizon;
+		drain->has_news |= record->time > batch.horizon;
 		if (record->type == OPD_MAPPING)
 			drain->last_mapping = batch.horizon;
 	}
@@ -71,8 +71,10 @@ static void pass_over_hang_ups(struct opd_drain *drain, const GArray *polled)
 		struct opd_ring *ring = drain->rings->pdata[i - 1];
 
 		if (entry->revents & POLLHUP && ring->watched < ring->fds->len &&
-		    entry->fd == g_array_index(ring->fds, int, ring->watched))
+		    entry->fd == g_array_index(ring->fds, int, ring->watched)) {
 			ring->watched++;
+			drain->has_news = true;
+		}
 	}
 }
 

@@ -41,15 +41,6 @@ void opd_kernel_free(struct opd_kernel *kernel)
 	g_free(kernel);
 }
 
-static char *read_build_id(const char *path)
-{
-	g_autofree char *notes = NULL;
-	gsize size;
-
-	return g_file_get_contents(path, &notes, &size, NULL) ? op_build_id_in_notes(notes, size)
-							      : NULL;
-}
-
 static const struct opd_kallsym *symbol_at(const GArray *symbols, guint index)
 {
 	return &g_array_index(symbols, struct opd_kallsym, index);
@@ -95,7 +86,7 @@ static void load_own_text(struct opd_kernel *kernel, const GArray *symbols)
 	g_autofree char *notes = g_build_filename(kernel->root, "sys/kernel/notes", NULL);
 
 	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
-	kernel->image->build_id = read_build_id(notes);
+	kernel->image->build_id = op_read_build_id(notes);
 	for (guint i = 0; i < symbols->len && !kernel->text; i++) {
 		if (g_str_equal(symbol_at(symbols, i)->name, "_stext"))
 			kernel->text = symbol_at(symbols, i)->address;
@@ -140,7 +131,7 @@ static void load_module(struct opd_kernel *kernel, const struct opd_module *modu
 	uint64_t end = add_symbols(image, symbols, module->name, module->start,
 				   module->start + module->size);
 
-	image->build_id = read_build_id(notes);
+	image->build_id = op_read_build_id(notes);
 	map_image(kernel, image, module->start, end, time);
 }
 

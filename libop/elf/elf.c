@@ -159,8 +159,12 @@ struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section)
 				   : op_cursor_over(NULL, 0);
 }
 
-char *op_build_id_in_notes(const void *notes, size_t size)
+char *op_read_build_id(const char *path)
 {
+	g_autofree char *notes = NULL;
+	gsize size = 0;
+
+	g_file_get_contents(path, &notes, &size, NULL);
 	for (struct op_cursor in = op_cursor_over(notes, size); in.left;) {
 		uint64_t name_size = op_take_u32(&in);
 		uint64_t value_size = op_take_u32(&in);

@@ -42,8 +42,8 @@ Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *
 /* The contents of @section, decompressed. Empty if it is NULL or unreadable. */
 struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section);
 
-/* The build id in a run of ELF notes, in hexadecimal, or NULL. */
-char *op_build_id_in_notes(const void *notes, size_t size);
+/* The build id in a file of bare ELF notes, as the kernel shows its own, or NULL. */
+char *op_read_build_id(const char *path);
 
 /* Turns a file offset of @image into its link-time address. False if no segment holds it. */
 bool op_image_address(const struct op_image *image, uint64_t offset, uint64_t *address);

@@ -7,7 +7,15 @@
 #include "libop/text.h"
 
 /* The build embeds these from events/. */
-extern const char op_embedded_portable_events[], op_embedded_aliases_events[];
+extern const char op_embedded_portable_events[], op_embedded_aliases_events[],
+	op_embedded_armv8_events[];
+
+#define ARM "armv8"
+#ifdef __aarch64__
+#define RUNS_ON_ARM true
+#else
+#define RUNS_ON_ARM false
+#endif
 
 /* Splits each line of a table into @columns words, the last of which takes the rest. */
 static GPtrArray *parse_table(const char *text, size_t columns)
@@ -46,9 +54,14 @@ static struct op_event_descr *describe_row(const char *name, char **row)
 	return descr;
 }
 
+static GPtrArray *new_event_list(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)op_event_descr_free);
+}
+
 GPtrArray *op_portable_events(void)
 {
-	GPtrArray *events = g_ptr_array_new_with_free_func((GDestroyNotify)op_event_descr_free);
+	GPtrArray *events = new_event_list();
 	g_autoptr(GPtrArray) rows = parse_table(op_embedded_portable_events, 6);
 	g_autoptr(GPtrArray) aliases = parse_table(op_embedded_aliases_events, 2);
 
@@ -63,23 +76,49 @@ GPtrArray *op_portable_events(void)
 	return events;
 }
 
-GPtrArray *op_catalog(const char *pmu)
+bool op_add_processor_events(const char *pmu, GPtrArray *events)
 {
-	GPtrArray *events = op_portable_events();
+	if (op_processor_events(pmu, events))
+		return true;
+	if (pmu ? g_ascii_strcasecmp(pmu, ARM) != 0 : !RUNS_ON_ARM)
+		return false;
 
-	op_processor_events(pmu, events);
-	return events;
+	g_autoptr(GPtrArray) rows = parse_table(op_embedded_armv8_events, 6);
+
+	OP_EACH(char *, row, rows) {
+		struct op_event_descr *descr = describe_row(row[0], row);
+
+		descr->pmu = RUNS_ON_ARM ? NULL : g_strdup(ARM);
+		g_ptr_array_add(events, descr);
+	}
+	return true;
+}
+
+/* Frees @events but for the one named @name, which it returns. */
+static struct op_event_descr *take_named(GPtrArray *events, const char *name)
+{
+	g_autoptr(GPtrArray) owned = events;
+
+	for (guint i = 0; i < owned->len; i++) {
+		if (!g_ascii_strcasecmp(((struct op_event_descr *)owned->pdata[i])->name, name))
+			return g_ptr_array_steal_index(owned, i);
+	}
+	return NULL;
 }
 
 struct op_event_descr *op_portable_event_find(const char *name)
 {
-	g_autoptr(GPtrArray) events = op_portable_events();
+	return take_named(op_portable_events(), name);
+}
 
-	for (guint i = 0; i < events->len; i++) {
-		if (!g_ascii_strcasecmp(((struct op_event_descr *)events->pdata[i])->name, name))
-			return g_ptr_array_steal_index(events, i);
-	}
-	return NULL;
+struct op_event_descr *op_processor_event_find(const char *name)
+{
+	GPtrArray *events = new_event_list();
+	const char *separator = strstr(name, "::");
+	g_autofree char *pmu = separator ? g_strndup(name, (size_t)(separator - name)) : NULL;
+
+	op_add_processor_events(pmu, events);
+	return take_named(events, separator ? separator + 2 : name);
 }
 
 static struct op_event_descr *find_raw(const char *name)
@@ -154,9 +193,10 @@ struct op_event_descr *op_event_find(const char *name, GError **error)
 	descr = descr ? descr : find_raw(name);
 	descr = descr ? descr : op_processor_event_find(name);
 	if (!descr) {
-		g_autoptr(GPtrArray) events = op_catalog(NULL);
+		g_autoptr(GPtrArray) events = op_portable_events();
 		g_autoptr(GPtrArray) known = g_ptr_array_new();
 
+		op_add_processor_events(NULL, events);
 		OP_EACH(struct op_event_descr, event, events)
 			g_ptr_array_add(known, event->name);
 		fail_unknown(name, known, "\"ophelp\" lists the events", error);

@@ -6,8 +6,13 @@
 /* The portable events, then their aliases. */
 GPtrArray *op_portable_events(void);
 
-/* The portable events and aliases, then those of @pmu, or of this processor if it is NULL. */
-GPtrArray *op_catalog(const char *pmu);
+/* Adds the events of the processor type @pmu, or of this one if it is NULL. False if it has none.
+ */
+bool op_add_processor_events(const char *pmu, GPtrArray *events);
+
+/* Finds such an event as "EVENT" or "pmu::EVENT", in any letter case. Returns NULL if there is
+ * none. */
+struct op_event_descr *op_processor_event_find(const char *name);
 
 /* Finds a portable event or an alias in any letter case. Returns NULL if there is none. */
 struct op_event_descr *op_portable_event_find(const char *name);

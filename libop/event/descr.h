@@ -33,7 +33,7 @@ struct op_event_descr {
 	uint64_t min_count;
 	uint64_t usual_count; /* 0 if it is sampled by frequency */
 	char *alias_of;	      /* the portable event that this is another name for, or NULL */
-	char *pmu;	      /* libpfm4's name for the processor of an OP_EVENT_PROCESSOR */
+	char *pmu;	      /* the type of processor that it is bound to, or NULL */
 };
 
 /* The kinds by name, in the order of their enum, NULL-terminated. */

@@ -6,10 +6,12 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "libop/event/processor.h"
 #include "libop/files.h"
 #include "libop/text.h"
 
 #define PARANOIA "/proc/sys/kernel/perf_event_paranoid"
+#define TRIAL_COUNT 1000000
 #define HIGHEST_RATE "/proc/sys/kernel/perf_event_max_sample_rate"
 
 int op_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
@@ -130,6 +132,10 @@ bool op_event_probe(struct op_event_spec *spec, GError **error)
 			       " samples a second is above this kernel's limit of %" PRId64
 			       " (kernel.perf_event_max_sample_rate)",
 			       spec->frequency, highest);
+	if (spec->descr->kind == OP_EVENT_RAW && spec->descr->pmu)
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "cannot open %s: it is an event of %s processors", spec->descr->name,
+			       spec->descr->pmu);
 	if (can_open(&attr, 0, -1))
 		return true;
 	if ((errno == EACCES || errno == EPERM) && spec->scope & OP_SCOPE_USER &&
@@ -138,6 +144,31 @@ bool op_event_probe(struct op_event_spec *spec, GError **error)
 		return op_event_probe(spec, error);
 	}
 	return op_perf_fail(spec->descr->name, op_event_needs_counter(spec->descr), error);
+}
+
+char *op_event_obstacle(const struct op_event_descr *descr)
+{
+	struct op_event_spec spec = {
+		.descr = (struct op_event_descr *)descr,
+		.count = MAX(descr->min_count, TRIAL_COUNT),
+		.scope = OP_SCOPE_USER | OP_SCOPE_KERNEL,
+	};
+	g_autofree char *mask =
+		descr->unit_masks->len
+			? g_strconcat(":",
+				      g_array_index(descr->unit_masks, struct op_unit_mask, 0).name,
+				      NULL)
+			: g_strdup("");
+	g_autoptr(GError) error = NULL;
+
+	if ((op_event_encode(descr, "", &spec.attr, NULL) ||
+	     op_event_encode(descr, mask, &spec.attr, &error)) &&
+	    op_event_probe(&spec, &error))
+		return NULL;
+
+	const char *reason = strstr(error->message, ": ");
+
+	return g_strdup(reason ? reason + 2 : error->message);
 }
 
 static struct op_event_spec *open_event(const char *text, enum op_event_use use, uint64_t frequency,
@@ -191,7 +222,7 @@ GPtrArray *op_events_choose(const char *const *lists, enum op_event_use use, uin
 		g_ptr_array_new_with_free_func((GDestroyNotify)op_event_spec_free);
 	g_autofree char *joined = lists ? g_strjoinv(",", (char **)lists) : NULL;
 	g_auto(GStrv) texts = op_split_list(joined && *lists ? joined : "default");
-	unsigned scopes = 0;
+	unsigned scopes = 0, counters = 0;
 
 	if (!*texts) {
 		op_fail(error, OP_ERROR_USAGE, "the list of events is empty");
@@ -205,7 +236,12 @@ GPtrArray *op_events_choose(const char *const *lists, enum op_event_use use, uin
 		if (!add_event(events, spec, error))
 			return NULL;
 		scopes |= spec->scope;
+		counters += op_event_needs_counter(spec->descr);
 	}
+	if (counters > 1 && op_processor_counters() && counters > op_processor_counters())
+		g_ptr_array_add(notes, g_strdup_printf("%u events need counters and the processor "
+						       "has %u, so they may take turns",
+						       counters, op_processor_counters()));
 	if (scopes & OP_SCOPE_KERNEL_DENIED)
 		g_ptr_array_add(notes,
 				g_strdup_printf("only user code is %s: the kernel needs root "

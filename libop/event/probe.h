@@ -16,6 +16,9 @@ bool op_perf_fail(const char *name, bool needs_counter, GError **error);
 /* Opens @spec on trial. Without the right to see the kernel, it narrows @spec to user code. */
 bool op_event_probe(struct op_event_spec *spec, GError **error);
 
+/* Why this user cannot sample @descr here, or NULL if they can. */
+char *op_event_obstacle(const struct op_event_descr *descr);
+
 bool op_has_hardware_counters(void);
 
 /* Succeeds if this user may watch whole CPUs. @what names the wish in the error. */

@@ -2,6 +2,8 @@
 
 #include <perfmon/pfmlib.h>
 
+#include "libop/text.h"
+
 /* libpfm4's pfm_perf_encode_arg_t. Its own header clashes with the kernel's perf_event.h. */
 struct perf_encoding {
 	struct perf_event_attr *attr;
@@ -79,23 +81,6 @@ bool op_processor_events(const char *pmu, GPtrArray *events)
 	return events->len > before;
 }
 
-struct op_event_descr *op_processor_event_find(const char *name)
-{
-	g_autoptr(GPtrArray) events =
-		g_ptr_array_new_with_free_func((GDestroyNotify)op_event_descr_free);
-	const char *separator = strstr(name, "::");
-	g_autofree char *pmu = separator ? g_strndup(name, (size_t)(separator - name)) : NULL;
-
-	op_processor_events(pmu, events);
-	for (guint i = 0; i < events->len; i++) {
-		const struct op_event_descr *descr = events->pdata[i];
-
-		if (!g_ascii_strcasecmp(descr->name, separator ? separator + 2 : name))
-			return g_ptr_array_steal_index(events, i);
-	}
-	return NULL;
-}
-
 bool op_processor_event_encode(const struct op_event_descr *descr, const char *masks,
 			       struct perf_event_attr *attr, GError **error)
 {
@@ -111,8 +96,9 @@ bool op_processor_event_encode(const struct op_event_descr *descr, const char *m
 			       "%s is an event of %s, which is not this machine's processor",
 			       descr->name, descr->pmu);
 	if (status != PFM_SUCCESS)
-		return op_fail(error, OP_ERROR_USAGE, "cannot use %s%s: %s; see \"ophelp %s\"",
-			       descr->name, masks, pfm_strerror(status), descr->name);
+		return op_fail(error, OP_ERROR_USAGE,
+			       "cannot use %s%s: %s; see \"ophelp --describe %s\"", descr->name,
+			       masks, pfm_strerror(status), descr->name);
 	attr->type = encoded->type;
 	attr->config = encoded->config;
 	attr->config1 = encoded->config1;
@@ -144,5 +130,17 @@ const char *op_processor_name(void)
 {
 	pfm_pmu_info_t info;
 
-	return get_present_pmu(&info) ? info.desc : NULL;
+	return get_present_pmu(&info) ? info.name : NULL;
+}
+
+char *op_processor_types(void)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	pfm_pmu_info_t info;
+
+	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
+		if (get_core_pmu(id, &info))
+			g_ptr_array_add(names, (void *)info.name);
+	}
+	return op_join(names, ", ");
 }

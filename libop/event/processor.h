@@ -8,9 +8,6 @@
 /* Adds the events of @pmu, or of this processor if that is NULL. False if libpfm4 knows none. */
 bool op_processor_events(const char *pmu, GPtrArray *events);
 
-/* Finds "EVENT" or "pmu::EVENT" in any letter case. Returns NULL if there is none. */
-struct op_event_descr *op_processor_event_find(const char *name);
-
 /* Sets the type and configuration of @attr. @masks is "", or libpfm4's ":NAME:NAME". */
 bool op_processor_event_encode(const struct op_event_descr *descr, const char *masks,
 			       struct perf_event_attr *attr, GError **error);
@@ -18,5 +15,8 @@ bool op_processor_event_encode(const struct op_event_descr *descr, const char *m
 /* The number of general-purpose counters of this processor, or 0 if it is not known. */
 unsigned op_processor_counters(void);
 
-/* libpfm4's description of this processor, or NULL. */
+/* libpfm4's name for this processor, or NULL. */
 const char *op_processor_name(void);
+
+/* The names of all processors that libpfm4 knows, as a list for a message. */
+char *op_processor_types(void);

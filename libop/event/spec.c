@@ -26,7 +26,8 @@ static size_t name_length(const char *text, enum op_event_use use)
 	if (*rest && (g_ascii_isalpha(rest[1]) || rest[1] == '_')) {
 		g_autofree char *system = g_strndup(text, first);
 		OP_AUTO(op_event_descr) event = op_event_find(system, NULL);
-		bool is_mask = use == OP_FOR_COUNTING && g_ascii_isupper(*text);
+		bool is_mask = use == OP_FOR_COUNTING && g_ascii_isupper(*text) &&
+			       g_ascii_isupper(rest[1]);
 
 		return event || is_mask ? first : first + 1 + strcspn(rest + 1, ":");
 	}
@@ -90,7 +91,8 @@ static bool choose_unit_masks(struct op_event_spec *spec, const char *text, GStr
 	return is_number && spec->unit_mask == value;
 }
 
-static bool encode(struct op_event_spec *spec, const char *unit_mask, GError **error)
+bool op_event_encode(const struct op_event_descr *descr, const char *masks,
+		     struct perf_event_attr *attr, GError **error)
 {
 	static const uint32_t types[] = {
 		[OP_EVENT_CLOCK] = PERF_TYPE_SOFTWARE,
@@ -100,16 +102,22 @@ static bool encode(struct op_event_spec *spec, const char *unit_mask, GError **e
 		[OP_EVENT_RAW] = PERF_TYPE_RAW,
 		[OP_EVENT_TRACEPOINT] = PERF_TYPE_TRACEPOINT,
 	};
+
+	if (descr->kind == OP_EVENT_PROCESSOR)
+		return op_processor_event_encode(descr, masks, attr, error);
+	attr->type = types[descr->kind];
+	attr->config = descr->val;
+	return true;
+}
+
+static bool encode(struct op_event_spec *spec, const char *unit_mask, GError **error)
+{
 	g_autoptr(GString) names = g_string_new(NULL);
 
 	if (unit_mask && !choose_unit_masks(spec, unit_mask, names))
 		return fail_unit_mask(spec->descr, unit_mask, error);
 	spec->unit_mask_name = names->len ? g_strdup(names->str + 1) : NULL;
-	if (spec->descr->kind == OP_EVENT_PROCESSOR)
-		return op_processor_event_encode(spec->descr, names->str, &spec->attr, error);
-	spec->attr.type = types[spec->descr->kind];
-	spec->attr.config = spec->descr->val;
-	return true;
+	return op_event_encode(spec->descr, names->str, &spec->attr, error);
 }
 
 static bool set_rate(struct op_event_spec *spec, const char *count, uint64_t frequency,
@@ -218,4 +226,13 @@ void op_event_spec_describe(const struct op_event_spec *spec, struct op_header *
 	header->measures[1] = (struct op_measure){ OP_MEASURE_WEIGHT,
 						   is_clock ? OP_UNIT_NANOSECONDS : OP_UNIT_EVENTS,
 						   OP_AGGREGATE_SUM };
+}
+
+char *op_event_spec_format(const struct op_event_spec *spec)
+{
+	g_autofree char *count =
+		spec->count ? g_strdup_printf("%" PRIu64, spec->count) : g_strdup("");
+
+	return g_strdup_printf("%s:%s:%" PRIu64 ":%d:%d", spec->descr->name, count, spec->unit_mask,
+			       !!(spec->scope & OP_SCOPE_KERNEL), !!(spec->scope & OP_SCOPE_USER));
 }

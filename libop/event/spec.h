@@ -29,8 +29,15 @@ struct op_event_spec *op_event_spec_parse(const char *text, enum op_event_use us
 void op_event_spec_free(struct op_event_spec *spec);
 OP_DEFINE_AUTO(op_event_spec, op_event_spec_free)
 
+/* Sets the type and configuration of @attr. @masks is "", or libpfm4's ":NAME:NAME". */
+bool op_event_encode(const struct op_event_descr *descr, const char *masks,
+		     struct perf_event_attr *attr, GError **error);
+
 /* The attributes that select @spec, its rate and its scope. */
 struct perf_event_attr op_event_spec_attr(const struct op_event_spec *spec);
 
 /* Sets the event's fields and measures in @header. Their text lives as long as @spec. */
 void op_event_spec_describe(const struct op_event_spec *spec, struct op_header *header);
+
+/* The specification in full, as it could be typed. The count is empty if it varies. */
+char *op_event_spec_format(const struct op_event_spec *spec);

@@ -90,6 +90,10 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 	};
 	double running = running_share(counters), per_weight = 1;
 
+	coverage.is_counted = coverage.is_time || header->target != OP_TARGET_COMMAND_PER_CPU;
+	if (!coverage.is_counted)
+		events = counters[OP_COUNT_WEIGHT] +
+			 counters[OP_COUNT_LOST_SAMPLES] * weight_of_a_sample(account);
 	coverage.total = coverage.is_time ? cpu : scale(events, running > 0 ? 1 / running : 1);
 	if (coverage.is_time && !(header->scope & OP_SCOPE_KERNEL))
 		estimates[OP_GAP_KERNEL] = counters[OP_COUNT_SYSTEM_NS];
@@ -112,9 +116,10 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 	estimates[OP_GAP_THROTTLED] = coverage.is_time ? counters[OP_COUNT_THROTTLED_NS]
 				      : counters[OP_COUNT_THROTTLES] ? UINT64_MAX
 								     : 0;
-	/* A thread leaves a period unfinished on each CPU that it used; few use more than two. */
+	/* A thread leaves a period unfinished on each CPU that it used: about one in all, seldom
+	 * two. */
 	if (header->target == OP_TARGET_COMMAND || header->target == OP_TARGET_PROCESSES)
-		estimates[OP_GAP_SHORT_TASKS] = 2 * counters[OP_COUNT_THREADS] * sample;
+		estimates[OP_GAP_SHORT_TASKS] = counters[OP_COUNT_THREADS] * sample;
 
 	uint64_t missing = op_excess(coverage.total, coverage.sampled);
 
@@ -122,6 +127,12 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 		coverage.gaps[gap] = MIN(estimates[gap], missing);
 		missing -= coverage.gaps[gap];
 	}
+
+	uint64_t second_period =
+		MIN(coverage.gaps[OP_GAP_UNEXPLAINED], estimates[OP_GAP_SHORT_TASKS]);
+
+	coverage.gaps[OP_GAP_UNEXPLAINED] -= second_period;
+	coverage.gaps[OP_GAP_SHORT_TASKS] += second_period;
 	return coverage;
 }
 
@@ -143,6 +154,10 @@ char *op_account_summary(const struct op_account *account)
 	if (coverage.is_time)
 		return g_strdup_printf("%" PRIu64 " %s %s of %s CPU time, in %s wall time", samples,
 				       cover, sampled, cpu, wall);
+	if (!coverage.is_counted)
+		return g_strdup_printf("%" PRIu64 " %s %" PRIu64 " %s, in %s CPU and %s wall time",
+				       samples, cover, coverage.sampled, account->header->event,
+				       cpu, wall);
 	return g_strdup_printf(
 		"%" PRIu64 " %s %" PRIu64 " of %" PRIu64 " %s, in %s CPU and %s wall time", samples,
 		cover, coverage.sampled, coverage.total, account->header->event, cpu, wall);

@@ -14,17 +14,18 @@ enum op_gap {
 	OP_GAP_LOST,
 	OP_GAP_DISK_FULL,
 	OP_GAP_MULTIPLEXED,
+	OP_GAP_SHORT_TASKS,
 	OP_GAP_KERNEL,
 	OP_GAP_USER,
 	OP_GAP_THROTTLED,
-	OP_GAP_SHORT_TASKS,
 	OP_GAP_UNEXPLAINED,
 	OP_GAPS
 };
 
 /* @sampled and the gaps add up to @total, unless more was sampled than counted. */
 struct op_coverage {
-	bool is_time; /* nanoseconds of CPU time; otherwise events */
+	bool is_time;	 /* nanoseconds of CPU time; otherwise events */
+	bool is_counted; /* otherwise the total is known only from the samples */
 	uint64_t total, sampled, gaps[OP_GAPS];
 };
 

@@ -45,6 +45,7 @@ static const struct field header_fields[] = {
 	FIELD(op_header, cpu_model),
 	FIELD(op_header, cpu_khz),
 	FIELD(op_header, cpu_count),
+	FIELD(op_header, is_rolled_up),
 };
 
 static const struct field measure_fields[] = {

@@ -50,7 +50,7 @@ static bool read_images(const struct op_store *store, const char *session, struc
 
 		if (reader)
 			op_reader_read(reader, &(struct op_visitor){ .tables = tables });
-		else if (error->code != OP_ERROR_NO_SAMPLES)
+		else if (error->code != OP_ERROR_NO_SAMPLES && error->code != OP_ERROR_BUSY)
 			return false;
 	}
 	return true;

@@ -19,11 +19,11 @@ struct op_reader {
 	const struct op_visitor *visitor;
 };
 
-static bool is_growing(int fd)
+bool op_reader_is_growing(const struct op_reader *reader)
 {
-	if (flock(fd, LOCK_SH | LOCK_NB))
+	if (flock(reader->fd, LOCK_SH | LOCK_NB))
 		return true;
-	flock(fd, LOCK_UN);
+	flock(reader->fd, LOCK_UN);
 	return false;
 }
 
@@ -72,8 +72,10 @@ struct op_reader *op_reader_open(int directory, const char *path, GError **error
 
 	if (status == OP_BLOCK_OK)
 		return g_steal_pointer(&reader);
-	if (blank || (status == OP_BLOCK_UNFINISHED && is_growing(reader->fd)))
-		op_fail(error, OP_ERROR_NO_SAMPLES, "%s is still empty", path);
+	if (status == OP_BLOCK_UNFINISHED && op_reader_is_growing(reader))
+		op_fail(error, OP_ERROR_BUSY, "%s is only just being written", path);
+	else if (blank)
+		op_fail(error, OP_ERROR_NO_SAMPLES, "%s is empty", path);
 	else
 		g_propagate_prefixed_error(error, g_steal_pointer(&cause),
 					   "cannot read %s: ", path);
@@ -107,7 +109,7 @@ static uint64_t time_of(const struct op_reader *reader, uint64_t bucket)
 	return reader->header.start_time + bucket * reader->header.bucket_ns;
 }
 
-bool op_reader_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
+static bool read_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
 {
 	uint64_t size = (uint64_t)lseek(reader->fd, 0, SEEK_END);
 	uint64_t offset = op_excess(size, OP_BLOCK_HEAD_SIZE + OP_END_PAYLOAD_SIZE);
@@ -329,7 +331,7 @@ static enum op_block_status read_block(struct op_reader *reader, const struct op
 enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visitor *visitor)
 {
 	/* Asked first: a writer that is gone by now has written all that it ever will. */
-	bool growing = is_growing(reader->fd);
+	bool growing = op_reader_is_growing(reader);
 
 	reader->visitor = visitor;
 	while (!reader->ended) {
@@ -354,4 +356,27 @@ enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visi
 	if (reader->ended)
 		return OP_FILE_COMPLETE;
 	return growing ? OP_FILE_GROWING : OP_FILE_ABANDONED;
+}
+
+static void extend_span(void *data, uint64_t time, G_GNUC_UNUSED uint64_t run,
+			G_GNUC_UNUSED enum op_counter counter, G_GNUC_UNUSED uint64_t amount)
+{
+	struct op_pair *span = data;
+
+	span->first = MIN(span->first, time);
+	span->second = MAX(span->second, time);
+}
+
+void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
+{
+	if (read_span(reader, start, end))
+		return;
+
+	OP_AUTO(op_tables) tables = op_tables_new();
+	struct op_pair span = { UINT64_MAX, reader->header.start_time };
+
+	/* Every bucket with a row has a counter too. */
+	op_reader_read(reader, &(struct op_visitor){ tables, NULL, extend_span, &span });
+	*start = MIN(span.first, span.second);
+	*end = span.second + reader->header.bucket_ns;
 }

@@ -22,8 +22,9 @@ enum op_file_state {
 };
 
 /*
- * Opens the file and reads its header. Fails with OP_ERROR_NO_SAMPLES if its writer has not
- * written that yet, and with OP_ERROR_UNSUPPORTED if it has a newer format.
+ * Opens the file and reads its header. Fails with OP_ERROR_BUSY if its writer has not written that
+ * yet, with OP_ERROR_NO_SAMPLES if it never did, and with OP_ERROR_UNSUPPORTED if it has a newer
+ * format.
  */
 struct op_reader *op_reader_open(int directory, const char *path, GError **error);
 void op_reader_close(struct op_reader *reader);
@@ -32,8 +33,12 @@ OP_DEFINE_AUTO(op_reader, op_reader_close)
 /* The result lives as long as the reader. */
 const struct op_header *op_reader_header(const struct op_reader *reader);
 
-/* The time that a complete file covers, found without reading it. False for any other file. */
-bool op_reader_span(struct op_reader *reader, uint64_t *start, uint64_t *end);
+/* Whether its writer still has it open. */
+bool op_reader_is_growing(const struct op_reader *reader);
+
+/* The time that the file covers. A file without an end is read for that, and cannot be read again.
+ */
+void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *end);
 
 /*
  * Visits the blocks that no earlier call has visited. Damaged blocks are skipped and counted, and

@@ -91,6 +91,8 @@ struct op_header {
 	uint64_t cpu_khz;
 	uint64_t cpu_count;
 
+	uint64_t is_rolled_up; /* it has no pids, tids or CPUs, unless it separates by them */
+
 	size_t measure_count;
 	struct op_measure measures[OP_MOST_MEASURES];
 };

@@ -35,6 +35,12 @@ GPtrArray *op_session_names(const char *directory, GError **error)
 			directory);
 	else if (names && names->len)
 		return g_steal_pointer(&names);
+	else if (!names && g_regex_match_simple("/" OP_SAMPLES_DIRECTORY "/[^/]+/*$", directory,
+						G_REGEX_RAW, 0))
+		op_fail(error, OP_ERROR_NO_SESSION,
+			"%s is one session; give the directory that holds " OP_SAMPLES_DIRECTORY
+			"/, and session:NAME",
+			directory);
 	else if (names || cause->code == OP_ERROR_NOT_FOUND)
 		op_fail(error, OP_ERROR_NO_SESSION,
 			"no session in %s; record one with \"operf COMMAND\", or give "
@@ -43,6 +49,35 @@ GPtrArray *op_session_names(const char *directory, GError **error)
 	else
 		g_propagate_error(error, g_steal_pointer(&cause));
 	return NULL;
+}
+
+uint64_t op_file_number(const char *name)
+{
+	char *end;
+	uint64_t first = g_ascii_strtoull(name, &end, 10);
+
+	return *end == '-' ? g_ascii_strtoull(end + 1, NULL, 10) : first;
+}
+
+GPtrArray *op_series_files(int parent, const char *path, GError **error)
+{
+	GPtrArray *names = op_list_directory(parent, path, error);
+	uint64_t covered = 0;
+
+	/* "-" sorts before ".", so a file comes before all that it replaces. */
+	for (guint i = 0; names && i < names->len;) {
+		const char *name = names->pdata[i];
+		uint64_t number = op_file_number(name);
+
+		if (!g_str_has_suffix(name, OP_SAMPLE_SUFFIX) || (number && number <= covered)) {
+			g_ptr_array_remove_index(names, i);
+			continue;
+		}
+		if (name[strspn(name, G_CSET_DIGITS)] == '-')
+			covered = number;
+		i++;
+	}
+	return names;
 }
 
 GPtrArray *op_session_files(int parent, const char *path, GError **error)
@@ -55,17 +90,14 @@ GPtrArray *op_session_files(int parent, const char *path, GError **error)
 	OP_EACH(char, event, events) {
 		g_autofree char *folder = g_build_filename(path, event, NULL);
 		g_autoptr(GError) cause = NULL;
-		g_autoptr(GPtrArray) names = op_list_directory(parent, folder, &cause);
+		g_autoptr(GPtrArray) names = op_series_files(parent, folder, &cause);
 
 		if (!names && cause->code == OP_ERROR_PERMISSION) {
 			g_propagate_error(error, g_steal_pointer(&cause));
 			return NULL;
 		}
-		for (guint i = 0; names && i < names->len; i++) {
-			if (g_str_has_suffix(names->pdata[i], OP_SAMPLE_SUFFIX))
-				g_ptr_array_add(files,
-						g_build_filename(folder, names->pdata[i], NULL));
-		}
+		for (guint i = 0; names && i < names->len; i++)
+			g_ptr_array_add(files, g_build_filename(folder, names->pdata[i], NULL));
 	}
 	return g_steal_pointer(&files);
 }
@@ -87,8 +119,14 @@ struct op_session *op_session_open(const char *directory, const char *name, GErr
 	g_autofree char *path = g_build_filename(directory, OP_SAMPLES_DIRECTORY, name, NULL);
 	GPtrArray *files = op_session_files(AT_FDCWD, path, error);
 
-	if (!files)
+	if (!files) {
+		if (error && (*error)->code == OP_ERROR_PERMISSION)
+			g_prefix_error(error,
+				       "session \"%s\" is closed to you (whole-system sessions are "
+				       "private; record with --private=no to share): ",
+				       name);
 		return NULL;
+	}
 
 	struct op_session *session = g_new(struct op_session, 1);
 

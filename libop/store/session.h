@@ -25,6 +25,13 @@ OP_DEFINE_AUTO(op_session, op_session_close)
 /* The sorted names of the sessions in @directory. Fails with OP_ERROR_NO_SESSION if it has none. */
 GPtrArray *op_session_names(const char *directory, GError **error);
 
+/* The number of the sample file @name. One that replaces several is named FIRST-LAST and has LAST.
+ */
+uint64_t op_file_number(const char *name);
+
+/* The names of the sample files in an event's folder @path, less those that another replaces. */
+GPtrArray *op_series_files(int parent, const char *path, GError **error);
+
 /* The paths, relative to @parent, of the sample files in the session folder @path. */
 GPtrArray *op_session_files(int parent, const char *path, GError **error);
 

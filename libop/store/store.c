@@ -24,11 +24,15 @@ mode_t op_store_file_mode(const struct op_store *store)
 
 static bool take_lock(struct op_store *store, int directory, GError **error)
 {
+	bool was_used = !faccessat(directory, LOCK_FILE, F_OK, 0);
+
 	/* Only those who may write can open the file, so no mere reader can block recording. */
 	store->lock = openat(directory, LOCK_FILE,
 			     O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0620);
 	if (store->lock < 0)
-		return op_fail_errno(error, "%s", LOCK_FILE);
+		return errno == EACCES && was_used ? op_fail(error, OP_ERROR_PERMISSION,
+							     "another user has recorded there")
+						   : op_fail_errno(error, "%s", LOCK_FILE);
 	if (!flock(store->lock, LOCK_EX | LOCK_NB))
 		return true;
 	if (errno != EWOULDBLOCK)
@@ -38,7 +42,10 @@ static bool take_lock(struct op_store *store, int directory, GError **error)
 
 static bool open_folders(struct op_store *store, GError **error)
 {
-	OP_AUTO_FD directory = op_open_trusted_directory(store->path, true, error);
+	if (!*store->path)
+		return op_fail(error, OP_ERROR_USAGE, "its name is empty");
+
+	int directory = store->directory = op_open_trusted_directory(store->path, true, error);
 
 	if (directory < 0)
 		return false;
@@ -59,7 +66,7 @@ struct op_store *op_store_open(const char *path, bool is_private, GError **error
 	OP_AUTO(op_store) store = g_new(struct op_store, 1);
 	g_autoptr(GError) cause = NULL;
 
-	*store = (struct op_store){ g_strdup(path), -1, -1, -1, is_private };
+	*store = (struct op_store){ g_strdup(path), -1, -1, -1, -1, is_private };
 	if (open_folders(store, &cause))
 		return g_steal_pointer(&store);
 	op_fail(error, (enum op_error)cause->code,
@@ -70,6 +77,7 @@ struct op_store *op_store_open(const char *path, bool is_private, GError **error
 
 void op_store_close(struct op_store *store)
 {
+	op_close(&store->directory);
 	op_close(&store->samples);
 	op_close(&store->images);
 	op_close(&store->lock);
@@ -149,7 +157,7 @@ int op_store_create_file(struct op_store *store, const char *session, const char
 	if (!names)
 		return -1;
 	OP_EACH(char, existing, names)
-		last = MAX(last, g_ascii_strtoull(existing, NULL, 10));
+		last = MAX(last, op_file_number(existing));
 
 	g_autofree char *name = g_strdup_printf("%08" PRIu64 OP_SAMPLE_SUFFIX, last + 1);
 	int fd = openat(series, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,

@@ -10,7 +10,7 @@
 
 struct op_store {
 	char *path;
-	int samples, images; /* descriptors of the two folders */
+	int directory, samples, images; /* descriptors of it and its two folders */
 	int lock;
 	bool is_private; /* only the owner may read what is written */
 };

@@ -67,7 +67,8 @@ static void write_coverage(struct pp_text *text, const struct op_account *accoun
 	write_time(text, "Wall time", account->counters[OP_COUNT_WALL_NS]);
 	write_time(text, "CPU time", account->counters[OP_COUNT_CPU_NS]);
 	if (!coverage.is_time)
-		write_count(text, "Events", coverage.total, 0);
+		write_count(text, coverage.is_counted ? "Events" : "Events, by their samples",
+			    coverage.total, 0);
 	write_share(text, "  sampled", op_coverage_format(&coverage, coverage.sampled),
 		    coverage.sampled, coverage.total);
 	for (enum op_gap gap = 0; gap < OP_GAPS; gap++) {

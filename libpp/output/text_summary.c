@@ -25,7 +25,11 @@ static void write_titles(const struct pp_text *text, const struct pp_profile *pr
 		return;
 	fputs(indent, text->out);
 	for (size_t i = 0; i < profile->class_count; i++) {
-		g_autofree char *raw = title_of(pp_class_at(profile, i));
+		const struct pp_class *class = pp_class_at(profile, i);
+		g_autofree char *own = title_of(class);
+		g_autofree char *raw =
+			g_strconcat(own, class->labels && profile->series->len > 1 ? " " : NULL,
+				    class->series->header.event, NULL);
 		g_autofree char *title = op_escape(raw, NULL);
 		g_autofree char *start =
 			g_utf8_substring(title, 0, MIN(g_utf8_strlen(title, -1), TITLE_WIDTH - 3));

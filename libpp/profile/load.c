@@ -5,6 +5,7 @@
 
 #include "libop/store/fields.h"
 #include "libop/store/reader.h"
+#include "libop/text.h"
 
 #define REFUSED UINT32_MAX
 
@@ -107,9 +108,9 @@ static void take_row(void *data, const struct op_row *row)
 	struct pp_cost cost = { row->values[loader->count_measure],
 				row->values[loader->weight_measure] };
 
+	loader->series->rows_read += cost.count;
 	if (!is_in_window(loader, row->time))
 		return;
-	loader->series->rows_read += cost.count;
 
 	uint32_t *context = &OP_SLOT(loader->contexts, uint32_t, row->context);
 
@@ -131,13 +132,32 @@ static void take_row(void *data, const struct op_row *row)
 	pp_cost_add(&sum->cost, cost);
 }
 
-static void take_counter(void *data, uint64_t time, G_GNUC_UNUSED uint64_t run,
+/* CPU time is read once a second, so the account is of whole files and not of the window. */
+static void take_counter(void *data, G_GNUC_UNUSED uint64_t time, G_GNUC_UNUSED uint64_t run,
 			 enum op_counter counter, uint64_t amount)
 {
-	struct loader *loader = data;
+	((struct loader *)data)->series->account.counters[counter] += amount;
+}
 
-	if (is_in_window(loader, time))
-		loader->series->account.counters[counter] += amount;
+static void note_roll_up(struct pp_profile *profile, const struct op_header *header,
+			 unsigned labels)
+{
+	GPtrArray *const *tags = profile->request.spec->values;
+	g_autofree char *bucket = op_format_duration(header->bucket_ns);
+	bool wants_tasks = labels & (PP_LABEL_PROCESS | PP_LABEL_THREAD) || tags[PP_TAG_TGID] ||
+			   tags[PP_TAG_TID];
+	bool wants_cpus = labels & PP_LABEL_CPU || tags[PP_TAG_CPU];
+
+	if ((wants_tasks && !(header->separation & OP_SEPARATE_THREAD)) ||
+	    (wants_cpus && !(header->separation & OP_SEPARATE_CPU)))
+		g_ptr_array_add(profile->notes, g_strdup("older samples were rolled up, and have "
+							 "no process, thread or CPU numbers"));
+	if (tags[PP_TAG_TIME] && header->bucket_ns > OP_BUCKET_NS)
+		g_ptr_array_add(
+			profile->notes,
+			g_strdup_printf(
+				"older samples were rolled up, and have their time only to %s",
+				bucket));
 }
 
 static void read_file(struct loader *loader, const char *path)
@@ -147,6 +167,7 @@ static void read_file(struct loader *loader, const char *path)
 	OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, path, &error);
 
 	if (!reader) {
+		profile->selection->has_changed |= error->code == OP_ERROR_NOT_FOUND;
 		g_ptr_array_add(profile->notes,
 				g_strdup_printf("%s; its samples are missing", error->message));
 		return;
@@ -166,6 +187,8 @@ static void read_file(struct loader *loader, const char *path)
 	loader->count_measure = MAX(op_header_find_measure(header, OP_MEASURE_SAMPLES), 0);
 	loader->weight_measure = weight < 0 ? loader->count_measure : weight;
 	loader->half_bucket = header->bucket_ns / 2;
+	if (header->is_rolled_up)
+		note_roll_up(profile, header, labels);
 	if (header->vmlinux && !profile->search.vmlinux)
 		profile->search.vmlinux =
 			g_string_chunk_insert(profile->tables->strings, header->vmlinux);

@@ -6,6 +6,7 @@
 /* What a specification turned away, for the message if nothing is left. */
 struct pp_refusals {
 	GHashTable *names[PP_TAGS]; /* by tag, the values that were seen instead */
+	bool has_dependents;	    /* samples were left out for being in libraries or the kernel */
 };
 
 void pp_refusals_add(struct pp_refusals *refusals, enum pp_tag tag, const char *name);

@@ -2,6 +2,8 @@
 
 #include "libpp/profile/load.h"
 
+#define MOST_RETRIES 3
+
 enum verdict {
 	UNDECIDED,
 	WANTED,
@@ -49,9 +51,12 @@ static enum verdict judge_image(const struct pp_profile *profile, const char *ap
 {
 	enum pp_tag tag = pp_spec_check_image(profile->request.spec, application, image);
 
+	if (tag == PP_TAGS && profile->request.exclude_dependent && application != image) {
+		refusals->has_dependents = true;
+		return UNWANTED;
+	}
 	if (tag == PP_TAGS)
-		return profile->request.exclude_dependent && application != image ? UNWANTED
-										  : WANTED;
+		return WANTED;
 
 	g_autofree char *name = g_path_get_basename(tag == PP_TAG_IMAGE ? application : image);
 
@@ -86,7 +91,7 @@ static void filter_images(struct pp_profile *profile, struct pp_refusals *refusa
 	g_array_set_size(profile->rows, kept);
 }
 
-struct pp_profile *pp_profile_load(const struct pp_request *request, GError **error)
+static struct pp_profile *load(const struct pp_request *request, GError **error)
 {
 	OP_AUTO(pp_profile) profile = new_profile(request);
 	OP_SCOPED(pp_refusals_clear) struct pp_refusals refusals = { 0 };
@@ -106,6 +111,19 @@ struct pp_profile *pp_profile_load(const struct pp_request *request, GError **er
 		return NULL;
 	}
 	return pp_classify(profile, error) ? g_steal_pointer(&profile) : NULL;
+}
+
+struct pp_profile *pp_profile_load(const struct pp_request *request, GError **error)
+{
+	struct pp_profile *profile = load(request, error);
+
+	/* A daemon may roll files up or remove them while they are read. */
+	for (int retries = 0; profile && profile->selection->has_changed && retries < MOST_RETRIES;
+	     retries++) {
+		pp_profile_free(profile);
+		profile = load(request, error);
+	}
+	return profile;
 }
 
 GPtrArray *pp_profile_notes(const struct pp_profile *profile)

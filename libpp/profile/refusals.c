@@ -22,6 +22,11 @@ void pp_refusals_clear(struct pp_refusals *refusals)
 static bool fail_refused(const struct pp_profile *profile, enum pp_tag tag, GHashTable *seen,
 			 GError **error)
 {
+	static const char *const nouns[PP_TAGS] = {
+		[PP_TAG_CPU] = "CPUs ",	      [PP_TAG_TGID] = "processes ",
+		[PP_TAG_TID] = "threads ",    [PP_TAG_COMM] = "threads named ",
+		[PP_TAG_CGROUP] = "cgroups ",
+	};
 	g_autofree char *wanted = pp_spec_describe(profile->request.spec, tag);
 	g_autoptr(GPtrArray) names = g_ptr_array_new();
 	g_autofree void **keys = g_hash_table_get_keys_as_array(seen, NULL);
@@ -34,8 +39,8 @@ static bool fail_refused(const struct pp_profile *profile, enum pp_tag tag, GHas
 
 	g_autofree char *list = op_join(names, ", ");
 
-	return op_fail(error, OP_ERROR_NO_SAMPLES, "no samples match %s; %s has %s", wanted,
-		       profile->selection->title, list);
+	return op_fail(error, OP_ERROR_NO_SAMPLES, "no samples match %s; %s has %s%s", wanted,
+		       profile->selection->title, nouns[tag] ? nouns[tag] : "", list);
 }
 
 static bool fail_time(const struct pp_profile *profile, GError **error)
@@ -57,6 +62,10 @@ static bool fail_no_samples(const struct pp_profile *profile, GError **error)
 	g_autofree char *cpu =
 		op_format_duration(series ? series->account.counters[OP_COUNT_CPU_NS] : 0);
 
+	if (series && series->growing_files)
+		return op_fail(error, OP_ERROR_NO_SAMPLES,
+			       "%s has no samples yet; they are written once a second",
+			       profile->selection->title);
 	if (notes->len)
 		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s has no samples: %s",
 			       profile->selection->title, (char *)notes->pdata[0]);
@@ -82,13 +91,10 @@ bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *r
 			return fail_refused(profile, last_first[i], refusals->names[last_first[i]],
 					    error);
 	}
-	OP_EACH(struct pp_series, series, profile->series) {
-		if (series->rows_read)
-			return op_fail(
-				error, OP_ERROR_NO_SAMPLES,
-				"--exclude-dependent leaves no samples: all are in libraries or "
-				"the kernel");
-	}
+	if (refusals->has_dependents)
+		return op_fail(error, OP_ERROR_NO_SAMPLES,
+			       "--exclude-dependent leaves no samples: all are in libraries or the "
+			       "kernel");
 	return profile->request.spec->values[PP_TAG_TIME] ? fail_time(profile, error)
 							  : fail_no_samples(profile, error);
 }

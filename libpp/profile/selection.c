@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "libop/control/settings.h"
+#include "libop/files.h"
 #include "libop/store/reader.h"
 #include "libop/store/session.h"
 #include "libop/text.h"
@@ -13,6 +15,7 @@ struct survey {
 	GArray *spans; /* of the chosen files */
 	GPtrArray *notes;
 	GPtrArray *other_events;
+	GHashTable *seen; /* the files so far, by recording, event and name */
 	enum pp_tag refusing_tag;
 	GError *trouble; /* with the first file that could not be read */
 };
@@ -21,14 +24,57 @@ static void clear_survey(struct survey *survey)
 {
 	g_array_unref(survey->spans);
 	g_ptr_array_unref(survey->other_events);
+	g_hash_table_unref(survey->seen);
 	g_clear_error(&survey->trouble);
 }
 
-char *pp_choose_directory(const struct pp_spec *spec, const char *given)
+/* When @directory last began a session that @spec could mean, or 0 if it has none. */
+static uint64_t last_use(const struct pp_spec *spec, const char *directory)
 {
+	g_autoptr(GPtrArray) names = op_session_names(directory, NULL);
+	uint64_t last = op_is_oprofile_directory(AT_FDCWD, directory);
+	struct stat status;
+
+	for (guint i = 0; names && i < names->len; i++) {
+		g_autofree char *path =
+			g_build_filename(directory, OP_SAMPLES_DIRECTORY, names->pdata[i], NULL);
+
+		if ((!spec->values[PP_TAG_SESSION] ||
+		     pp_matches(spec->values[PP_TAG_SESSION], names->pdata[i])) &&
+		    !stat(path, &status))
+			last = MAX(last, op_nanoseconds(status.st_mtim));
+	}
+	return last;
+}
+
+char *pp_choose_directory(const struct pp_spec *spec, const char *given, GPtrArray *notes)
+{
+	OP_SCOPED(op_settings_clear) struct op_settings settings = { 0 };
+
 	if (spec->values[PP_TAG_ARCHIVE])
 		return g_strdup(spec->values[PP_TAG_ARCHIVE]->pdata[0]);
-	return g_strdup(given ? given : OP_LOCAL_DIRECTORY);
+	if (given)
+		return g_strdup(given);
+	op_settings_load(&settings, NULL);
+
+	g_autofree char *own = op_settings_directory(&settings);
+	uint64_t local = last_use(spec, OP_LOCAL_DIRECTORY), daemon = last_use(spec, own);
+	g_autofree char *here = g_canonicalize_filename(OP_LOCAL_DIRECTORY, NULL);
+
+	if (local && daemon > local && !g_str_equal(here, own))
+		g_ptr_array_add(
+			notes, g_strdup_printf("this is the session in ./" OP_LOCAL_DIRECTORY
+					       "; the daemon has a newer one, for --session-dir=%s",
+					       own));
+	if (local)
+		return g_strdup(OP_LOCAL_DIRECTORY);
+	if (daemon)
+		return g_steal_pointer(&own);
+	if (last_use(spec, OP_SYSTEM_DIRECTORY))
+		return g_strdup(OP_SYSTEM_DIRECTORY);
+	return access(OP_LOCAL_DIRECTORY, F_OK) && !access(own, F_OK)
+		       ? g_steal_pointer(&own)
+		       : g_strdup(OP_LOCAL_DIRECTORY);
 }
 
 static void add_once(GPtrArray *names, const char *name)
@@ -70,24 +116,6 @@ static GPtrArray *choose_sessions(const struct pp_spec *spec, const char *direct
 	return NULL;
 }
 
-static void extend_span(void *span, uint64_t time, G_GNUC_UNUSED uint64_t run,
-			G_GNUC_UNUSED enum op_counter counter, G_GNUC_UNUSED uint64_t amount)
-{
-	((struct pp_window *)span)->end = MAX(((struct pp_window *)span)->end, time + OP_BUCKET_NS);
-}
-
-static struct pp_window find_span(struct op_reader *reader)
-{
-	struct pp_window span = { op_reader_header(reader)->start_time, 0 };
-
-	if (!op_reader_span(reader, &span.start, &span.end)) {
-		OP_AUTO(op_tables) tables = op_tables_new();
-
-		op_reader_read(reader, &(struct op_visitor){ tables, NULL, extend_span, &span });
-	}
-	return span;
-}
-
 static void note_other_event(struct survey *survey, const struct op_header *header, enum pp_tag tag)
 {
 	g_autofree char *text =
@@ -112,7 +140,8 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 		g_propagate_error(error, g_steal_pointer(&cause));
 		return false;
 	}
-	if (!reader && cause->code != OP_ERROR_NO_SAMPLES) {
+	selection->has_changed |= !reader && cause->code == OP_ERROR_NOT_FOUND;
+	if (!reader && cause->code != OP_ERROR_BUSY) {
 		g_ptr_array_add(survey->notes,
 				g_strdup_printf("%s; its samples are missing", cause->message));
 		survey->trouble = survey->trouble ? survey->trouble : g_steal_pointer(&cause);
@@ -122,16 +151,21 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 
 	const struct op_header *header = op_reader_header(reader);
 	enum pp_tag tag = pp_spec_check_event(survey->spec, header);
-	struct pp_window span = survey->spec->values[PP_TAG_TIME]
-					? find_span(reader)
-					: (struct pp_window){ 0, UINT64_MAX };
+	struct pp_window span = { 0, UINT64_MAX };
 
+	if (survey->spec->values[PP_TAG_TIME])
+		op_reader_find_span(reader, &span.start, &span.end);
 	selection->span.start = MIN(selection->span.start, header->start_time);
 	selection->span.end = MAX(selection->span.end, span.end);
 	if (tag != PP_TAGS) {
 		note_other_event(survey, header, tag);
 		return true;
 	}
+	/* A session that operf saved shares its files with the current one. */
+	if (!g_hash_table_add(survey->seen,
+			      g_strdup_printf("%s %" PRIu64 " %s", header->recording,
+					      header->event_index, strrchr(path, '/'))))
+		return true;
 	g_ptr_array_add(selection->files, g_strdup(path));
 	g_array_append_val(survey->spans, span);
 	return true;
@@ -182,10 +216,11 @@ struct pp_selection *pp_select(const struct pp_spec *spec, const char *directory
 		.spans = g_array_new(FALSE, FALSE, sizeof(struct pp_window)),
 		.notes = notes,
 		.other_events = g_ptr_array_new_with_free_func(g_free),
+		.seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.refusing_tag = PP_TAGS,
 	};
 
-	selection->directory = pp_choose_directory(spec, directory);
+	selection->directory = pp_choose_directory(spec, directory, notes);
 	selection->files = g_ptr_array_new_with_free_func(g_free);
 	selection->window.end = selection->span.start = UINT64_MAX;
 

@@ -8,6 +8,7 @@ struct pp_selection {
 	char *directory;
 	char *title;	  /* such as: session "current" */
 	GPtrArray *files; /* the paths of those with a wanted event, that may have a wanted time */
+	bool has_changed; /* a file vanished after it was listed */
 	struct pp_window window;
 	struct pp_window span; /* of the sessions; its end is known only if a time was asked for */
 };
@@ -18,5 +19,8 @@ struct pp_selection *pp_select(const struct pp_spec *spec, const char *directory
 void pp_selection_free(struct pp_selection *selection);
 OP_DEFINE_AUTO(pp_selection, pp_selection_free)
 
-/* The session directory that reports read: the archive of @spec, @given, or the usual one. */
-char *pp_choose_directory(const struct pp_spec *spec, const char *given);
+/*
+ * The session directory that reports read: the archive of @spec, or @given, or else the first that
+ * has such a session of ./oprofile_data, this user's daemon's, and the system's.
+ */
+char *pp_choose_directory(const struct pp_spec *spec, const char *given, GPtrArray *notes);

@@ -137,7 +137,7 @@ char *pp_spec_describe(const struct pp_spec *spec, enum pp_tag tag)
 bool pp_matches(const GPtrArray *patterns, const char *name)
 {
 	for (guint i = 0; patterns && name && i < patterns->len; i++) {
-		if (g_str_equal(patterns->pdata[i], name) || !fnmatch(patterns->pdata[i], name, 0))
+		if (op_name_matches(patterns->pdata[i], name))
 			return true;
 	}
 	return false;
@@ -145,9 +145,11 @@ bool pp_matches(const GPtrArray *patterns, const char *name)
 
 static bool matches_path(const GPtrArray *patterns, const char *path)
 {
-	const char *slash = strrchr(path, '/');
-
-	return pp_matches(patterns, path) || (slash && pp_matches(patterns, slash + 1));
+	for (guint i = 0; patterns && i < patterns->len; i++) {
+		if (op_path_matches(patterns->pdata[i], path))
+			return true;
+	}
+	return false;
 }
 
 static bool allows_number(const GPtrArray *ranges, uint64_t number)

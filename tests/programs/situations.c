@@ -286,6 +286,71 @@ static void announces(void)
 	pause();
 }
 
+static void say_ready_and_wait(void)
+{
+	puts("ready");
+	fflush(stdout);
+	getchar();
+}
+
+static void *awaiting_thread(void *unused)
+{
+	say_ready_and_wait();
+	return split_thread(unused);
+}
+
+static void awaits(void)
+{
+	awaiting_thread(NULL);
+}
+
+static void awaits_without_main(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, awaiting_thread, NULL);
+	pthread_exit(NULL);
+}
+
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+static pthread_t crowd[3000];
+static _Atomic int crowd_size, is_gate_open;
+
+static void *crowd_member(void *unused)
+{
+	pthread_rwlock_rdlock(&gate);
+	touch_pages(20);
+	return unused;
+}
+
+static void *breeder(void *unused)
+{
+	while (!is_gate_open && crowd_size < 3000) {
+		require(!pthread_create(&crowd[crowd_size++], NULL, crowd_member, NULL), "thread");
+		usleep(crowd_size < 600 ? 0 : 1000);
+	}
+	return unused;
+}
+
+/* 600 threads and ever more, which each touch 20 pages after a line is read. Prints their number.
+ */
+static void crowds(void)
+{
+	pthread_t thread;
+
+	pthread_rwlock_wrlock(&gate);
+	pthread_create(&thread, NULL, breeder, NULL);
+	while (crowd_size < 600)
+		usleep(1000);
+	say_ready_and_wait();
+	is_gate_open = 1;
+	pthread_join(thread, NULL);
+	pthread_rwlock_unlock(&gate);
+	for (int i = 0; i < crowd_size; i++)
+		pthread_join(crowd[i], NULL);
+	printf("%d\n", crowd_size);
+}
+
 static void reads_clock(void)
 {
 	for (long end = microseconds(CLOCK_MONOTONIC) + 400000;
@@ -301,7 +366,10 @@ int main(int argc, char **argv)
 	} situations[] = {
 		{ "aborts", aborts },
 		{ "announces", announces },
+		{ "awaits", awaits },
+		{ "awaits-without-main", awaits_without_main },
 		{ "brief", brief },
+		{ "crowds", crowds },
 		{ "children", children },
 		{ "deletes-itself", deletes_itself },
 		{ "exec-chain", exec_chain },

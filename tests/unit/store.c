@@ -131,8 +131,7 @@ TEST(round_trip, "/store/round-trip")
 	for (uint32_t seed = 1; seed <= 20; seed++) {
 		OP_AUTO(fixture) fixture = fixture_new();
 		OP_SCOPED(clear_contents)
-		struct contents expected = new_contents(NULL),
-				found = new_contents(NULL);
+		struct contents expected = new_contents(NULL), found = new_contents(NULL);
 
 		/* The last seed has more of everything than one block takes. */
 		write_random(fixture, seed, seed == 20 ? 80000 : 50 * seed, seed == 20 ? 1 : seed,
@@ -195,8 +194,7 @@ TEST(growing, "/store/a-growing-file-is-read-in-steps")
 	OP_AUTO(op_writer) writer = new_writer(fixture);
 	OP_AUTO(op_tables) tables = op_tables_new();
 	OP_SCOPED(clear_contents)
-	struct contents expected = new_contents(NULL),
-			found = new_contents(tables);
+	struct contents expected = new_contents(NULL), found = new_contents(tables);
 	g_autoptr(GRand) random = g_rand_new_with_seed(3);
 	struct op_visitor visitor = { tables, sum_row, NULL, &found };
 
@@ -218,8 +216,7 @@ TEST(later_versions, "/store/unknown-blocks-are-skipped-and-newer-formats-refuse
 {
 	OP_AUTO(fixture) fixture = fixture_new();
 	OP_SCOPED(clear_contents)
-	struct contents expected = new_contents(NULL),
-			found = new_contents(NULL);
+	struct contents expected = new_contents(NULL), found = new_contents(NULL);
 	g_autoptr(GByteArray) bytes = g_byte_array_new(), payload = g_byte_array_new();
 	g_autoptr(GError) error = NULL;
 

@@ -1,0 +1,50 @@
+"""The daemon's memory and open files during process churn, beside perf's. Needs root.
+
+Usage: churn.py [SECONDS [DAEMON OPTION...]]
+"""
+
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import sys
+import time
+
+from common import cpu_seconds, quality, scratch
+
+# Besides 50 short processes, each turn runs a program from a path that is never used again.
+CHURN = """n=0; while :; do n=$((n + 1)); cp /bin/ls "ls$n"; "./ls$n" -lR /usr/share/man/man2 >/dev/null
+    rm "ls$n"; for i in $(seq 50); do /bin/true; done; sleep 0.1; done"""
+
+
+def footprint(pid: int) -> str:
+    status = pathlib.Path(f"/proc/{pid}/status").read_text()
+    resident = int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1024
+    return f"{resident:7.1f} {len(os.listdir(f'/proc/{pid}/fd')):6} {cpu_seconds(pid):7.2f}"
+
+
+def main() -> None:
+    seconds = int(sys.argv[1]) if len(sys.argv) > 1 else 600
+    with scratch():
+        ours = subprocess.Popen(["oprofiled", "--foreground", "--session-dir=oprofile_data",
+                                 "--frequency=19", "--retain=7d", *sys.argv[2:]])
+        peer = subprocess.Popen(["perf", "record", "-qaN", "-F", "19", "-o", "perf.data"])
+        churn = subprocess.Popen(["sh", "-c", CHURN])
+        print("            oprofiled              perf\n" + "second" + "     MiB  files   CPU s" * 2)
+        try:
+            for step in range(1, 11):
+                time.sleep(seconds / 10)
+                print(f"{step * seconds // 10:6} {footprint(ours.pid)} {footprint(peer.pid)}",
+                      flush=True)
+        finally:
+            for process, how in ((churn, signal.SIGKILL), (ours, signal.SIGTERM),
+                                 (peer, signal.SIGKILL)):
+                process.send_signal(how)
+                process.wait()
+        stored = sum(path.stat().st_size for path in pathlib.Path("oprofile_data").rglob("*"))
+        print(f"{quality()['Processes']} processes; {stored >> 10} KiB stored, "
+              f"perf {os.path.getsize('perf.data') >> 10} KiB")
+
+
+main()

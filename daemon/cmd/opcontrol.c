@@ -1,0 +1,276 @@
+/* opcontrol: sets up, starts and stops the daemon, and manages its sessions. */
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/cmd/settings_options.h"
+#include "daemon/plan.h"
+#include "libop/control/protocol.h"
+#include "libop/store/kept.h"
+#include "libop/text.h"
+
+static struct {
+	int init, setup, start_daemon, start, stop, dump, status, reset, shutdown, deinit,
+		list_events;
+	char *save, *verbose, *obsolete[4];
+} given;
+
+static const struct poptOption obsolete_options[] = {
+	CLI_FLAG("init", 0, &given.init, "there is no module to load"),
+	CLI_TEXT("kernel-range", 0, &given.obsolete[0], "START,END",
+		 "the kernel tells its own range"),
+	CLI_TEXT("buffer-size", 0, &given.obsolete[1], "N",
+		 "buffers are sized by rate; see --ring-size"),
+	CLI_TEXT("cpu-buffer-size", 0, &given.obsolete[2], "N", "likewise"),
+	CLI_TEXT("buffer-watershed", 0, &given.obsolete[3], "N", "likewise"),
+	POPT_TABLEEND,
+};
+
+static const struct poptOption options[] = {
+	CLI_FLAG("setup", 0, &given.setup,
+		 "only save the settings; any call saves those it is given"),
+	CLI_FLAG("start-daemon", 0, &given.start_daemon, "start the daemon, without sampling"),
+	CLI_FLAG("start", 's', &given.start, "start sampling, adding to the current session"),
+	CLI_FLAG("dump", 'd', &given.dump, "write every sample so far"),
+	CLI_FLAG("stop", 't', &given.stop, "stop sampling"),
+	CLI_TEXT("save", 0, &given.save, "NAME", "rename the current session to NAME"),
+	CLI_FLAG("reset", 0, &given.reset, "remove the current session"),
+	CLI_FLAG("shutdown", 'h', &given.shutdown, "stop sampling and end the daemon"),
+	CLI_FLAG("deinit", 0, &given.deinit, "the same as --shutdown"),
+	CLI_FLAG("status", 0, &given.status,
+		 "show the daemon, the settings, the sample rate and losses"),
+	CLI_FLAG("list-events", 'l', &given.list_events, "list the events, as ophelp does"),
+	CLI_OPTIONAL("verbose", 'V', &given.verbose, "ANY",
+		     "make a newly started daemon log each command"),
+	CLI_GROUP(daemon_options, "Settings, which persist:"),
+	CLI_GROUP(obsolete_options, "Accepted without effect:"),
+	POPT_TABLEEND,
+};
+
+static const struct cli_command command = {
+	.name = "opcontrol",
+	.usage = "[OPTION...]\nControl the profiling daemon. opreport shows what it recorded.\n",
+	.options = options,
+};
+
+struct control {
+	struct op_settings settings;
+	char *directory;
+	struct op_reply reply; /* the last one; its pid is 0 if no daemon runs */
+};
+
+static void clear_control(struct control *control)
+{
+	op_settings_clear(&control->settings);
+	op_reply_clear(&control->reply);
+	g_free(control->directory);
+}
+
+/* That no daemon runs is no failure. */
+static bool ask(struct control *control, enum op_command what, GError **error)
+{
+	g_autoptr(GError) cause = NULL;
+	bool is_done = op_control(control->directory, &(struct op_request){ what, given.save },
+				  &control->reply, &cause);
+
+	if (control->reply.notes)
+		cli_say_notes(control->reply.notes);
+	if (!is_done && cause->code != OP_ERROR_NOT_RUNNING) {
+		g_propagate_error(error, g_steal_pointer(&cause));
+		return false;
+	}
+	if (!is_done)
+		control->reply.pid = control->reply.is_recording = control->reply.was_recording = 0;
+	return true;
+}
+
+static bool is_running(const char *directory, bool must_record)
+{
+	OP_SCOPED(op_reply_clear) struct op_reply reply = { 0 };
+
+	return op_control(directory, &(struct op_request){ OP_COMMAND_STATUS }, &reply, NULL) &&
+	       (reply.is_recording || !must_record);
+}
+
+/* Saves the typed settings if they are sound, and refuses a start that cannot work. */
+static bool set_up(struct control *control, GError **error)
+{
+	g_autoptr(GPtrArray) notes = cli_notes_new();
+
+	if (!op_settings_load(&control->settings, error))
+		return false;
+
+	g_autofree char *old_directory = op_settings_directory(&control->settings);
+	g_autofree char *before = op_settings_describe(&control->settings);
+
+	apply_typed_settings(&control->settings);
+	control->directory = op_settings_directory(&control->settings);
+
+	g_autofree char *after = op_settings_describe(&control->settings);
+	bool has_changed = !g_str_equal(before, after),
+	     is_moved = !g_str_equal(old_directory, control->directory);
+	bool will_start = given.start && !is_running(control->directory, false);
+
+	if (!has_changed && !will_start)
+		return true;
+
+	OP_AUTO(opd_plan) plan = opd_plan_new(&control->settings, notes, error);
+
+	if (!plan || (will_start && !opd_plan_check_target(plan, error)) ||
+	    (has_changed && !op_settings_save(&control->settings, error)))
+		return false;
+	if (is_moved && is_running(old_directory, false))
+		cli_say("a daemon still runs in %s; give that --session-dir to control it",
+			old_directory);
+	else if (has_changed && !is_moved && !given.stop && !given.shutdown &&
+		 is_running(control->directory, true))
+		cli_say("the new settings take effect after --stop and --start");
+	return true;
+}
+
+static bool start_daemon(struct control *control, GError **error)
+{
+	if (!ask(control, OP_COMMAND_STATUS, error) || control->reply.pid)
+		return control->reply.pid;
+	if (!cli_run_sibling((const char *[]){ "oprofiled", "--saved-settings", "--stopped",
+					       given.verbose ? "--verbose" : NULL, NULL },
+			     error))
+		return false;
+	cli_say("daemon started; sessions are in %s", control->directory);
+	return true;
+}
+
+static bool start(struct control *control, GError **error)
+{
+	if (!ask(control, OP_COMMAND_START, error))
+		return false;
+	if (!control->reply.pid)
+		return op_fail(error, OP_ERROR_NOT_RUNNING,
+			       "the daemon ended; see %s/oprofiled.log", control->directory);
+	cli_say(control->reply.was_recording ? "the profiler was running already"
+					     : "profiler running");
+	return true;
+}
+
+static bool stop_or_dump(struct control *control, enum op_command what, GError **error)
+{
+	const struct op_reply *reply = &control->reply;
+
+	if (!ask(control, what, error))
+		return false;
+
+	g_autofree char *time = op_format_duration(reply->recorded_ns);
+
+	if (!reply->pid)
+		cli_say("daemon not running");
+	else if (reply->was_recording && what != OP_COMMAND_DUMP)
+		cli_say("profiler stopped after %s: %" PRIu64 " samples, %" PRIu64 " lost", time,
+			reply->samples, reply->lost);
+	return true;
+}
+
+/* The daemon does this if it runs, because it holds the directory. */
+static bool save_or_reset(struct control *control, enum op_command what, GError **error)
+{
+	if (!ask(control, what, error) || control->reply.pid)
+		return !*error;
+	if (what == OP_COMMAND_RESET && access(control->directory, F_OK))
+		return true;
+
+	OP_AUTO(op_store) store = op_store_open(control->directory, false, error);
+
+	if (!store ||
+	    (what == OP_COMMAND_SAVE ? !op_store_save(store, given.save, false, error)
+				     : !op_store_remove(store, OP_CURRENT_SESSION, error)))
+		return false;
+	op_kept_prune(store);
+	return true;
+}
+
+static void print_line(const char *label, const char *value, const char *otherwise)
+{
+	g_autofree char *shown = op_escape(value ? value : otherwise, NULL);
+
+	printf("%s: %s\n", label, shown);
+}
+
+static void print_settings(const struct control *control)
+{
+	char *const *values = control->settings.values;
+	const char *events =
+		control->reply.is_recording ? control->reply.events : values[OP_SET_EVENT];
+	g_auto(GStrv) each = op_split_list(events ? events : "default");
+
+	print_line("Session-dir", control->directory, NULL);
+	for (size_t i = 0; each[i]; i++) {
+		g_autofree char *label = g_strdup_printf("Event %zu", i);
+
+		print_line(label, each[i], NULL);
+	}
+	print_line("Separate options", values[OP_SET_SEPARATE], "none");
+	print_line("vmlinux file", values[OP_SET_VMLINUX], "none");
+	print_line("Image filter", values[OP_SET_IMAGE], "none");
+}
+
+static bool print_status(struct control *control, GError **error)
+{
+	const struct op_reply *reply = &control->reply;
+
+	if (!ask(control, OP_COMMAND_STATUS, error))
+		return false;
+
+	g_autofree char *saved = op_settings_describe(&control->settings);
+	g_autofree char *time = op_format_duration(reply->recorded_ns);
+
+	if (reply->pid)
+		printf("Daemon running: pid %" PRIu64 "\n", reply->pid);
+	else
+		puts("Daemon not running");
+	print_settings(control);
+	print_line("Saved settings", *saved ? saved : NULL, "all defaults");
+	if (!reply->pid)
+		return true;
+	if (reply->is_recording && g_strcmp0(reply->settings, saved) != 0)
+		print_line("Settings in use",
+			   reply->settings && *reply->settings ? reply->settings : NULL,
+			   "all defaults");
+	printf("Profiler: %s\nSamples: %" PRIu64 " in %s\nSample rate: %" PRIu64
+	       " a second\nSamples lost: %" PRIu64 "\n",
+	       reply->is_recording ? "running" : "stopped", reply->samples, time, reply->rate,
+	       reply->lost);
+	return true;
+}
+
+/* Whatever their order on the command line, a run is ended and put away before the next starts. */
+static bool act(struct control *control, GError **error)
+{
+	return (!given.list_events || cli_run_sibling((const char *[]){ "ophelp", NULL }, error)) &&
+	       (!given.dump || stop_or_dump(control, OP_COMMAND_DUMP, error)) &&
+	       (!given.stop || stop_or_dump(control, OP_COMMAND_STOP, error)) &&
+	       (!(given.shutdown || given.deinit) ||
+		stop_or_dump(control, OP_COMMAND_SHUTDOWN, error)) &&
+	       (!given.save || save_or_reset(control, OP_COMMAND_SAVE, error)) &&
+	       (!given.reset || save_or_reset(control, OP_COMMAND_RESET, error)) &&
+	       (!(given.start || given.start_daemon) || start_daemon(control, error)) &&
+	       (!given.start || start(control, error)) &&
+	       (!given.status || print_status(control, error));
+}
+
+int main(int argc, char **argv)
+{
+	const char *const *arguments = cli_start(&command, argc, argv);
+	OP_SCOPED(clear_control) struct control control = { 0 };
+	g_autoptr(GError) error = NULL;
+
+	if (*arguments)
+		op_fail(&error, OP_ERROR_USAGE,
+			"unexpected argument \"%s\"; to profile one command, use operf",
+			*arguments);
+	else if (argc < 2)
+		op_fail(&error, OP_ERROR_USAGE,
+			"nothing to do; try --start, --stop, --status or --help");
+	else if (set_up(&control, &error) && act(&control, &error) && cli_flush(&error))
+		return EXIT_SUCCESS;
+	return cli_fail(error);
+}

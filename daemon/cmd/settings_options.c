@@ -1,0 +1,68 @@
+#include "daemon/cmd/settings_options.h"
+
+char *typed_settings[OP_SETTINGS];
+const char **typed_events;
+
+static int no_vmlinux;
+
+const struct poptOption recording_options[] = {
+	CLI_TEXT("frequency", 'F', &typed_settings[OP_SET_FREQUENCY], "HZ",
+		 "samples a second for events without a count (997)"),
+	CLI_TEXT("cgroup", 0, &typed_settings[OP_SET_CGROUP], "PATH",
+		 "profile the processes of a cgroup (privileged)"),
+	CLI_TEXT("private", 0, &typed_settings[OP_SET_PRIVATE], "yes|no",
+		 "let only the owner read the session (yes for a system or cgroup)"),
+	CLI_TEXT("keep-images", 0, &typed_settings[OP_SET_KEEP_IMAGES], "auto|all|none",
+		 "which sampled files to copy into the session directory (auto: all but the "
+		 "distribution's)"),
+	CLI_TEXT("keep-quota", 0, &typed_settings[OP_SET_KEEP_QUOTA], "SIZE",
+		 "the most that those copies take (2G)"),
+	CLI_TEXT("ring-size", 0, &typed_settings[OP_SET_RING_SIZE], "SIZE",
+		 "the kernel's sample buffer for each CPU (by rate)"),
+	POPT_TABLEEND,
+};
+
+const struct poptOption daemon_options[] = {
+	CLI_LIST("event", 'e', &typed_events, "EVENT",
+		 "sample name[:count[:unitmask[:kernel[:user]]]], or \"default\"; may be repeated"),
+	CLI_TEXT("session-dir", 0, &typed_settings[OP_SET_SESSION_DIR], "DIR",
+		 "store sessions in DIR (" OP_SYSTEM_DIRECTORY " for root)"),
+	CLI_TEXT("pid", 0, &typed_settings[OP_SET_PID], "PID[,...]|all",
+		 "profile these processes, not the whole system"),
+	CLI_TEXT("separate", 'p', &typed_settings[OP_SET_SEPARATE], "WHAT[,...]",
+		 "what reports keep apart: none, lib, kernel, thread, cpu or all"),
+	CLI_TEXT("image", 'i', &typed_settings[OP_SET_IMAGE], "NAME[,...]|all",
+		 "keep only samples of these programs or libraries"),
+	CLI_TEXT("vmlinux", 0, &typed_settings[OP_SET_VMLINUX], "FILE",
+		 "the running kernel's image, for its source lines and code"),
+	CLI_FLAG("no-vmlinux", 0, &no_vmlinux, "use none; kernel functions are still named"),
+	CLI_TEXT("retain", 0, &typed_settings[OP_SET_RETAIN], "TIME|none",
+		 "drop samples older than this, such as 7d"),
+	CLI_TEXT("max-size", 0, &typed_settings[OP_SET_MAX_SIZE], "SIZE|none",
+		 "drop the oldest samples to stay within this, such as 1G"),
+	CLI_GROUP(recording_options, NULL),
+	POPT_TABLEEND,
+};
+
+bool apply_typed_settings(struct op_settings *settings)
+{
+	g_autofree char *events = typed_events ? g_strjoinv(",", (char **)typed_events) : NULL;
+	bool any = false;
+
+	/* A new target takes the place of the saved one. */
+	if (typed_settings[OP_SET_PID] || typed_settings[OP_SET_CGROUP]) {
+		op_settings_set(settings, OP_SET_PID, NULL);
+		op_settings_set(settings, OP_SET_CGROUP, NULL);
+	}
+	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++) {
+		const char *value = setting == OP_SET_EVENT ? events
+				    : setting == OP_SET_VMLINUX && no_vmlinux
+					    ? ""
+					    : typed_settings[setting];
+
+		if (value)
+			op_settings_set(settings, setting, value);
+		any |= value != NULL;
+	}
+	return any;
+}

@@ -1,0 +1,57 @@
+/*
+ * The control protocol. A client connects to the socket in the session directory, sends one
+ * request, and gets one reply once the effect holds. Both are key files in one packet each.
+ */
+#pragma once
+
+#include "libop/base.h"
+#include "libop/error.h"
+
+enum op_command {
+	OP_COMMAND_STATUS,
+	OP_COMMAND_START,
+	OP_COMMAND_STOP,
+	OP_COMMAND_DUMP,
+	OP_COMMAND_SAVE,
+	OP_COMMAND_RESET,
+	OP_COMMAND_SHUTDOWN,
+};
+
+/* The commands by name, in the order of their enum, NULL-terminated. */
+extern const char *const op_command_names[];
+
+struct op_request {
+	enum op_command command;
+	char *name; /* of the session to save, or NULL */
+};
+
+/* Figures are for the current or last recording. */
+struct op_reply {
+	uint64_t pid;
+	uint64_t is_recording, was_recording;
+	uint64_t samples, lost, recorded_ns;
+	uint64_t rate;	/* samples in the last second or so */
+	char *events;	/* as opened, comma-separated */
+	char *settings; /* those in use, as options */
+	GPtrArray *notes;
+};
+
+void op_request_clear(struct op_request *request);
+void op_reply_clear(struct op_reply *reply);
+
+/*
+ * Sends a request to the daemon of @directory and waits for its reply. Fails with
+ * OP_ERROR_NOT_RUNNING if there is no daemon, and with the daemon's error if it has one.
+ */
+bool op_control(const char *directory, const struct op_request *request, struct op_reply *reply,
+		GError **error);
+
+/* Creates the socket in the open @directory, whose writer the caller must be. Returns -1 or it. */
+int op_control_listen(int directory, GError **error);
+void op_control_unlink(int directory);
+
+/* Accepts a request. Returns the connection to reply on, or -1 if it was refused or unsound. */
+int op_control_accept(int listener, struct op_request *request);
+
+/* Sends @reply, and @failure if that is not NULL. */
+void op_control_reply(int connection, const struct op_reply *reply, const GError *failure);

@@ -1,0 +1,177 @@
+#include "libop/control/settings.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+
+#include "libop/files.h"
+#include "libop/text.h"
+
+#define GROUP "daemon"
+#define LARGEST_FILE (64 << 10)
+
+const char *const op_setting_names[] = {
+	[OP_SET_SESSION_DIR] = "session-dir",
+	[OP_SET_EVENT] = "event",
+	[OP_SET_FREQUENCY] = "frequency",
+	[OP_SET_SEPARATE] = "separate",
+	[OP_SET_VMLINUX] = "vmlinux",
+	[OP_SET_IMAGE] = "image",
+	[OP_SET_PID] = "pid",
+	[OP_SET_CGROUP] = "cgroup",
+	[OP_SET_RETAIN] = "retain",
+	[OP_SET_MAX_SIZE] = "max-size",
+	[OP_SET_PRIVATE] = "private",
+	[OP_SET_KEEP_IMAGES] = "keep-images",
+	[OP_SET_KEEP_QUOTA] = "keep-quota",
+	[OP_SET_RING_SIZE] = "ring-size",
+	[OP_SETTINGS] = NULL,
+};
+
+static const char *const words_for_nothing[OP_SETTINGS] = {
+	[OP_SET_SEPARATE] = "none", [OP_SET_VMLINUX] = "none", [OP_SET_IMAGE] = "all",
+	[OP_SET_PID] = "all",	    [OP_SET_CGROUP] = "all",   [OP_SET_RETAIN] = "none",
+	[OP_SET_MAX_SIZE] = "none",
+};
+
+void op_settings_clear(struct op_settings *settings)
+{
+	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++)
+		g_clear_pointer(&settings->values[setting], g_free);
+}
+
+/* The kernel reports paths without links, and the daemon has another working directory. */
+static char *resolve_images(const char *list)
+{
+	g_auto(GStrv) names = op_split_list(list);
+
+	for (char **name = names; *name; name++) {
+		g_autofree char *typed = *name;
+		g_autofree char *real = strchr(typed, '/') ? realpath(typed, NULL) : NULL;
+		GString *path = g_string_new(real ? real : typed);
+
+		g_string_replace(path, ",", "\\,", 0);
+		*name = g_string_free(path, FALSE);
+	}
+	return g_strjoinv(",", names);
+}
+
+void op_settings_set(struct op_settings *settings, enum op_setting setting, const char *value)
+{
+	g_autofree char *text = g_strstrip(g_strdup(value ? value : ""));
+	const char *nothing = words_for_nothing[setting];
+	char **slot = &settings->values[setting];
+
+	g_clear_pointer(slot, g_free);
+	if (!*text || !g_ascii_strcasecmp(text, "default") ||
+	    (nothing && !g_ascii_strcasecmp(text, nothing)))
+		return;
+	if (setting == OP_SET_SESSION_DIR || setting == OP_SET_VMLINUX)
+		*slot = g_canonicalize_filename(text, NULL);
+	else
+		*slot = setting == OP_SET_IMAGE ? resolve_images(text) : g_steal_pointer(&text);
+}
+
+/* sudo may leave us another user's HOME, and root must not take orders from there. */
+static char *own_directory(const char *usual, const char *below_home)
+{
+	g_autofree char *existing = g_strdup(usual);
+	struct stat status = { 0 };
+
+	while (stat(existing, &status) && strlen(existing) > 1) {
+		g_autofree char *child = existing;
+
+		existing = g_path_get_dirname(child);
+	}
+
+	const struct passwd *user = status.st_uid == geteuid() ? NULL : getpwuid(geteuid());
+
+	return g_build_filename(user ? user->pw_dir : usual, user ? below_home : "", "opsight",
+				NULL);
+}
+
+char *op_settings_path(void)
+{
+	g_autofree char *directory = own_directory(g_get_user_config_dir(), ".config");
+
+	return g_build_filename(directory, "daemon.conf", NULL);
+}
+
+char *op_settings_directory(const struct op_settings *settings)
+{
+	if (settings->values[OP_SET_SESSION_DIR])
+		return g_strdup(settings->values[OP_SET_SESSION_DIR]);
+	return geteuid() ? own_directory(g_get_user_data_dir(), ".local/share")
+			 : g_strdup(OP_SYSTEM_DIRECTORY);
+}
+
+static bool read_group(struct op_settings *settings, GKeyFile *file, const char *group,
+		       GError **error)
+{
+	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
+
+	if (g_ascii_strcasecmp(group, GROUP) != 0)
+		return op_fail(error, OP_ERROR_FORMAT, "the section must be [" GROUP "], not [%s]",
+			       group);
+	for (char **key = keys; *key; key++) {
+		int setting = op_parse_choice(*key, "a key", op_setting_names, error);
+		g_autofree char *value =
+			setting < 0 ? NULL : g_key_file_get_string(file, group, *key, error);
+
+		if (!value)
+			return false;
+		op_settings_set(settings, (enum op_setting)setting, value);
+	}
+	return true;
+}
+
+bool op_settings_load(struct op_settings *settings, GError **error)
+{
+	g_autofree char *path = op_settings_path();
+	g_autoptr(GKeyFile) file = g_key_file_new();
+	g_autoptr(GError) cause = NULL;
+	struct stat status;
+
+	if (stat(path, &status))
+		return true;
+	if (!S_ISREG(status.st_mode) || status.st_size > LARGEST_FILE)
+		op_fail(&cause, OP_ERROR_FORMAT, "it is not a regular file of at most 64 KiB");
+	else
+		g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, &cause);
+
+	g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
+
+	for (char **group = groups; *group && !cause; group++)
+		read_group(settings, file, *group, &cause);
+	return !cause || op_fail(error, OP_ERROR_FORMAT,
+				 "cannot read the settings in %s: %s; mend or remove the file",
+				 path, cause->message);
+}
+
+bool op_settings_save(const struct op_settings *settings, GError **error)
+{
+	g_autofree char *path = op_settings_path();
+	g_autofree char *directory = g_path_get_dirname(path);
+	g_autoptr(GKeyFile) file = g_key_file_new();
+
+	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++) {
+		if (settings->values[setting])
+			g_key_file_set_string(file, GROUP, op_setting_names[setting],
+					      settings->values[setting]);
+	}
+	if (g_mkdir_with_parents(directory, 0700))
+		return op_fail_errno(error, "cannot save the settings in %s", directory);
+	return g_key_file_save_to_file(file, path, error);
+}
+
+char *op_settings_describe(const struct op_settings *settings)
+{
+	g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
+
+	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++) {
+		if (settings->values[setting])
+			g_ptr_array_add(words, g_strdup_printf("--%s=%s", op_setting_names[setting],
+							       settings->values[setting]));
+	}
+	g_ptr_array_add(words, NULL);
+	return op_quote_command((const char *const *)words->pdata);
+}

@@ -1,0 +1,51 @@
+/* What to record and where: opcontrol's saved settings, and the same from other command lines. */
+#pragma once
+
+#include "libop/base.h"
+#include "libop/error.h"
+
+#define OP_SYSTEM_DIRECTORY "/var/lib/oprofile"
+
+enum op_setting {
+	OP_SET_SESSION_DIR,
+	OP_SET_EVENT,
+	OP_SET_FREQUENCY,
+	OP_SET_SEPARATE,
+	OP_SET_VMLINUX,
+	OP_SET_IMAGE,
+	OP_SET_PID,
+	OP_SET_CGROUP,
+	OP_SET_RETAIN,
+	OP_SET_MAX_SIZE,
+	OP_SET_PRIVATE,
+	OP_SET_KEEP_IMAGES,
+	OP_SET_KEEP_QUOTA,
+	OP_SET_RING_SIZE,
+	OP_SETTINGS
+};
+
+/* The long option, and the key in the file, of each setting. NULL-terminated. */
+extern const char *const op_setting_names[];
+
+/* Values are text as the user gave it, or NULL for the default. All zeros is all defaults. */
+struct op_settings {
+	char *values[OP_SETTINGS];
+};
+
+void op_settings_clear(struct op_settings *settings);
+
+/* Makes paths absolute. NULL, "", "default" and a setting's own word for nothing clear it. */
+void op_settings_set(struct op_settings *settings, enum op_setting setting, const char *value);
+
+/* The file that holds this user's settings. */
+char *op_settings_path(void);
+
+/* Reads this user's settings. A missing file gives the defaults. */
+bool op_settings_load(struct op_settings *settings, GError **error);
+bool op_settings_save(const struct op_settings *settings, GError **error);
+
+/* The daemon's session directory: the one that is set, root's, or one of this user's own. */
+char *op_settings_directory(const struct op_settings *settings);
+
+/* The settings that are not defaults, as options for a shell. */
+char *op_settings_describe(const struct op_settings *settings);

@@ -1,0 +1,89 @@
+#include "libop/store/merge.h"
+
+struct merger {
+	struct op_writer *writer;
+	const struct op_header *header;
+	struct op_tables
+		*source; /* contexts stay here, so that only their coarse forms are written */
+	GArray *contexts, *images, *stacks;
+};
+
+static uint32_t copy_context(struct merger *merger, uint32_t id)
+{
+	uint32_t *copy = &OP_SLOT(merger->contexts, uint32_t, id);
+	struct op_context context = *op_context_at(merger->source, id);
+
+	if (*copy)
+		return *copy;
+	if (merger->header->is_rolled_up && !(merger->header->separation & OP_SEPARATE_THREAD))
+		context.pid = context.tid = context.process_start = 0;
+	if (merger->header->is_rolled_up && !(merger->header->separation & OP_SEPARATE_CPU))
+		context.cpu_plus_one = 0;
+	return *copy = op_intern_context(op_writer_tables(merger->writer), &context);
+}
+
+static uint32_t copy_image(struct merger *merger, uint32_t id)
+{
+	uint32_t *copy = &OP_SLOT(merger->images, uint32_t, id);
+
+	if (!*copy)
+		*copy = op_intern_image(op_writer_tables(merger->writer),
+					&op_image_at(merger->source, id)->image);
+	return *copy;
+}
+
+/* Callers have lower ids than their callees, so stacks are copied in order. */
+static uint32_t copy_stack(struct merger *merger, uint32_t id)
+{
+	struct op_tables *target = op_writer_tables(merger->writer);
+
+	for (uint32_t next = merger->stacks->len; next <= id; next++) {
+		struct op_frame frame =
+			op_frame_at(merger->source, op_stack_frame(merger->source, next));
+		uint32_t caller =
+			OP_SLOT(merger->stacks, uint32_t, op_stack_caller(merger->source, next));
+
+		frame.image = copy_image(merger, frame.image);
+		OP_SLOT(merger->stacks, uint32_t, next) =
+			op_intern_stack(target, caller, op_intern_frame(target, frame));
+	}
+	return OP_SLOT(merger->stacks, uint32_t, id);
+}
+
+static void copy_row(void *data, const struct op_row *row)
+{
+	struct merger *merger = data;
+
+	op_writer_add_row(merger->writer,
+			  &(struct op_row){ row->time, copy_context(merger, row->context),
+					    copy_stack(merger, row->stack), row->values });
+}
+
+static void copy_counter(void *data, uint64_t time, uint64_t run, enum op_counter counter,
+			 uint64_t amount)
+{
+	op_writer_count(((struct merger *)data)->writer, time, run, counter, amount);
+}
+
+enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
+			    struct op_reader *reader)
+{
+	OP_AUTO(op_tables) source = op_tables_new();
+	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), images = OP_SLOTS_NEW(uint32_t),
+			  stacks = g_array_set_size(OP_SLOTS_NEW(uint32_t), 1);
+	struct merger merger = { writer, header, source, contexts, images, stacks };
+	enum op_file_state state = op_reader_read(
+		reader, &(struct op_visitor){ source, copy_row, copy_counter, &merger });
+
+	for (uint32_t id = 1; id < source->images->len; id++) {
+		const struct op_image_entry *entry = op_image_at(source, id);
+
+		for (guint i = 0; i < entry->symbols->len; i++)
+			op_add_symbol(op_writer_tables(writer), copy_image(&merger, id),
+				      &g_array_index(entry->symbols, struct op_stored_symbol, i));
+		for (unsigned i = 0; i < entry->base_count; i++)
+			op_add_base(op_writer_tables(writer), copy_image(&merger, id),
+				    entry->bases[i]);
+	}
+	return state;
+}

@@ -1,0 +1,217 @@
+#include "libop/store/retention.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "libop/files.h"
+#include "libop/store/kept.h"
+#include "libop/store/merge.h"
+
+#define USUAL_STRETCH (3600 * OP_SECOND)
+#define BUCKETS_IN_A_STRETCH 60
+#define LARGEST_LOAD (1 << 18)
+#define PARTIAL_FILE ".rolling"
+
+struct segment {
+	uint64_t end, start, size; /* sorted by the first */
+	int series;
+	const char *name, *recording;
+	bool is_rolled_up, is_growing;
+};
+
+struct survey {
+	struct op_store *store;
+	GArray *folders; /* descriptors */
+	GArray *segments;
+	GStringChunk *strings;
+};
+
+static void close_folder(void *fd)
+{
+	op_close(fd);
+}
+
+/* An earlier roll-up may have been killed before it removed what it replaced. */
+static void remove_superseded(int series, const GPtrArray *wanted)
+{
+	g_autoptr(GPtrArray) names = op_list_directory(series, ".", NULL);
+
+	for (guint i = 0; names && i < names->len; i++) {
+		if (g_str_has_suffix(names->pdata[i], OP_SAMPLE_SUFFIX) &&
+		    !g_ptr_array_find_with_equal_func((GPtrArray *)wanted, names->pdata[i],
+						      g_str_equal, NULL))
+			unlinkat(series, names->pdata[i], 0);
+	}
+}
+
+static void list_segments(struct survey *survey, int series)
+{
+	g_autoptr(GPtrArray) names = op_series_files(series, ".", NULL);
+	struct stat status;
+
+	if (!names)
+		return;
+	remove_superseded(series, names);
+	OP_EACH(char, name, names) {
+		if (fstatat(series, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
+			continue;
+
+		OP_AUTO(op_reader) reader = op_reader_open(series, name, NULL);
+		struct segment segment = {
+			.end = op_nanoseconds(status.st_mtim),
+			.size = (uint64_t)status.st_size,
+			.series = series,
+			.name = g_string_chunk_insert(survey->strings, name),
+			.is_growing = reader ? op_reader_is_growing(reader) : !status.st_size,
+		};
+
+		if (reader && !segment.is_growing) {
+			op_reader_find_span(reader, &segment.start, &segment.end);
+			segment.recording = g_string_chunk_insert_const(
+				survey->strings, op_reader_header(reader)->recording);
+			segment.is_rolled_up = op_reader_header(reader)->is_rolled_up;
+		}
+		g_array_append_val(survey->segments, segment);
+	}
+}
+
+static void list_all(struct survey *survey)
+{
+	g_array_set_size(survey->segments, 0);
+	for (guint i = 0; i < survey->folders->len; i++)
+		list_segments(survey, g_array_index(survey->folders, int, i));
+}
+
+/* Merges as many of the @count segments as fit in memory, and returns how many. */
+static guint merge_segments(const struct segment *segments, guint count, uint64_t bucket_ns, int fd)
+{
+	OP_AUTO(op_writer) writer = NULL;
+	struct op_header header;
+	guint merged = 0;
+
+	for (; merged < count && !(writer && op_writer_load(writer) > LARGEST_LOAD); merged++) {
+		OP_AUTO(op_reader) reader =
+			op_reader_open(segments->series, segments[merged].name, NULL);
+
+		if (!reader)
+			break;
+		header = *op_reader_header(reader);
+		header.is_rolled_up = true;
+		header.bucket_ns = bucket_ns;
+		writer = writer ? writer : op_writer_new(fcntl(fd, F_DUPFD_CLOEXEC, 0), &header);
+		op_merge(writer, &header, reader);
+		/* Damage must stay where reports can see it. */
+		if (op_reader_damaged_blocks(reader))
+			return 0;
+	}
+	return writer && op_writer_finish(writer, NULL) && !fsync(fd) ? merged : 0;
+}
+
+static bool roll_up(const struct segment *segments, guint count, uint64_t stretch)
+{
+	int series = segments->series;
+	struct stat first;
+
+	unlinkat(series, PARTIAL_FILE, 0);
+
+	OP_AUTO_FD fd = openat(series, PARTIAL_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	uint64_t buckets = MAX(stretch / BUCKETS_IN_A_STRETCH / OP_BUCKET_NS, 1);
+	guint merged = fd < 0 ? 0 : merge_segments(segments, count, buckets * OP_BUCKET_NS, fd);
+	g_autofree char *name =
+		merged ? g_strdup_printf("%08" PRIu64 "-%08" PRIu64 OP_SAMPLE_SUFFIX,
+					 op_file_number(segments->name),
+					 op_file_number(segments[merged - 1].name))
+		       : NULL;
+
+	/* From the rename on, readers pass over the files that the new one names. */
+	if (!merged || fstatat(series, segments->name, &first, 0) ||
+	    fchmod(fd, first.st_mode & 0666) || renameat(series, PARTIAL_FILE, series, name)) {
+		unlinkat(series, PARTIAL_FILE, 0);
+		return false;
+	}
+	for (guint i = 0; i < merged; i++)
+		unlinkat(series, segments[i].name, 0);
+	return true;
+}
+
+static bool can_join(const struct segment *first, const struct segment *next, uint64_t stretch)
+{
+	return next->series == first->series && next->recording &&
+	       next->recording == first->recording && !next->is_rolled_up && !next->is_growing &&
+	       next->start < first->start + stretch;
+}
+
+static void roll_up_old(struct survey *survey, uint64_t stretch, uint64_t now)
+{
+	const struct segment *all = (struct segment *)(void *)survey->segments->data;
+	int done = -1;
+
+	for (guint i = 0; i < survey->segments->len; i++) {
+		guint count = 0;
+
+		while (i + count < survey->segments->len &&
+		       can_join(&all[i], &all[i + count], stretch))
+			count++;
+		if (count && all[i].series != done && all[i].start + 2 * stretch < now &&
+		    all[i + count - 1].end + stretch < now && roll_up(&all[i], count, stretch))
+			done = all[i].series;
+	}
+	if (done >= 0)
+		list_all(survey);
+}
+
+static void remove_oldest(struct survey *survey, const struct op_retention *retention, uint64_t now)
+{
+	uint64_t samples = 0, kept = op_kept_size(survey->store);
+	bool needs_pruning = false;
+
+	g_array_sort(survey->segments, op_compare_keys);
+	for (guint i = 0; i < survey->segments->len; i++)
+		samples += g_array_index(survey->segments, struct segment, i).size;
+	for (guint i = 0; i < survey->segments->len; i++) {
+		const struct segment *segment = &g_array_index(survey->segments, struct segment, i);
+		bool is_old = retention->age_ns && segment->end + retention->age_ns < now;
+
+		if (!is_old && needs_pruning) {
+			op_kept_prune(survey->store);
+			kept = op_kept_size(survey->store);
+			needs_pruning = false;
+		}
+		if (!is_old && !(retention->bytes &&
+				 samples + MIN(kept, retention->bytes / 2) > retention->bytes))
+			break;
+		if (!segment->is_growing && !unlinkat(segment->series, segment->name, 0)) {
+			samples -= segment->size;
+			needs_pruning = true;
+		}
+	}
+	if (needs_pruning)
+		op_kept_prune(survey->store);
+}
+
+void op_retain(struct op_store *store, const struct op_retention *retention, uint64_t now)
+{
+	OP_AUTO_FD session = op_open_subdirectory(store->samples, OP_CURRENT_SESSION, 0, NULL);
+	g_autoptr(GPtrArray) events = session < 0 ? NULL : op_list_directory(session, ".", NULL);
+	g_autoptr(GArray) folders = OP_SLOTS_NEW(int), segments = OP_SLOTS_NEW(struct segment);
+
+	if (!events || (!retention->age_ns && !retention->bytes))
+		return;
+
+	struct survey survey = { store, folders, segments, g_string_chunk_new(1024) };
+
+	g_array_set_clear_func(folders, close_folder);
+	OP_EACH(char, event, events) {
+		int series = op_open_subdirectory(session, event, 0, NULL);
+
+		if (series >= 0)
+			g_array_append_val(folders, series);
+	}
+	list_all(&survey);
+	roll_up_old(&survey,
+		    retention->age_ns ? MIN(USUAL_STRETCH, retention->age_ns / 4) : USUAL_STRETCH,
+		    now);
+	remove_oldest(&survey, retention, now);
+	g_string_chunk_free(survey.strings);
+}

@@ -1,0 +1,232 @@
+"""opcontrol and oprofiled."""
+
+import os
+import random
+import re
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from harness import (NOBODY, SPLIT, assert_shares, needs_hidden_kernel, needs_namespaces,
+                     needs_root, parse_symbols)
+
+
+@pytest.fixture
+def root(work):
+    work.provide("split", "split.c")
+    work.provide("other", "split.c", "-DFIRST=other")
+    work.run("opcontrol", "--session-dir=data")
+    yield work
+    work.run("opcontrol", "--shutdown", status=None)
+
+
+def status(workspace):
+    return dict(line.partition(": ")[::2] for line in
+                workspace.out("opcontrol", "--status").splitlines())
+
+
+def daemon_pid(workspace):
+    return int(status(workspace)["Daemon running"].split()[1])
+
+
+def samples_of(workspace, *spec):
+    return sum(row.samples for row in workspace.symbols(*spec))
+
+
+@needs_namespaces
+def test_script_for_oprofile_runs_unchanged(work):
+    for name in "before", "during", "after":
+        work.provide(name, "split.c", f"-DFIRST={name}")
+    result = work.run("unshare", "-m", "bash", "-ec", """
+        mount -t tmpfs none /var/lib; trap 'opcontrol --shutdown' EXIT
+        opcontrol --init
+        opcontrol --setup --no-vmlinux --event=default --separate=kernel --buffer-size=65536 \\
+            --cpu-buffer-size=8192 --buffer-watershed=256 --kernel-range=c0100000,c0400000
+        opcontrol --reset
+        opcontrol --start-daemon --verbose
+        ./before 200
+        opcontrol --start
+        ./during 500
+        opcontrol --dump
+        opreport -l image:during >dumped
+        opcontrol --stop
+        ./after 200
+        opcontrol --save=first
+        opcontrol --reset
+        opcontrol --shutdown
+        opcontrol --deinit
+        test -d /var/lib/oprofile/samples/first
+        opreport -l session:first""")
+    assert_shares(parse_symbols((work / "dumped").read_text()), {"during": 60, "ten": 10})
+    samples = {row.name: row.samples for row in parse_symbols(result.stdout)}
+    assert samples["during"] == pytest.approx(300, abs=15)
+    assert "before" not in samples and "after" not in samples
+
+
+@needs_root
+def test_start_adds_until_save_or_reset(root):
+    root.shell("opcontrol -s; ./split 200; opcontrol -t; opcontrol -s; ./split 200; opcontrol -d")
+    assert samples_of(root, "split") == pytest.approx(400, abs=20)
+    root.shell("./split 100; opcontrol --save=one; ./other 200; opcontrol --dump")
+    assert samples_of(root, "split", "session:one") == pytest.approx(500, abs=20)
+    assert_shares(root.symbols("split", "other"), {"other": 60, "sixty": 0})
+    assert "exists" in root.error("opcontrol", "--save=one")
+    root.shell("opcontrol --reset; ./split 200; opcontrol -h")
+    assert_shares(root.symbols("split", "other"), {"other": 0, "sixty": 60})
+    assert "missing" not in root.run("opreport").stderr
+    root.run("opcontrol", "--save=two")
+    assert "which has one, two" in root.error("opreport")
+
+
+@needs_root
+def test_status_and_settings(root):
+    assert "Daemon not running" in status(root)
+    root.run("opcontrol", "-e", "cpu-clock:500000", "--event=page-faults", "-p", "LIB,thread",
+             "-i", "./split")
+    root.shell("opcontrol --start; ./split 300; ./other 100; opcontrol --dump")
+    shown = status(root)
+    assert os.readlink(f"/proc/{daemon_pid(root)}/exe").endswith("oprofiled")
+    assert (shown["Event 0"], shown["Event 1"]) == ("cpu-clock:500000:0:1:1", "page-faults:31:0:1:1")
+    assert shown["Image filter"] == str(root / "split") and shown["Samples lost"] == "0"
+    assert int(shown["Sample rate"].split()[0]) > 100
+    assert "other" not in root.out("opreport", "-l") and root.count("left out by --image") > 0
+    assert "Processes with a thread ID" in root.out("opreport")
+    assert "after --stop and --start" in root.run("opcontrol", "--event=default", "-i", "all").stderr
+    root.run("opcontrol", "--stop", "--reset", "--start")
+    assert "Event 1" not in status(root)
+    for bad in "--event=nope", "--separate=much", "--retain=soon", "--vmlinux=absent":
+        before = status(root)["Saved settings"]
+        root.run("opcontrol", bad, status=1)
+        assert status(root)["Saved settings"] == before
+
+
+@pytest.mark.parametrize("text", [
+    "[daemon]\nfrequency=19\nseparate=cpu\n",
+    "# mine\r\n\r\n[Daemon]\r\n  Frequency = 19  \r\n\r\nSEPARATE =cpu"])
+def test_settings_file_as_people_write_it(work, text):
+    work.write(".config/opsight/daemon.conf", text)
+    assert status(work)["Saved settings"] == "--frequency=19 --separate=cpu"
+    work.write(".config/opsight/daemon.conf", text + "\nfrequncy=3\n")
+    assert re.search('daemon.conf: .* not "frequncy"', work.error("opcontrol", "--status"))
+
+
+@needs_hidden_kernel
+def test_ordinary_user_with_a_process_of_their_own(user):
+    user.provide("situations", "situations.c")
+    assert re.search("--pid=PID .* needs root", user.error("opcontrol", "--start"))
+    assert "Daemon not running" in status(user)
+    program = user.start("./situations", "awaits", stdin=subprocess.PIPE)
+    assert program.stdout.readline() == "ready\n"
+    try:
+        user.run("opcontrol", "--start", f"--pid={program.pid}")
+        user.finish(program, text="\n")
+        user.wait_for(lambda: status(user)["Profiler"] == "stopped")
+        assert f"no process {program.pid}" in user.error("opcontrol", "--start")
+    finally:
+        user.run("opcontrol", "--shutdown")
+    assert_shares(user.symbols(), SPLIT)
+    assert (user / ".local/share/opsight/samples/current").is_dir()
+
+
+@needs_root
+def test_one_writer_one_owner_and_a_long_path(root, user):
+    directory = root / ("long name " * 20) / ("x" * 200)
+    root.run("opcontrol", f"--session-dir={directory}", "--start-daemon")
+    assert "another recorder" in root.error("operf", "-d", directory, "true")
+    assert "only its owner and root" in user.error("opcontrol", f"--session-dir={directory}", "-t")
+    (directory / "control.sock").chmod(0o666)
+    user.run("opcontrol", "--shutdown")
+    assert status(root)["Profiler"] == "stopped"
+
+
+@needs_root
+def test_unsound_requests_leave_the_daemon_serving(root):
+    root.run("opcontrol", "--start-daemon")
+    for request in b"\xff\0", b"[opsight]\ncommand=dance\n", b"[opsight]\ncommand=save\n":
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+            client.connect(str(root / "data/control.sock"))
+            client.send(request)
+            assert b"error=" in client.recv(65536)
+    assert status(root)["Profiler"] == "stopped"
+
+
+@needs_root
+@pytest.mark.parametrize("link", ["data", "data/samples", "data/images", "data/writer.lock",
+                                  "data/samples/current", "data/samples/current/cpu-clock",
+                                  "data/oprofiled.log", "data/control.sock", "data/images/.partial"])
+def test_planted_links_are_not_followed(root, link):
+    (root / "precious").mkdir()
+    (root / "precious/file").write_text("mine")
+    (root / link).parent.mkdir(parents=True, exist_ok=True)
+    (root / link).symlink_to(root / ("precious/file" if "." in link else "precious"))
+    os.lchown(root / link, NOBODY, NOBODY)
+    root.shell("opcontrol -s -e cpu-clock; ./split 100; opcontrol -d; opcontrol --reset", status=None)
+    assert [path.read_text() for path in (root / "precious").iterdir()] == ["mine"]
+
+
+@needs_root
+def test_survives_being_killed(root):
+    """bench/kill.py does this 100 times, at moments up to three seconds in."""
+    chance = random.Random(1)
+    program = root.start("./split", 600000)
+    before = 0
+    try:
+        for longest in [0.05] * 8 + [2.5] * 3:
+            root.run("opcontrol", "--start")
+            started = time.monotonic()
+            pid = daemon_pid(root)
+            time.sleep(chance.uniform(longest * 0.8, longest))
+            os.kill(pid, signal.SIGKILL)
+            lived = time.monotonic() - started
+            quality = root.quality()
+            wall = float(quality["Wall time"].split()[0]) / (1000 if "ms" in quality["Wall time"] else 1)
+            assert wall - before >= lived - 2 and quality["damaged blocks"] == "0"
+            before = wall
+    finally:
+        program.kill()
+        root.finish(program, None)
+    assert "has no end" in root.run("opreport", "-l").stderr
+    assert root.symbols("split")[0].name == "sixty"
+
+
+@needs_root
+def test_foreground_daemon_keeps_its_bounds_and_reports_stay_consistent(root):
+    daemon = root.start("oprofiled", "--foreground", "--session-dir=data", "--retain=4s")
+    try:
+        root.wait_for(lambda: status(root).get("Profiler") == "running")
+        assert status(root)["Settings in use"].endswith("--retain=4s")
+        root.run("./other", 200)
+        program = root.start("./split", 8000)
+        names = set()
+        while program.poll() is None:
+            result = root.run("opreport", "--quality")
+            assert re.search(r"in damaged blocks +0 ", result.stdout)
+            assert "cannot read" not in result.stderr
+            names |= {path.name for path in (root / "data/samples/current").rglob("*.ops")}
+            time.sleep(0.1)
+        root.finish(program)
+    finally:
+        daemon.terminate()
+    root.finish(daemon)
+    assert any("-" in name for name in names), "nothing was rolled up"
+    assert "no samples match other" in root.error("opreport", "other")
+    assert 1500 < samples_of(root, "split") < 6500
+    assert (root / "other").read_bytes() not in [
+        path.read_bytes() for path in (root / "data/images").iterdir()]
+
+
+@needs_root
+def test_unit_runs_with_its_own_capabilities(root):
+    unit = (root.installed / "lib/systemd/system/oprofiled.service").read_text()
+    options = re.search(r"^ExecStart=\S+/oprofiled (.*--frequency=19.*)", unit, re.M)[1].split()
+    capabilities = re.search("^CapabilityBoundingSet=(.*)", unit, re.M)[1].lower()
+    daemon = root.start("setpriv", "--no-new-privs", "--bounding-set=-all," + capabilities.replace(
+        "cap_", "+").replace(" ", ","), "oprofiled", *options, "--session-dir=data")
+    root.wait_for(lambda: daemon.poll() or status(root).get("Profiler") == "running")
+    root.shell("./split 1000; timeout 0.5 dd if=/dev/zero of=/dev/null bs=1M || true; opcontrol -h")
+    root.finish(daemon)
+    assert samples_of(root, "image:split") == pytest.approx(19, abs=3)
+    assert root.symbols("lib-image:kallsyms")[0].name != "(no symbols)"

@@ -1,0 +1,157 @@
+"""operf on running processes, cgroups, containers and the whole system."""
+
+import os
+import pathlib
+import re
+import signal
+import stat
+import subprocess
+
+import pytest
+
+from harness import SPLIT, assert_shares, needs_hidden_kernel, needs_namespaces, needs_root
+
+
+def start_ready(workspace, *command):
+    process = workspace.start(*command, stdin=subprocess.PIPE)
+    if process.stdout.readline() != "ready\n" and process.wait() == 77:
+        pytest.skip("this kernel or user cannot run the program")
+    return process
+
+
+def start_recorder(workspace, *options, limit="true"):
+    recorder = workspace.start("bash", "-c", f'{limit}; exec operf "$@"', "-", *options)
+    while "Ctrl-C" not in (line := recorder.stderr.readline()):
+        assert line
+    return recorder
+
+
+@pytest.mark.parametrize("how", ["awaits", "awaits-without-main"])
+def test_attach(anyone, how):
+    anyone.provide("situations", "situations.c")
+    program = start_ready(anyone, "./situations", how)
+    (anyone / "situations").unlink()
+    recorder = start_recorder(anyone, "--pid", program.pid)
+    anyone.finish(program, text="\n")
+    assert "missing" not in anyone.finish(recorder).stderr
+    assert_shares(anyone.symbols("image:situations"), SPLIT)
+
+
+def test_attach_to_a_growing_crowd(anyone):
+    anyone.provide("situations", "situations.c")
+    program = start_ready(anyone, "./situations", "crowds")
+    recorder = start_recorder(anyone, "-e", "page-faults:1", "-p", program.pid,
+                              limit="ulimit -Sn 256")
+    threads = int(anyone.finish(program, text="\n").stdout)
+    anyone.finish(recorder)
+    assert threads > 600
+    assert sum(row.samples for row in anyone.symbols() if "touch_pages" in row.name) == 20 * threads
+
+
+def test_duration(work):
+    work.provide("split", "split.c")
+    program = work.start("./split", 20000)
+    work.run("operf", "--duration=500ms", f"--pid={program.pid}")
+    program.kill()
+    work.finish(program, None)
+    assert 100 < work.count("stored") <= 520
+    work.run("operf", "--duration=0.3", "sh", "-c", "./split 1000; exit 4", status=4)
+    assert_shares(work.symbols(), {"sixty": 100, "thirty": 0})
+
+
+@needs_hidden_kernel
+def test_refusals(user):
+    assert "there is no process 4194303" in user.error("operf", "--pid=4194303")
+    assert "belongs to another user" in user.error("operf", "--pid=1")
+    assert re.search("--pid=PID .* needs root", user.error("operf", "-s"))
+    assert "--cgroup needs root" in user.error("operf", "--cgroup=/")
+    assert "exclude each other" in user.error("operf", "-s", "-p", "1")
+
+
+@needs_root
+def test_whole_system_includes_running_processes_and_is_private(work, user):
+    work.provide("situations", "situations.c")
+    work.provide("other", "split.c", "-DFIRST=other")
+    program = start_ready(work, "./situations", "awaits")
+    recorder = start_recorder(work, "--system-wide")
+    work.finish(program, text="\n")
+    work.run("./other", 300)
+    recorder.send_signal(signal.SIGINT)
+    work.finish(recorder)
+    assert_shares(work.symbols("image:situations"), SPLIT)
+    assert_shares(work.symbols("image:other"), {"other": 60})
+    for path in (work / "oprofile_data").rglob("*"):
+        assert not path.is_file() or not path.stat().st_mode & stat.S_IROTH, path
+    assert "private" in user.error("opreport", f"--session-dir={work / 'oprofile_data'}")
+    work.run("operf", "-s", "--private=no", "./other", 100)
+    assert user.symbols(f"--session-dir={work / 'oprofile_data'}", "other")[0].name == "other"
+
+
+@pytest.fixture
+def cgroup():
+    mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
+    roots = [mount[1] for mount in mounts if "perf_event" in mount[3].split(",")] or \
+        [mount[1] for mount in mounts if mount[2] == "cgroup2"]
+    if not roots or not os.access(roots[0], os.W_OK):
+        pytest.skip("needs a writable cgroup hierarchy")
+    path = pathlib.Path(roots[0]) / f"opsight-test-{os.getpid()}"
+    path.mkdir()
+    yield path
+    path.rmdir()
+
+
+@needs_root
+def test_cgroup(work, cgroup):
+    work.provide("split", "split.c")
+    work.provide("other", "split.c", "-DFIRST=other")
+    script = f"./other 500 & sh -c 'echo $$ >{cgroup}/cgroup.procs; sleep 1.2; exec ./split'; wait"
+    assert "missing" not in work.run("operf", f"--cgroup={cgroup.name}", "sh", "-c", script).stderr
+    assert_shares(work.symbols(), {**SPLIT, "other": 0})
+    work.run("operf", "-s", "sh", "-c", script)
+    assert_shares(work.symbols(f"cgroup:{cgroup.name}"), {**SPLIT, "other": 0})
+    assert 'no cgroup "nowhere"' in work.error("operf", "--cgroup=nowhere", "true")
+
+
+@needs_namespaces
+@pytest.mark.parametrize("target", [[], ["--system-wide"]], ids=["command", "system"])
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_program_in_its_own_namespaces(work, target, build_id):
+    work.provide("inner", "split.c", f"-Wl,--build-id={build_id}")
+    work.provide("outer", "split.c", f"-Wl,--build-id={build_id}", "-DFIRST=impostor")
+    work.shell("mkdir box; mv outer box/app")
+    work.run("operf", *target, "unshare", "-mpf", "sh", "-ec",
+             "mount -t tmpfs none box; mv inner box/app; box/app")
+    assert_shares(work.symbols("image:app"), SPLIT)
+
+
+@needs_root
+@pytest.mark.parametrize("loaded", ["before", "during"])
+def test_bpf_program(work, loaded):
+    work.provide("filter", "filter.c")
+    program = start_ready(work, "./filter")
+    if loaded == "before":
+        recorder = start_recorder(work, "-p", program.pid)
+        work.finish(program, text="\n")
+        work.finish(recorder)
+    else:
+        work.finish(program, text="\n")
+        work.run("operf", "./filter")
+    top = work.symbols()[0]
+    assert top.image == "[bpf]" and top.name.endswith("_planted") and top.percent > 80
+
+
+@needs_namespaces
+def test_full_disk_pauses_and_loses_nothing_written(work):
+    work.provide("split", "split.c")
+    work.write("run", """#!/bin/sh
+        ./split 1500; cat /dev/zero >disk/filler 2>/dev/null; ./split 3000; rm disk/filler
+        ./split 1500""")
+    result = work.run("unshare", "-m", "sh", "-ec", """mkdir disk; mount -t tmpfs -o size=256k x disk
+        operf -F 10000 -d disk/data sh -c 'yes | sha256sum & sh run; kill $!'
+        cp -r disk/data oprofile_data""")
+    assert "No space left on device; recording is paused" in result.stderr
+    assert "recording goes on" in result.stderr
+    assert work.count("lost to a full disk") > 1000 and work.count("damaged blocks") == 0
+    assert work.count("in damaged blocks") == 0
+    assert "could not be written" in work.run("opreport").stderr
+    assert work.symbols("time:0s-1s", "image:split")[0].name == "sixty"
