@@ -26,6 +26,7 @@ include pp/Makefile.inc
 include systemd/Makefile.inc
 include doc/Makefile.inc
 include tests/Makefile.inc
+include bench/Makefile.inc
 
 # For tools that must see the code as the compiler does.
 print-flags:

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "libop/text.h"
@@ -76,7 +77,10 @@ static void spell_out(const GPtrArray *options, char **argv)
 		const char *word = *argv, *value = strchr(word, '=');
 		bool is_option = !is_literal && !is_value && word[0] == '-' && word[1];
 		const struct poptOption *option = is_option ? find_option(options, word) : NULL;
-		bool is_optional = option && option->argInfo & POPT_ARGFLAG_OPTIONAL;
+		bool number_follows =
+			argv[1] && g_ascii_isdigit(*argv[1]) && !running->runs_command;
+		bool is_optional =
+			option && option->argInfo & POPT_ARGFLAG_OPTIONAL && !number_follows;
 
 		is_literal |= !is_value &&
 			      (g_str_equal(word, "--") || (running->runs_command && !is_option));
@@ -229,4 +233,13 @@ bool cli_wants_colour(void)
 
 	return isatty(STDOUT_FILENO) && !(refusal && *refusal) &&
 	       g_strcmp0(getenv("TERM"), "dumb") != 0;
+}
+
+void cli_screen_size(size_t *columns, size_t *rows)
+{
+	struct winsize size = { 0 };
+
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+	*columns = size.ws_col;
+	*rows = size.ws_row;
 }

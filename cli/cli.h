@@ -15,7 +15,7 @@
 /* An option that may be repeated, into a NULL-terminated array. */
 #define CLI_LIST(name, letter, variable, argument, help) \
 	{ name, letter, POPT_ARG_ARGV, variable, 0, help, argument }
-/* An option whose argument is optional, and so must follow an "=". Without one it gets "". */
+/* An option whose argument is optional, and so must follow an "=" or be a number. Without one it gets "". */
 #define CLI_OPTIONAL(name, letter, variable, argument, help) \
 	{ name, letter, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, variable, 0, help, argument }
 #define CLI_GROUP(table, title) \
@@ -56,6 +56,9 @@ bool cli_run_sibling(const char *const *argv, GError **error);
 
 /* Whether standard output is a terminal, and NO_COLOR is not set. */
 bool cli_wants_colour(void);
+
+/* The size of the terminal that standard output is, or 0 for both. */
+void cli_screen_size(size_t *columns, size_t *rows);
 
 /* A list for cli_say_notes(). */
 static inline GPtrArray *cli_notes_new(void)

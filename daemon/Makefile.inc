@@ -26,7 +26,14 @@ daemon_libopd_a_SOURCES = \
 	daemon/tasks/kernel.c daemon/tasks/kernel.h \
 	daemon/tasks/procfs.c daemon/tasks/procfs.h \
 	daemon/tasks/space.c daemon/tasks/space.h \
-	daemon/tasks/tasks.c daemon/tasks/tasks.h
+	daemon/tasks/tasks.c daemon/tasks/tasks.h \
+	daemon/unwind/aarch64.c \
+	daemon/unwind/arch.h \
+	daemon/unwind/machine.c daemon/unwind/machine.h \
+	daemon/unwind/rule.h \
+	daemon/unwind/rules.c daemon/unwind/rules.h \
+	daemon/unwind/walker.c daemon/unwind/walker.h \
+	daemon/unwind/x86_64.c
 
 RECORDER_LIBS = $(LIBCLI) $(LIBOPD) $(LIBOP)
 

@@ -43,7 +43,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	collector->tasks = opd_tasks_new(options->is_live);
 	collector->kernel = opd_kernel_new(options->kernel_root ? options->kernel_root : "/");
 	collector->cgroups = opd_cgroups_new(options->is_live);
-	collector->locator = opd_locator_new(collector->tasks, collector->kernel);
+	collector->locator =
+		opd_locator_new(collector->tasks, collector->kernel, opd_native_arch());
 	collector->keeper =
 		opd_keeper_new(options->series.store, options->keep, options->keep_quota);
 	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);
@@ -154,7 +155,10 @@ static void store_sample(struct opd_collector *collector, const struct opd_recor
 	const struct op_header *header = &collector->options.headers[record->event];
 	uint64_t weight = record->sample.period ? record->sample.period : header->period;
 	const char *const *images = collector->options.images;
-	struct opd_stack stack = opd_locate(collector->locator, record, thread);
+	struct opd_stack stack = header->unwind
+					 ? opd_locate_stack(collector->locator, record, thread,
+							    collector->options.deepest_stack)
+					 : opd_locate_leaf(collector->locator, record, thread);
 
 	if (images && !is_listed(images, thread->process->application) &&
 	    !is_listed(images, stack.frames->image->path)) {
@@ -175,6 +179,8 @@ static void store_sample(struct opd_collector *collector, const struct opd_recor
 	};
 
 	opd_series_add(collector->series->pdata[record->event], &sample);
+	if (header->unwind)
+		count(collector, record, stack.ending, 1);
 	if (stack.is_unmapped)
 		count(collector, record, OP_COUNT_UNMAPPED, 1);
 }

@@ -11,6 +11,7 @@ struct opd_collector_options {
 	struct opd_series_options series;
 	const struct op_header *headers; /* one for each event */
 	size_t event_count;
+	size_t deepest_stack; /* for events whose header says that they have stacks */
 	enum opd_keep keep;
 	uint64_t keep_quota;
 	bool is_live;		   /* the records come from this machine, now */

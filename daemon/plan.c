@@ -1,5 +1,6 @@
 #include "daemon/plan.h"
 
+#include "daemon/unwind/walker.h"
 #include "libop/event/probe.h"
 #include "libop/host.h"
 #include "libop/text.h"
@@ -100,6 +101,38 @@ static bool plan_sampling(struct opd_plan *plan, GPtrArray *notes, GError **erro
 	return perf->events;
 }
 
+/* --unwind and --stack-size ask for stacks too, unless the depth is 0. */
+static bool plan_stacks(struct opd_plan *plan, GError **error)
+{
+	static const char *const methods[] = { "fp", "dwarf", NULL };
+	char *const *values = plan->settings.values;
+	const char *depth = values[OP_SET_CALLGRAPH], *size = values[OP_SET_STACK_SIZE];
+	struct opd_perf_options *perf = &plan->options.perf;
+	int method = op_parse_choice(values[OP_SET_UNWIND] ? values[OP_SET_UNWIND] : "dwarf",
+				     "--unwind", methods, error);
+	uint64_t callers = depth || size || values[OP_SET_UNWIND] ? OPD_DEEPEST_STACK - 1 : 0;
+
+	if (method < 0 ||
+	    (size && !op_parse_size(size, "--stack-size", &perf->stack_size, error)) ||
+	    (depth && g_ascii_strcasecmp(depth, "all") != 0 &&
+	     !op_parse_number(depth, "--callgraph", 0, OPD_DEEPEST_STACK - 1, &callers, error)))
+		return false;
+	if (size && (perf->stack_size < 8 || perf->stack_size > OPD_LARGEST_STACK_COPY + 8))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "--stack-size must be from 8 to 64K, the kernel's limit");
+	if (callers && !opd_native_arch())
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "stacks can be recorded only on x86-64 and aarch64");
+	plan->options.collector.deepest_stack = callers + 1;
+	perf->unwind = !callers ? OP_UNWIND_NONE
+		       : method ? OP_UNWIND_RULES
+				: OP_UNWIND_FRAME_POINTERS;
+	perf->stack_size = !callers ? 0
+			   : size   ? MIN(perf->stack_size, OPD_LARGEST_STACK_COPY) / 8 * 8
+				    : opd_choose_stack_size(perf);
+	return true;
+}
+
 static bool plan_target(struct opd_plan *plan, GError **error)
 {
 	char *const *values = plan->settings.values;
@@ -140,7 +173,8 @@ struct opd_plan *opd_plan_new(const struct op_settings *settings, GPtrArray *not
 	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++)
 		plan->settings.values[setting] = g_strdup(settings->values[setting]);
 	if (!plan_storage(plan, error) || !plan_target(plan, error) ||
-	    !plan_sampling(plan, notes, error) || !plan_kernel(plan, notes, error))
+	    !plan_sampling(plan, notes, error) || !plan_stacks(plan, error) ||
+	    !plan_kernel(plan, notes, error))
 		return NULL;
 	return g_steal_pointer(&plan);
 }
@@ -165,11 +199,10 @@ bool opd_plan_check_target(struct opd_plan *plan, GError **error)
 		return op_check_cpu_access("--cgroup", error);
 	case OP_TARGET_SYSTEM:
 		return op_check_cpu_access(
-			"without --pid=PID for a process of your own, the whole system is "
-			"profiled, which",
+			"you can profile your own processes with --pid=PID, but the whole system",
 			error);
 	case OP_TARGET_PROCESSES:
-		return op_check_processes(perf->pids, error);
+		return op_check_process_access(perf->pids, error);
 	default:
 		return true;
 	}

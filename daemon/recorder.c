@@ -1,6 +1,7 @@
 #include "daemon/recorder.h"
 
 #include <poll.h>
+#include <signal.h>
 
 #include "libop/files.h"
 #include "libop/host.h"
@@ -155,7 +156,7 @@ bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError
 {
 	opd_perf_source_stop(recorder->source);
 	opd_perf_source_sync(recorder->source);
-	if (op_target_is_launched(recorder->options.perf.target)) {
+	if (op_target_is_launched(recorder->options.perf.target) && kill(g_array_index(recorder->options.perf.pids, pid_t, 0), 0)) {
 		uint64_t running = opd_collector_running(recorder->collector);
 
 		for (size_t i = 0; i < recorder->options.perf.events->len; i++)

@@ -9,11 +9,12 @@
 
 #define LOCK_PATIENCE (3 * OP_SECOND) /* a killed daemon takes a moment to close its events */
 #define LONGEST_UPKEEP_INTERVAL (60 * OP_SECOND)
+#define DESERTED "recording stopped when the watched processes ended"
 #define SHORT_UPKEEP_BYTES (16 << 20)
 
 struct opd_service {
 	const struct op_settings *settings;
-	bool follows_saved;
+	bool follows_saved, is_deserted;
 	struct op_store *store;
 	struct opd_plan *plan;	       /* of the current or last recording */
 	struct opd_recorder *recorder; /* NULL while stopped */
@@ -42,7 +43,7 @@ struct opd_service *opd_service_new(const struct op_settings *settings, bool fol
 
 	struct opd_service *service = g_new(struct opd_service, 1);
 
-	*service = (struct opd_service){ settings, follows_saved, store };
+	*service = (struct opd_service){ settings, follows_saved, .store = store };
 	return service;
 }
 
@@ -61,6 +62,8 @@ int opd_service_directory(const struct opd_service *service)
 
 static void measure(struct opd_service *service)
 {
+	if (opd_recorder_account(service->recorder, 0)->counters[OP_COUNT_WALL_NS] == service->recorded_ns)
+		return;
 	service->samples = service->lost = 0;
 	for (size_t i = 0; i < service->plan->options.perf.events->len; i++) {
 		const uint64_t *counters = opd_recorder_account(service->recorder, i)->counters;
@@ -106,6 +109,7 @@ static bool start(struct opd_service *service, GPtrArray *notes, GError **error)
 	service->run = service->run ? service->run + 1
 				    : op_store_next_run(service->store, OP_CURRENT_SESSION);
 	service->rate = service->rate_samples = service->rate_since = service->next_upkeep = 0;
+	service->is_deserted = false;
 	opd_recorder_start(service->recorder, service->run);
 	/* The session exists from here on, whatever happens to us. */
 	if (opd_recorder_flush(service->recorder, false, notes, error))
@@ -165,6 +169,9 @@ static bool carry_out(struct opd_service *service, const struct op_request *requ
 	case OP_COMMAND_RESET:
 		return replace_session(service, NULL, notes, error);
 	default:
+		/* Samples are counted as they come and time at each flush, so a rate needs a flush. */
+		if (service->recorder)
+			opd_recorder_flush(service->recorder, false, notes, NULL);
 		return true;
 	}
 }
@@ -190,6 +197,9 @@ bool opd_service_handle(struct opd_service *service, const struct op_request *re
 		measure(service);
 	if (service->recorder && opd_recorder_trouble(service->recorder))
 		g_ptr_array_add(reply->notes, g_strdup(opd_recorder_trouble(service->recorder)));
+	if (service->is_deserted && request->command != OP_COMMAND_START)
+		g_ptr_array_add(reply->notes, g_strdup(DESERTED));
+	reply->follows_saved = service->follows_saved;
 	reply->pid = (uint64_t)getpid();
 	reply->is_recording = service->recorder != NULL;
 	reply->samples = service->samples;
@@ -232,8 +242,8 @@ bool opd_service_run(struct opd_service *service, int fd, GPtrArray *notes)
 
 	measure(service);
 	if (opd_perf_source_is_deserted(opd_recorder_source(service->recorder))) {
-		g_ptr_array_add(notes,
-				g_strdup("the watched processes have ended, so recording stops"));
+		service->is_deserted = true;
+		g_ptr_array_add(notes, g_strdup(DESERTED));
 		if (!stop(service, notes, &error))
 			g_ptr_array_add(notes, g_strdup(error->message));
 	}

@@ -149,6 +149,19 @@ bool op_parse_size(const char *text, const char *what, uint64_t *bytes, GError *
 		       "%s must be a size such as 4096, 64K, 500M or 1G, not \"%s\"", what, text);
 }
 
+bool op_parse_percent(const char *text, const char *what, double most, double *percent,
+		      GError **error)
+{
+	static const struct unit units[] = { { "", 1e9 }, { "%", 1e9 }, { NULL, 0 } };
+	uint64_t scaled = 0;
+	bool is_number = parse_quantity(text, units, &scaled);
+
+	*percent = (double)scaled / 1e9;
+	return (is_number && *percent <= most) ||
+	       op_fail(error, OP_ERROR_USAGE, "%s must be a percentage from 0 to %g, not \"%s\"",
+		       what, most, text);
+}
+
 static int compare_u32(const void *a, const void *b)
 {
 	return OP_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);

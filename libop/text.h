@@ -27,6 +27,10 @@ bool op_parse_duration(const char *text, const char *what, uint64_t *nanoseconds
 /* Parses "4096", "64K", "1.5M" or "1GiB", in powers of 1024. */
 bool op_parse_size(const char *text, const char *what, uint64_t *bytes, GError **error);
 
+/* Parses "2.5" or "2.5%", from 0 to @most. */
+bool op_parse_percent(const char *text, const char *what, double most, double *percent,
+		      GError **error);
+
 /* Parses a list such as "0-3,8" into ascending numbers, as a GArray of uint32_t. */
 GArray *op_parse_ranges(const char *text, const char *what, GError **error);
 

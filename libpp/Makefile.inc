@@ -2,6 +2,7 @@ noinst_LIBRARIES += libpp/libpp.a
 LIBPP = libpp/libpp.a $(BFD_LIBS) $(LZMA_LIBS)
 
 libpp_libpp_a_SOURCES = \
+	libpp/image/debuginfod.c libpp/image/debuginfod.h \
 	libpp/image/demangle.c libpp/image/demangle.h \
 	libpp/image/frame_ranges.c \
 	libpp/image/go_symbols.c \
@@ -9,15 +10,21 @@ libpp_libpp_a_SOURCES = \
 	libpp/image/line_table.c libpp/image/line_table.h \
 	libpp/image/locate.c libpp/image/locate.h \
 	libpp/image/plt.c \
+	libpp/image/shorten.c \
 	libpp/image/sources.c libpp/image/sources.h \
 	libpp/image/symtab.c libpp/image/symtab.h \
+	libpp/output/folded.c libpp/output/folded.h \
 	libpp/output/text.c libpp/output/text.h \
+	libpp/output/text_groups.c libpp/output/text_groups.h \
 	libpp/output/text_quality.c libpp/output/text_quality.h \
 	libpp/output/text_summary.c libpp/output/text_summary.h \
 	libpp/output/text_symbols.c libpp/output/text_symbols.h \
+	libpp/output/text_tree.c libpp/output/text_tree.h \
 	libpp/profile/calls.c libpp/profile/calls.h \
 	libpp/profile/classes.c \
 	libpp/profile/cost.h \
+	libpp/profile/focus.c libpp/profile/focus.h \
+	libpp/profile/groups.c libpp/profile/groups.h \
 	libpp/profile/load.c libpp/profile/load.h \
 	libpp/profile/namesakes.c libpp/profile/namesakes.h \
 	libpp/profile/profile.c libpp/profile/profile.h \
@@ -26,4 +33,5 @@ libpp_libpp_a_SOURCES = \
 	libpp/profile/spec.c libpp/profile/spec.h \
 	libpp/profile/summary.c libpp/profile/summary.h \
 	libpp/profile/symbol_entry.c libpp/profile/symbol_entry.h \
+	libpp/profile/tree.c libpp/profile/tree.h \
 	libpp/profile/window.c libpp/profile/window.h

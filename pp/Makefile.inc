@@ -1,5 +1,9 @@
 REPORT_LIBS = $(LIBCLI) $(LIBPP) $(LIBOP)
 
-bin_PROGRAMS += opreport
-opreport_SOURCES = pp/opreport.c
+QUERY = pp/query.c pp/query.h
+
+bin_PROGRAMS += opexport opreport
+opexport_SOURCES = pp/opexport.c $(QUERY)
+opexport_LDADD = $(REPORT_LIBS)
+opreport_SOURCES = pp/opreport.c $(QUERY)
 opreport_LDADD = $(REPORT_LIBS)

@@ -1,78 +1,262 @@
 /* opreport: shows where the samples of a session fell. */
 
-#include <stdlib.h>
-
-#include "cli/cli.h"
-#include "libop/store/session.h"
 #include "libop/text.h"
+#include "libpp/output/text_groups.h"
 #include "libpp/output/text_quality.h"
 #include "libpp/output/text_summary.h"
 #include "libpp/output/text_symbols.h"
+#include "libpp/output/text_tree.h"
+#include "pp/query.h"
+
+#define USUAL_TREE_LINES 60
+#define FEWEST_TREE_LINES 20
+#define LINES_BESIDE_A_TREE 6
 
 static struct {
-	char *session_dir, *demangle;
-	int symbols, quality;
+	char *output, *tree, *by;
+	const char **sort;
+	int symbols, callgraph, details, quality, inclusive, inlines, no_inlines;
+	int accumulated, long_names, lines, no_header, reverse, addresses, global_percent;
 } given;
 
-static const struct poptOption options[] = {
+static const struct poptOption view_options[] = {
 	CLI_FLAG("symbols", 'l', &given.symbols, "list functions"),
-	CLI_TEXT("demangle", 'D', &given.demangle, "none|normal", "how to show C++ and Rust names"),
+	CLI_FLAG("details", 'd', &given.details, "list functions with the samples at each address"),
+	CLI_FLAG("callgraph", 'c', &given.callgraph,
+		 "list functions with their callers and callees"),
+	CLI_OPTIONAL("tree", 0, &given.tree, "callees|callers",
+		     "show the call tree, from the top down or the bottom up"),
+	CLI_TEXT("by", 0, &given.by, "WHAT",
+		 "list each process, thread, cpu, cgroup, file or line"),
 	CLI_FLAG("quality", 0, &given.quality, "account for all time and samples"),
-	CLI_TEXT("session-dir", 0, &given.session_dir, "DIR",
-		 "read the sessions in DIR (./" OP_LOCAL_DIRECTORY ")"),
+	POPT_TABLEEND,
+};
+
+static const struct poptOption layout_options[] = {
+	CLI_FLAG("inclusive", 0, &given.inclusive,
+		 "rank functions by their cost with all that they call"),
+	CLI_FLAG("inline", 0, &given.inlines, "make inlined functions rows of their own"),
+	CLI_FLAG("no-inline", 0, &given.no_inlines, "leave them out of a tree"),
+	CLI_FLAG("debug-info", 'g', &given.lines, "show source files and lines"),
+	CLI_FLAG("show-address", 'w', &given.addresses, "show each function's address"),
+	CLI_FLAG("accumulated", 'a', &given.accumulated, "show running sums"),
+	CLI_FLAG("long-filenames", 'f', &given.long_names, "show whole paths"),
+	CLI_FLAG("global-percent", '%', &given.global_percent,
+		 "give all percentages of the whole profile"),
+	CLI_LIST("sort", 's', &given.sort, "KEY[,...]",
+		 "sort by sample, image, app-name, symbol, debug or vma"),
+	CLI_FLAG("reverse-sort", 'r', &given.reverse, "reverse the order"),
+	CLI_FLAG("no-header", 'n', &given.no_header, "leave out the header lines"),
+	CLI_TEXT("output-file", 'o', &given.output, "FILE", "write to FILE"),
+	POPT_TABLEEND,
+};
+
+static const struct poptOption options[] = {
+	CLI_GROUP(view_options, "Views (without one, applications and their images):"),
+	CLI_GROUP(layout_options, "Layout:"),
+	CLI_GROUP(function_options, "Functions and columns:"),
+	CLI_GROUP(profile_options, "Sessions and files:"),
 	POPT_TABLEEND,
 };
 
 static const struct cli_command command = {
 	.name = "opreport",
-	.usage = "[OPTION...] [PROFILE SPECIFICATION]\nShow where the samples of a session fell.\n",
+	.usage = "[OPTION...] [PROFILE SPECIFICATION]\nShow where the samples of a session fell. A "
+		 "specification is image names and tags\n"
+		 "such as session:NAME, event:NAME, image:NAME, comm:NAME, cpu:0 and "
+		 "time:10s-20s.\n",
 	.options = options,
 };
 
-static void write_report(struct pp_profile *profile, enum pp_demangling demangling)
+enum view {
+	SUMMARY,
+	SYMBOLS,
+	TREE,
+	GROUPS,
+	QUALITY,
+};
+
+struct report {
+	struct query query;
+	enum view view;
+	enum pp_grouping by;
+	struct pp_tree_options tree;
+	struct pp_text text;
+	struct pp_calls *calls;
+};
+
+static void clear_report(struct report *report)
 {
-	struct pp_text text = { .out = stdout };
+	g_clear_pointer(&report->calls, pp_calls_free);
+	query_clear(&report->query);
+}
 
-	if (!given.symbols && !given.quality) {
-		OP_AUTO(pp_summary) summary = pp_summarise(profile);
+static bool choose_order(struct pp_symbols_options *symbols, GError **error)
+{
+	g_auto(GStrv) keys = query_split(given.sort);
 
-		pp_write_summary(&text, profile, summary);
-		return;
+	for (size_t i = 0; keys && keys[i] && i < PP_SORT_KEYS; i++) {
+		int key = op_parse_choice(keys[i], "--sort", pp_sort_key_names, error);
+
+		if (key < 0)
+			return false;
+		symbols->order[i] = (enum pp_sort_key)key;
+		symbols->lines |= key == PP_SORT_SOURCE;
 	}
+	symbols->lines |= given.lines;
+	symbols->details = given.details;
+	symbols->arcs = given.callgraph;
+	symbols->inclusive = given.inclusive;
+	symbols->whole_totals = given.global_percent;
+	symbols->reverse = given.reverse;
+	return true;
+}
 
-	OP_AUTO(pp_calls) calls =
-		pp_calls_new(profile, &(struct pp_calls_options){ .demangling = demangling });
-	OP_AUTO(pp_symbols) symbols = pp_symbols_new(calls, &(struct pp_symbols_options){ 0 });
+static bool choose_view(struct report *report, GError **error)
+{
+	static const char *const directions[] = { "callees", "callers", NULL };
+	struct query *query = &report->query;
+	bool asks_symbols = given.symbols || given.details || given.callgraph || given.inclusive;
+	bool implies_symbols = given.inlines || given.lines || given.addresses ||
+			       given.accumulated || given.sort || query->include || query->exclude;
+	int choice = given.by ? op_parse_choice(given.by, "--by", pp_grouping_names, error)
+		     : given.tree && *given.tree
+			     ? op_parse_choice(given.tree, "--tree", directions, error)
+			     : 0;
 
-	if (given.quality)
-		pp_write_quality(&text, calls);
-	else
-		pp_write_symbols(&text, symbols);
+	if (choice < 0)
+		return false;
+	if (asks_symbols + !!given.tree + !!given.by + given.quality > 1 ||
+	    (given.details && given.callgraph))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "choose one view: -l, -d, -c, --tree, --by or --quality");
+	if (given.tree && (query->include || query->exclude))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "a tree is narrowed with --focus and --ignore, not with -i and -e");
+	report->view = given.quality			 ? QUALITY
+		       : given.tree			 ? TREE
+		       : given.by			 ? GROUPS
+		       : asks_symbols || implies_symbols ? SYMBOLS
+							 : SUMMARY;
+	report->by = (enum pp_grouping)choice;
+	report->tree.of_callers = choice;
+	query->calls.whole_stacks = given.tree || given.callgraph || given.inclusive;
+	query->calls.inlines =
+		(given.inlines || given.tree || (given.by && report->by == PP_BY_LINE)) &&
+		!given.no_inlines;
+	query->request.allow_empty = given.quality;
+	query->request.retain = given.by ? pp_grouping_labels(report->by) : 0;
+	query->request.merge |= query->request.retain;
+	if (query->calls.whole_stacks)
+		query->request.separate |= PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
+	return choose_order(&query->symbols, error);
+}
+
+G_GNUC_PRINTF(2, 3) static void add_note(const struct report *report, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_ptr_array_add(report->query.profile->notes, g_strdup_vprintf(format, arguments));
+	va_end(arguments);
+}
+
+static void write_summary(struct report *report)
+{
+	const struct query *query = &report->query;
+	OP_AUTO(pp_summary) summary =
+		pp_summarise(query->profile, query->symbols.threshold, given.reverse);
+
+	pp_write_summary(&report->text, query->profile, summary, given.global_percent);
+}
+
+static bool write_symbols(struct report *report, GError **error)
+{
+	OP_AUTO(pp_symbols) symbols = pp_symbols_new(report->calls, &report->query.symbols, error);
+	double percent;
+
+	if (!symbols)
+		return false;
+
+	const struct symbol_entry *top = given.inlines || report->query.calls.whole_stacks
+						 ? NULL
+						 : pp_symbols_mostly_inlined(symbols, &percent);
+
+	if (top)
+		add_note(report, "%.0f%% of %.80s is code inlined into it; --inline names that",
+			 percent, top->name);
+	pp_write_symbols(&report->text, symbols);
+	return true;
+}
+
+static void write_tree(struct report *report)
+{
+	size_t rows;
+
+	cli_screen_size(&report->text.width, &rows);
+	report->tree.threshold = report->query.symbols.threshold;
+	if (!report->query.has_threshold)
+		report->tree.most =
+			rows ? MAX(op_excess(rows, LINES_BESIDE_A_TREE), FEWEST_TREE_LINES)
+			     : USUAL_TREE_LINES;
+
+	OP_AUTO(pp_tree) tree = pp_tree_new(report->calls, &report->tree);
+
+	pp_write_tree(&report->text, tree);
+	if (tree->hidden)
+		add_note(report,
+			 "%zu calls of at most %.2g%% each are not shown; -t PERCENT or "
+			 "--focus=FUNCTION shows more",
+			 tree->hidden, tree->hidden_percent);
+}
+
+static void write_groups(struct report *report)
+{
+	OP_AUTO(pp_groups) groups =
+		pp_groups_new(report->calls, report->by, &report->query.symbols);
+
+	pp_write_groups(&report->text, groups);
+}
+
+static bool write_report(struct report *report, GError **error)
+{
+	struct query *query = &report->query;
+
+	if (!query_load(query, error) || !cli_redirect(given.output, error))
+		return false;
+	report->text = (struct pp_text){ stdout, given.no_header, given.long_names, given.addresses,
+					 given.accumulated };
+	if (query->calls.whole_stacks && !pp_profile_has_stacks(query->profile))
+		add_note(report, "%s has no call stacks; record them with operf -g",
+			 query->profile->selection->title);
+	if (report->view != SUMMARY)
+		report->calls = pp_calls_new(query->profile, &query->calls);
+	switch (report->view) {
+	case SYMBOLS:
+		return write_symbols(report, error);
+	case SUMMARY:
+		write_summary(report);
+		break;
+	case TREE:
+		write_tree(report);
+		break;
+	case GROUPS:
+		write_groups(report);
+		break;
+	case QUALITY:
+		pp_write_quality(&report->text, report->calls);
+		break;
+	}
+	return true;
 }
 
 int main(int argc, char **argv)
 {
 	const char *const *arguments = cli_start(&command, argc, argv);
-	g_autoptr(GError) error = NULL;
-	OP_AUTO(pp_spec) spec = pp_spec_parse(arguments, &error);
-	struct pp_request request = { .spec = spec,
-				      .directory = given.session_dir,
-				      .allow_empty = given.quality };
-	OP_AUTO(pp_profile) profile = spec ? pp_profile_load(&request, &error) : NULL;
+	OP_SCOPED(clear_report) struct report report = { 0 };
+	GError *error = NULL;
 
-	if (!profile)
-		return cli_fail(error);
-
-	int demangling = given.demangle ? op_parse_choice(given.demangle, "--demangle",
-							  pp_demangling_names, &error)
-					: 0;
-
-	if (demangling < 0)
-		return cli_fail(error);
-	write_report(profile, (enum pp_demangling)demangling);
-
-	g_autoptr(GPtrArray) notes = pp_profile_notes(profile);
-
-	cli_say_notes(notes);
-	return cli_flush(&error) ? EXIT_SUCCESS : cli_fail(error);
+	if (query_parse(&report.query, arguments, &error) && choose_view(&report, &error))
+		write_report(&report, &error);
+	return query_finish(&report.query, error);
 }

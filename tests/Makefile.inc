@@ -12,6 +12,10 @@ tests_unit_tests_SOURCES = \
 	tests/unit/text.c
 tests_unit_tests_LDADD = $(LIBOPD) $(LIBPP) $(LIBOP)
 
+check_PROGRAMS += tests/probe
+tests_probe_SOURCES = tests/probe.c
+tests_probe_LDADD = $(tests_unit_tests_LDADD)
+
 EXTRA_DIST += setup.cfg tests/data tests/programs $(wildcard $(srcdir)/tests/*.py)
 
 check-local: $(check_PROGRAMS)

@@ -129,11 +129,11 @@ class Workspace:
         if self.uid is not None:
             os.chown(self / output, self.uid, self.uid)
 
-    def provide(self, name, *arguments):
+    def provide(self, name, *arguments, compiler="gcc"):
         """Like compile(), for a program that many tests use: it is built once."""
-        cached = self.cache / "-".join([name, *arguments])
+        cached = self.cache / "-".join([name, compiler, *arguments])
         if not cached.exists():
-            self.compile(name, *arguments)
+            self.compile(name, *arguments, compiler=compiler)
             shutil.copy(self / name, cached)
         (self / name).unlink(missing_ok=True)
         self.write(name, cached.read_bytes())

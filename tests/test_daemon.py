@@ -230,3 +230,9 @@ def test_unit_runs_with_its_own_capabilities(root):
     root.finish(daemon)
     assert samples_of(root, "image:split") == pytest.approx(19, abs=3)
     assert root.symbols("lib-image:kallsyms")[0].name != "(no symbols)"
+
+
+@needs_root
+def test_rate_is_right_from_the_start(root):
+    root.shell("opcontrol -e cpu-clock --start; ./split 500")
+    assert 500 < int(status(root)["Sample rate"].split()[0]) <= 1000 * os.cpu_count()

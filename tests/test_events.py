@@ -144,4 +144,5 @@ def test_count_refusals(user):
     assert "needs root" in user.error("ocount", "-s")
     assert "exactly one" in user.error("ocount", "-s", "true")
     assert "needs -p or -r" in user.error("ocount", "-t", "true")
+    assert "cannot leave one out" in user.error("ocount", "-e", "task-clock:0:0:1", "true")
     assert "command not found" in user.error("ocount", "absent", status=127)

@@ -106,7 +106,7 @@ def test_hot_plt_stub(work, flags):
         __attribute__((aligned(1 << 17))) int main(void) {
             for (int i = 0; i < 1000; i++) {
                 madvise(__executable_start, etext - __executable_start, MADV_DONTNEED);
-                strlen("");
+                volatile size_t length = strlen("");
             } }
         __attribute__((aligned(1 << 17))) void padding(void) {}""")
     work.compile("main", "main.c", "-fno-builtin", "-O0", *flags.split())

@@ -55,7 +55,8 @@ def test_duration(work):
     program.kill()
     work.finish(program, None)
     assert 100 < work.count("stored") <= 520
-    work.run("operf", "--duration=0.3", "sh", "-c", "./split 1000; exit 4", status=4)
+    assert "left" not in work.run("operf", "--duration=0.3", "sh", "-c", "./split 1000; exit 4",
+                                  status=4).stderr
     assert_shares(work.symbols(), {"sixty": 100, "thirty": 0})
 
 

@@ -100,7 +100,7 @@ static bool choose_target(struct run *run, const char *const *argv, GError **err
 						  NULL);
 	if (given.pids)
 		return (target->pids = op_parse_ranges(given.pids, "--process-list", error)) &&
-		       op_check_processes(target->pids, error);
+		       op_check_process_access(target->pids, error);
 	if (given.tids)
 		return (target->tids = op_parse_ranges(given.tids, "--thread-list", error));
 	return (given.system ||
@@ -128,6 +128,8 @@ static bool prepare(struct run *run, const char *const *argv, GError **error)
 	run->options.events = op_events_choose(given.events, OP_FOR_COUNTING, 0, notes, error);
 	run->signals = opd_catch_signals();
 	run->counters = run->options.events ? opd_counters_open(&run->options, notes, error) : NULL;
+	if (run->counters && (given.system || given.cpus) && ((struct op_event_spec *)run->options.events->pdata[0])->descr->kind == OP_EVENT_CLOCK)
+		g_ptr_array_add(notes, g_strdup("on a whole CPU, a clock counts idle time too"));
 	if (!run->counters || !cli_redirect(given.output, error))
 		return false;
 	cli_say_notes(notes);
@@ -178,8 +180,8 @@ static void print_counts(struct run *run)
 	g_autoptr(GArray) counts = opd_counters_read(run->counters);
 
 	if (run->interval_ms)
-		printf(given.brief ? "timestamp,%.1f\n"
-				   : "\nCurrent time (seconds since epoch): %.1f\n",
+		printf(given.brief ? "timestamp,%.3f\n"
+				   : "\nCurrent time (seconds since epoch): %.3f\n",
 		       (double)op_clock(CLOCK_REALTIME) / 1e9);
 	if (!given.brief)
 		print_table_head(run, counts);

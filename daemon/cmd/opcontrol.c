@@ -85,12 +85,23 @@ static bool ask(struct control *control, enum op_command what, GError **error)
 	return true;
 }
 
-static bool is_running(const char *directory, bool must_record)
+static bool is_running(const char *directory)
 {
 	OP_SCOPED(op_reply_clear) struct op_reply reply = { 0 };
 
-	return op_control(directory, &(struct op_request){ OP_COMMAND_STATUS }, &reply, NULL) &&
-	       (reply.is_recording || !must_record);
+	return op_control(directory, &(struct op_request){ OP_COMMAND_STATUS }, &reply, NULL);
+}
+
+static void say_when_settings_apply(const char *directory)
+{
+	OP_SCOPED(op_reply_clear) struct op_reply reply = { 0 };
+
+	if (given.shutdown || !op_control(directory, &(struct op_request){ OP_COMMAND_STATUS }, &reply, NULL))
+		return;
+	if (!reply.follows_saved)
+		cli_say("the running daemon has its settings from its own command line, and ignores these");
+	else if (reply.is_recording && !given.stop)
+		cli_say("the new settings take effect after --stop and --start");
 }
 
 /* Saves the typed settings if they are sound, and refuses a start that cannot work. */
@@ -110,7 +121,7 @@ static bool set_up(struct control *control, GError **error)
 	g_autofree char *after = op_settings_describe(&control->settings);
 	bool has_changed = !g_str_equal(before, after),
 	     is_moved = !g_str_equal(old_directory, control->directory);
-	bool will_start = given.start && !is_running(control->directory, false);
+	bool will_start = given.start && !is_running(control->directory);
 
 	if (!has_changed && !will_start)
 		return true;
@@ -120,12 +131,10 @@ static bool set_up(struct control *control, GError **error)
 	if (!plan || (will_start && !opd_plan_check_target(plan, error)) ||
 	    (has_changed && !op_settings_save(&control->settings, error)))
 		return false;
-	if (is_moved && is_running(old_directory, false))
-		cli_say("a daemon still runs in %s; give that --session-dir to control it",
-			old_directory);
-	else if (has_changed && !is_moved && !given.stop && !given.shutdown &&
-		 is_running(control->directory, true))
-		cli_say("the new settings take effect after --stop and --start");
+	if (is_moved && is_running(old_directory))
+		cli_say("a daemon still runs in %s; give that --session-dir to control it", old_directory);
+	else if (has_changed && !is_moved)
+		say_when_settings_apply(control->directory);
 	return true;
 }
 
@@ -211,6 +220,8 @@ static void print_settings(const struct control *control)
 	print_line("Separate options", values[OP_SET_SEPARATE], "none");
 	print_line("vmlinux file", values[OP_SET_VMLINUX], "none");
 	print_line("Image filter", values[OP_SET_IMAGE], "none");
+	print_line("Call-graph depth", values[OP_SET_CALLGRAPH],
+		   values[OP_SET_UNWIND] || values[OP_SET_STACK_SIZE] ? "all" : "0");
 }
 
 static bool print_status(struct control *control, GError **error)

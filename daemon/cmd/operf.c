@@ -11,12 +11,14 @@
 
 static struct {
 	char *session_dir, *save, *verbose, *duration;
-	int append, separate_thread, separate_cpu, lazy, per_cpu, system_wide;
+	int append, separate_thread, separate_cpu, lazy, per_cpu, system_wide, callgraph;
 } given;
 
 static const struct poptOption options[] = {
 	CLI_LIST("events", 'e', &typed_events, "EVENT[,...]",
 		 "sample these events, each as name[:count[:unitmask[:kernel[:user]]]]"),
+	CLI_FLAG("callgraph", 'g', &given.callgraph,
+		 "record call stacks; no frame pointers are needed"),
 	CLI_FLAG("per-cpu", 0, &given.per_cpu,
 		 "sample by CPU, so that short processes are seen (privileged)"),
 	CLI_TEXT("pid", 'p', &typed_settings[OP_SET_PID], "PID[,...]",
@@ -88,6 +90,7 @@ static bool make_plan(struct run *run, GError **error)
 			return false;
 	}
 	apply_typed_settings(&settings);
+	op_settings_set(&settings, OP_SET_CALLGRAPH, given.callgraph ? "all" : NULL);
 	op_settings_set(&settings, OP_SET_SEPARATE, separate);
 	if (given.duration &&
 	    !op_parse_duration(given.duration, "--duration", &run->duration, error))

@@ -8,6 +8,10 @@ static int no_vmlinux;
 const struct poptOption recording_options[] = {
 	CLI_TEXT("frequency", 'F', &typed_settings[OP_SET_FREQUENCY], "HZ",
 		 "samples a second for events without a count (997)"),
+	CLI_TEXT("unwind", 0, &typed_settings[OP_SET_UNWIND], "dwarf|fp",
+		 "record call stacks by call-frame rules, or cheaply by frame pointers"),
+	CLI_TEXT("stack-size", 0, &typed_settings[OP_SET_STACK_SIZE], "SIZE",
+		 "how much of the stack to examine for each sample (up to 64K, as memory allows)"),
 	CLI_TEXT("cgroup", 0, &typed_settings[OP_SET_CGROUP], "PATH",
 		 "profile the processes of a cgroup (privileged)"),
 	CLI_TEXT("private", 0, &typed_settings[OP_SET_PRIVATE], "yes|no",
@@ -31,6 +35,8 @@ const struct poptOption daemon_options[] = {
 		 "profile these processes, not the whole system"),
 	CLI_TEXT("separate", 'p', &typed_settings[OP_SET_SEPARATE], "WHAT[,...]",
 		 "what reports keep apart: none, lib, kernel, thread, cpu or all"),
+	CLI_OPTIONAL("callgraph", 'c', &typed_settings[OP_SET_CALLGRAPH], "DEPTH",
+		     "record call stacks, with at most DEPTH callers; 0 for none"),
 	CLI_TEXT("image", 'i', &typed_settings[OP_SET_IMAGE], "NAME[,...]|all",
 		 "keep only samples of these programs or libraries"),
 	CLI_TEXT("vmlinux", 0, &typed_settings[OP_SET_VMLINUX], "FILE",
@@ -60,6 +66,8 @@ bool apply_typed_settings(struct op_settings *settings)
 					    ? ""
 					    : typed_settings[setting];
 
+		if (value && !*value && setting == OP_SET_CALLGRAPH)
+			value = "all";
 		if (value)
 			op_settings_set(settings, setting, value);
 		any |= value != NULL;

@@ -1,9 +1,20 @@
 #include "daemon/source/perf_attr.h"
 
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "daemon/unwind/arch.h"
 #include "libop/event/probe.h"
 #include "libop/files.h"
+#include "libop/host.h"
 
 #define FLAT_SAMPLE_BYTES 64
+#define STACK_SAMPLE_BYTES 512 /* beside the copy */
+#define POINTER_STACK_COPY 512 /* enough to get out of a function without a frame pointer */
+#define SMALLEST_USUAL_COPY 8192
+#define FEWEST_SAMPLES_IN_A_RING 16
+#define BYTES_BETWEEN_WAKE_UPS (1U << 20)
 #define SMALLEST_USUAL_RING (64U << 10)
 #define LARGEST_USUAL_RING (8U << 20)
 #define ALL_RINGS_BYTES (512U << 20)
@@ -44,6 +55,11 @@ bool opd_samples_whole_cpus(enum op_target target)
 	return opd_tracks_whole_cpus(target) || target == OP_TARGET_COMMAND_PER_CPU;
 }
 
+static uint64_t sample_size(const struct opd_perf_options *options)
+{
+	return options->unwind ? STACK_SAMPLE_BYTES + options->stack_size : FLAT_SAMPLE_BYTES;
+}
+
 static void set_common(struct perf_event_attr *attr, const struct opd_perf_options *options,
 		       bool whole_cpus, struct opd_features features)
 {
@@ -75,6 +91,15 @@ struct perf_event_attr opd_sampling_attr(const struct opd_perf_options *options,
 	attr.sample_type = PERF_SAMPLE_IP | (attr.freq ? PERF_SAMPLE_PERIOD : 0) |
 			   (features.cgroups ? PERF_SAMPLE_CGROUP : 0);
 	attr.exclude_idle = whole_cpus && spec->descr->kind == OP_EVENT_CLOCK;
+	if (options->unwind) {
+		attr.sample_type |=
+			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr.sample_regs_user = opd_native_arch()->perf_registers;
+		attr.sample_stack_user = (uint32_t)options->stack_size;
+		/* A ring also wakes us when half full, but these may hold only a few dozen samples.
+		 */
+		attr.wakeup_events = (uint32_t)(BYTES_BETWEEN_WAKE_UPS / sample_size(options));
+	}
 	set_common(&attr, options, whole_cpus, features);
 	return attr;
 }
@@ -115,10 +140,11 @@ uint64_t opd_expected_rate(const struct op_event_spec *spec)
 size_t opd_ring_size(const struct opd_perf_options *options, const struct op_event_spec *spec,
 		     size_t cpus)
 {
-	uint64_t two_seconds = 2 * opd_expected_rate(spec) * FLAT_SAMPLE_BYTES;
+	uint64_t wanted =
+		opd_expected_rate(spec) * sample_size(options) * (options->unwind ? 1 : 2);
 	uint64_t largest = MIN(LARGEST_USUAL_RING, ALL_RINGS_BYTES / (cpus * options->events->len));
 	uint64_t size = options->ring_bytes ? options->ring_bytes
-					    : MAX(MIN(two_seconds, largest), SMALLEST_USUAL_RING);
+					    : MAX(MIN(wanted, largest), SMALLEST_USUAL_RING);
 
 	return (size_t)1 << g_bit_storage(MAX(size, (uint64_t)getpagesize()) - 1);
 }
@@ -128,4 +154,42 @@ size_t opd_smallest_ring(const struct perf_event_attr *attr)
 	size_t largest_record = attr->mmap ? PATH_MAX : attr->sample_stack_user;
 
 	return (size_t)1 << g_bit_storage(MAX(2 * largest_record, (size_t)getpagesize()) - 1);
+}
+
+/* The memory that this user may lock for the rings of one CPU. */
+static uint64_t lockable_bytes(size_t cpus)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct rlimit limit = { 0 };
+
+	syscall(SYS_capget, &header, capabilities);
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (capabilities->effective & CAP_TO_MASK(CAP_IPC_LOCK) || limit.rlim_cur == RLIM_INFINITY)
+		return UINT64_MAX;
+	return ((uint64_t)op_read_number("/proc/sys/kernel/perf_event_mlock_kb", 0) << 10) +
+	       limit.rlim_cur / cpus;
+}
+
+uint64_t opd_choose_stack_size(const struct opd_perf_options *options)
+{
+	struct opd_perf_options largest = *options;
+	g_autoptr(GArray) cpus = op_list_cpus("present");
+	uint64_t lockable = lockable_bytes(cpus->len), size = OPD_LARGEST_STACK_COPY;
+
+	if (options->unwind == OP_UNWIND_FRAME_POINTERS)
+		return POINTER_STACK_COPY;
+	largest.stack_size = size;
+	OP_EACH(struct op_event_spec, spec, options->events) {
+		uint64_t ring = opd_ring_size(&largest, spec, cpus->len),
+			 tasks = OPD_TASK_RING_BYTES;
+		/* The recorder may have to wait some 16 ms for a CPU. */
+		uint64_t samples =
+			MAX(opd_expected_rate(spec) * 16 / 1000, FEWEST_SAMPLES_IN_A_RING);
+
+		for (; ring && ring * options->events->len + tasks > lockable; tasks /= 2)
+			ring /= 2;
+		size = MIN(size, ring / samples);
+	}
+	return MAX(size, SMALLEST_USUAL_COPY) / 8 * 8;
 }

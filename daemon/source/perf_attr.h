@@ -3,6 +3,9 @@
 
 #include "libop/event/spec.h"
 
+#define OPD_LARGEST_STACK_COPY 65528
+#define OPD_TASK_RING_BYTES (256U << 10)
+
 /* What newer kernels can do and Opsight can do without. */
 struct opd_features {
 	bool kernel_code;   /* Linux 5.1 */
@@ -18,7 +21,7 @@ struct opd_perf_options {
 	GArray *pids;	    /* uint32_t: the command, or the processes to attach to */
 	const char *cgroup; /* a directory of the cgroup file system, or a path within it */
 	enum op_unwind unwind;
-	uint64_t stack_size; /* for OP_UNWIND_RULES */
+	uint64_t stack_size; /* to copy with each sample, if there are stacks */
 	uint64_t ring_bytes; /* 0 to choose by rate */
 };
 
@@ -40,6 +43,9 @@ struct perf_event_attr opd_tracking_attr(const struct opd_perf_options *options,
 
 /* The samples that a busy CPU is expected to give each second. */
 uint64_t opd_expected_rate(const struct op_event_spec *spec);
+
+/* The largest stack copy that leaves this user's rings room for enough samples. */
+uint64_t opd_choose_stack_size(const struct opd_perf_options *options);
 
 /* The ring size to try first for @spec on each of @cpus CPUs; a power of two. */
 size_t opd_ring_size(const struct opd_perf_options *options, const struct op_event_spec *spec,

@@ -7,7 +7,6 @@
 #include "libop/files.h"
 #include "libop/host.h"
 
-#define TASK_RING_BYTES (256U << 10)
 #define MOST_ATTACH_PASSES 4
 
 static uint32_t event_count(const struct opd_rings *rings)
@@ -63,7 +62,7 @@ static bool add_rings(struct opd_rings *rings, uint32_t index, GError **error)
 	return true;
 }
 
-static bool watch_thread(struct opd_rings *rings, uint32_t pid, uint32_t tid, GError **error)
+static bool watch_thread(struct opd_rings *rings, uint32_t tid, GError **error)
 {
 	OP_EACH(struct opd_ring, ring, rings->list) {
 		if (opd_rings_on_whole_cpu(rings, ring->event))
@@ -77,11 +76,6 @@ static bool watch_thread(struct opd_rings *rings, uint32_t pid, uint32_t tid, GE
 			opd_ring_add(ring, fd);
 		else if (errno == ESRCH)
 			return true;
-		else if (errno == EACCES && rings->options->target == OP_TARGET_PROCESSES)
-			return op_fail(error, OP_ERROR_PERMISSION,
-				       "cannot watch process %u: it belongs to another user or is "
-				       "privileged; run as root",
-				       pid);
 		else if (errno != ENODEV &&
 			 !(errno == ENOENT && ring->attr->type != PERF_TYPE_SOFTWARE))
 			return fail_open(rings, ring, error);
@@ -105,7 +99,7 @@ static bool watch_new_threads(struct opd_rings *rings, GHashTable *watched, GErr
 			uint32_t tid = g_array_index(tids, uint32_t, j);
 
 			if (g_hash_table_add(watched, GUINT_TO_POINTER(tid)) &&
-			    !watch_thread(rings, pid, tid, error))
+			    !watch_thread(rings, tid, error))
 				return false;
 		}
 	}
@@ -116,7 +110,7 @@ static size_t size_of(const struct opd_rings *rings, const struct opd_ring *ring
 {
 	size_t cpus = MAX(rings->list->len / (event_count(rings) + 1), 1);
 	size_t size = ring->event == OPD_TASK_RECORDS
-			      ? TASK_RING_BYTES
+			      ? OPD_TASK_RING_BYTES
 			      : opd_ring_size(rings->options,
 					      rings->options->events->pdata[ring->event], cpus);
 

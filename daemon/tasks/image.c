@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "daemon/unwind/rules.h"
+
 struct opd_image *opd_image_new(enum op_image_kind kind, const char *path)
 {
 	static atomic_uint_least64_t last_serial;
@@ -24,6 +26,7 @@ void opd_image_unref(struct opd_image *image)
 {
 	if (--image->references)
 		return;
+	g_clear_pointer(&image->rules, opd_rules_free);
 	g_clear_pointer(&image->elf, op_elf_close);
 	g_clear_pointer(&image->symbols, g_array_unref);
 	g_clear_pointer(&image->names, g_string_chunk_free);

@@ -148,8 +148,10 @@ static void map(struct opd_tasks *tasks, struct opd_process *process,
 
 	opd_space_map(&process->space, &mapping);
 	/* The kernel maps the program before its loader. */
-	if (!process->application && image->description.kind == OP_IMAGE_FILE && record->time)
+	if (!process->application && image->description.kind == OP_IMAGE_FILE && record->time) {
 		process->application = g_strdup(image->path);
+		process->mapped_at = record->time;
+	}
 }
 
 struct scan {

@@ -13,6 +13,7 @@ struct opd_process {
 	uint64_t start;
 	uint64_t real_start; /* the same in nanoseconds since 1970; 0 until a sample needs it */
 	char *application;   /* NULL from an exec until the program is mapped */
+	uint64_t mapped_at;  /* when that happened */
 	struct opd_space space;
 	bool is_command;
 	bool is_replaced; /* by an exec, or by a new process with its pid */

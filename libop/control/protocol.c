@@ -25,6 +25,7 @@ static const struct {
 	{ "pid", offsetof(struct op_reply, pid) },
 	{ "is-recording", offsetof(struct op_reply, is_recording) },
 	{ "was-recording", offsetof(struct op_reply, was_recording) },
+	{ "follows-saved", offsetof(struct op_reply, follows_saved) },
 	{ "samples", offsetof(struct op_reply, samples) },
 	{ "lost", offsetof(struct op_reply, lost) },
 	{ "recorded-ns", offsetof(struct op_reply, recorded_ns) },

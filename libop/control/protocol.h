@@ -29,6 +29,7 @@ struct op_request {
 struct op_reply {
 	uint64_t pid;
 	uint64_t is_recording, was_recording;
+	uint64_t follows_saved; /* each start reads the saved settings */
 	uint64_t samples, lost, recorded_ns;
 	uint64_t rate;	/* samples in the last second or so */
 	char *events;	/* as opened, comma-separated */

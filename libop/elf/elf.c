@@ -121,6 +121,20 @@ Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *
 	return NULL;
 }
 
+const char *const op_plt_sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt", NULL };
+
+bool op_elf_is_in_plt(const struct op_elf *file, uint64_t address)
+{
+	GElf_Shdr header;
+
+	for (const char *const *name = op_plt_sections; *name; name++) {
+		if (op_elf_section(file, *name, &header) &&
+		    address - header.sh_addr < header.sh_size)
+			return true;
+	}
+	return false;
+}
+
 /* libelf learnt zstd only in 0.189, and not every build of it has. */
 static void unpack_zstd(struct op_elf *file, Elf_Scn *section, GElf_Shdr *header, size_t size)
 {

@@ -39,6 +39,11 @@ bool op_elf_check_identity(struct op_elf *file, const struct op_image *image, GE
 /* The section @name if it has contents, or NULL. @header may be NULL. */
 Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *header);
 
+/* The names of the sections that hold PLT stubs, NULL-terminated. */
+extern const char *const op_plt_sections[];
+
+bool op_elf_is_in_plt(const struct op_elf *file, uint64_t address);
+
 /* The contents of @section, decompressed. Empty if it is NULL or unreadable. */
 struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section);
 

@@ -8,6 +8,7 @@
 
 #include "libop/event/processor.h"
 #include "libop/files.h"
+#include "libop/host.h"
 #include "libop/text.h"
 
 #define PARANOIA "/proc/sys/kernel/perf_event_paranoid"
@@ -56,6 +57,20 @@ bool op_check_cpu_access(const char *what, GError **error)
 		       "%s needs root, CAP_PERFMON, or kernel.perf_event_paranoid at most 0 (it is "
 		       "%" PRId64 ")",
 		       what, op_read_number(PARANOIA, 2));
+}
+
+bool op_check_process_access(const GArray *pids, GError **error)
+{
+	struct perf_event_attr dummy = plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+
+	for (guint i = 0; i < pids->len; i++) {
+		pid_t pid = g_array_index(pids, pid_t, i);
+
+		if (!can_open(&dummy, pid, -1) && errno == EACCES && can_open(&dummy, 0, -1))
+			return op_fail(error, OP_ERROR_PERMISSION,
+				       "cannot watch process %d: it belongs to another user or is privileged; run as root", pid);
+	}
+	return op_check_processes(pids, error);
 }
 
 static bool fail_denied(const char *name, GError **error)
@@ -171,11 +186,21 @@ char *op_event_obstacle(const struct op_event_descr *descr)
 	return g_strdup(reason ? reason + 2 : error->message);
 }
 
+/* The scope of a clock decides only which of its samples are kept. */
+static bool counts_all_time(const struct op_event_spec *spec, enum op_event_use use)
+{
+	return use == OP_FOR_COUNTING && spec->descr->kind == OP_EVENT_CLOCK;
+}
+
 static struct op_event_spec *open_event(const char *text, enum op_event_use use, uint64_t frequency,
 					GError **error)
 {
 	OP_AUTO(op_event_spec) spec = op_event_spec_parse(text, use, frequency, error);
 
+	if (spec && counts_all_time(spec, use) && spec->scope != (OP_SCOPE_USER | OP_SCOPE_KERNEL)) {
+		op_fail(error, OP_ERROR_USAGE, "%s counts user and kernel time together, and cannot leave one out", spec->descr->name);
+		return NULL;
+	}
 	return spec && op_event_probe(spec, error) ? g_steal_pointer(&spec) : NULL;
 }
 
@@ -235,7 +260,7 @@ GPtrArray *op_events_choose(const char *const *lists, enum op_event_use use, uin
 
 		if (!add_event(events, spec, error))
 			return NULL;
-		scopes |= spec->scope;
+		scopes |= counts_all_time(spec, use) ? 0 : spec->scope;
 		counters += op_event_needs_counter(spec->descr);
 	}
 	if (counters > 1 && op_processor_counters() && counters > op_processor_counters())

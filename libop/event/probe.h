@@ -21,6 +21,9 @@ char *op_event_obstacle(const struct op_event_descr *descr);
 
 bool op_has_hardware_counters(void);
 
+/* Succeeds if each of @pids is a process that this user may watch. */
+bool op_check_process_access(const GArray *pids, GError **error);
+
 /* Succeeds if this user may watch whole CPUs. @what names the wish in the error. */
 bool op_check_cpu_access(const char *what, GError **error);
 

@@ -8,6 +8,7 @@
 #include "libop/text.h"
 
 #define LARGE_GAP_PERCENT 10
+#define LARGE_CUT_PERCENT 5
 #define NOTICEABLE_PERCENT 1
 #define FEWEST_MISSING_SAMPLES 10
 #define LONGEST_TICK (10 * OP_MILLISECOND)
@@ -34,12 +35,34 @@ static const struct {
 				 "processes and threads ended within a sampling period",
 				 "record with --per-cpu (privileged), or raise the rate with -F" },
 	[OP_GAP_UNEXPLAINED] = { "unexplained", "the kernel sent no samples and gave no reason",
-				 "setuid programs and a busy hypervisor both cause this" },
+				 "setuid programs, a busy hypervisor and CPUs that come online can cause this" },
 };
 
 const char *op_gap_name(enum op_gap gap)
 {
 	return gap_texts[gap].name;
+}
+
+static const struct {
+	const char *name, *advice;
+} ending_texts[OP_COUNTERS] = {
+	[OP_COUNT_STACKS_WHOLE] = { "whole" },
+	[OP_COUNT_STACKS_COPY_ENDED] = { "beyond the stack copy",
+					 "raise --stack-size if it is under 64K, or build with "
+					 "frame pointers" },
+	[OP_COUNT_STACKS_NO_RULE] = { "in code without rules",
+				      "give that code unwind tables or frame pointers" },
+	[OP_COUNT_STACKS_BAD_ADDRESS] = { "at a false return address",
+					  "that code switches stacks or has wrong unwind tables" },
+	[OP_COUNT_STACKS_TOO_DEEP] = { "at the depth limit",
+				       "raise the depth given to --callgraph" },
+	[OP_COUNT_STACKS_NO_USER_STATE] = { "in an exec or exit",
+					    "such a process has no user stack" },
+};
+
+const char *op_stack_ending_name(enum op_counter ending)
+{
+	return ending_texts[ending].name;
 }
 
 static bool weighs_time(const struct op_header *header)
@@ -247,9 +270,38 @@ static void note_program(const struct op_account *account, GPtrArray *notes)
 						counters[OP_COUNT_LEFT_RUNNING]));
 }
 
+static void note_stacks(const struct op_account *account, GPtrArray *notes)
+{
+	const uint64_t *counters = account->counters;
+	enum op_counter commonest = OP_COUNT_STACKS_COPY_ENDED;
+	uint64_t cut = 0;
+
+	for (enum op_counter ending = commonest; ending <= OP_COUNT_STACKS_NO_USER_STATE;
+	     ending++) {
+		cut += counters[ending];
+		commonest = counters[ending] > counters[commonest] ? ending : commonest;
+	}
+
+	double percent = op_percent(cut, cut + counters[OP_COUNT_STACKS_WHOLE]);
+	bool is_cheap = account->header->unwind == OP_UNWIND_FRAME_POINTERS &&
+			commonest == OP_COUNT_STACKS_COPY_ENDED;
+
+	if (percent >= LARGE_CUT_PERCENT && cut >= FEWEST_MISSING_SAMPLES)
+		g_ptr_array_add(
+			notes,
+			g_strdup_printf("%.0f%% of the stacks hang under " OP_MARKER_TRUNCATED
+					", most of them cut %s; %s",
+					percent,
+					is_cheap ? "in code without frame pointers"
+						 : ending_texts[commonest].name,
+					is_cheap ? "--unwind=dwarf needs none"
+						 : ending_texts[commonest].advice));
+}
+
 void op_account_notes(const struct op_account *account, GPtrArray *notes)
 {
 	note_losses(account, notes);
 	note_gaps(account, notes);
+	note_stacks(account, notes);
 	note_program(account, notes);
 }

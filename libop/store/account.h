@@ -37,6 +37,9 @@ char *op_coverage_format(const struct op_coverage *coverage, uint64_t amount);
 /* A few words for a table row. */
 const char *op_gap_name(enum op_gap gap);
 
+/* A few words on why the stacks of @ending, an OP_COUNT_STACKS_* counter, ended. */
+const char *op_stack_ending_name(enum op_counter ending);
+
 /* "4980 samples cover 4.99 s of 5.02 s CPU time, in 5.10 s wall time". */
 char *op_account_summary(const struct op_account *account);
 

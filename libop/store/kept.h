@@ -5,6 +5,7 @@
 #include "libop/store/store.h"
 
 #define OP_KEPT_DEBUG_SUFFIX ".debug"
+#define OP_KEPT_SHARED_SUFFIX ".dwz"
 
 /* The file name of @image's copy followed by @suffix, or NULL if it has no identity. */
 char *op_kept_name(const struct op_image *image, const char *suffix);

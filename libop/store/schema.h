@@ -110,6 +110,7 @@ enum op_image_kind {
 #define OP_MARKER_UNMAPPED "[unmapped]"
 #define OP_MARKER_GUEST "[guest]"
 #define OP_MARKER_TRUNCATED "[truncated]"
+#define OP_MARKER_SKIPPED "[unknown caller]"
 #define OP_MARKER_DAMAGED "[damaged]"
 
 /* An executable ELF load segment. */

@@ -8,7 +8,7 @@
 #define WITH_PARAMETERS 1
 #define WITH_QUALIFIERS 2
 
-const char *const pp_demangling_names[] = { "normal", "none", NULL };
+const char *const pp_demangling_names[] = { "normal", "none", "smart", NULL };
 
 char *pp_demangle(const char *name, enum pp_demangling style)
 {
@@ -20,5 +20,11 @@ char *pp_demangle(const char *name, enum pp_demangling style)
 				  ? NULL
 				  : bfd_demangle(NULL, plain, WITH_PARAMETERS | WITH_QUALIFIERS);
 
-	return demangled ? demangled : g_steal_pointer(&plain);
+	if (!demangled || style != PP_DEMANGLE_SMART)
+		return demangled ? demangled : g_steal_pointer(&plain);
+
+	char *shortened = pp_shorten_name(demangled);
+
+	free(demangled);
+	return shortened;
 }

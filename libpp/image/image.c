@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "libop/store/kept.h"
 #include "libpp/image/locate.h"
 
+#define QUICK_DEBUG_BYTES (2 << 20)
 #define X86_ENDBR 0xfa1e0ff3
 #define X86_JUMP 0xe9
 #define ARM_JUMP 0x05
@@ -52,7 +54,7 @@ static uint64_t find_kernel_text(const struct op_elf *vmlinux)
 	return op_elf_section(vmlinux, ".text", &text) ? text.sh_addr : 0;
 }
 
-static void open_files(struct pp_image *image)
+void pp_image_open(struct pp_image *image)
 {
 	const struct op_image *recorded = &image->entry->image;
 
@@ -73,7 +75,7 @@ uint64_t pp_image_address(struct pp_image *image, uint64_t offset)
 
 	if (op_image_address(&image->entry->image, offset, &address))
 		return address;
-	open_files(image);
+	pp_image_open(image);
 	/* The recorder knew the build id, but could not read the file. */
 	if (image->file && !pp_image_is_kernel(image))
 		op_elf_describe(image->file, &found);
@@ -85,7 +87,7 @@ struct op_cursor pp_image_code(struct pp_image *image, uint64_t address)
 	struct op_cursor code = op_cursor_over(NULL, 0);
 	GElf_Phdr segment;
 
-	open_files(image);
+	pp_image_open(image);
 	for (int i = 0; image->file && gelf_getphdr(image->file->elf, i, &segment); i++) {
 		uint64_t into = address - segment.p_vaddr;
 
@@ -154,7 +156,7 @@ static void read_symbols(struct pp_image *image)
 {
 	const GArray *stored = image->entry->symbols;
 
-	open_files(image);
+	pp_image_open(image);
 	image->symbols = pp_symtab_new();
 	for (guint i = 0; i < stored->len; i++) {
 		const struct op_stored_symbol *named =
@@ -173,7 +175,7 @@ static void read_symbols(struct pp_image *image)
 
 static struct pp_symbol *find_stub(struct pp_image *image, uint64_t address)
 {
-	if (!image->stubs && pp_is_in_plt(image->file, address)) {
+	if (!image->stubs && op_elf_is_in_plt(image->file, address)) {
 		image->stubs = pp_symtab_new();
 		pp_read_plt_symbols(image->stubs, image->file, image->symbols, image->strings);
 		pp_symtab_finish(image->stubs);
@@ -205,12 +207,27 @@ const struct pp_symbol *pp_image_symbol(struct pp_image *image, uint64_t address
 	return other;
 }
 
+bool pp_image_has_quick_sources(struct pp_image *image)
+{
+	GElf_Shdr header;
+
+	pp_image_open(image);
+	return image->file &&
+	       op_elf_section(image->debug ? image->debug : image->file, ".debug_info", &header) &&
+	       header.sh_size <= (header.sh_flags & SHF_COMPRESSED ? QUICK_DEBUG_BYTES / 8
+								   : QUICK_DEBUG_BYTES);
+}
+
 static struct pp_sources *sources_of(struct pp_image *image)
 {
-	open_files(image);
-	if (!image->has_sought_sources && image->file)
-		image->sources =
-			pp_sources_open(image->debug ? image->debug : image->file, image->path);
+	pp_image_open(image);
+	if (!image->has_sought_sources && image->file) {
+		g_autofree char *kept = op_kept_path(image->search->store, &image->entry->image,
+						     OP_KEPT_SHARED_SUFFIX);
+
+		image->sources = pp_sources_open(image->debug ? image->debug : image->file,
+						 image->path, kept);
+	}
 	image->has_sought_sources = true;
 	return image->sources;
 }
@@ -224,8 +241,15 @@ struct pp_source pp_image_line(struct pp_image *image, uint64_t address)
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain)
 {
 	g_array_set_size(chain, 0);
-	if (sources_of(image))
-		pp_sources_chain(image->sources, address, chain);
-	else
+	if (!sources_of(image)) {
 		g_array_append_vals(chain, &(struct pp_source){ 0 }, 1);
+	} else if (!pp_sources_chain(image->sources, address, chain) && !image->lacks_inlines) {
+		image->lacks_inlines = true;
+		g_ptr_array_add(
+			image->search->notes,
+			g_strdup_printf(
+				"inlined functions of %s are not shown: a .dwo or dwz file that "
+				"describes them is missing or from another build",
+				image->path));
+	}
 }

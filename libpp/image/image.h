@@ -2,13 +2,18 @@
 #pragma once
 
 #include "libop/store/tables.h"
+#include "libpp/image/debuginfod.h"
 #include "libpp/image/sources.h"
 #include "libpp/image/symtab.h"
 
 /* Where to look for files. */
 struct pp_search {
-	GPtrArray *stores; /* session directories, for their kept files */
+	const char *store;		/* the session directory, for its kept files */
+	const char *const *directories; /* NULL-terminated, or NULL */
+	const char *root;
 	const char *vmlinux;
+	uint64_t debuginfod_patience; /* 0 unless debuginfod servers may be asked */
+	pp_progress *progress;
 	GPtrArray *notes; /* gets a sentence for each file that is missing or refused */
 };
 
@@ -23,7 +28,7 @@ struct pp_image {
 	uint64_t kernel_text; /* the address in a vmlinux of offset 0 */
 	GArray *symbols, *stubs, *ranges;
 	GStringChunk *strings;
-	bool has_sought_sources;
+	bool has_sought_sources, lacks_inlines;
 	struct pp_sources *sources;
 };
 
@@ -36,6 +41,12 @@ uint64_t pp_image_address(struct pp_image *image, uint64_t offset);
 
 /* The function that holds @address, or NULL. It lives as long as the image. */
 const struct pp_symbol *pp_image_symbol(struct pp_image *image, uint64_t address);
+
+/* Finds the image's files, as any other call would. */
+void pp_image_open(struct pp_image *image);
+
+/* Whether the image has debug data, and so little that reading it takes no noticeable time. */
+bool pp_image_has_quick_sources(struct pp_image *image);
 
 /* The file and line of @address, as far as they are known. */
 struct pp_source pp_image_line(struct pp_image *image, uint64_t address);

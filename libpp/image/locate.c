@@ -1,5 +1,6 @@
 #include "libpp/image/locate.h"
 
+#include <fts.h>
 #include <unistd.h>
 
 #include "libop/elf/debug_file.h"
@@ -9,26 +10,46 @@
 static char *find_kept(const struct op_image *image, const char *suffix,
 		       const struct pp_search *search)
 {
-	OP_EACH(char, store, search->stores) {
-		g_autofree char *path = op_kept_path(store, image, suffix);
+	g_autofree char *path = op_kept_path(search->store, image, suffix);
 
-		if (path && !access(path, F_OK))
-			return g_steal_pointer(&path);
+	return path && !access(path, F_OK) ? g_steal_pointer(&path) : NULL;
+}
+
+/* Adds the files called @name in and below @directories. */
+static void add_namesakes(GPtrArray *paths, const char *const *directories, const char *name)
+{
+	FTS *tree =
+		directories && *directories
+			? fts_open((char *const *)directories,
+				   FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL)
+			: NULL;
+
+	if (!tree)
+		return;
+	for (FTSENT *entry; (entry = fts_read(tree));) {
+		if (g_str_equal(entry->fts_name, name))
+			g_ptr_array_add(paths, g_strdup(entry->fts_path));
 	}
-	return NULL;
+	fts_close(tree);
 }
 
 static GPtrArray *list_candidates(const struct op_image *image, const struct pp_search *search)
 {
 	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+	const char *path = image->kind == OP_IMAGE_FILE	    ? image->path
+			   : image->kind == OP_IMAGE_KERNEL ? search->vmlinux
+							    : NULL;
+	g_autofree char *name = g_path_get_basename(path ? path : "vmlinux");
 	char *kept = find_kept(image, "", search);
 
 	if (kept)
 		g_ptr_array_add(paths, kept);
-	if (image->kind == OP_IMAGE_FILE)
-		g_ptr_array_add(paths, g_strdup(image->path));
-	if (image->kind == OP_IMAGE_KERNEL && search->vmlinux)
-		g_ptr_array_add(paths, g_strdup(search->vmlinux));
+	if (path && search->root)
+		g_ptr_array_add(paths, g_build_filename(search->root, path, NULL));
+	if (path)
+		g_ptr_array_add(paths, g_strdup(path));
+	if (path || image->kind == OP_IMAGE_KERNEL)
+		add_namesakes(paths, search->directories, name);
 	return paths;
 }
 
@@ -63,15 +84,34 @@ struct op_elf *pp_locate_file(const struct op_image *image, const struct pp_sear
 	return NULL;
 }
 
+static struct op_elf *fetch_debug_file(const struct op_image *image, const struct pp_search *search)
+{
+	g_autoptr(GError) error = NULL;
+	g_autofree char *path =
+		pp_fetch_debug_file(image->build_id, image->path, search->debuginfod_patience,
+				    search->progress, &error);
+	OP_AUTO(op_elf) debug = path ? op_elf_open(path, OP_ELF_MAP, &error) : NULL;
+
+	if (debug && op_elf_check_identity(debug, image, &error))
+		return g_steal_pointer(&debug);
+	g_ptr_array_add(search->notes, g_strdup_printf("debuginfod gave no debug file for %s: %s",
+						       image->path, error->message));
+	return NULL;
+}
+
 struct op_elf *pp_locate_debug_file(const struct op_image *image, const struct op_elf *file,
 				    const struct pp_search *search)
 {
 	g_autofree char *kept = find_kept(image, OP_KEPT_DEBUG_SUFFIX, search);
-	struct op_debug_search places = { .path = image->path, .kept = kept, .access = OP_ELF_MAP };
+	struct op_debug_search places = { image->path, kept, search->root, search->directories,
+					  OP_ELF_MAP };
 	g_autoptr(GError) refusal = NULL;
 	struct op_elf *debug = op_find_debug_file(file, &places, &refusal);
 
 	if (refusal)
 		g_ptr_array_add(search->notes, g_strdup(refusal->message));
-	return debug;
+	return !debug && search->debuginfod_patience && image->build_id &&
+			       image->kind != OP_IMAGE_VDSO
+		       ? fetch_debug_file(image, search)
+		       : debug;
 }

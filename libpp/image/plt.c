@@ -18,20 +18,6 @@
 #define ARM_LDR_MASK 0xffc003ff
 #define ARM_STUB_ALIGNMENT 4
 
-static const char *const plt_sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-
-bool pp_is_in_plt(const struct op_elf *file, uint64_t address)
-{
-	GElf_Shdr header;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(plt_sections); i++) {
-		if (op_elf_section(file, plt_sections[i], &header) &&
-		    address - header.sh_addr < header.sh_size)
-			return true;
-	}
-	return false;
-}
-
 /* Steps over the next @size bytes if they are @expected. */
 static bool skip(struct op_cursor *code, size_t size, uint64_t expected)
 {
@@ -132,9 +118,9 @@ void pp_read_plt_symbols(GArray *symbols, struct op_elf *file, const GArray *kno
 
 	if (!is_arm && file->header.e_machine != EM_X86_64)
 		return;
-	for (size_t i = 0; i < G_N_ELEMENTS(plt_sections); i++) {
+	for (size_t i = 0; op_plt_sections[i]; i++) {
 		struct op_cursor code =
-			op_elf_contents(file, op_elf_section(file, plt_sections[i], &header));
+			op_elf_contents(file, op_elf_section(file, op_plt_sections[i], &header));
 
 		while (code.left) {
 			uint64_t end = header.sh_addr + header.sh_size;

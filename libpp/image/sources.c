@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 
+#include "libop/elf/debug_file.h"
 #include "libop/elf/dwarf.h"
 #include "libpp/image/line_table.h"
 
@@ -19,6 +20,7 @@ struct scope {
 	Dwarf_Die die;
 	struct scope *parent; /* of an inlined call: the one around it, if any */
 	GArray *inner;	      /* a unit's functions or a function's inlined calls, once read */
+	bool lacks_split_file;
 	struct pp_line_table *lines; /* of a unit, once read */
 };
 
@@ -101,18 +103,8 @@ static uint64_t lowest_code(const struct op_elf *file)
 	return lowest;
 }
 
-/* libdw looks in more places for the shared file, but takes one of any build. */
-static bool has_shared_file(Dwarf *dwarf, const void *id, ssize_t id_size)
-{
-	Dwarf *shared = dwarf_getalt(dwarf);
-	const void *found;
-
-	return shared && dwelf_elf_gnu_build_id(dwarf_getelf(shared), &found) == id_size &&
-	       !memcmp(found, id, (size_t)id_size);
-}
-
 /* dwz names its shared file relative to where the program lay, and a kept copy lies elsewhere. */
-static void open_shared_file(struct pp_sources *sources, const char *path)
+static void open_shared_file(struct pp_sources *sources, const char *path, const char *kept)
 {
 	const char *name;
 	const void *id;
@@ -121,20 +113,30 @@ static void open_shared_file(struct pp_sources *sources, const char *path)
 	if (id_size <= 0)
 		return;
 
-	g_autofree char *folder = g_path_get_dirname(path);
+	g_autofree char *folder = g_path_get_dirname(path), *build_id = op_hex(id, (size_t)id_size);
 	g_autofree char *beside = g_build_filename(*name == '/' ? "" : folder, name, NULL);
-	g_autofree char *build_id = op_hex(id, (size_t)id_size);
+	g_autofree char *by_id = op_build_id_path(OP_SYSTEM_DEBUG_DIRECTORY, build_id);
+	g_autofree char *installed =
+		g_build_filename(OP_SYSTEM_DEBUG_DIRECTORY, folder, name, NULL);
+	const char *candidates[] = { beside, by_id, installed, kept, NULL };
 
-	sources->shared = op_elf_open(beside, OP_ELF_MAP, NULL);
-	if (sources->shared && !g_strcmp0(sources->shared->build_id, build_id))
-		sources->shared_dwarf = op_elf_open_dwarf(sources->shared);
+	for (const char **candidate = candidates; *candidate && !sources->shared; candidate++) {
+		sources->shared = op_elf_open(*candidate, OP_ELF_MAP, NULL);
+		if (sources->shared && g_strcmp0(sources->shared->build_id, build_id) != 0)
+			g_clear_pointer(&sources->shared, op_elf_close);
+	}
+	sources->shared_dwarf = sources->shared ? op_elf_open_dwarf(sources->shared) : NULL;
+	sources->lacks_shared_file = !sources->shared_dwarf;
 	if (sources->shared_dwarf)
 		dwarf_setalt(sources->dwarf, sources->shared_dwarf);
-	else
-		sources->lacks_shared_file = !has_shared_file(sources->dwarf, id, id_size);
 }
 
-struct pp_sources *pp_sources_open(struct op_elf *file, const char *path)
+const char *pp_sources_shared_path(const struct pp_sources *sources)
+{
+	return sources->shared ? sources->shared->path : NULL;
+}
+
+struct pp_sources *pp_sources_open(struct op_elf *file, const char *path, const char *kept_shared)
 {
 	Dwarf *dwarf = op_elf_section(file, ".debug_info", NULL) ? op_elf_open_dwarf(file) : NULL;
 
@@ -155,7 +157,7 @@ struct pp_sources *pp_sources_open(struct op_elf *file, const char *path)
 	sources->units = new_ranges();
 	sources->scopes = g_ptr_array_new_with_free_func(free_scope);
 	sources->strings = g_string_chunk_new(4096);
-	open_shared_file(sources, path);
+	open_shared_file(sources, path, kept_shared);
 	/* clang writes no .debug_aranges, so the units themselves are asked. */
 	for (Dwarf_CU *unit = NULL;
 	     !dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL);) {
@@ -257,9 +259,11 @@ static struct scope *find_inlined_call(struct pp_sources *sources, struct scope 
 {
 	if (!unit->inner) {
 		Dwarf_Die split = { 0 };
+		uint8_t type = 0;
 
 		unit->inner = new_ranges();
-		dwarf_cu_info(unit->die.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+		dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+		unit->lacks_split_file = type == DW_UT_skeleton && !split.addr;
 		add_functions(sources, unit->inner, split.addr ? &split : &unit->die, 0);
 		finish_ranges(unit->inner);
 	}
@@ -282,7 +286,7 @@ static const char *name_of(Dwarf_Die *die)
 	return name ? name : text_of(die, DW_AT_name);
 }
 
-void pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain)
+bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain)
 {
 	struct pp_source step = pp_sources_line(sources, address);
 	struct scope *unit =
@@ -301,4 +305,5 @@ void pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chai
 		};
 	}
 	g_array_append_val(chain, step);
+	return !sources->lacks_shared_file && !(unit && unit->lacks_split_file);
 }

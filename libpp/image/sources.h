@@ -14,8 +14,9 @@ struct pp_source {
 
 struct pp_sources;
 
-/* Returns NULL if @file has no DWARF. @path is where it was built to lie. */
-struct pp_sources *pp_sources_open(struct op_elf *file, const char *path);
+/* Returns NULL if @file has no DWARF. @path is where it was built to lie, and @kept_shared, which
+ * may be NULL, where a copy of its dwz file may be. */
+struct pp_sources *pp_sources_open(struct op_elf *file, const char *path, const char *kept_shared);
 void pp_sources_close(struct pp_sources *sources);
 
 /* The file and line of @address itself. */
@@ -23,6 +24,10 @@ struct pp_source pp_sources_line(struct pp_sources *sources, uint64_t address);
 
 /*
  * Appends to @chain the line of @address, and then the line that each inlined function around it
- * was called from. It appends at least one step.
+ * was called from. It appends at least one step, and returns false if a file that it needs is
+ * missing.
  */
-void pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain);
+bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain);
+
+/* The path of the dwz file that holds a part of the data, or NULL. */
+const char *pp_sources_shared_path(const struct pp_sources *sources);

@@ -39,6 +39,3 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file);
 /* Adds "name@plt" for each stub, with the text in @strings. @known names the targets of ifuncs. */
 void pp_read_plt_symbols(GArray *symbols, struct op_elf *file, const GArray *known,
 			 GStringChunk *strings);
-
-/* Whether @address lies in one of the PLT sections of @file. */
-bool pp_is_in_plt(const struct op_elf *file, uint64_t address);

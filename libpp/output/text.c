@@ -31,6 +31,32 @@ void pp_text_column(struct pp_text *text, size_t width, const char *format, ...)
 	text->padding = MAX(op_excess(width, (uint64_t)g_utf8_strlen(shown, -1)), 1);
 }
 
+void pp_text_percent(struct pp_text *text, size_t width, struct pp_cost cost, struct pp_cost total)
+{
+	pp_text_column(text, width, "%s", pp_format_percent(pp_cost_percent(cost, total)).text);
+}
+
+void pp_text_cost(struct pp_text *text, struct pp_cost cost, struct pp_cost total)
+{
+	pp_text_column(text, PP_NUMBER_WIDTH, "%" PRIu64, cost.count);
+	pp_text_percent(text, PP_NUMBER_WIDTH, cost, total);
+}
+
+void pp_text_cost_titles(struct pp_text *text, const char *title)
+{
+	pp_text_column(text, PP_NUMBER_WIDTH, "%s", title);
+	pp_text_column(text, PP_NUMBER_WIDTH, "%%");
+}
+
+void pp_text_source(struct pp_text *text, struct pp_source source)
+{
+	if (source.file)
+		pp_text_column(text, PP_SOURCE_WIDTH, "%s:%u", pp_text_path(text, source.file),
+			       source.line);
+	else
+		pp_text_column(text, PP_SOURCE_WIDTH, PP_NO_LOCATION);
+}
+
 void pp_text_end_line(struct pp_text *text)
 {
 	fputc('\n', text->out);

@@ -5,11 +5,17 @@
 
 #include "libpp/profile/profile.h"
 
+#define PP_NUMBER_WIDTH 9
+#define PP_NAME_WIDTH 25
+#define PP_SOURCE_WIDTH 28
+#define PP_NO_LOCATION "(no location information)"
+
 struct pp_text {
 	FILE *out;
 	bool no_header;
 	bool long_names; /* whole paths */
-	bool addresses, lines;
+	bool addresses, accumulated;
+	size_t width;	/* of the terminal, or 0 */
 	size_t padding; /* owed to the last column, if another follows */
 };
 
@@ -26,6 +32,12 @@ struct pp_percent pp_format_percent(double percent);
 /* Writes a left-aligned column of @width, or wider if need be. Untrusted text is made harmless. */
 G_GNUC_PRINTF(3, 4)
 void pp_text_column(struct pp_text *text, size_t width, const char *format, ...);
+
+/* Columns: a percentage; a count and its percentage, and their titles; a file and line. */
+void pp_text_percent(struct pp_text *text, size_t width, struct pp_cost cost, struct pp_cost total);
+void pp_text_cost(struct pp_text *text, struct pp_cost cost, struct pp_cost total);
+void pp_text_cost_titles(struct pp_text *text, const char *title);
+void pp_text_source(struct pp_text *text, struct pp_source source);
 
 void pp_text_end_line(struct pp_text *text);
 

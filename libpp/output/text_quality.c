@@ -109,6 +109,26 @@ static void write_samples(struct pp_text *text, const struct pp_calls *calls,
 	write_count(text, "  selected, without a symbol", unnamed, stored);
 }
 
+static void write_stacks(struct pp_text *text, const struct pp_series *series)
+{
+	const uint64_t *counters = series->account.counters;
+	uint64_t stacks = 0;
+
+	for (enum op_counter ending = OP_COUNT_STACKS_WHOLE;
+	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++)
+		stacks += counters[ending];
+	if (!series->header.unwind)
+		return;
+	write_count(text, "Stacks", stacks, 0);
+	for (enum op_counter ending = OP_COUNT_STACKS_WHOLE;
+	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++) {
+		g_autofree char *label = g_strconcat("  ", op_stack_ending_name(ending), NULL);
+
+		write_count(text, label, counters[ending], stacks);
+	}
+	write_count(text, "Stack copy, in bytes", series->header.stack_size, 0);
+}
+
 static void write_tasks_and_files(struct pp_text *text, const struct pp_series *series)
 {
 	const uint64_t *counters = series->account.counters;
@@ -132,6 +152,7 @@ void pp_write_quality(struct pp_text *text, const struct pp_calls *calls)
 		write_recording(text, &series->header);
 		write_coverage(text, &series->account);
 		write_samples(text, calls, series);
+		write_stacks(text, series);
 		write_tasks_and_files(text, series);
 	}
 }

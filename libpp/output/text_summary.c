@@ -59,7 +59,7 @@ static void write_row(struct pp_text *text, const struct pp_summary *row,
 }
 
 void pp_write_summary(struct pp_text *text, const struct pp_profile *profile,
-		      const struct pp_summary *summary)
+		      const struct pp_summary *summary, bool whole_totals)
 {
 	if (!text->no_header)
 		pp_text_describe(text->out, profile, "");
@@ -68,13 +68,15 @@ void pp_write_summary(struct pp_text *text, const struct pp_profile *profile,
 		const GPtrArray *images = application->parts;
 
 		write_row(text, application, summary->costs, profile->class_count);
-		if (images->len == 1 &&
-		    ((struct pp_summary *)images->pdata[0])->path == application->path)
+		if (!images->len ||
+		    (images->len == 1 &&
+		     ((struct pp_summary *)images->pdata[0])->path == application->path))
 			continue;
 		write_titles(text, profile, "\t");
 		OP_EACH(struct pp_summary, image, images) {
 			fputc('\t', text->out);
-			write_row(text, image, application->costs, profile->class_count);
+			write_row(text, image, whole_totals ? summary->costs : application->costs,
+				  profile->class_count);
 		}
 	}
 }

@@ -1,4 +1,4 @@
-/* The symbol report. */
+/* The symbol report, with details or as a call graph if its table has those. */
 #pragma once
 
 #include "libpp/output/text.h"

@@ -18,6 +18,12 @@ struct pp_function {
 	bool is_inlined;
 };
 
+/* What text reports put after the name of @function. */
+static inline const char *pp_function_mark(const struct pp_function *function)
+{
+	return function->is_inlined ? " [inlined]" : "";
+}
+
 struct pp_calls_options {
 	enum pp_demangling demangling;
 	bool whole_stacks; /* otherwise only the frame that each sample was in */

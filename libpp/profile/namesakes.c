@@ -77,11 +77,26 @@ static void qualify_set(GPtrArray *set, char *(*qualify)(const struct pp_functio
 	}
 }
 
+/* Shortening must not make one function of two. */
+static void restore_full_names(struct pp_calls *calls)
+{
+	g_autoptr(GPtrArray) sets = find_namesakes(calls->functions);
+
+	OP_EACH(GPtrArray, set, sets) {
+		OP_EACH(struct pp_function, function, set) {
+			g_free(function->name);
+			function->name = pp_demangle(function->linker_name, PP_DEMANGLE_NORMAL);
+		}
+	}
+}
+
 void pp_tell_namesakes_apart(struct pp_calls *calls)
 {
 	static char *(*const qualifiers[])(const struct pp_function *) = { by_build, by_file,
 									   by_place };
 
+	if (calls->options.demangling == PP_DEMANGLE_SMART)
+		restore_full_names(calls);
 	for (size_t i = 0; i < G_N_ELEMENTS(qualifiers); i++) {
 		g_autoptr(GPtrArray) sets = find_namesakes(calls->functions);
 

@@ -1,5 +1,7 @@
 #include "libpp/profile/profile.h"
 
+#include <inttypes.h>
+
 #include "libpp/profile/load.h"
 
 #define MOST_RETRIES 3
@@ -27,7 +29,7 @@ static struct pp_profile *new_profile(const struct pp_request *request)
 	profile->rows = OP_SLOTS_NEW(struct pp_row);
 	profile->images = g_ptr_array_new_with_free_func(free_image);
 	profile->notes = g_ptr_array_new_with_free_func(g_free);
-	profile->search.stores = g_ptr_array_new();
+	profile->search = request->search;
 	profile->search.notes = profile->notes;
 	return profile;
 }
@@ -41,7 +43,6 @@ void pp_profile_free(struct pp_profile *profile)
 	g_array_unref(profile->classes);
 	g_array_unref(profile->rows);
 	g_ptr_array_unref(profile->notes);
-	g_ptr_array_unref(profile->search.stores);
 	g_free(profile->totals);
 	g_free(profile);
 }
@@ -82,9 +83,9 @@ static void filter_images(struct pp_profile *profile, struct pp_refusals *refusa
 
 		if (*verdict == UNDECIDED)
 			*verdict = judge_image(profile, application, image->path, refusals);
-		row->application = pp_splitting_labels(&profile->request, &series->header) & apart
-					   ? application
-					   : image->path;
+		apart &= pp_splitting_labels(&profile->request, &series->header);
+		row->application = apart ? application : image->path;
+		profile->splits_applications |= apart != 0;
 		if (*verdict == WANTED)
 			g_array_index(profile->rows, struct pp_row, kept++) = *row;
 	}
@@ -99,7 +100,7 @@ static struct pp_profile *load(const struct pp_request *request, GError **error)
 	profile->selection = pp_select(request->spec, request->directory, profile->notes, error);
 	if (!profile->selection)
 		return NULL;
-	g_ptr_array_add(profile->search.stores, profile->selection->directory);
+	profile->search.store = profile->selection->directory;
 	pp_read_rows(profile, &refusals);
 	g_ptr_array_add(profile->images, NULL);
 	for (uint32_t id = 1; id < profile->tables->images->len; id++)
@@ -146,4 +147,27 @@ GPtrArray *pp_profile_notes(const struct pp_profile *profile)
 			g_ptr_array_add(distinct, g_strdup(note));
 	}
 	return distinct;
+}
+
+bool pp_profile_has_stacks(const struct pp_profile *profile)
+{
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (series->header.unwind)
+			return true;
+	}
+	return false;
+}
+
+bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error)
+{
+	const struct op_header *first = &pp_class_at(profile, 0)->series->header;
+	const struct op_header *last =
+		&pp_class_at(profile, profile->class_count - 1)->series->header;
+
+	return first == last ||
+	       op_fail(error, OP_ERROR_USAGE,
+		       "this output holds one event, and %s has several; choose, as with "
+		       "\"event:%s count:%" PRIu64 "\" or \"event:%s count:%" PRIu64 "\"",
+		       profile->selection->title, first->event, first->period, last->event,
+		       last->period);
 }

@@ -26,6 +26,7 @@ struct pp_request {
 	unsigned merge, separate, retain;
 	bool exclude_dependent; /* leave out libraries and the kernel */
 	bool allow_empty;
+	struct pp_search search; /* the loader sets its store and notes */
 };
 
 /* One event, as far as its files were recorded alike. */
@@ -59,6 +60,7 @@ struct pp_profile {
 	GPtrArray *series; /* in the order that they were named when recorded */
 	GArray *classes;
 	size_t class_count;
+	bool splits_applications; /* otherwise each image is its own application */
 	struct pp_cost *totals; /* by class */
 	GArray *rows;
 	GPtrArray *images; /* struct pp_image, by the id in @tables; slot 0 is unused */
@@ -73,6 +75,12 @@ OP_DEFINE_AUTO(pp_profile, pp_profile_free)
 
 /* Everything that a report should say beside its figures: losses, gaps and missing files. */
 GPtrArray *pp_profile_notes(const struct pp_profile *profile);
+
+/* Whether any of its events was recorded with call stacks. */
+bool pp_profile_has_stacks(const struct pp_profile *profile);
+
+/* Fails, naming the events, unless all samples are of one. */
+bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error);
 
 static inline const struct pp_class *pp_class_at(const struct pp_profile *profile, size_t index)
 {

@@ -137,8 +137,8 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 
 	if (!reader &&
 	    (cause->code == OP_ERROR_UNSUPPORTED || cause->code == OP_ERROR_PERMISSION)) {
-		g_propagate_error(error, g_steal_pointer(&cause));
-		return false;
+		return op_fail(error, (enum op_error)cause->code, "%s%s", cause->message,
+			       cause->code == OP_ERROR_PERMISSION ? "; that recording is private to its owner" : "");
 	}
 	selection->has_changed |= !reader && cause->code == OP_ERROR_NOT_FOUND;
 	if (!reader && cause->code != OP_ERROR_BUSY) {

@@ -26,14 +26,29 @@ static int compare_parts(const void *left, const void *right, void *classes)
 	return order ? order : strcmp(a->path, b->path);
 }
 
-static void sort_parts(struct pp_summary *summary, size_t classes)
+static int compare_reversed(const void *left, const void *right, void *classes)
 {
-	g_ptr_array_sort_with_data(summary->parts, compare_parts, GSIZE_TO_POINTER(classes));
-	OP_EACH(struct pp_summary, part, summary->parts)
-		sort_parts(part, classes);
+	return -compare_parts(left, right, classes);
 }
 
-struct pp_summary *pp_summarise(const struct pp_profile *profile)
+static void arrange_parts(struct pp_summary *summary, const struct pp_profile *profile,
+			  double threshold, bool reverse)
+{
+	GPtrArray *parts = summary->parts;
+
+	for (guint i = parts->len; i--;) {
+		struct pp_summary *part = parts->pdata[i];
+
+		if (pp_costs_reach(part->costs, profile->totals, profile->class_count, threshold))
+			arrange_parts(part, profile, threshold, reverse);
+		else
+			g_ptr_array_remove_index_fast(parts, i);
+	}
+	g_ptr_array_sort_with_data(parts, reverse ? compare_reversed : compare_parts,
+				   GSIZE_TO_POINTER(profile->class_count));
+}
+
+struct pp_summary *pp_summarise(const struct pp_profile *profile, double threshold, bool reverse)
 {
 	struct pp_summary *whole = new_summary(NULL, profile->class_count);
 	OP_SCOPED(op_pairs_clear) struct op_pairs keys = { 0 };
@@ -58,6 +73,6 @@ struct pp_summary *pp_summarise(const struct pp_profile *profile)
 			pp_cost_add(&parent->costs[row->class_index], row->cost);
 		}
 	}
-	sort_parts(whole, profile->class_count);
+	arrange_parts(whole, profile, threshold, reverse);
 	return whole;
 }

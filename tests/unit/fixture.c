@@ -108,7 +108,7 @@ void fixture_load(struct fixture *fixture, const char *word)
 	g_assert_no_error(error);
 	fixture->calls =
 		pp_calls_new(fixture->profile, &(struct pp_calls_options){ .whole_stacks = true });
-	fixture->symbols = pp_symbols_new(fixture->calls, &(struct pp_symbols_options){ 0 });
+	fixture->symbols = pp_symbols_new(fixture->calls, &(struct pp_symbols_options){ 0 }, NULL);
 }
 
 static bool fits(const char *wanted, const char *name)

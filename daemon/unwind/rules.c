@@ -1,0 +1,242 @@
+#include "daemon/unwind/rules.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libop/elf/dwarf.h"
+#include "libop/pairs.h"
+
+#define MOST_CACHED (1 << 17)
+#define LONGEST_ENTRY_CODE 128
+
+struct opd_rules {
+	const struct opd_arch *arch;
+	struct op_elf *file;
+	const struct op_image *image;
+	Dwarf_CFI *exception_frames;
+	Dwarf *dwarf; /* for .debug_frame, opened when first needed */
+	bool has_debug_frames, is_go;
+	struct op_pairs addresses;
+	GArray *sites;
+	GHashTable *blobs; /* the distinct rules and expressions */
+};
+
+/* A rule with room for every register. */
+union rule_buffer {
+	struct opd_rule rule;
+	char room[sizeof(struct opd_rule) + OPD_REGISTERS * sizeof(struct opd_save)];
+};
+
+struct opd_rules *opd_rules_new(const struct opd_arch *arch, struct op_elf *file,
+				const struct op_image *image)
+{
+	struct opd_rules *rules = g_new0(struct opd_rules, 1);
+	bool is_readable = file->header.e_machine == arch->machine;
+
+	rules->arch = arch;
+	rules->file = file;
+	rules->image = image;
+	rules->exception_frames = is_readable ? dwarf_getcfi_elf(file->elf) : NULL;
+	rules->has_debug_frames = is_readable && (op_elf_section(file, ".debug_frame", NULL) ||
+						  op_elf_section(file, ".zdebug_frame", NULL));
+	rules->is_go = op_elf_section(file, ".go.buildinfo", NULL);
+	rules->sites = OP_SLOTS_NEW(struct opd_site);
+	rules->blobs = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+					     (GDestroyNotify)g_bytes_unref, NULL);
+	return rules;
+}
+
+void opd_rules_free(struct opd_rules *rules)
+{
+	dwarf_cfi_end(rules->exception_frames);
+	dwarf_end(rules->dwarf);
+	op_pairs_clear(&rules->addresses);
+	g_array_unref(rules->sites);
+	g_hash_table_unref(rules->blobs);
+	g_free(rules);
+}
+
+static const void *intern(struct opd_rules *rules, const void *data, size_t size)
+{
+	g_autoptr(GBytes) blob = g_bytes_new(data, size);
+	GBytes *known = g_hash_table_lookup(rules->blobs, blob);
+
+	if (!known)
+		g_hash_table_add(rules->blobs, g_bytes_ref(blob));
+	return g_bytes_get_data(known ? known : blob, NULL);
+}
+
+static const struct opd_rule *intern_rule(struct opd_rules *rules, const struct opd_rule *rule)
+{
+	return intern(rules, rule, sizeof(*rule) + rule->save_count * sizeof(struct opd_save));
+}
+
+static const struct opd_expression *intern_expression(struct opd_rules *rules,
+						      const Dwarf_Op *operations, size_t length)
+{
+	size_t size = sizeof(struct opd_expression) + length * sizeof(Dwarf_Op);
+	g_autofree struct opd_expression *expression = g_malloc0(size);
+
+	expression->length = length;
+	for (size_t i = 0; i < length; i++) {
+		expression->operations[i].atom = operations[i].atom;
+		expression->operations[i].number = operations[i].number;
+		expression->operations[i].number2 = operations[i].number2;
+	}
+	return intern(rules, expression, size);
+}
+
+static void add_save(struct opd_rule *rule, unsigned number, enum opd_save_kind kind,
+		     int32_t offset)
+{
+	rule->saves[rule->save_count++] =
+		(struct opd_save){ (uint16_t)number, (uint16_t)kind, offset };
+}
+
+/* libdw gives every rule as an expression, and nearly all are of three simple shapes. */
+static void compile_save(struct opd_rules *rules, struct opd_rule *rule, unsigned number,
+			 const Dwarf_Op *operations, size_t length)
+{
+	bool is_value = operations[length - 1].atom == DW_OP_stack_value;
+
+	length -= is_value;
+	if (length == 1 && operations->atom == DW_OP_regx) {
+		add_save(rule, number, OPD_IN_REGISTER, (int32_t)operations->number);
+	} else if (operations->atom == DW_OP_call_frame_cfa &&
+		   (length == 1 || (length == 2 && operations[1].atom == DW_OP_plus_uconst))) {
+		add_save(rule, number, is_value ? OPD_IS_OFFSET : OPD_SAVED_AT_OFFSET,
+			 length == 2 ? (int32_t)operations[1].number : 0);
+	} else {
+		add_save(rule, number, is_value ? OPD_IS_EXPRESSION : OPD_SAVED_AT_EXPRESSION, 0);
+		rule->saves[rule->save_count - 1].expression =
+			intern_expression(rules, operations, length);
+	}
+}
+
+static void compile(struct opd_rules *rules, Dwarf_Frame *frame, struct opd_site *site)
+{
+	union rule_buffer buffer = { .room = { 0 } };
+	struct opd_rule *rule = &buffer.rule;
+	int return_register = dwarf_frame_info(frame, NULL, NULL, &rule->is_signal_frame);
+	Dwarf_Op *operations, scratch[3];
+	size_t length;
+
+	if (return_register < 0 || return_register > rules->arch->program_counter ||
+	    dwarf_frame_cfa(frame, &operations, &length) || !length)
+		return;
+	rule->return_register = (uint8_t)return_register;
+	rule->frame_register = UINT8_MAX;
+	if (length == 1 && operations->atom == DW_OP_bregx && operations->number < OPD_REGISTERS) {
+		rule->frame_register = (uint8_t)operations->number;
+		rule->frame_offset = (int32_t)operations->number2;
+	} else {
+		rule->frame_expression = intern_expression(rules, operations, length);
+	}
+	for (int number = 0; number <= rules->arch->program_counter; number++) {
+		/* No operations mean "unchanged" if the pointer is NULL, and else "undefined". */
+		if (dwarf_frame_register(frame, number, scratch, &operations, &length))
+			return;
+		if (length)
+			compile_save(rules, rule, (unsigned)number, operations, length);
+		else if (operations && number == return_register)
+			site->is_outermost = true;
+	}
+	site->rule = intern_rule(rules, rule);
+}
+
+static void read_rule(struct opd_rules *rules, uint64_t address, struct opd_site *site)
+{
+	Dwarf_Frame *frame = NULL;
+
+	if (rules->exception_frames &&
+	    !dwarf_cfi_addrframe(rules->exception_frames, address, &frame)) {
+		site->is_go = false; /* C code in a Go program */
+	} else if (rules->has_debug_frames) {
+		rules->dwarf = rules->dwarf ? rules->dwarf : op_elf_open_dwarf(rules->file);
+		rules->has_debug_frames = rules->dwarf && dwarf_getcfi(rules->dwarf);
+		if (!rules->has_debug_frames ||
+		    dwarf_cfi_addrframe(dwarf_getcfi(rules->dwarf), address, &frame))
+			return;
+	}
+	if (frame)
+		compile(rules, frame, site);
+	free(frame);
+}
+
+static const struct opd_rule *signal_rule(struct opd_rules *rules)
+{
+	const struct opd_arch *arch = rules->arch;
+	union rule_buffer buffer = { .room = { 0 } };
+
+	buffer.rule.frame_register = arch->stack_pointer;
+	buffer.rule.return_register = arch->program_counter;
+	buffer.rule.is_signal_frame = true;
+	for (unsigned number = 0; number < OPD_REGISTERS; number++) {
+		if (arch->signal_offsets[number])
+			add_save(&buffer.rule, number, OPD_SAVED_AT_OFFSET,
+				 arch->signal_offsets[number]);
+	}
+	return intern_rule(rules, &buffer.rule);
+}
+
+static const struct opd_rule *stub_rule(struct opd_rules *rules, const uint8_t *code)
+{
+	const struct opd_arch *arch = rules->arch;
+	union rule_buffer buffer = { .room = { 0 } };
+
+	buffer.rule.frame_register = arch->stack_pointer;
+	buffer.rule.frame_offset = arch->call_size + arch->stub_depth(code);
+	buffer.rule.return_register = arch->return_register;
+	if (arch->call_size)
+		add_save(&buffer.rule, arch->return_register, OPD_SAVED_AT_OFFSET,
+			 -arch->call_size);
+	return intern_rule(rules, &buffer.rule);
+}
+
+static struct opd_site examine(struct opd_rules *rules, uint64_t offset, bool is_return)
+{
+	const struct opd_arch *arch = rules->arch;
+	struct opd_site site = { .is_go = rules->is_go };
+	uint8_t window[2 * OPD_CODE_WINDOW] = { 0 };
+	const uint8_t *code = window + OPD_CODE_WINDOW;
+	uint64_t address, entry = rules->file->header.e_entry;
+
+	if (!op_image_address(rules->image, offset - is_return, &address) ||
+	    pread(rules->file->fd, window, sizeof(window), (off_t)(offset - OPD_CODE_WINDOW)) <
+		    OPD_CODE_WINDOW)
+		return site;
+	/* Not every signal trampoline has rules, and the vDSO's on aarch64 has had wrong ones. */
+	if (arch->returns_from_signal(code))
+		site.rule = signal_rule(rules);
+	else
+		read_rule(rules, address, &site);
+	if (!site.rule && !is_return && op_elf_is_in_plt(rules->file, address))
+		site.rule = stub_rule(rules, code);
+	/* The loader's entry code has no rules. */
+	site.is_outermost |=
+		!site.rule && !site.is_go && entry && address - entry < LONGEST_ENTRY_CODE;
+
+	bool follows_call = is_return && arch->follows_call(code, &site.call_distance);
+
+	site.is_outermost |=
+		is_return && site.is_go && !follows_call && arch->follows_go_filler(code);
+	/* Go's runtime plants calls to preempt or to panic, so there any address can be returned
+	 * to. */
+	site.is_code = !is_return || follows_call || site.is_outermost || site.is_go ||
+		       (site.rule && site.rule->is_signal_frame);
+	return site;
+}
+
+struct opd_site opd_rules_find(struct opd_rules *rules, uint64_t offset, bool is_return)
+{
+	if (rules->addresses.count == MOST_CACHED)
+		op_pairs_clear(&rules->addresses);
+
+	uint32_t known = rules->addresses.count;
+	uint32_t id = op_pairs_intern(&rules->addresses, offset, is_return);
+
+	if (id > known)
+		OP_SLOT(rules->sites, struct opd_site, id) = examine(rules, offset, is_return);
+	return g_array_index(rules->sites, struct opd_site, id);
+}

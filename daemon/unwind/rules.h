@@ -1,0 +1,15 @@
+/* The call-frame rules of one file, read with libdw and cached for each address. */
+#pragma once
+
+#include "daemon/unwind/arch.h"
+#include "libop/elf/elf.h"
+
+struct opd_rules;
+
+/* @file and @image, which describes it, must outlive the result. */
+struct opd_rules *opd_rules_new(const struct opd_arch *arch, struct op_elf *file,
+				const struct op_image *image);
+void opd_rules_free(struct opd_rules *rules);
+
+/* What is known about the file offset @offset. Its rule lives as long as @rules. */
+struct opd_site opd_rules_find(struct opd_rules *rules, uint64_t offset, bool is_return);

@@ -1,0 +1,287 @@
+#include "daemon/unwind/walker.h"
+
+#define GOES_ON OP_COUNTERS /* in place of an ending */
+#define LONGEST_GUESSED_LEAF 512
+#define LARGEST_FRAME (8 << 20)
+
+struct walker {
+	const struct opd_walk *walk;
+	const struct opd_arch *arch;
+	struct opd_registers registers;
+	uint64_t address;
+	bool is_return;
+	bool came_by_pointer; /* the last step followed a frame pointer */
+	bool is_in_chain;     /* the copy is behind us, and only the kernel's chain is left */
+	size_t chain_index;
+};
+
+struct opd_registers opd_registers_from_perf(const struct opd_arch *arch, uint64_t mask,
+					     const uint64_t *values)
+{
+	struct opd_registers registers = { 0 };
+
+	for (; mask; mask &= mask - 1, values++) {
+		int bit = __builtin_ctzll(mask);
+
+		if (arch->perf_registers >> bit & 1)
+			opd_register_set(&registers, (unsigned)arch->from_perf[bit], *values);
+	}
+	return registers;
+}
+
+static void arrive(struct walker *walker, uint64_t address, bool is_return)
+{
+	walker->address = address & walker->arch->address_mask;
+	walker->is_return = is_return;
+	opd_register_set(&walker->registers, walker->arch->program_counter, walker->address);
+}
+
+static enum opd_outcome find_frame_address(const struct walker *walker, const struct opd_rule *rule,
+					   uint64_t *frame)
+{
+	const struct opd_save *pointer = NULL;
+
+	if (rule->frame_expression)
+		return opd_evaluate(rule->frame_expression, &walker->registers,
+				    &walker->walk->stack, 0, frame);
+	if (opd_register_get(&walker->registers, rule->frame_register, frame)) {
+		*frame += (uint64_t)rule->frame_offset;
+		return OPD_FOUND;
+	}
+	/* A frame pointer gives no stack pointer on aarch64, but it points at its own save. */
+	if (rule->frame_register == walker->arch->stack_pointer)
+		pointer = opd_rule_save(rule, walker->arch->frame_pointer);
+	if (!pointer || pointer->kind != OPD_SAVED_AT_OFFSET ||
+	    !opd_register_get(&walker->registers, pointer->number, frame))
+		return OPD_NOT_KNOWN;
+	*frame -= (uint64_t)pointer->offset;
+	return OPD_FOUND;
+}
+
+static enum opd_outcome restore(const struct walker *walker, const struct opd_save *save,
+				uint64_t frame, uint64_t *value)
+{
+	const struct opd_memory *stack = &walker->walk->stack;
+	enum opd_outcome outcome = OPD_FOUND;
+
+	if (save->kind == OPD_IN_REGISTER)
+		return opd_register_get(&walker->registers, (uint64_t)save->offset, value)
+			       ? OPD_FOUND
+			       : OPD_NOT_KNOWN;
+	*value = frame + (uint64_t)save->offset;
+	if (save->expression)
+		outcome = opd_evaluate(save->expression, &walker->registers, stack, frame, value);
+	if (outcome != OPD_FOUND || save->kind == OPD_IS_OFFSET || save->kind == OPD_IS_EXPRESSION)
+		return outcome;
+	/* In an epilogue, the rules still list a register that has been popped. */
+	if (!walker->is_return && *value < walker->registers.values[walker->arch->stack_pointer] &&
+	    walker->arch->callee_saved >> save->number & 1)
+		return opd_register_get(&walker->registers, save->number, value) ? OPD_FOUND
+										 : OPD_NOT_KNOWN;
+	return opd_memory_read(stack, *value, value) ? OPD_FOUND : OPD_NOT_COPIED;
+}
+
+static enum op_counter ending_of(enum opd_outcome outcome)
+{
+	return outcome == OPD_NOT_COPIED ? OP_COUNT_STACKS_COPY_ENDED : OP_COUNT_STACKS_NO_RULE;
+}
+
+/* Leaves @walker as it was unless the walk goes on. */
+static enum op_counter step_by_rule(struct walker *walker, const struct opd_rule *rule)
+{
+	const struct opd_arch *arch = walker->arch;
+	uint64_t frame, values[OPD_REGISTERS], found = 0, listed = 0, address, stack_pointer = 0;
+	enum opd_outcome outcome = find_frame_address(walker, rule, &frame);
+
+	if (outcome != OPD_FOUND)
+		return ending_of(outcome);
+	for (const struct opd_save *save = rule->saves; save < rule->saves + rule->save_count;
+	     save++) {
+		outcome = restore(walker, save, frame, &values[save->number]);
+		if (outcome != OPD_FOUND && save->number == rule->return_register)
+			return ending_of(outcome);
+		listed |= UINT64_C(1) << save->number;
+		found |= (uint64_t)(outcome == OPD_FOUND) << save->number;
+	}
+	/* Only a function that has made no call can still have its return address in a register. */
+	if (found >> rule->return_register & 1)
+		address = values[rule->return_register];
+	else if (walker->is_return || rule->return_register == arch->program_counter ||
+		 !opd_register_get(&walker->registers, rule->return_register, &address))
+		return OP_COUNT_STACKS_NO_RULE;
+	opd_register_get(&walker->registers, arch->stack_pointer, &stack_pointer);
+	if (!rule->is_signal_frame && frame < stack_pointer + walker->is_return)
+		return OP_COUNT_STACKS_BAD_ADDRESS;
+	walker->registers.known &= arch->callee_saved & ~listed;
+	opd_register_set(&walker->registers, arch->stack_pointer, frame);
+	for (; found; found &= found - 1)
+		opd_register_set(&walker->registers, (unsigned)__builtin_ctzll(found),
+				 values[__builtin_ctzll(found)]);
+	walker->came_by_pointer = false;
+	arrive(walker, address, !rule->is_signal_frame);
+	return GOES_ON;
+}
+
+/* Retraces the kernel's walk over the copy, to find where in its chain @pointer comes. */
+static bool join_chain(struct walker *walker, uint64_t pointer)
+{
+	const struct opd_walk *walk = walker->walk;
+	uint64_t link = walk->registers.values[walker->arch->frame_pointer];
+
+	for (walker->chain_index = 0; link != pointer; walker->chain_index++) {
+		if (walker->chain_index == walk->chain_length ||
+		    !opd_memory_read(&walk->stack, link, &link))
+			return false;
+	}
+	return walker->is_in_chain = true;
+}
+
+static enum op_counter step_in_chain(struct walker *walker)
+{
+	if (walker->chain_index >= walker->walk->chain_length)
+		return OP_COUNT_STACKS_COPY_ENDED;
+	arrive(walker, walker->walk->chain[walker->chain_index++], true);
+	return GOES_ON;
+}
+
+/* A frame pointer leads to the caller's frame pointer, with the return address above it. */
+static enum op_counter step_by_pointer(struct walker *walker, bool may_switch_stacks)
+{
+	const struct opd_arch *arch = walker->arch;
+	uint64_t pointer, next, address, lowest = walker->registers.values[arch->stack_pointer];
+
+	if (walker->is_in_chain)
+		return step_in_chain(walker);
+	if (!opd_register_get(&walker->registers, arch->frame_pointer, &pointer))
+		return OP_COUNT_STACKS_NO_RULE;
+	if (!pointer)
+		return walker->came_by_pointer ? OP_COUNT_STACKS_WHOLE : OP_COUNT_STACKS_NO_RULE;
+	if (pointer % sizeof(pointer) || (!may_switch_stacks && pointer - lowest > LARGEST_FRAME))
+		return OP_COUNT_STACKS_NO_RULE;
+	if (!opd_memory_read(&walker->walk->stack, pointer, &next) ||
+	    !opd_memory_read(&walker->walk->stack, pointer + sizeof(pointer), &address))
+		return join_chain(walker, pointer) ? step_in_chain(walker)
+						   : OP_COUNT_STACKS_COPY_ENDED;
+	walker->registers.known = 0;
+	opd_register_set(&walker->registers, arch->frame_pointer, next);
+	/* Where calls push nothing, this is only a lower bound of the caller's stack pointer. */
+	walker->registers.values[arch->stack_pointer] = pointer + 2 * sizeof(pointer);
+	walker->registers.known |= (uint64_t)(arch->call_size != 0) << arch->stack_pointer;
+	walker->came_by_pointer = true;
+	arrive(walker, address, true);
+	return GOES_ON;
+}
+
+/* Whether the frame pointer leads to this frame's own record of its caller. */
+static bool keeps_frame_pointer(const struct opd_arch *arch, const struct opd_rule *rule)
+{
+	const struct opd_save *pointer = opd_rule_save(rule, arch->frame_pointer);
+	const struct opd_save *address = opd_rule_save(rule, rule->return_register);
+
+	return pointer && address && pointer->kind == OPD_SAVED_AT_OFFSET &&
+	       address->kind == OPD_SAVED_AT_OFFSET && address->offset == pointer->offset + 8 &&
+	       (rule->frame_register == arch->frame_pointer || !arch->call_size);
+}
+
+static bool has_no_frame(const struct opd_arch *arch, const struct opd_rule *rule)
+{
+	return rule->frame_register == arch->stack_pointer && rule->frame_offset == arch->call_size;
+}
+
+/* What the return address @address has called, or 0 if that is not known. */
+static uint64_t called_by(const struct walker *walker, uint64_t address)
+{
+	address &= walker->arch->address_mask;
+
+	struct opd_site site = walker->walk->describe(walker->walk->data, address, true);
+
+	return site.is_code && site.call_distance ? address + (uint64_t)site.call_distance : 0;
+}
+
+/*
+ * Code without rules may not have made a frame. Then there are two candidates for its caller, and
+ * the true one is that whose call went closest below the address.
+ */
+static bool step_out_of_leaf(struct walker *walker)
+{
+	const struct opd_arch *arch = walker->arch;
+	const struct opd_memory *stack = &walker->walk->stack;
+	const uint64_t *values = walker->registers.values;
+	uint64_t nearest = values[arch->return_register], framed = 0;
+
+	if (arch->call_size && !opd_memory_read(stack, values[arch->stack_pointer], &nearest))
+		return false;
+	opd_memory_read(stack, values[arch->frame_pointer] + sizeof(uint64_t), &framed);
+
+	uint64_t start = called_by(walker, nearest), rival = called_by(walker, framed);
+	bool has_rival = rival && rival <= walker->address;
+
+	if (!start || start > walker->address ||
+	    (has_rival ? start <= rival : walker->address - start > LONGEST_GUESSED_LEAF))
+		return false;
+	walker->registers.values[arch->stack_pointer] += (uint64_t)arch->call_size;
+	walker->registers.known &= arch->callee_saved | UINT64_C(1) << arch->stack_pointer;
+	arrive(walker, nearest, true);
+	return true;
+}
+
+/* Go's rules say nothing of its frame pointer, so they serve only until that is set up. */
+static bool is_before_go_frame(const struct walker *walker, const struct opd_rule *rule)
+{
+	const uint64_t *values = walker->registers.values;
+	const struct opd_arch *arch = walker->arch;
+	uint64_t below_frame = arch->call_size ? (uint64_t)rule->frame_offset - 16 : (uint64_t)-8;
+
+	return !walker->is_return &&
+	       (has_no_frame(arch, rule) ||
+		values[arch->frame_pointer] != values[arch->stack_pointer] + below_frame);
+}
+
+static enum op_counter step(struct walker *walker, const struct opd_site *site)
+{
+	const struct opd_rule *rule = site->rule;
+
+	if (site->is_outermost)
+		return OP_COUNT_STACKS_WHOLE;
+	if (!rule && !walker->is_return && step_out_of_leaf(walker))
+		return GOES_ON;
+	if (!rule || (site->is_go && !rule->is_signal_frame && !is_before_go_frame(walker, rule)))
+		return step_by_pointer(walker, site->is_go);
+
+	enum op_counter ending =
+		walker->is_in_chain ? OP_COUNT_STACKS_COPY_ENDED : step_by_rule(walker, rule);
+
+	if (ending != OP_COUNT_STACKS_COPY_ENDED || !keeps_frame_pointer(walker->arch, rule))
+		return ending;
+	return step_by_pointer(walker, true) == GOES_ON ? GOES_ON : ending;
+}
+
+size_t opd_walk_stack(const struct opd_walk *walk, struct opd_walked_frame *frames, size_t most,
+		      enum op_counter *ending)
+{
+	struct walker walker = { walk, walk->arch, walk->registers,
+				 walk->registers.values[walk->arch->program_counter] };
+	size_t count = 0;
+
+	for (*ending = GOES_ON; *ending == GOES_ON;) {
+		struct opd_site site = walk->describe(walk->data, walker.address, walker.is_return);
+		bool is_trampoline = site.rule && site.rule->is_signal_frame;
+
+		if (!site.is_code || count == most) {
+			*ending = site.is_code ? OP_COUNT_STACKS_TOO_DEEP
+					       : OP_COUNT_STACKS_BAD_ADDRESS;
+			break;
+		}
+		frames[count++] = (struct opd_walked_frame){ walker.address,
+							     walker.is_return && !is_trampoline };
+		/* The frame pointer skips the caller of a Go function that calls without a frame.
+		 */
+		bool skips = site.is_go && site.rule && walker.is_return && !is_trampoline &&
+			     has_no_frame(walk->arch, site.rule);
+
+		*ending = step(&walker, &site);
+		if (skips && *ending == GOES_ON && count < most)
+			frames[count++] = (struct opd_walked_frame){ 0 };
+	}
+	return count;
+}

@@ -1,0 +1,116 @@
+#include <elf.h>
+
+#include "daemon/unwind/arch.h"
+#include "libop/bytes.h"
+
+enum {
+	RAX,
+	RDX,
+	RCX,
+	RBX,
+	RSI,
+	RDI,
+	RBP,
+	RSP,
+	R8,
+	R9,
+	R10,
+	R11,
+	R12,
+	R13,
+	R14,
+	R15,
+	RIP
+};
+
+#define CALL_DIRECT 0xe8
+#define GROUP_FIVE 0xff /* indirect calls, jumps and pushes */
+#define PUSH_IMMEDIATE 0x68
+#define PUSH_THROUGH_RIP 0x35
+#define NOP 0x90
+#define LONGEST_INDIRECT_CALL 7
+#define SIGNAL_SLOT(index) (40 + 8 * (index)) /* in the gregs of a ucontext_t */
+
+/* The length of an instruction of group five, from the bytes after its opcode. */
+static int group_five_length(const uint8_t *operand)
+{
+	int mode = operand[0] >> 6, base = operand[0] & 7;
+	bool has_index = mode != 3 && base == 4;
+	bool is_absolute = mode == 0 && (has_index ? operand[1] & 7 : base) == 5;
+
+	return 2 + has_index + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
+}
+
+static bool follows_call(const uint8_t *code, int32_t *distance)
+{
+	if (code[-5] == CALL_DIRECT) {
+		struct op_cursor operand = op_cursor_over(code - 4, 4);
+
+		*distance = (int32_t)op_take_u32(&operand);
+		return true;
+	}
+	for (int length = 2; length <= LONGEST_INDIRECT_CALL; length++) {
+		const uint8_t *start = code - length;
+
+		if (start[0] == GROUP_FIVE && (start[1] >> 3 & 7) == 2 &&
+		    group_five_length(start + 1) == length)
+			return true;
+	}
+	return false;
+}
+
+static bool returns_from_signal(const uint8_t *code)
+{
+	/* mov $15, %rax; syscall */
+	return !memcmp(code, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9);
+}
+
+static bool follows_go_filler(const uint8_t *code)
+{
+	return code[-1] == NOP && code[0] == CALL_DIRECT;
+}
+
+/* On its way to the loader, a stub pushes its number, and the table's head pushes once more. */
+static int32_t stub_depth(const uint8_t *code)
+{
+	if (code[-6] == GROUP_FIVE && code[-5] == PUSH_THROUGH_RIP)
+		return 16;
+	if (code[0] == GROUP_FIVE)
+		return code[1] == PUSH_THROUGH_RIP ? 8 : 0;
+	return code[-5] == PUSH_IMMEDIATE && code[0] != PUSH_IMMEDIATE ? 8 : 0;
+}
+
+const struct opd_arch opd_x86_64 = {
+	.machine = EM_X86_64,
+	.stack_pointer = RSP,
+	.frame_pointer = RBP,
+	.program_counter = RIP,
+	.return_register = RIP,
+	.callee_saved = 1U << RBX | 1U << RBP | 1U << R12 | 1U << R13 | 1U << R14 | 1U << R15,
+	.address_mask = UINT64_MAX,
+	.perf_registers = 0xff01ff, /* the kernel refuses the segment registers between */
+	.from_perf = { RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, RIP, [16] = R8, R9, R10, R11, R12,
+		       R13, R14, R15 },
+	.call_size = 8,
+	.signal_offsets = { [R8] = SIGNAL_SLOT(0),
+			    [R9] = SIGNAL_SLOT(1),
+			    [R10] = SIGNAL_SLOT(2),
+			    [R11] = SIGNAL_SLOT(3),
+			    [R12] = SIGNAL_SLOT(4),
+			    [R13] = SIGNAL_SLOT(5),
+			    [R14] = SIGNAL_SLOT(6),
+			    [R15] = SIGNAL_SLOT(7),
+			    [RDI] = SIGNAL_SLOT(8),
+			    [RSI] = SIGNAL_SLOT(9),
+			    [RBP] = SIGNAL_SLOT(10),
+			    [RBX] = SIGNAL_SLOT(11),
+			    [RDX] = SIGNAL_SLOT(12),
+			    [RAX] = SIGNAL_SLOT(13),
+			    [RCX] = SIGNAL_SLOT(14),
+			    [RSP] = SIGNAL_SLOT(15),
+			    [RIP] = SIGNAL_SLOT(16) },
+	.follows_call = follows_call,
+	.returns_from_signal = returns_from_signal,
+	.follows_go_filler = follows_go_filler,
+	.stub_depth = stub_depth,
+};

@@ -1,0 +1,79 @@
+#include "libpp/image/debuginfod.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "libop/files.h"
+
+/* It is loaded on demand, because it brings in an HTTP stack that would slow every start. */
+#define LIBRARY "libdebuginfod.so.1"
+
+struct client;
+
+static struct {
+	struct client *(*begin)(void);
+	void (*end)(struct client *client);
+	int (*find)(struct client *client, const unsigned char *id, int size, char **path);
+	void (*set_progress)(struct client *client, int (*hook)(struct client *, long, long));
+} library;
+
+static _Thread_local struct {
+	const char *what;
+	pp_progress *progress;
+	uint64_t patience_ns, last_change, done;
+	bool has_stalled;
+} download;
+
+static bool load_library(GError **error)
+{
+	void *handle = dlopen(LIBRARY, RTLD_NOW);
+
+	if (handle) {
+		library.begin = (__typeof__(library.begin))dlsym(handle, "debuginfod_begin");
+		library.end = (__typeof__(library.end))dlsym(handle, "debuginfod_end");
+		library.find = (__typeof__(library.find))dlsym(handle, "debuginfod_find_debuginfo");
+		library.set_progress = (__typeof__(library.set_progress))dlsym(
+			handle, "debuginfod_set_progressfn");
+	}
+	return (library.begin && library.end && library.find && library.set_progress) ||
+	       op_fail(error, OP_ERROR_UNSUPPORTED, LIBRARY " is not installed");
+}
+
+static int watch(G_GNUC_UNUSED struct client *client, long done, long total)
+{
+	if (done > 0 && (uint64_t)done != download.done) {
+		download.done = (uint64_t)done;
+		download.last_change = op_now();
+	}
+	if (download.progress && (!total || done < total))
+		download.progress(download.what, download.done, (uint64_t)MAX(total, 0));
+	download.has_stalled = op_now() - download.last_change > download.patience_ns;
+	return download.has_stalled;
+}
+
+char *pp_fetch_debug_file(const char *build_id, const char *what, uint64_t patience_ns,
+			  pp_progress *progress, GError **error)
+{
+	struct client *client = load_library(error) ? library.begin() : NULL;
+	char *path = NULL;
+
+	if (!client) {
+		if (error && !*error)
+			op_fail(error, OP_ERROR_SYSTEM, LIBRARY " does not start");
+		return NULL;
+	}
+	download = (__typeof__(download)){ what, progress, patience_ns, op_now() };
+	library.set_progress(client, watch);
+
+	OP_AUTO_FD fd = library.find(client, (const unsigned char *)build_id, 0, &path);
+
+	library.end(client);
+	if (progress)
+		progress(what, 1, 1);
+	if (fd < 0)
+		op_fail(error, download.has_stalled ? OP_ERROR_BUSY : OP_ERROR_NOT_FOUND, "%s",
+			download.has_stalled ? "the server timed out"
+			: fd == -ENOENT	     ? "no server has it"
+					     : g_strerror(-fd));
+	return path;
+}

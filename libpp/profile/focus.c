@@ -1,0 +1,101 @@
+#include "libpp/profile/focus.h"
+
+#include "libop/text.h"
+
+enum {
+	IN_FOCUS = 1,
+	IGNORED = 2
+};
+
+bool pp_function_matches(const struct pp_function *function, const char *const *patterns)
+{
+	g_autofree char *bare = pp_bare_name(function->name);
+
+	for (; *patterns; patterns++) {
+		if (op_name_matches(*patterns, function->name) ||
+		    op_name_matches(*patterns, bare) ||
+		    op_name_matches(*patterns, function->linker_name))
+			return true;
+	}
+	return false;
+}
+
+/* The marks of each call, which it shares with all calls below it. */
+static uint8_t *mark_calls(const struct pp_calls *calls, const char *const *focus,
+			   const char *const *ignore, unsigned *seen)
+{
+	g_autofree uint8_t *functions = g_new0(uint8_t, calls->functions->len);
+	uint8_t *marks = g_new0(uint8_t, calls->tree.count + 1);
+
+	for (guint id = 1; id < calls->functions->len; id++) {
+		const struct pp_function *function = calls->functions->pdata[id];
+
+		functions[id] = (focus && pp_function_matches(function, focus) ? IN_FOCUS : 0) |
+				(ignore && pp_function_matches(function, ignore) ? IGNORED : 0);
+		*seen |= functions[id];
+	}
+	for (uint32_t call = 1; call <= calls->tree.count; call++)
+		marks[call] = marks[pp_call_parent(calls, call)] |
+			      functions[pp_call_function(calls, call)->id];
+	return marks;
+}
+
+bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *const *ignore,
+	      enum pp_demangling demangling, GError **error)
+{
+	if (!focus && !ignore)
+		return true;
+
+	/* A function is on a stack whether or not the compiler inlined it there. */
+	OP_AUTO(pp_calls) calls =
+		pp_calls_new(profile, &(struct pp_calls_options){ demangling, true, true });
+	unsigned seen = 0;
+	g_autofree uint8_t *marks = mark_calls(calls, focus, ignore, &seen);
+	uint64_t before = 0, after = 0;
+	guint kept = 0;
+
+	if (focus && !(seen & IN_FOCUS))
+		return pp_fail_no_function(calls, "--focus", focus, error);
+	memset(profile->totals, 0, profile->class_count * sizeof(*profile->totals));
+	PP_EACH_ROW(row, profile) {
+		before += row->cost.count;
+		if (marks[pp_row_call(calls, row)] != (focus ? IN_FOCUS : 0))
+			continue;
+		after += row->cost.count;
+		pp_cost_add(&profile->totals[row->class_index], row->cost);
+		g_array_index(profile->rows, struct pp_row, kept++) = *row;
+	}
+	g_array_set_size(profile->rows, kept);
+	g_ptr_array_add(profile->notes,
+			g_strdup_printf("%s %.1f%% of the samples, and percentages are of those%s",
+					!ignore ? "--focus keeps"
+					: focus ? "--focus and --ignore keep"
+						: "--ignore leaves",
+					op_percent(after, before),
+					pp_profile_has_stacks(profile)
+						? ""
+						: "; without operf -g, callers are not known"));
+	return kept || op_fail(error, OP_ERROR_NO_SAMPLES, "--ignore leaves no samples");
+}
+
+bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
+			 const char *const *patterns, GError **error)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *wanted = g_strjoinv(",", (char **)patterns);
+	const char *nearest;
+
+	for (guint id = 1; id < calls->functions->len; id++)
+		g_ptr_array_add(
+			names,
+			pp_bare_name(((struct pp_function *)calls->functions->pdata[id])->name));
+	nearest = *patterns ? op_nearest_name(*patterns, names) : NULL;
+	if (nearest)
+		return op_fail(error, OP_ERROR_NO_SAMPLES,
+			       "no sampled function matches %s=%s; did you mean %s?", option,
+			       wanted, nearest);
+	return op_fail(error, OP_ERROR_NO_SAMPLES,
+		       "no sampled function matches %s=%s; \"opreport -l\" lists them, and *word* "
+		       "matches a part",
+		       option, wanted);
+}

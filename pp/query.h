@@ -1,0 +1,30 @@
+/* The options with which every report chooses its samples and finds its files. */
+#pragma once
+
+#include "cli/cli.h"
+#include "libpp/profile/symbol_entry.h"
+
+/* For all reports, for those that name functions, and for those that also list them. */
+extern const struct poptOption profile_options[], stack_options[], function_options[];
+
+struct query {
+	struct pp_request request;
+	struct pp_calls_options calls;
+	struct pp_symbols_options symbols;
+	bool has_threshold;
+	char **image_paths, **include, **exclude;
+	struct pp_spec *spec;
+	struct pp_profile *profile; /* once loaded */
+};
+
+/* Fills in the empty @query from the options and the profile specification in @words. */
+bool query_parse(struct query *query, const char *const *words, GError **error);
+void query_clear(struct query *query);
+
+bool query_load(struct query *query, GError **error);
+
+/* Says the notes of the profile, completes the output, and returns the exit status. */
+int query_finish(const struct query *query, GError *error);
+
+/* Joins the comma-separated lists of a repeated option into one array, or returns NULL. */
+char **query_split(const char *const *lists);

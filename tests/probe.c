@@ -1,0 +1,102 @@
+/*
+ * Shows the tests what the libraries make of one file.
+ *
+ *   probe lines FILE <ADDRESSES   the inline chain of each address, as llvm-addr2line -afi has it
+ *   probe walk FILE <SNAPSHOTS    "whole" or "cut", and "same" or "differs", for each of
+ * snapshots.c's
+ */
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/unwind/rules.h"
+#include "daemon/unwind/walker.h"
+#include "libpp/image/sources.h"
+
+#define MOST_FRAMES 64
+
+struct program {
+	struct op_image image;
+	struct opd_rules *rules;
+};
+
+static void print_lines(struct op_elf *file)
+{
+	struct pp_sources *sources = pp_sources_open(file, file->path, NULL);
+	g_autoptr(GArray) chain = g_array_new(FALSE, FALSE, sizeof(struct pp_source));
+	char line[64];
+
+	while (fgets(line, sizeof(line), stdin)) {
+		uint64_t address = g_ascii_strtoull(line, NULL, 16);
+
+		pp_sources_chain(sources, address, g_array_set_size(chain, 0));
+		printf("0x%" PRIx64 "\n", address);
+		for (guint i = 0; i < chain->len; i++) {
+			struct pp_source step = g_array_index(chain, struct pp_source, i);
+
+			printf("%s\n%s:%u\n", step.function ? step.function : "??",
+			       step.file ? step.file : "??", step.line);
+		}
+	}
+	pp_sources_close(sources);
+}
+
+static struct opd_site describe(void *data, uint64_t address, bool is_return)
+{
+	struct program *program = data;
+	uint64_t offset;
+
+	if (!op_image_offset(&program->image, address - is_return, &offset))
+		return (struct opd_site){ 0 };
+	return opd_rules_find(program->rules, offset + is_return, is_return);
+}
+
+static void walk_snapshots(struct op_elf *file)
+{
+	const struct opd_arch *arch =
+		file->header.e_machine == EM_AARCH64 ? &opd_aarch64 : &opd_x86_64;
+	struct program program = { 0 };
+	struct {
+		uint64_t registers[64], count, frames[MOST_FRAMES], size;
+	} snapshot;
+
+	op_elf_describe(file, &program.image);
+	program.rules = opd_rules_new(arch, file, &program.image);
+	while (fread(&snapshot, sizeof(snapshot), 1, stdin) == 1) {
+		g_autofree uint8_t *bytes = g_malloc(snapshot.size);
+		struct opd_walk walk = {
+			arch, opd_registers_from_perf(arch, UINT64_MAX, snapshot.registers),
+			.describe = describe, .data = &program
+		};
+		struct opd_walked_frame frames[MOST_FRAMES];
+		enum op_counter ending;
+
+		walk.stack = (struct opd_memory){ walk.registers.values[arch->stack_pointer], bytes,
+						  fread(bytes, 1, snapshot.size, stdin) };
+
+		size_t count = opd_walk_stack(&walk, frames, MOST_FRAMES, &ending);
+		bool is_same = count == snapshot.count;
+		bool is_signed = walk.registers.values[arch->return_register] & ~arch->address_mask;
+
+		for (size_t i = 0; is_same && i < count; i++)
+			is_same = frames[i].address == snapshot.frames[i];
+		printf("%s %s %s %" PRIx64 " %zu %" PRIu64 "\n",
+		       ending == OP_COUNT_STACKS_WHOLE ? "whole" : "cut",
+		       is_same ? "same" : "differs", is_signed ? "signed" : "plain",
+		       count ? frames->address : 0, count, snapshot.count);
+	}
+	opd_rules_free(program.rules);
+}
+
+int main(int argc, char **argv)
+{
+	OP_AUTO(op_elf) file = argc == 3 ? op_elf_open(argv[2], OP_ELF_MAP, NULL) : NULL;
+
+	if (!file)
+		return 2;
+	if (g_str_equal(argv[1], "lines"))
+		print_lines(file);
+	else
+		walk_snapshots(file);
+	return 0;
+}

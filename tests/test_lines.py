@@ -1,0 +1,127 @@
+"""Lines and inline chains, with llvm-addr2line as the oracle."""
+
+import http.server
+import os
+import random
+import re
+import threading
+import time
+
+import pytest
+
+from harness import BUILD, SPLIT, assert_shares
+
+
+def chains(text):
+    """From an address to its inlined functions and all its places."""
+    found = {}
+    for block in re.split(r"^(?=0x[0-9a-f]+$)", text, flags=re.M)[1:]:
+        address, *lines = block.splitlines()
+        places = [os.path.normpath(re.sub(r" \(discr.*", "", line)) for line in lines[1::2]]
+        found[address] = (lines[0:-2:2], ["?" if place.endswith(":0") else place for place in places])
+    return found
+
+
+def compare(work, path, oracle=None, most=4000):
+    """Returns how many of the compared addresses were in inlined code."""
+    functions = re.findall(r"^(\w+) (\w+) [tTW] ", work.out("nm", "-S", path), re.M)
+    chance = random.Random(1)
+    addresses = "".join(f"{int(start, 16) + chance.randrange(int(size, 16)):#x}\n"
+                        for start, size in chance.choices(functions, k=most))
+    ours = chains(work.out(BUILD / "tests/probe", "lines", path, input=addresses))
+    theirs = chains(work.out("llvm-addr2line", "-afi", "-e", oracle or path, input=addresses))
+    # For code without a line, llvm-addr2line takes a file name from the symbol table.
+    assert [(address, ours[address], chain) for address, chain in theirs.items()
+            if ours[address] != chain][:3] == []
+    return sum(bool(chain[0]) for chain in ours.values())
+
+
+def test_the_c_library(work):
+    path = re.search(r"(/\S+/libc\.so\.6)", work.out("ldd", "/bin/ls"))[1]
+    build_id = re.search(r"Build ID: (\w+)", work.out("readelf", "-n", path))[1]
+    assert compare(work, f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug", most=8000) > 500
+
+
+SOURCE = """#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+int NAME(int n) { std::map<std::string, std::vector<int>> m;
+    auto add = [&](int i) __attribute__((noinline)) { m[std::to_string(i % 7)].push_back(i); };
+    for (int i = 0; i < n; i++) add(i);
+    for (auto &e : m) std::sort(e.second.begin(), e.second.end());
+    return m.size(); }
+"""
+
+
+@pytest.mark.parametrize("first, second, flags, after", [
+    ("g++", "g++", "-gdwarf-4", ""),
+    ("clang++", "clang++", "-gdwarf-5", ""),
+    ("g++", "clang++", "", ""),
+    ("g++", "g++", "-gsplit-dwarf -gdwarf-4", ""),
+    ("clang++", "clang++", "-gsplit-dwarf", ""),
+    ("g++", "g++", "-flto", ""),
+    ("g++", "clang++", "", "objcopy --compress-debug-sections=zlib main"),
+    ("g++", "clang++", "", "objcopy --compress-debug-sections=zstd main"),
+    ("g++", "g++", "", "cp main twin; dwz -m shared.dwz main twin"),
+])
+def test_kinds_of_debug_data(work, first, second, flags, after):
+    work.write("a.cc", SOURCE.replace("NAME", "a"))
+    work.write("sub/b.cc", SOURCE.replace("NAME", "b") + "int a(int); int main(int n, char **) "
+               "{ return a(n) + b(n); }")
+    work.compile("a.o", "-c", "a.cc", *flags.split(), compiler=first)
+    work.compile("b.o", "-c", "sub/b.cc", *flags.split(), compiler=second)
+    work.compile("main", "a.o", "b.o", *flags.split(), compiler="g++")
+    work.shell("cp main plain; " + after)
+    assert compare(work, "main", "plain") > 1000
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_dropped_function_leaves_live_lines_alone(work, compiler):
+    work.write("main.c", "#include \"spin.h\"\nvolatile int x; void dead(void) {\n" + "x++;\n" * 3000 +
+               "}\nKEEP static void live(void) { SPIN(200); }\nint main(void) { live(); }\n")
+    work.compile("main", "main.c", "-ffunction-sections", "-Wl,--gc-sections", compiler=compiler)
+    work.run("operf", "./main")
+    top = work.out("opreport", "--by=line", "-n").split()
+    assert top[2:4] == ["main.c:3004", "live"] and float(top[1]) > 90
+
+
+def test_missing_split_file_is_reported(work):
+    work.compile("stacks", "stacks.c", "-gsplit-dwarf")
+    work.run("operf", "./stacks", "inlines")
+    assert work.symbols("--inline")[0].name == "inner [inlined]"
+    work.shell("rm *.dwo")
+    assert ".dwo or dwz file" in work.run("opreport", "--inline").stderr
+
+
+def test_debuginfod_is_used_only_when_asked(work):
+    work.provide("split", "split.c")
+    work.shell("objcopy --only-keep-debug split served; strip split; operf ./split 300")
+    build_id = re.search(r"Build ID: (\w+)", work.out("readelf", "-n", "split"))[1]
+    requests = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            if self.path.startswith("/silent"):
+                time.sleep(8)
+                return
+            body = (work / "served").read_bytes()
+            self.send_response(200 if build_id in self.path else 404)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}"
+    try:
+        work.run("opreport", "-lg", env={"DEBUGINFOD_URLS": url})
+        assert requests == []
+        assert "timed out" in work.run("opreport", "-l", "lib-image:split", f"--debuginfod={url}/silent",
+                                       "--debuginfod-timeout=1s").stderr
+        assert_shares(work.symbols(f"--debuginfod={url}"), SPLIT)
+        assert "name a server" in work.error("opreport", "--debuginfod")
+    finally:
+        server.shutdown()
+        server.server_close()
