@@ -27,10 +27,20 @@ OP_NEED([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
 OP_NEED([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
 OP_NEED([LZMA], [liblzma], [liblzma-dev], [xz-devel])
 OP_NEED([XML], [libxml-2.0], [libxml2-dev], [libxml2-devel])
+OP_NEED([JSON], [json-c >= 0.14], [libjson-c-dev], [json-c-devel])
 AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [AC_SUBST([PFM_LIBS], [-lpfm])],
 	[OP_MISSING([libpfm4], [libpfm4-dev], [libpfm-devel])])
 AC_CHECK_LIB([bfd], [bfd_demangle], [AC_SUBST([BFD_LIBS], [-lbfd])],
 	[OP_MISSING([libbfd], [binutils-dev], [binutils-devel])])
+AC_CHECK_LIB([opcodes], [disassembler], [BFD_LIBS="-lopcodes $BFD_LIBS"],
+	[OP_MISSING([libopcodes], [binutils-dev], [binutils-devel])], [$BFD_LIBS])
+dnl binutils changes these between releases.
+AC_CHECK_TYPE([enum disassembler_style],
+	[AC_DEFINE([HAVE_STYLED_DISASSEMBLY], [1], [init_disassemble_info() takes four arguments.])],
+	[], [#include <dis-asm.h>])
+AC_CHECK_DECL([disassemble_free_target],
+	[AC_DEFINE([HAVE_DISASSEMBLE_FREE_TARGET], [1], [libopcodes has disassemble_free_target().])],
+	[], [#include <dis-asm.h>])
 AC_CHECK_DECL([PERF_FORMAT_LOST], [],
 	[OP_MISSING([perf_event.h of Linux 6.0 or later], [linux-libc-dev], [kernel-headers])],
 	[#include <linux/perf_event.h>])

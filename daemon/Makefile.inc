@@ -37,16 +37,16 @@ daemon_libopd_a_SOURCES = \
 
 RECORDER_LIBS = $(LIBCLI) $(LIBOPD) $(LIBOP)
 
-SETTINGS_OPTIONS = daemon/cmd/settings_options.c daemon/cmd/settings_options.h
+RECORDER_SHARED = daemon/cmd/shared.c daemon/cmd/shared.h
 
 bin_PROGRAMS += ocount opcontrol operf ophelp oprofiled
 ocount_SOURCES = daemon/cmd/ocount.c
 ocount_LDADD = $(RECORDER_LIBS)
-opcontrol_SOURCES = daemon/cmd/opcontrol.c $(SETTINGS_OPTIONS)
+opcontrol_SOURCES = daemon/cmd/opcontrol.c $(RECORDER_SHARED)
 opcontrol_LDADD = $(RECORDER_LIBS)
-operf_SOURCES = daemon/cmd/operf.c $(SETTINGS_OPTIONS)
+operf_SOURCES = daemon/cmd/operf.c $(RECORDER_SHARED)
 operf_LDADD = $(RECORDER_LIBS)
 ophelp_SOURCES = daemon/cmd/ophelp.c
 ophelp_LDADD = $(RECORDER_LIBS)
-oprofiled_SOURCES = daemon/cmd/oprofiled.c $(SETTINGS_OPTIONS)
+oprofiled_SOURCES = daemon/cmd/oprofiled.c $(RECORDER_SHARED)
 oprofiled_LDADD = $(RECORDER_LIBS)

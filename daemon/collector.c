@@ -302,9 +302,9 @@ void opd_collector_start_over(struct opd_collector *collector)
 	add_series(collector);
 }
 
-void opd_collector_wait_for_copies(struct opd_collector *collector)
+struct opd_keeper *opd_collector_keeper(const struct opd_collector *collector)
 {
-	opd_keeper_wait(collector->keeper);
+	return collector->keeper;
 }
 
 uint64_t opd_collector_running(const struct opd_collector *collector)
@@ -315,9 +315,4 @@ uint64_t opd_collector_running(const struct opd_collector *collector)
 const struct op_account *opd_collector_account(const struct opd_collector *collector, size_t event)
 {
 	return opd_series_account(collector->series->pdata[event]);
-}
-
-void opd_collector_take_notes(struct opd_collector *collector, GPtrArray *notes)
-{
-	opd_keeper_take_notes(collector->keeper, notes);
 }

@@ -57,13 +57,9 @@ bool opd_collector_seal(struct opd_collector *collector, GError **error);
 /* Drops what is not written yet, and begins new files and a new account as run 1. */
 void opd_collector_start_over(struct opd_collector *collector);
 
-/* Waits until the files that are being kept are copied. */
-void opd_collector_wait_for_copies(struct opd_collector *collector);
+struct opd_keeper *opd_collector_keeper(const struct opd_collector *collector);
 
 /* How many of the recorded processes are still running. */
 uint64_t opd_collector_running(const struct opd_collector *collector);
 
 const struct op_account *opd_collector_account(const struct opd_collector *collector, size_t event);
-
-/* Moves to @notes what the user should know, other than the account. */
-void opd_collector_take_notes(struct opd_collector *collector, GPtrArray *notes);

@@ -1,14 +1,12 @@
 #include "daemon/keeper.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "libop/elf/debug_file.h"
 #include "libop/files.h"
 #include "libop/store/fields.h"
 #include "libop/store/kept.h"
 
-#define PARTIAL_FILE ".partial"
 #define MOST_WAITING 64
 #define MOST_NOTES 8
 
@@ -18,6 +16,7 @@ struct opd_keeper {
 	struct op_store *store;
 	enum opd_keep policy;
 	uint64_t quota;
+	bool has_programs;
 	GThreadPool *worker;
 	GMutex lock;
 	GCond job_done;
@@ -31,7 +30,7 @@ struct job {
 	GStringChunk *strings;
 };
 
-/* Copies @from to PARTIAL_FILE, and returns the copy's descriptor or -1. */
+/* Starts a copy of @from if the quota allows, and returns its descriptor or -1. */
 static int copy_file(struct opd_keeper *keeper, int from, GError **error)
 {
 	const struct op_store *store = keeper->store;
@@ -45,16 +44,7 @@ static int copy_file(struct opd_keeper *keeper, int from, GError **error)
 		op_fail(error, OP_ERROR_DISK_FULL, "the kept files would exceed --keep-quota");
 		return -1;
 	}
-	unlinkat(store->images, PARTIAL_FILE, 0);
-
-	OP_AUTO_FD to =
-		openat(store->images, PARTIAL_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-		       op_store_file_mode(store) & (status.st_mode & S_IROTH ? 0644 : 0600));
-
-	if (to >= 0 && op_copy_contents(from, to))
-		return g_steal_fd(&to);
-	op_fail_errno(error, "cannot copy it");
-	return -1;
+	return op_kept_start_copy(keeper->store, from, error);
 }
 
 static bool publish(struct opd_keeper *keeper, const struct op_image *image, const char *suffix,
@@ -62,8 +52,7 @@ static bool publish(struct opd_keeper *keeper, const struct op_image *image, con
 {
 	g_autofree char *name = op_kept_name(image, suffix);
 
-	return !renameat(keeper->store->images, PARTIAL_FILE, keeper->store->images, name) ||
-	       op_fail_errno(error, "cannot name the copy");
+	return op_kept_finish_copy(keeper->store, name, error);
 }
 
 /* A debug file beside a program is rebuilt with it. */
@@ -108,7 +97,7 @@ static void run_job(void *job_pointer, void *keeper_pointer)
 	g_autoptr(GError) error = NULL;
 
 	if (faccessat(keeper->store->images, name, F_OK, 0) && !keep(keeper, job, &error))
-		unlinkat(keeper->store->images, PARTIAL_FILE, 0);
+		op_kept_finish_copy(keeper->store, NULL, NULL);
 	op_close(&job->fd);
 	g_mutex_lock(&keeper->lock);
 	if (error && keeper->notes->len < MOST_NOTES)
@@ -170,6 +159,7 @@ void opd_keeper_offer(struct opd_keeper *keeper, struct opd_image *image)
 
 	if (!image->elf || description->problem || !is_wanted(keeper, image))
 		return;
+	keeper->has_programs |= description->kind == OP_IMAGE_FILE;
 	wait_for_room(keeper, MOST_WAITING, 1);
 
 	struct job *job = g_new(struct job, 1);
@@ -187,4 +177,9 @@ void opd_keeper_take_notes(struct opd_keeper *keeper, GPtrArray *notes)
 	while (keeper->notes->len)
 		g_ptr_array_add(notes, g_ptr_array_steal_index(keeper->notes, 0));
 	g_mutex_unlock(&keeper->lock);
+}
+
+bool opd_keeper_has_programs(const struct opd_keeper *keeper)
+{
+	return keeper->has_programs;
 }

@@ -26,6 +26,9 @@ void opd_keeper_free(struct opd_keeper *keeper);
 /* Starts a copy of @image if the policy asks for one and there is none yet. */
 void opd_keeper_offer(struct opd_keeper *keeper, struct opd_image *image);
 
+/* Whether it has taken on any program or library. */
+bool opd_keeper_has_programs(const struct opd_keeper *keeper);
+
 /* Waits until all copies are made. */
 void opd_keeper_wait(struct opd_keeper *keeper);
 

@@ -91,7 +91,7 @@ static bool write_out(struct opd_recorder *recorder, bool seal, GPtrArray *notes
 	bool written = seal ? opd_collector_seal(recorder->collector, error)
 			    : opd_collector_flush(recorder->collector, error);
 
-	opd_collector_take_notes(recorder->collector, notes);
+	opd_keeper_take_notes(opd_collector_keeper(recorder->collector), notes);
 	set_clock(recorder);
 	return written;
 }
@@ -106,7 +106,7 @@ bool opd_recorder_dump(struct opd_recorder *recorder, GPtrArray *notes, GError *
 {
 	bool written = opd_recorder_flush(recorder, false, notes, error);
 
-	opd_collector_wait_for_copies(recorder->collector);
+	opd_keeper_wait(opd_collector_keeper(recorder->collector));
 	return written;
 }
 
@@ -156,7 +156,8 @@ bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError
 {
 	opd_perf_source_stop(recorder->source);
 	opd_perf_source_sync(recorder->source);
-	if (op_target_is_launched(recorder->options.perf.target) && kill(g_array_index(recorder->options.perf.pids, pid_t, 0), 0)) {
+	if (op_target_is_launched(recorder->options.perf.target) &&
+	    kill(g_array_index(recorder->options.perf.pids, pid_t, 0), 0)) {
 		uint64_t running = opd_collector_running(recorder->collector);
 
 		for (size_t i = 0; i < recorder->options.perf.events->len; i++)
@@ -173,4 +174,9 @@ struct opd_perf_source *opd_recorder_source(const struct opd_recorder *recorder)
 const struct op_account *opd_recorder_account(const struct opd_recorder *recorder, size_t event)
 {
 	return opd_collector_account(recorder->collector, event);
+}
+
+bool opd_recorder_has_kept_programs(const struct opd_recorder *recorder)
+{
+	return opd_keeper_has_programs(opd_collector_keeper(recorder->collector));
 }

@@ -62,7 +62,8 @@ int opd_service_directory(const struct opd_service *service)
 
 static void measure(struct opd_service *service)
 {
-	if (opd_recorder_account(service->recorder, 0)->counters[OP_COUNT_WALL_NS] == service->recorded_ns)
+	if (opd_recorder_account(service->recorder, 0)->counters[OP_COUNT_WALL_NS] ==
+	    service->recorded_ns)
 		return;
 	service->samples = service->lost = 0;
 	for (size_t i = 0; i < service->plan->options.perf.events->len; i++) {
@@ -169,7 +170,8 @@ static bool carry_out(struct opd_service *service, const struct op_request *requ
 	case OP_COMMAND_RESET:
 		return replace_session(service, NULL, notes, error);
 	default:
-		/* Samples are counted as they come and time at each flush, so a rate needs a flush. */
+		/* Samples are counted as they come and time at each flush, so a rate needs a flush.
+		 */
 		if (service->recorder)
 			opd_recorder_flush(service->recorder, false, notes, NULL);
 		return true;

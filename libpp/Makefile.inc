@@ -1,9 +1,10 @@
 noinst_LIBRARIES += libpp/libpp.a
-LIBPP = libpp/libpp.a $(BFD_LIBS) $(LZMA_LIBS)
+LIBPP = libpp/libpp.a $(BFD_LIBS) $(LZMA_LIBS) $(JSON_LIBS)
 
 libpp_libpp_a_SOURCES = \
 	libpp/image/debuginfod.c libpp/image/debuginfod.h \
 	libpp/image/demangle.c libpp/image/demangle.h \
+	libpp/image/disassemble.c libpp/image/disassemble.h \
 	libpp/image/frame_ranges.c \
 	libpp/image/go_symbols.c \
 	libpp/image/image.c libpp/image/image.h \
@@ -11,25 +12,38 @@ libpp_libpp_a_SOURCES = \
 	libpp/image/locate.c libpp/image/locate.h \
 	libpp/image/plt.c \
 	libpp/image/shorten.c \
+	libpp/image/source_file.c libpp/image/source_file.h \
 	libpp/image/sources.c libpp/image/sources.h \
 	libpp/image/symtab.c libpp/image/symtab.h \
+	libpp/output/annotation.c libpp/output/annotation.h \
+	libpp/output/archive.c libpp/output/archive.h \
+	libpp/output/arrows.c libpp/output/arrows.h \
 	libpp/output/folded.c libpp/output/folded.h \
+	libpp/output/gmon.c libpp/output/gmon.h \
+	libpp/output/json.c libpp/output/json.h \
+	libpp/output/json_report.c libpp/output/json_report.h \
+	libpp/output/margin.c libpp/output/margin.h \
 	libpp/output/text.c libpp/output/text.h \
 	libpp/output/text_groups.c libpp/output/text_groups.h \
 	libpp/output/text_quality.c libpp/output/text_quality.h \
+	libpp/output/text_sessions.c libpp/output/text_sessions.h \
 	libpp/output/text_summary.c libpp/output/text_summary.h \
 	libpp/output/text_symbols.c libpp/output/text_symbols.h \
 	libpp/output/text_tree.c libpp/output/text_tree.h \
+	libpp/output/xml.c libpp/output/xml.h \
+	libpp/output/xml_head.c libpp/output/xml_head.h \
 	libpp/profile/calls.c libpp/profile/calls.h \
 	libpp/profile/classes.c \
 	libpp/profile/cost.h \
 	libpp/profile/focus.c libpp/profile/focus.h \
 	libpp/profile/groups.c libpp/profile/groups.h \
+	libpp/profile/listing.c libpp/profile/listing.h \
 	libpp/profile/load.c libpp/profile/load.h \
 	libpp/profile/namesakes.c libpp/profile/namesakes.h \
 	libpp/profile/profile.c libpp/profile/profile.h \
 	libpp/profile/refusals.c \
 	libpp/profile/selection.c libpp/profile/selection.h \
+	libpp/profile/sessions.c libpp/profile/sessions.h \
 	libpp/profile/spec.c libpp/profile/spec.h \
 	libpp/profile/summary.c libpp/profile/summary.h \
 	libpp/profile/symbol_entry.c libpp/profile/symbol_entry.h \

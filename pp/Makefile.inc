@@ -2,7 +2,15 @@ REPORT_LIBS = $(LIBCLI) $(LIBPP) $(LIBOP)
 
 QUERY = pp/query.c pp/query.h
 
-bin_PROGRAMS += opexport opreport
+dist_pkgdata_DATA = pp/opreport.xsd
+
+bin_PROGRAMS += opannotate oparchive opexport opgprof opreport
+opannotate_SOURCES = pp/opannotate.c $(QUERY)
+opannotate_LDADD = $(REPORT_LIBS)
+oparchive_SOURCES = pp/oparchive.c $(QUERY)
+oparchive_LDADD = $(REPORT_LIBS)
+opgprof_SOURCES = pp/opgprof.c $(QUERY)
+opgprof_LDADD = $(REPORT_LIBS)
 opexport_SOURCES = pp/opexport.c $(QUERY)
 opexport_LDADD = $(REPORT_LIBS)
 opreport_SOURCES = pp/opreport.c $(QUERY)

@@ -1,11 +1,14 @@
 /* opreport: shows where the samples of a session fell. */
 
 #include "libop/text.h"
+#include "libpp/output/json_report.h"
 #include "libpp/output/text_groups.h"
 #include "libpp/output/text_quality.h"
+#include "libpp/output/text_sessions.h"
 #include "libpp/output/text_summary.h"
 #include "libpp/output/text_symbols.h"
 #include "libpp/output/text_tree.h"
+#include "libpp/output/xml.h"
 #include "pp/query.h"
 
 #define USUAL_TREE_LINES 60
@@ -15,7 +18,8 @@
 static struct {
 	char *output, *tree, *by;
 	const char **sort;
-	int symbols, callgraph, details, quality, inclusive, inlines, no_inlines;
+	int symbols, callgraph, details, quality, sessions, xml, json, inclusive, inlines,
+		no_inlines;
 	int accumulated, long_names, lines, no_header, reverse, addresses, global_percent;
 } given;
 
@@ -29,6 +33,7 @@ static const struct poptOption view_options[] = {
 	CLI_TEXT("by", 0, &given.by, "WHAT",
 		 "list each process, thread, cpu, cgroup, file or line"),
 	CLI_FLAG("quality", 0, &given.quality, "account for all time and samples"),
+	CLI_FLAG("sessions", 0, &given.sessions, "list the stored sessions"),
 	POPT_TABLEEND,
 };
 
@@ -47,6 +52,8 @@ static const struct poptOption layout_options[] = {
 		 "sort by sample, image, app-name, symbol, debug or vma"),
 	CLI_FLAG("reverse-sort", 'r', &given.reverse, "reverse the order"),
 	CLI_FLAG("no-header", 'n', &given.no_header, "leave out the header lines"),
+	CLI_FLAG("xml", 'X', &given.xml, "write XML, in OProfile's schema"),
+	CLI_FLAG("json", 0, &given.json, "write JSON"),
 	CLI_TEXT("output-file", 'o', &given.output, "FILE", "write to FILE"),
 	POPT_TABLEEND,
 };
@@ -82,12 +89,14 @@ struct report {
 	enum pp_grouping by;
 	struct pp_tree_options tree;
 	struct pp_text text;
+	json_object *json; /* the document, if that is the format */
 	struct pp_calls *calls;
 };
 
 static void clear_report(struct report *report)
 {
 	g_clear_pointer(&report->calls, pp_calls_free);
+	json_object_put(report->json);
 	query_clear(&report->query);
 }
 
@@ -116,7 +125,8 @@ static bool choose_view(struct report *report, GError **error)
 {
 	static const char *const directions[] = { "callees", "callers", NULL };
 	struct query *query = &report->query;
-	bool asks_symbols = given.symbols || given.details || given.callgraph || given.inclusive;
+	bool asks_symbols =
+		given.symbols || given.details || given.callgraph || given.inclusive || given.xml;
 	bool implies_symbols = given.inlines || given.lines || given.addresses ||
 			       given.accumulated || given.sort || query->include || query->exclude;
 	int choice = given.by ? op_parse_choice(given.by, "--by", pp_grouping_names, error)
@@ -126,10 +136,13 @@ static bool choose_view(struct report *report, GError **error)
 
 	if (choice < 0)
 		return false;
-	if (asks_symbols + !!given.tree + !!given.by + given.quality > 1 ||
+	if (asks_symbols + !!given.tree + !!given.by + given.quality + given.sessions > 1 ||
 	    (given.details && given.callgraph))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "choose one view: -l, -d, -c, --tree, --by or --quality");
+			       "choose one view: -l, -d, -c, --tree, --by, --quality or "
+			       "--sessions; XML has the first three");
+	if (given.xml && (given.json || given.inclusive))
+		return op_fail(error, OP_ERROR_USAGE, "--xml excludes --json and --inclusive");
 	if (given.tree && (query->include || query->exclude))
 		return op_fail(error, OP_ERROR_USAGE,
 			       "a tree is narrowed with --focus and --ignore, not with -i and -e");
@@ -152,22 +165,16 @@ static bool choose_view(struct report *report, GError **error)
 	return choose_order(&query->symbols, error);
 }
 
-G_GNUC_PRINTF(2, 3) static void add_note(const struct report *report, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_ptr_array_add(report->query.profile->notes, g_strdup_vprintf(format, arguments));
-	va_end(arguments);
-}
-
 static void write_summary(struct report *report)
 {
 	const struct query *query = &report->query;
 	OP_AUTO(pp_summary) summary =
 		pp_summarise(query->profile, query->symbols.threshold, given.reverse);
 
-	pp_write_summary(&report->text, query->profile, summary, given.global_percent);
+	if (report->json)
+		pp_json_summary(report->json, query->profile, summary);
+	else
+		pp_write_summary(&report->text, query->profile, summary, given.global_percent);
 }
 
 static bool write_symbols(struct report *report, GError **error)
@@ -183,9 +190,15 @@ static bool write_symbols(struct report *report, GError **error)
 						 : pp_symbols_mostly_inlined(symbols, &percent);
 
 	if (top)
-		add_note(report, "%.0f%% of %.80s is code inlined into it; --inline names that",
-			 percent, top->name);
-	pp_write_symbols(&report->text, symbols);
+		query_note(&report->query,
+			   "%.0f%% of %.80s is code inlined into it; --inline names that", percent,
+			   top->name);
+	if (given.xml)
+		return pp_write_xml(stdout, symbols, cli_command_line(), error);
+	if (report->json)
+		pp_json_symbols(report->json, symbols);
+	else
+		pp_write_symbols(&report->text, symbols);
 	return true;
 }
 
@@ -195,19 +208,22 @@ static void write_tree(struct report *report)
 
 	cli_screen_size(&report->text.width, &rows);
 	report->tree.threshold = report->query.symbols.threshold;
-	if (!report->query.has_threshold)
+	if (!report->query.has_threshold && !report->json)
 		report->tree.most =
 			rows ? MAX(op_excess(rows, LINES_BESIDE_A_TREE), FEWEST_TREE_LINES)
 			     : USUAL_TREE_LINES;
 
 	OP_AUTO(pp_tree) tree = pp_tree_new(report->calls, &report->tree);
 
-	pp_write_tree(&report->text, tree);
+	if (report->json)
+		pp_json_tree(report->json, tree);
+	else
+		pp_write_tree(&report->text, tree);
 	if (tree->hidden)
-		add_note(report,
-			 "%zu calls of at most %.2g%% each are not shown; -t PERCENT or "
-			 "--focus=FUNCTION shows more",
-			 tree->hidden, tree->hidden_percent);
+		query_note(&report->query,
+			   "%zu calls of at most %.2g%% each are not shown; -t PERCENT or "
+			   "--focus=FUNCTION shows more",
+			   tree->hidden, tree->hidden_percent);
 }
 
 static void write_groups(struct report *report)
@@ -215,22 +231,14 @@ static void write_groups(struct report *report)
 	OP_AUTO(pp_groups) groups =
 		pp_groups_new(report->calls, report->by, &report->query.symbols);
 
-	pp_write_groups(&report->text, groups);
+	if (report->json)
+		pp_json_groups(report->json, groups);
+	else
+		pp_write_groups(&report->text, groups);
 }
 
-static bool write_report(struct report *report, GError **error)
+static bool write_view(struct report *report, GError **error)
 {
-	struct query *query = &report->query;
-
-	if (!query_load(query, error) || !cli_redirect(given.output, error))
-		return false;
-	report->text = (struct pp_text){ stdout, given.no_header, given.long_names, given.addresses,
-					 given.accumulated };
-	if (query->calls.whole_stacks && !pp_profile_has_stacks(query->profile))
-		add_note(report, "%s has no call stacks; record them with operf -g",
-			 query->profile->selection->title);
-	if (report->view != SUMMARY)
-		report->calls = pp_calls_new(query->profile, &query->calls);
 	switch (report->view) {
 	case SYMBOLS:
 		return write_symbols(report, error);
@@ -244,19 +252,65 @@ static bool write_report(struct report *report, GError **error)
 		write_groups(report);
 		break;
 	case QUALITY:
-		pp_write_quality(&report->text, report->calls);
+		if (!report->json)
+			pp_write_quality(&report->text, report->calls);
 		break;
 	}
+	return true;
+}
+
+static bool write_profile(struct report *report, GError **error)
+{
+	static const char *const view_names[] = { "summary", "symbols", "tree", "groups",
+						  "quality" };
+	struct query *query = &report->query;
+
+	if (!query_load(query, error) || !cli_redirect(given.output, error))
+		return false;
+	if (query->calls.whole_stacks && !pp_profile_has_stacks(query->profile))
+		query_note(query, "%s has no call stacks; record them with operf -g",
+			   query->profile->selection->title);
+	report->calls =
+		report->view == SUMMARY ? NULL : pp_calls_new(query->profile, &query->calls);
+	report->json = given.json ? pp_json_new(view_names[report->view]) : NULL;
+	if (!write_view(report, error))
+		return false;
+	if (report->json)
+		pp_json_profile(report->json, query->profile);
+	return true;
+}
+
+static bool write_sessions(struct report *report, GError **error)
+{
+	g_autoptr(GPtrArray) notes = cli_notes_new();
+	g_autofree char *directory =
+		pp_choose_directory(report->query.spec, report->query.request.directory, notes);
+	g_autoptr(GPtrArray) sessions = pp_list_sessions(directory, error);
+
+	if (!sessions || !cli_redirect(given.output, error))
+		return false;
+	cli_say_notes(notes);
+	report->json = given.json ? pp_json_new("sessions") : NULL;
+	if (report->json)
+		pp_json_sessions(report->json, sessions);
+	else
+		pp_write_sessions(&report->text, sessions);
 	return true;
 }
 
 int main(int argc, char **argv)
 {
 	const char *const *arguments = cli_start(&command, argc, argv);
-	OP_SCOPED(clear_report) struct report report = { 0 };
+	OP_SCOPED(clear_report)
+	struct report report = {
+		.text = { stdout, given.no_header, given.long_names, given.addresses,
+			  given.accumulated },
+	};
 	GError *error = NULL;
 
-	if (query_parse(&report.query, arguments, &error) && choose_view(&report, &error))
-		write_report(&report, &error);
+	if (query_parse(&report.query, arguments, &error) && choose_view(&report, &error) &&
+	    (given.sessions ? write_sessions(&report, &error) : write_profile(&report, &error)) &&
+	    report.json)
+		pp_json_write(stdout, g_steal_pointer(&report.json));
 	return query_finish(&report.query, error);
 }

@@ -182,6 +182,15 @@ bool query_load(struct query *query, GError **error)
 	return pp_focus(query->profile, given.focus, given.ignore, query->calls.demangling, error);
 }
 
+void query_note(const struct query *query, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_ptr_array_add(query->profile->notes, g_strdup_vprintf(format, arguments));
+	va_end(arguments);
+}
+
 int query_finish(const struct query *query, GError *error)
 {
 	g_autoptr(GError) failure = error;

@@ -23,6 +23,9 @@ void query_clear(struct query *query);
 
 bool query_load(struct query *query, GError **error);
 
+/* Adds a note to the loaded profile. */
+G_GNUC_PRINTF(2, 3) void query_note(const struct query *query, const char *format, ...);
+
 /* Says the notes of the profile, completes the output, and returns the exit status. */
 int query_finish(const struct query *query, GError *error);
 

@@ -61,3 +61,15 @@ def anyone(request, new_workspace):
     if request.param == "root" and not IS_ROOT:
         pytest.skip("needs root")
     return new_workspace(request.param == "user")
+
+
+@pytest.fixture(scope="session")
+def demo(new_workspace):
+    """Sessions of demo.c that tests only read: current, threads, cpus and events."""
+    work = new_workspace()
+    work.compile("libplugged.so", "plugin.c", "-shared", "-fPIC")
+    work.compile("demo", "demo.c", "./libplugged.so")
+    for options in (["-t", "--save=threads"], ["-c", "--save=cpus"],
+                    ["-e", "page-faults:1", "--save=events"], []):
+        work.run("operf", "-g", "-e", "cpu-clock:1000000", *options, "./demo")
+    return work

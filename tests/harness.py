@@ -1,6 +1,7 @@
 """Runs the installed commands in a scratch directory, and reads what they print."""
 
 import collections
+import json
 import os
 import pathlib
 import re
@@ -144,6 +145,9 @@ class Workspace:
     def profile(self, *command, **options):
         self.run("operf", *command, **options)
         return self.symbols()
+
+    def json(self, *command):
+        return json.loads(self.out(*command, "--json"))
 
     def quality(self, *arguments):
         """The lines of "opreport --quality" by their label; of the last event, if several."""

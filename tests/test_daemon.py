@@ -92,7 +92,7 @@ def test_status_and_settings(root):
     assert (shown["Event 0"], shown["Event 1"]) == ("cpu-clock:500000:0:1:1", "page-faults:31:0:1:1")
     assert shown["Image filter"] == str(root / "split") and shown["Samples lost"] == "0"
     assert int(shown["Sample rate"].split()[0]) > 100
-    assert "other" not in root.out("opreport", "-l") and root.count("left out by --image") > 0
+    assert "other" not in root.out("opreport", "-l") and root.count("left out by a filter") > 0
     assert "Processes with a thread ID" in root.out("opreport")
     assert "after --stop and --start" in root.run("opcontrol", "--event=default", "-i", "all").stderr
     root.run("opcontrol", "--stop", "--reset", "--start")

@@ -18,6 +18,8 @@ def chains(text):
     for block in re.split(r"^(?=0x[0-9a-f]+$)", text, flags=re.M)[1:]:
         address, *lines = block.splitlines()
         places = [os.path.normpath(re.sub(r" \(discr.*", "", line)) for line in lines[1::2]]
+        # LLVM 14 puts a relative compile directory twice before a file that lies in it.
+        places = [re.sub(r"^([^/].*/)\1", r"\1", place) for place in places]
         found[address] = (lines[0:-2:2], ["?" if place.endswith(":0") else place for place in places])
     return found
 
@@ -30,7 +32,6 @@ def compare(work, path, oracle=None, most=4000):
                         for start, size in chance.choices(functions, k=most))
     ours = chains(work.out(BUILD / "tests/probe", "lines", path, input=addresses))
     theirs = chains(work.out("llvm-addr2line", "-afi", "-e", oracle or path, input=addresses))
-    # For code without a line, llvm-addr2line takes a file name from the symbol table.
     assert [(address, ours[address], chain) for address, chain in theirs.items()
             if ours[address] != chain][:3] == []
     return sum(bool(chain[0]) for chain in ours.values())

@@ -128,7 +128,8 @@ static bool prepare(struct run *run, const char *const *argv, GError **error)
 	run->options.events = op_events_choose(given.events, OP_FOR_COUNTING, 0, notes, error);
 	run->signals = opd_catch_signals();
 	run->counters = run->options.events ? opd_counters_open(&run->options, notes, error) : NULL;
-	if (run->counters && (given.system || given.cpus) && ((struct op_event_spec *)run->options.events->pdata[0])->descr->kind == OP_EVENT_CLOCK)
+	if (run->counters && (given.system || given.cpus) &&
+	    ((struct op_event_spec *)run->options.events->pdata[0])->descr->kind == OP_EVENT_CLOCK)
 		g_ptr_array_add(notes, g_strdup("on a whole CPU, a clock counts idle time too"));
 	if (!run->counters || !cli_redirect(given.output, error))
 		return false;

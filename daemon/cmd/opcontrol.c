@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/cmd/settings_options.h"
+#include "daemon/cmd/shared.h"
 #include "daemon/plan.h"
 #include "libop/control/protocol.h"
 #include "libop/store/kept.h"
@@ -96,10 +96,12 @@ static void say_when_settings_apply(const char *directory)
 {
 	OP_SCOPED(op_reply_clear) struct op_reply reply = { 0 };
 
-	if (given.shutdown || !op_control(directory, &(struct op_request){ OP_COMMAND_STATUS }, &reply, NULL))
+	if (given.shutdown ||
+	    !op_control(directory, &(struct op_request){ OP_COMMAND_STATUS }, &reply, NULL))
 		return;
 	if (!reply.follows_saved)
-		cli_say("the running daemon has its settings from its own command line, and ignores these");
+		cli_say("the running daemon has its settings from its own command line, and "
+			"ignores these");
 	else if (reply.is_recording && !given.stop)
 		cli_say("the new settings take effect after --stop and --start");
 }
@@ -132,7 +134,8 @@ static bool set_up(struct control *control, GError **error)
 	    (has_changed && !op_settings_save(&control->settings, error)))
 		return false;
 	if (is_moved && is_running(old_directory))
-		cli_say("a daemon still runs in %s; give that --session-dir to control it", old_directory);
+		cli_say("a daemon still runs in %s; give that --session-dir to control it",
+			old_directory);
 	else if (has_changed && !is_moved)
 		say_when_settings_apply(control->directory);
 	return true;
@@ -194,6 +197,14 @@ static bool save_or_reset(struct control *control, enum op_command what, GError 
 				     : !op_store_remove(store, OP_CURRENT_SESSION, error)))
 		return false;
 	op_kept_prune(store);
+	return true;
+}
+
+static bool save(struct control *control, GError **error)
+{
+	if (!save_or_reset(control, OP_COMMAND_SAVE, error))
+		return false;
+	keep_sources(control->directory, given.save);
 	return true;
 }
 
@@ -261,7 +272,7 @@ static bool act(struct control *control, GError **error)
 	       (!given.stop || stop_or_dump(control, OP_COMMAND_STOP, error)) &&
 	       (!(given.shutdown || given.deinit) ||
 		stop_or_dump(control, OP_COMMAND_SHUTDOWN, error)) &&
-	       (!given.save || save_or_reset(control, OP_COMMAND_SAVE, error)) &&
+	       (!given.save || save(control, error)) &&
 	       (!given.reset || save_or_reset(control, OP_COMMAND_RESET, error)) &&
 	       (!(given.start || given.start_daemon) || start_daemon(control, error)) &&
 	       (!given.start || start(control, error)) &&

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "daemon/child.h"
-#include "daemon/cmd/settings_options.h"
+#include "daemon/cmd/shared.h"
 #include "daemon/plan.h"
 #include "libop/store/kept.h"
 #include "libop/text.h"
@@ -210,6 +210,8 @@ static bool finish(struct run *run, GError **error)
 		return false;
 	}
 	op_kept_prune(run->store);
+	if (opd_recorder_has_kept_programs(run->recorder))
+		keep_sources(run->store->path, OP_CURRENT_SESSION);
 	give_account(run);
 	return true;
 }

@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 
 #include "daemon/child.h"
-#include "daemon/cmd/settings_options.h"
+#include "daemon/cmd/shared.h"
 #include "daemon/service.h"
 #include "libop/files.h"
 

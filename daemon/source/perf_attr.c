@@ -94,6 +94,9 @@ struct perf_event_attr opd_sampling_attr(const struct opd_perf_options *options,
 	if (options->unwind) {
 		attr.sample_type |=
 			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		/* Newer kernels refuse ordinary users a kernel chain, even one that would be empty.
+		 */
+		attr.exclude_callchain_kernel = attr.exclude_kernel;
 		attr.sample_regs_user = opd_native_arch()->perf_registers;
 		attr.sample_stack_user = (uint32_t)options->stack_size;
 		/* A ring also wakes us when half full, but these may hold only a few dozen samples.

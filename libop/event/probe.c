@@ -68,7 +68,9 @@ bool op_check_process_access(const GArray *pids, GError **error)
 
 		if (!can_open(&dummy, pid, -1) && errno == EACCES && can_open(&dummy, 0, -1))
 			return op_fail(error, OP_ERROR_PERMISSION,
-				       "cannot watch process %d: it belongs to another user or is privileged; run as root", pid);
+				       "cannot watch process %d: it belongs to another user or is "
+				       "privileged; run as root",
+				       pid);
 	}
 	return op_check_processes(pids, error);
 }
@@ -197,8 +199,11 @@ static struct op_event_spec *open_event(const char *text, enum op_event_use use,
 {
 	OP_AUTO(op_event_spec) spec = op_event_spec_parse(text, use, frequency, error);
 
-	if (spec && counts_all_time(spec, use) && spec->scope != (OP_SCOPE_USER | OP_SCOPE_KERNEL)) {
-		op_fail(error, OP_ERROR_USAGE, "%s counts user and kernel time together, and cannot leave one out", spec->descr->name);
+	if (spec && counts_all_time(spec, use) &&
+	    spec->scope != (OP_SCOPE_USER | OP_SCOPE_KERNEL)) {
+		op_fail(error, OP_ERROR_USAGE,
+			"%s counts user and kernel time together, and cannot leave one out",
+			spec->descr->name);
 		return NULL;
 	}
 	return spec && op_event_probe(spec, error) ? g_steal_pointer(&spec) : NULL;

@@ -17,8 +17,9 @@
 static const struct {
 	const char *name, *cause, *advice;
 } gap_texts[OP_GAPS] = {
-	[OP_GAP_FILTERED] = { "left out by --image", "it was in images that --image leaves out",
-			      "record with --image=all to see it" },
+	[OP_GAP_FILTERED] = { "left out by a filter",
+			      "a filter of the recorder or of oparchive left it out",
+			      "without the filter it is there" },
 	[OP_GAP_LOST] = { "lost", "the recorder fell behind and the kernel dropped samples",
 			  "lower the rate with -F, or raise \"ulimit -l\" for larger buffers" },
 	[OP_GAP_DISK_FULL] = { "disk full", "they could not be written",
@@ -35,7 +36,8 @@ static const struct {
 				 "processes and threads ended within a sampling period",
 				 "record with --per-cpu (privileged), or raise the rate with -F" },
 	[OP_GAP_UNEXPLAINED] = { "unexplained", "the kernel sent no samples and gave no reason",
-				 "setuid programs, a busy hypervisor and CPUs that come online can cause this" },
+				 "setuid programs, a busy hypervisor and CPUs that come online can "
+				 "cause this" },
 };
 
 const char *op_gap_name(enum op_gap gap)

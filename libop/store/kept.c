@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "libop/files.h"
 #include "libop/store/reader.h"
@@ -36,6 +37,41 @@ uint64_t op_kept_size(const struct op_store *store)
 			size += (uint64_t)status.st_size;
 	}
 	return size;
+}
+
+/* A recorder holds the lock, and a process that does not must not share its name. */
+static char *partial_name(const struct op_store *store)
+{
+	return store->lock >= 0 ? g_strdup(".partial") : g_strdup_printf(".partial-%d", getpid());
+}
+
+bool op_kept_finish_copy(struct op_store *store, const char *name, GError **error)
+{
+	g_autofree char *partial = partial_name(store);
+	bool is_named = !name || !renameat(store->images, partial, store->images, name) ||
+			op_fail_errno(error, "cannot name the copy");
+
+	unlinkat(store->images, partial, 0);
+	return is_named;
+}
+
+int op_kept_start_copy(struct op_store *store, int from, GError **error)
+{
+	g_autofree char *partial = partial_name(store);
+	struct stat status = { 0 };
+
+	fstat(from, &status);
+	unlinkat(store->images, partial, 0);
+
+	OP_AUTO_FD to =
+		openat(store->images, partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+		       op_store_file_mode(store) & (status.st_mode & S_IROTH ? 0644 : 0600));
+
+	if (to >= 0 && op_copy_contents(from, to))
+		return g_steal_fd(&to);
+	op_fail_errno(error, "cannot copy it");
+	unlinkat(store->images, partial, 0);
+	return -1;
 }
 
 static bool read_images(const struct op_store *store, const char *session, struct op_tables *tables)

@@ -18,3 +18,12 @@ uint64_t op_kept_size(const struct op_store *store);
 
 /* Removes the kept files that no session names. Does nothing unless all sessions are readable. */
 void op_kept_prune(struct op_store *store);
+
+/*
+ * Copies the open file @from into the store under a hidden name, no more readable than it is, and
+ * returns the copy's descriptor or -1. A process makes one copy at a time.
+ */
+int op_kept_start_copy(struct op_store *store, int from, GError **error);
+
+/* Gives that copy its @name, or removes it if that is NULL. */
+bool op_kept_finish_copy(struct op_store *store, const char *name, GError **error);

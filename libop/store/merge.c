@@ -1,11 +1,15 @@
 #include "libop/store/merge.h"
 
+#include "libop/store/fields.h"
+
 struct merger {
 	struct op_writer *writer;
 	const struct op_header *header;
 	struct op_tables
 		*source; /* contexts stay here, so that only their coarse forms are written */
-	GArray *contexts, *images, *stacks;
+	GArray *contexts, *images, *stacks, *path;
+	op_row_filter *keeps;
+	const void *data;
 };
 
 static uint32_t copy_context(struct merger *merger, uint32_t id)
@@ -32,28 +36,50 @@ static uint32_t copy_image(struct merger *merger, uint32_t id)
 	return *copy;
 }
 
-/* Callers have lower ids than their callees, so stacks are copied in order. */
 static uint32_t copy_stack(struct merger *merger, uint32_t id)
 {
 	struct op_tables *target = op_writer_tables(merger->writer);
 
-	for (uint32_t next = merger->stacks->len; next <= id; next++) {
+	for (; id && !OP_SLOT(merger->stacks, uint32_t, id);
+	     id = op_stack_caller(merger->source, id))
+		g_array_append_val(merger->path, id);
+
+	uint32_t copy = OP_SLOT(merger->stacks, uint32_t, id);
+
+	for (; merger->path->len; g_array_set_size(merger->path, merger->path->len - 1)) {
+		id = g_array_index(merger->path, uint32_t, merger->path->len - 1);
+
 		struct op_frame frame =
-			op_frame_at(merger->source, op_stack_frame(merger->source, next));
-		uint32_t caller =
-			OP_SLOT(merger->stacks, uint32_t, op_stack_caller(merger->source, next));
+			op_frame_at(merger->source, op_stack_frame(merger->source, id));
 
 		frame.image = copy_image(merger, frame.image);
-		OP_SLOT(merger->stacks, uint32_t, next) =
-			op_intern_stack(target, caller, op_intern_frame(target, frame));
+		copy = OP_SLOT(merger->stacks, uint32_t, id) =
+			op_intern_stack(target, copy, op_intern_frame(target, frame));
 	}
-	return OP_SLOT(merger->stacks, uint32_t, id);
+	return copy;
+}
+
+/* The subtraction wraps around, and comes right when the bucket's own counter is added. */
+static void recount(const struct merger *merger, const struct op_row *row, const char *measure,
+		    enum op_counter from, enum op_counter to)
+{
+	int index = op_header_find_measure(merger->header, measure);
+	uint64_t run = op_context_at(merger->source, row->context)->run,
+		 amount = index < 0 ? 0 : row->values[index];
+
+	op_writer_count(merger->writer, row->time, run, from, -amount);
+	op_writer_count(merger->writer, row->time, run, to, amount);
 }
 
 static void copy_row(void *data, const struct op_row *row)
 {
 	struct merger *merger = data;
 
+	if (merger->keeps && !merger->keeps(merger->data, merger->source, row)) {
+		recount(merger, row, OP_MEASURE_SAMPLES, OP_COUNT_SAMPLES, OP_COUNT_FILTERED);
+		recount(merger, row, OP_MEASURE_WEIGHT, OP_COUNT_WEIGHT, OP_COUNT_FILTERED_WEIGHT);
+		return;
+	}
 	op_writer_add_row(merger->writer,
 			  &(struct op_row){ row->time, copy_context(merger, row->context),
 					    copy_stack(merger, row->stack), row->values });
@@ -66,18 +92,22 @@ static void copy_counter(void *data, uint64_t time, uint64_t run, enum op_counte
 }
 
 enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
-			    struct op_reader *reader)
+			    struct op_reader *reader, op_row_filter *keeps, const void *data)
 {
 	OP_AUTO(op_tables) source = op_tables_new();
 	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), images = OP_SLOTS_NEW(uint32_t),
-			  stacks = g_array_set_size(OP_SLOTS_NEW(uint32_t), 1);
-	struct merger merger = { writer, header, source, contexts, images, stacks };
+			  stacks = OP_SLOTS_NEW(uint32_t), path = OP_SLOTS_NEW(uint32_t);
+	struct merger merger = {
+		writer, header, source, contexts, images, stacks, path, keeps, data
+	};
 	enum op_file_state state = op_reader_read(
 		reader, &(struct op_visitor){ source, copy_row, copy_counter, &merger });
 
 	for (uint32_t id = 1; id < source->images->len; id++) {
 		const struct op_image_entry *entry = op_image_at(source, id);
 
+		if (!OP_SLOT(images, uint32_t, id))
+			continue;
 		for (guint i = 0; i < entry->symbols->len; i++)
 			op_add_symbol(op_writer_tables(writer), copy_image(&merger, id),
 				      &g_array_index(entry->symbols, struct op_stored_symbol, i));

@@ -4,9 +4,13 @@
 #include "libop/store/reader.h"
 #include "libop/store/writer.h"
 
+typedef bool op_row_filter(const void *data, const struct op_tables *tables,
+			   const struct op_row *row);
+
 /*
- * Adds all that @reader holds to @writer, whose @header must have the same measures. If that says
- * it is rolled up, contexts lose the labels that it does not separate by.
+ * Adds what @reader holds to @writer, whose @header must have the same measures. If that says it is
+ * rolled up, contexts lose the labels that it does not separate by. Rows that @keeps, which may be
+ * NULL, turns down are counted as filtered, and leave no other trace.
  */
 enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
-			    struct op_reader *reader);
+			    struct op_reader *reader, op_row_filter *keeps, const void *data);

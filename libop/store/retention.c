@@ -100,7 +100,7 @@ static guint merge_segments(const struct segment *segments, guint count, uint64_
 		header.is_rolled_up = true;
 		header.bucket_ns = bucket_ns;
 		writer = writer ? writer : op_writer_new(fcntl(fd, F_DUPFD_CLOEXEC, 0), &header);
-		op_merge(writer, &header, reader);
+		op_merge(writer, &header, reader, NULL, NULL);
 		/* Damage must stay where reports can see it. */
 		if (op_reader_damaged_blocks(reader))
 			return 0;

@@ -43,7 +43,8 @@ GPtrArray *op_session_names(const char *directory, GError **error)
 			directory);
 	else if (names || cause->code == OP_ERROR_NOT_FOUND)
 		op_fail(error, OP_ERROR_NO_SESSION,
-			"no session in %s; record one with \"operf COMMAND\" or \"opcontrol --start\", or give "
+			"no session in %s; record one with \"operf COMMAND\" or \"opcontrol "
+			"--start\", or give "
 			"--session-dir",
 			directory);
 	else

@@ -40,7 +40,7 @@ static bool take_lock(struct op_store *store, int directory, GError **error)
 	return op_fail(error, OP_ERROR_BUSY, "another recorder is writing there");
 }
 
-static bool open_folders(struct op_store *store, GError **error)
+static bool open_folders(struct op_store *store, bool locks, GError **error)
 {
 	if (!*store->path)
 		return op_fail(error, OP_ERROR_USAGE, "its name is empty");
@@ -51,7 +51,7 @@ static bool open_folders(struct op_store *store, GError **error)
 		return false;
 	if (op_is_oprofile_directory(directory, "."))
 		return op_fail(error, OP_ERROR_FORMAT, "it holds sessions written by OProfile");
-	if (!take_lock(store, directory, error))
+	if (locks && !take_lock(store, directory, error))
 		return false;
 	store->samples = op_open_subdirectory(directory, OP_SAMPLES_DIRECTORY, 0777, error);
 	if (store->samples < 0)
@@ -61,18 +61,28 @@ static bool open_folders(struct op_store *store, GError **error)
 				      op_fail_errno(error, "%s", OP_SAMPLES_DIRECTORY));
 }
 
-struct op_store *op_store_open(const char *path, bool is_private, GError **error)
+static struct op_store *open_store(const char *path, bool is_private, bool locks, GError **error)
 {
 	OP_AUTO(op_store) store = g_new(struct op_store, 1);
 	g_autoptr(GError) cause = NULL;
 
 	*store = (struct op_store){ g_strdup(path), -1, -1, -1, -1, is_private };
-	if (open_folders(store, &cause))
+	if (open_folders(store, locks, &cause))
 		return g_steal_pointer(&store);
 	op_fail(error, (enum op_error)cause->code,
 		"cannot write to the session directory %s (%s); choose another with --session-dir",
 		path, cause->message);
 	return NULL;
+}
+
+struct op_store *op_store_open(const char *path, bool is_private, GError **error)
+{
+	return open_store(path, is_private, true, error);
+}
+
+struct op_store *op_store_share(const char *path, bool is_private, GError **error)
+{
+	return open_store(path, is_private, false, error);
 }
 
 void op_store_close(struct op_store *store)

@@ -17,6 +17,10 @@ struct op_store {
 
 /* Creates the directory if need be. Fails with OP_ERROR_BUSY while another writer holds it. */
 struct op_store *op_store_open(const char *path, bool is_private, GError **error);
+
+/* Opens it without the lock, only to add kept files. */
+struct op_store *op_store_share(const char *path, bool is_private, GError **error);
+
 void op_store_close(struct op_store *store);
 OP_DEFINE_AUTO(op_store, op_store_close)
 

@@ -41,10 +41,10 @@ static bool load_library(GError **error)
 
 static int watch(G_GNUC_UNUSED struct client *client, long done, long total)
 {
-	if (done > 0 && (uint64_t)done != download.done) {
-		download.done = (uint64_t)done;
+	/* Until a server answers, @done counts the calls and not the bytes. */
+	if ((uint64_t)done > download.done + 1)
 		download.last_change = op_now();
-	}
+	download.done = (uint64_t)MAX(done, 0);
 	if (download.progress && (!total || done < total))
 		download.progress(download.what, download.done, (uint64_t)MAX(total, 0));
 	download.has_stalled = op_now() - download.last_change > download.patience_ns;

@@ -253,3 +253,8 @@ void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain)
 				image->path));
 	}
 }
+
+const char *pp_image_shared_path(struct pp_image *image)
+{
+	return sources_of(image) ? pp_sources_shared_path(image->sources) : NULL;
+}

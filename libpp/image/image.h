@@ -11,6 +11,7 @@ struct pp_search {
 	const char *store;		/* the session directory, for its kept files */
 	const char *const *directories; /* NULL-terminated, or NULL */
 	const char *root;
+	const char *const *source_directories, *const *base_directories; /* likewise */
 	const char *vmlinux;
 	uint64_t debuginfod_patience; /* 0 unless debuginfod servers may be asked */
 	pp_progress *progress;
@@ -47,6 +48,9 @@ void pp_image_open(struct pp_image *image);
 
 /* Whether the image has debug data, and so little that reading it takes no noticeable time. */
 bool pp_image_has_quick_sources(struct pp_image *image);
+
+/* The dwz file that holds a part of its debug data, or NULL. */
+const char *pp_image_shared_path(struct pp_image *image);
 
 /* The file and line of @address, as far as they are known. */
 struct pp_source pp_image_line(struct pp_image *image, uint64_t address);

@@ -100,7 +100,7 @@ static void write_samples(struct pp_text *text, const struct pp_calls *calls,
 	write_count(text, "  stored", stored, taken);
 	write_count(text, "  lost in the kernel", counters[OP_COUNT_LOST_SAMPLES], taken);
 	write_count(text, "  lost to a full disk", counters[OP_COUNT_DISK_FULL_SAMPLES], taken);
-	write_count(text, "  left out by --image", counters[OP_COUNT_FILTERED], taken);
+	write_count(text, "  left out by a filter", counters[OP_COUNT_FILTERED], taken);
 	fputs("Of those stored\n", text->out);
 	write_count(text, "  in damaged blocks", stored - series->rows_read, stored);
 	write_count(text, "  in no mapping", counters[OP_COUNT_UNMAPPED], stored);

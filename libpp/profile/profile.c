@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "libop/store/fields.h"
 #include "libpp/profile/load.h"
 
 #define MOST_RETRIES 3
@@ -170,4 +171,11 @@ bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error
 		       "\"event:%s count:%" PRIu64 "\" or \"event:%s count:%" PRIu64 "\"",
 		       profile->selection->title, first->event, first->period, last->event,
 		       last->period);
+}
+
+const char *pp_series_unit(const struct pp_series *series)
+{
+	return series->header
+		.measures[MAX(op_header_find_measure(&series->header, OP_MEASURE_WEIGHT), 0)]
+		.unit;
 }

@@ -61,7 +61,7 @@ struct pp_profile {
 	GArray *classes;
 	size_t class_count;
 	bool splits_applications; /* otherwise each image is its own application */
-	struct pp_cost *totals; /* by class */
+	struct pp_cost *totals;	  /* by class */
 	GArray *rows;
 	GPtrArray *images; /* struct pp_image, by the id in @tables; slot 0 is unused */
 	struct pp_search search;
@@ -75,6 +75,9 @@ OP_DEFINE_AUTO(pp_profile, pp_profile_free)
 
 /* Everything that a report should say beside its figures: losses, gaps and missing files. */
 GPtrArray *pp_profile_notes(const struct pp_profile *profile);
+
+/* The unit of the weights of @series. */
+const char *pp_series_unit(const struct pp_series *series);
 
 /* Whether any of its events was recorded with call stacks. */
 bool pp_profile_has_stacks(const struct pp_profile *profile);

@@ -100,8 +100,11 @@ static GPtrArray *choose_sessions(const struct pp_spec *spec, const char *direct
 		if (!chosen->len || !strpbrk(patterns->pdata[i], "*?["))
 			add_once(chosen, patterns->pdata[i]);
 	}
+	/* An archive of one session needs no name. */
 	if (!patterns)
-		add_once(chosen, OP_CURRENT_SESSION);
+		add_once(chosen, spec->values[PP_TAG_ARCHIVE] && existing->len == 1
+					 ? existing->pdata[0]
+					 : OP_CURRENT_SESSION);
 	for (guint i = chosen->len; i--;) {
 		if (pp_matches(spec->values[PP_TAG_SESSION_EXCLUDE], chosen->pdata[i]))
 			g_ptr_array_remove_index(chosen, i);
@@ -138,7 +141,9 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 	if (!reader &&
 	    (cause->code == OP_ERROR_UNSUPPORTED || cause->code == OP_ERROR_PERMISSION)) {
 		return op_fail(error, (enum op_error)cause->code, "%s%s", cause->message,
-			       cause->code == OP_ERROR_PERMISSION ? "; that recording is private to its owner" : "");
+			       cause->code == OP_ERROR_PERMISSION
+				       ? "; that recording is private to its owner"
+				       : "");
 	}
 	selection->has_changed |= !reader && cause->code == OP_ERROR_NOT_FOUND;
 	if (!reader && cause->code != OP_ERROR_BUSY) {

@@ -143,7 +143,7 @@ bool pp_matches(const GPtrArray *patterns, const char *name)
 	return false;
 }
 
-static bool matches_path(const GPtrArray *patterns, const char *path)
+bool pp_matches_path(const GPtrArray *patterns, const char *path)
 {
 	for (guint i = 0; patterns && i < patterns->len; i++) {
 		if (op_path_matches(patterns->pdata[i], path))
@@ -237,17 +237,17 @@ enum pp_tag pp_spec_check_image(const struct pp_spec *spec, const char *applicat
 {
 	GPtrArray *const *values = spec->values;
 
-	if (matches_path(values[PP_TAG_IMAGE_EXCLUDE], application) ||
-	    matches_path(values[PP_TAG_IMAGE_EXCLUDE], image))
+	if (pp_matches_path(values[PP_TAG_IMAGE_EXCLUDE], application) ||
+	    pp_matches_path(values[PP_TAG_IMAGE_EXCLUDE], image))
 		return PP_TAG_IMAGE_EXCLUDE;
-	if (matches_path(values[PP_TAG_LIB_IMAGE_EXCLUDE], image))
+	if (pp_matches_path(values[PP_TAG_LIB_IMAGE_EXCLUDE], image))
 		return PP_TAG_LIB_IMAGE_EXCLUDE;
-	if (matches_path(values[PP_TAG_NONE], application) ||
-	    matches_path(values[PP_TAG_NONE], image))
+	if (pp_matches_path(values[PP_TAG_NONE], application) ||
+	    pp_matches_path(values[PP_TAG_NONE], image))
 		return PP_TAGS;
-	if (values[PP_TAG_IMAGE] && !matches_path(values[PP_TAG_IMAGE], application))
+	if (values[PP_TAG_IMAGE] && !pp_matches_path(values[PP_TAG_IMAGE], application))
 		return PP_TAG_IMAGE;
-	if (values[PP_TAG_LIB_IMAGE] && !matches_path(values[PP_TAG_LIB_IMAGE], image))
+	if (values[PP_TAG_LIB_IMAGE] && !pp_matches_path(values[PP_TAG_LIB_IMAGE], image))
 		return PP_TAG_LIB_IMAGE;
 	return values[PP_TAG_NONE] && !values[PP_TAG_IMAGE] && !values[PP_TAG_LIB_IMAGE]
 		       ? PP_TAG_NONE

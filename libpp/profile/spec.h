@@ -40,6 +40,9 @@ char *pp_spec_describe(const struct pp_spec *spec, enum pp_tag tag);
 /* Whether @name is one of @patterns, or fits one as a glob. False if either is NULL. */
 bool pp_matches(const GPtrArray *patterns, const char *name);
 
+/* The same for all of @path, or for its last part. @patterns may be NULL. */
+bool pp_matches_path(const GPtrArray *patterns, const char *path);
+
 /* These return the tag that rules their argument out, or PP_TAGS if none does. */
 enum pp_tag pp_spec_check_event(const struct pp_spec *spec, const struct op_header *header);
 enum pp_tag pp_spec_check_context(const struct pp_spec *spec, const struct op_context *context);

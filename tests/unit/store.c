@@ -8,6 +8,10 @@
 #include "libop/store/block.h"
 #include "libop/store/reader.h"
 #include "libop/store/writer.h"
+#include "libpp/output/folded.h"
+#include "libpp/output/json_report.h"
+#include "libpp/output/text_symbols.h"
+#include "libpp/output/xml.h"
 #include "tests/unit/fixture.h"
 
 #define FILE_NAME "current/cpu-clock/00000001.ops"
@@ -241,4 +245,40 @@ TEST(later_versions, "/store/unknown-blocks-are-skipped-and-newer-formats-refuse
 	g_assert_cmpint(pwrite(fd, bytes->data, bytes->len, 0), ==, OP_PREAMBLE_SIZE);
 	g_assert_null(op_reader_open(fixture->store->samples, FILE_NAME, &error));
 	g_assert_nonnull(strstr(error->message, "newer release"));
+}
+
+TEST(huge_counts, "/store/counts-above-32-bits-reach-every-view")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	OP_AUTO(op_writer) writer = new_writer(fixture);
+	struct op_tables *tables = op_writer_tables(writer);
+	uint64_t values[] = { UINT64_C(5000000000), UINT64_C(5000000000) * PERIOD };
+	struct op_row row = {
+		EPOCH, op_intern_context(tables, &(struct op_context){ "/app" }),
+		op_intern_stack(tables, 0, op_intern_marker(tables, OP_MARKER_UNMAPPED)), values
+	};
+
+	op_writer_add_row(writer, &row);
+	op_writer_add_row(writer, &row);
+	g_assert_true(op_writer_finish(writer, NULL));
+	fixture_load(fixture, NULL);
+	for (int view = 0; view < 4; view++) {
+		g_autofree char *text = NULL;
+		size_t size;
+		FILE *out = open_memstream(&text, &size);
+		json_object *document = view == 3 ? pp_json_new("symbols") : NULL;
+
+		if (view == 0)
+			pp_write_symbols(&(struct pp_text){ out }, fixture->symbols);
+		else if (view == 1)
+			pp_write_xml(out, fixture->symbols, "", NULL);
+		else if (view == 2)
+			pp_write_folded(out, fixture->calls);
+		if (document) {
+			pp_json_symbols(document, fixture->symbols);
+			pp_json_write(out, document);
+		}
+		fclose(out);
+		g_assert_nonnull(strstr(text, "10000000000"));
+	}
 }

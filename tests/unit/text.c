@@ -69,3 +69,32 @@ TEST(percentages, "/text/percentages-take-seven-columns")
 		g_assert_cmpstr(percent.text, ==, cases[i].text);
 	}
 }
+
+TEST(names, "/text/short-and-bare-names")
+{
+	static const char *const cases[][3] = {
+		{ "f(std::vector<std::__cxx11::basic_string<char, std::char_traits<char>, "
+		  "std::allocator<char> >, "
+		  "std::allocator<std::__cxx11::basic_string<char, std::char_traits<char>, "
+		  "std::allocator<char> > > > const&)",
+		  "f(vector<string> const&)", "f" },
+		{ "bool n::S<int>::operator< <long>(long) const [clone .cold]", NULL,
+		  "n::S::operator<" },
+		{ "(anonymous namespace)::T::operator()(int)", "T::operator()(int)",
+		  "(anonymous namespace)::T::operator()" },
+		{ "operator new(unsigned long)", NULL, "operator new" },
+		{ "encoding/json.(*decodeState).value", NULL,
+		  "encoding/json.(*decodeState).value" },
+		{ "<alloc::vec::Vec<T> as core::ops::Drop>::drop", NULL,
+		  "<alloc::vec::Vec<T> as core::ops::Drop>::drop" },
+		{ "helper [a.c]", NULL, "helper" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autofree char *shortened = pp_shorten_name(cases[i][0]),
+				*bare = pp_bare_name(cases[i][0]);
+
+		g_assert_cmpstr(shortened, ==, cases[i][1] ? cases[i][1] : cases[i][0]);
+		g_assert_cmpstr(bare, ==, cases[i][2]);
+	}
+}

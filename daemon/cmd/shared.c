@@ -1,4 +1,4 @@
-#include "daemon/cmd/settings_options.h"
+#include "daemon/cmd/shared.h"
 
 char *typed_settings[OP_SETTINGS];
 const char **typed_events;
@@ -73,4 +73,15 @@ bool apply_typed_settings(struct op_settings *settings)
 		any |= value != NULL;
 	}
 	return any;
+}
+
+void keep_sources(const char *directory, const char *session)
+{
+	g_autofree char *option = g_strconcat("--session-dir=", directory, NULL),
+			*tag = g_strconcat("session:", session, NULL);
+	g_autoptr(GError) error = NULL;
+
+	if (!cli_run_sibling((const char *[]){ "oparchive", "--keep-sources", option, tag, NULL },
+			     &error))
+		cli_say("source files are not kept: %s", error->message);
 }

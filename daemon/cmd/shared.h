@@ -1,4 +1,4 @@
-/* The options that the recording commands share. Each sets the setting of its name. */
+/* What the recording commands share: options, each for the setting of its name, and a last step. */
 #pragma once
 
 #include "cli/cli.h"
@@ -10,6 +10,9 @@ extern const char **typed_events;
 
 /* For all recorders, and for the daemon alone. */
 extern const struct poptOption recording_options[], daemon_options[];
+
+/* Has oparchive store the sources of the kept images of @session. A failure is only said. */
+void keep_sources(const char *directory, const char *session);
 
 /* Puts what was typed over @settings. Returns whether anything was. */
 bool apply_typed_settings(struct op_settings *settings);

@@ -1,0 +1,121 @@
+#include "libpp/image/source_file.h"
+
+#include <fcntl.h>
+
+#include "libop/files.h"
+#include "libop/store/kept.h"
+#include "libop/text.h"
+
+#define LARGEST_SOURCE (64 << 20)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+char *pp_kept_source_suffix(const char *name)
+{
+	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, name, -1);
+
+	return g_strconcat(".source-", hash, NULL);
+}
+
+static void split_lines(struct pp_source_file *file, char *text, size_t size)
+{
+	g_autoptr(GStrvBuilder) lines = g_strv_builder_new();
+	char *at = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+
+	for (char *end; at < text + size; at = end + 1, file->line_count++) {
+		end = memchr(at, '\n', (size_t)(text + size - at));
+		end = end ? end : text + size;
+		end[end > at && end[-1] == '\r' ? -1 : 0] = '\0';
+		g_strv_builder_add(lines, at);
+	}
+	file->lines = g_strv_builder_end(lines);
+}
+
+/* Takes over @path. */
+static bool try_path(struct pp_source_file *file, char *path)
+{
+	g_autofree char *text = NULL;
+	struct stat status;
+	gsize size;
+
+	if (file->path || g_ptr_array_find_with_equal_func(file->tried, path, g_str_equal, NULL)) {
+		g_free(path);
+		return false;
+	}
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
+	    status.st_size > LARGEST_SOURCE || !g_file_get_contents(path, &text, &size, NULL)) {
+		g_ptr_array_add(file->tried, path);
+		return false;
+	}
+	file->path = path;
+	/* An older file put in its place keeps its old mtime. A kept copy's mtime is this very
+	 * time. */
+	file->changed = MAX(op_nanoseconds(status.st_mtim),
+			    file->is_kept ? 0 : op_nanoseconds(status.st_ctim));
+	split_lines(file, text, size);
+	return true;
+}
+
+/* Tries @name below @directory: less a base directory if one fits, and else ever shorter ends of
+ * it. */
+static void try_directory(struct pp_source_file *file, const char *directory, const char *name,
+			  const char *const *bases)
+{
+	for (; bases && *bases; bases++) {
+		if (g_str_has_prefix(name, *bases))
+			try_path(file, g_build_filename(directory, name + strlen(*bases), NULL));
+	}
+	for (const char *end = name; end; end = strchr(end + 1, '/'))
+		try_path(file, g_build_filename(directory, end, NULL));
+}
+
+struct pp_source_file *pp_source_file_open(const struct pp_image *image, const char *name)
+{
+	const struct pp_search *search = image->search;
+	struct pp_source_file *file = g_new0(struct pp_source_file, 1);
+	g_autofree char *suffix = pp_kept_source_suffix(name),
+			*beside = g_path_get_dirname(image->path);
+	char *kept = op_kept_path(search->store, &image->entry->image, suffix);
+
+	file->tried = g_ptr_array_new_with_free_func(g_free);
+	file->is_kept = true;
+	file->is_kept = kept && try_path(file, kept);
+	g_ptr_array_set_size(file->tried, 0);
+	if (search->root && *name == '/')
+		try_path(file, g_build_filename(search->root, name, NULL));
+	if (*name == '/')
+		try_path(file, g_strdup(name));
+	for (const char *const *directory = search->source_directories;
+	     directory && *directory && **directory; directory++)
+		try_directory(file, *directory, name, search->base_directories);
+	if (*name != '/') {
+		try_path(file, g_canonicalize_filename(name, *beside == '/' ? beside : NULL));
+		try_path(file, g_canonicalize_filename(name, NULL));
+	}
+	file->has_changed = file->path && image->entry->image.modified &&
+			    file->changed > image->entry->image.modified;
+	return file;
+}
+
+void pp_source_file_close(struct pp_source_file *file)
+{
+	g_free(file->path);
+	g_ptr_array_unref(file->tried);
+	g_strfreev(file->lines);
+	g_free(file);
+}
+
+char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_image *image,
+			     const char *name)
+{
+	g_autofree char *tried = op_join(file->tried, ", ");
+
+	if (!file->path)
+		return g_strdup_printf(
+			"cannot find %s (tried %s); give its folder with --search-dirs", name,
+			tried);
+	if (!file->has_changed)
+		return NULL;
+	return g_strdup_printf("%s was changed or copied after %s was built, so its lines may not "
+			       "be the ones that ran",
+			       file->is_kept ? name : file->path, image->path);
+}

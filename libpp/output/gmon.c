@@ -1,0 +1,118 @@
+#include "libpp/output/gmon.h"
+
+#include "libpp/profile/calls.h"
+
+#define TAG_HISTOGRAM 0
+#define TAG_ARC 1
+#define BIN_BYTES 2
+#define BINS 256 /* in one record; only stretches with samples get one */
+#define STRETCH (BINS * BIN_BYTES)
+#define DIMENSION_SIZE 15
+
+struct encoder {
+	GByteArray *out;
+	size_t word;
+	bool is_time;
+	uint64_t rate;
+};
+
+/* A bin has 16 bits, and gprof adds up records of one range, so large counts take several. */
+static void put_stretch(const struct encoder *encoder, uint64_t start, uint64_t *bins)
+{
+	char dimension[DIMENSION_SIZE + 1] = { 0 };
+
+	g_strlcpy(dimension, encoder->is_time ? "seconds" : "samples", sizeof(dimension));
+	dimension[DIMENSION_SIZE] = encoder->is_time ? 's' : '1';
+	for (bool has_more = true; has_more;) {
+		has_more = false;
+		op_put_fixed(encoder->out, TAG_HISTOGRAM, 1);
+		op_put_fixed(encoder->out, start, encoder->word);
+		op_put_fixed(encoder->out, start + STRETCH, encoder->word);
+		op_put_fixed(encoder->out, BINS, 4);
+		op_put_fixed(encoder->out, encoder->rate, 4);
+		g_byte_array_append(encoder->out, (const uint8_t *)dimension, sizeof(dimension));
+		for (size_t i = 0; i < BINS; i++) {
+			uint64_t part = MIN(bins[i], UINT16_MAX);
+
+			op_put_fixed(encoder->out, part, 2);
+			bins[i] -= part;
+			has_more |= bins[i] != 0;
+		}
+	}
+}
+
+static void put_histogram(const struct encoder *encoder, const struct pp_profile *profile,
+			  const struct pp_image *image)
+{
+	OP_SCOPED(op_pairs_clear) struct op_pairs stretches = { 0 };
+	g_autoptr(GArray) bins = OP_SLOTS_NEW(uint64_t[BINS]);
+
+	PP_EACH_ROW(row, profile) {
+		if (pp_frame_image(profile, pp_row_frame(profile, row)) != image)
+			continue;
+
+		uint64_t address = pp_frame_address(profile, pp_row_frame(profile, row));
+		uint64_t *stretch = op_slot(bins, op_pairs_intern(&stretches, address / STRETCH, 0),
+					    sizeof(uint64_t[BINS]));
+
+		stretch[address % STRETCH / BIN_BYTES] += row->cost.count;
+	}
+	for (uint32_t id = 1; id <= stretches.count; id++)
+		put_stretch(encoder, stretches.items[id].first * STRETCH,
+			    op_slot(bins, id, sizeof(uint64_t[BINS])));
+}
+
+/* gprof takes these for numbers of calls, and shares a function's time among its callers by them.
+ */
+static void put_arcs(const struct encoder *encoder, const struct pp_profile *profile,
+		     const struct pp_image *image)
+{
+	const struct op_tables *tables = profile->tables;
+	OP_SCOPED(op_pairs_clear) struct op_pairs arcs = { 0 };
+	g_autoptr(GArray) counts = OP_SLOTS_NEW(uint64_t);
+
+	PP_EACH_ROW(row, profile) {
+		for (uint32_t stack = row->stack, above; (above = op_stack_caller(tables, stack));
+		     stack = above) {
+			uint32_t callee = op_stack_frame(tables, stack),
+				 caller = op_stack_frame(tables, above);
+
+			if (pp_frame_image(profile, callee) == image &&
+			    pp_frame_image(profile, caller) == image)
+				OP_SLOT(counts, uint64_t, op_pairs_intern(&arcs, caller, callee)) +=
+					row->cost.count;
+		}
+	}
+	for (uint32_t id = 1; id <= arcs.count; id++) {
+		op_put_fixed(encoder->out, TAG_ARC, 1);
+		op_put_fixed(encoder->out,
+			     pp_frame_address(profile, (uint32_t)arcs.items[id].first),
+			     encoder->word);
+		op_put_fixed(encoder->out,
+			     pp_frame_address(profile, (uint32_t)arcs.items[id].second),
+			     encoder->word);
+		op_put_fixed(encoder->out, MIN(g_array_index(counts, uint64_t, id), UINT32_MAX), 4);
+	}
+}
+
+GByteArray *pp_encode_gmon(const struct pp_profile *profile, struct pp_image *image)
+{
+	static const char head[20] = "gmon\1"; /* and version 1, and spare room */
+	const struct pp_series *series = pp_class_at(profile, 0)->series;
+	uint64_t period = series->header.period;
+	bool is_time = g_str_equal(pp_series_unit(series), OP_UNIT_NANOSECONDS) && period &&
+		       period <= OP_SECOND / 100;
+
+	pp_image_open(image);
+
+	struct encoder encoder = {
+		g_byte_array_new(),
+		image->file && image->file->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8, is_time,
+		is_time ? (OP_SECOND + period / 2) / period : 1
+	};
+
+	g_byte_array_append(encoder.out, (const uint8_t *)head, sizeof(head));
+	put_histogram(&encoder, profile, image);
+	put_arcs(&encoder, profile, image);
+	return encoder.out;
+}

@@ -1,0 +1,7 @@
+/* gprof's gmon.out. */
+#pragma once
+
+#include "libpp/profile/profile.h"
+
+/* The samples and calls within @image, of a profile with one event. */
+GByteArray *pp_encode_gmon(const struct pp_profile *profile, struct pp_image *image);

@@ -1,0 +1,16 @@
+/* What a session directory holds. */
+#pragma once
+
+#include "libpp/profile/window.h"
+
+struct pp_session_info {
+	char *name;
+	uint64_t start; /* 0 if nothing in it can be read */
+	uint64_t samples, wall_ns, runs, bytes;
+	char *events;  /* comma-separated */
+	char *command; /* or NULL */
+	char *problem; /* why it cannot be read, or NULL */
+};
+
+/* The struct pp_session_info of @directory, the oldest first. */
+GPtrArray *pp_list_sessions(const char *directory, GError **error);

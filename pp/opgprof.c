@@ -1,0 +1,83 @@
+/* opgprof: writes the samples of one image as a gmon.out. */
+
+#include "libpp/output/gmon.h"
+#include "pp/query.h"
+
+static struct {
+	char *output, *threshold;
+} given;
+
+static const struct poptOption options[] = {
+	CLI_TEXT("output-filename", 'o', &given.output, "FILE", "write to FILE (gmon.out)"),
+	CLI_TEXT("threshold", 't', &given.threshold, "PERCENT",
+		 "accepted for OProfile's sake; no effect"),
+	CLI_GROUP(profile_options, "Sessions and files:"),
+	POPT_TABLEEND,
+};
+
+static const struct cli_command command = {
+	.name = "opgprof",
+	.usage = "[OPTION...] [PROFILE SPECIFICATION] [IMAGE]\nWrite the samples of one image, by "
+		 "default the costliest, for gprof.\n",
+	.options = options,
+};
+
+/* A name selects a program with its libraries, but here it means the file of that name. */
+static struct pp_image *choose_image(const struct pp_profile *profile)
+{
+	GPtrArray *const *tags = profile->request.spec->values;
+	g_autofree uint64_t *weights = g_new0(uint64_t, profile->images->len);
+	uint32_t best = 0;
+	bool best_is_named = false;
+
+	PP_EACH_ROW(row, profile)
+		weights[op_frame_at(profile->tables, pp_row_frame(profile, row)).image] +=
+			row->cost.weight;
+	for (uint32_t id = 1; id < profile->images->len; id++) {
+		const struct pp_image *image = profile->images->pdata[id];
+		bool is_named = pp_matches_path(tags[PP_TAG_NONE], image->path) ||
+				pp_matches_path(tags[PP_TAG_IMAGE], image->path);
+
+		if (weights[id] && image->entry->image.kind == OP_IMAGE_FILE &&
+		    (is_named != best_is_named ? is_named : weights[id] > weights[best])) {
+			best = id;
+			best_is_named = is_named;
+		}
+	}
+	return profile->images->pdata[best];
+}
+
+static bool convert(struct query *query, GError **error)
+{
+	const char *path = given.output ? given.output : "gmon.out";
+
+	query->request.merge = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU;
+	if (!query_load(query, error) || !pp_profile_check_one_event(query->profile, error))
+		return false;
+
+	struct pp_image *image = choose_image(query->profile);
+
+	if (!image)
+		return op_fail(error, OP_ERROR_NO_SAMPLES,
+			       "no selected sample is in a program or library");
+
+	g_autoptr(GByteArray) gmon = pp_encode_gmon(query->profile, image);
+
+	if (!cli_redirect(path, error))
+		return false;
+	fwrite(gmon->data, 1, gmon->len, stdout);
+	query_note(query, "the samples of %s are for \"gprof %s %s\"", image->path,
+		   image->file ? image->file->path : image->path, path);
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	const char *const *arguments = cli_start(&command, argc, argv);
+	OP_SCOPED(query_clear) struct query query = { 0 };
+	GError *error = NULL;
+
+	if (query_parse(&query, arguments, &error))
+		convert(&query, &error);
+	return query_finish(&query, error);
+}
