@@ -1,7 +1,11 @@
 dist_man_MANS = \
 	doc/man/ocount.1 \
+	doc/man/opannotate.1 \
+	doc/man/oparchive.1 \
 	doc/man/opcontrol.1 \
 	doc/man/operf.1 \
+	doc/man/opexport.1 \
+	doc/man/opgprof.1 \
 	doc/man/ophelp.1 \
 	doc/man/opreport.1 \
 	doc/man/oprofiled.1
@@ -12,4 +16,8 @@ dist_doc_DATA = \
 	doc/daemon.md \
 	doc/development.md \
 	doc/events.md \
-	doc/format.md
+	doc/format.md \
+	doc/guide.md \
+	doc/json.md \
+	doc/migrating.md \
+	doc/stacks.md
