@@ -2,7 +2,8 @@ LIBRARY_CFLAGS = $(GLIB_CFLAGS) $(POPT_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(LZM
 	$(XML_CFLAGS) $(JSON_CFLAGS)
 
 # Other projects' headers are not held to our warnings.
-AM_CPPFLAGS = -I$(top_srcdir) -include config.h $(LIBRARY_CFLAGS:-I%=-isystem %)
+AM_CPPFLAGS = -I$(top_srcdir) -include config.h -DBINDIR='"$(bindir)"' \
+	$(LIBRARY_CFLAGS:-I%=-isystem %)
 AM_CFLAGS = -std=gnu17 -pthread $(WARNINGS)
 AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr

@@ -27,24 +27,41 @@ def footprint(pid: int) -> str:
 def main() -> None:
     seconds = int(sys.argv[1]) if len(sys.argv) > 1 else 600
     with scratch():
-        ours = subprocess.Popen(["oprofiled", "--foreground", "--session-dir=oprofile_data",
-                                 "--frequency=19", "--retain=7d", *sys.argv[2:]])
+        ours = subprocess.Popen(
+            [
+                "oprofiled",
+                "--foreground",
+                "--session-dir=oprofile_data",
+                "--frequency=19",
+                "--retain=7d",
+                *sys.argv[2:],
+            ]
+        )
         peer = subprocess.Popen(["perf", "record", "-qaN", "-F", "19", "-o", "perf.data"])
         churn = subprocess.Popen(["sh", "-c", CHURN])
-        print("            oprofiled              perf\n" + "second" + "     MiB  files   CPU s" * 2)
+        print(
+            "            oprofiled              perf\n" + "second" + "     MiB  files   CPU s" * 2
+        )
         try:
             for step in range(1, 11):
                 time.sleep(seconds / 10)
-                print(f"{step * seconds // 10:6} {footprint(ours.pid)} {footprint(peer.pid)}",
-                      flush=True)
+                print(
+                    f"{step * seconds // 10:6} {footprint(ours.pid)} {footprint(peer.pid)}",
+                    flush=True,
+                )
         finally:
-            for process, how in ((churn, signal.SIGKILL), (ours, signal.SIGTERM),
-                                 (peer, signal.SIGKILL)):
+            for process, how in (
+                (churn, signal.SIGKILL),
+                (ours, signal.SIGTERM),
+                (peer, signal.SIGKILL),
+            ):
                 process.send_signal(how)
                 process.wait()
         stored = sum(path.stat().st_size for path in pathlib.Path("oprofile_data").rglob("*"))
-        print(f"{quality()['Processes']} processes; {stored >> 10} KiB stored, "
-              f"perf {os.path.getsize('perf.data') >> 10} KiB")
+        print(
+            f"{quality()['Processes']} processes; {stored >> 10} KiB stored, "
+            f"perf {os.path.getsize('perf.data') >> 10} KiB"
+        )
 
 
 main()

@@ -23,8 +23,13 @@ def scratch() -> Iterator[pathlib.Path]:
 
 def run(*command: object) -> str:
     """The standard output of a command that must succeed."""
-    return subprocess.run([str(word) for word in command], check=True, capture_output=True,
-                          text=True, errors="replace").stdout
+    return subprocess.run(
+        [str(word) for word in command],
+        check=True,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    ).stdout
 
 
 def quality(*arguments: str) -> dict[str, str]:
@@ -34,5 +39,10 @@ def quality(*arguments: str) -> dict[str, str]:
 
 def cpu_seconds(pid: int) -> float:
     """The CPU time of a process's live threads, without its children."""
-    return sum(int(path.read_text().split()[0])
-               for path in pathlib.Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    return (
+        sum(
+            int(path.read_text().split()[0])
+            for path in pathlib.Path(f"/proc/{pid}/task").glob("*/schedstat")
+        )
+        / 1e9
+    )

@@ -29,8 +29,13 @@ def main() -> None:
         before = 0
         try:
             for _ in range(int(sys.argv[1]) if len(sys.argv) > 1 else 100):
-                status = run("opcontrol", "--session-dir=data", "--event=cpu-clock:1000000",
-                             "--start", "--status")
+                status = run(
+                    "opcontrol",
+                    "--session-dir=data",
+                    "--event=cpu-clock:1000000",
+                    "--start",
+                    "--status",
+                )
                 start = cpu_seconds(busy.pid)
                 time.sleep(chance.uniform(0, 3))
                 os.kill(int(re.findall(r"pid (\d+)", status)[0]), signal.SIGKILL)
@@ -40,8 +45,10 @@ def main() -> None:
                 before = after
         finally:
             busy.kill()
-    print(f"{len(losses)} kills: the session always opened; CPU time lost: "
-          f"median {sorted(losses)[len(losses) // 2]:.2f} s, worst {max(losses):.2f} s")
+    print(
+        f"{len(losses)} kills: the session always opened; CPU time lost: "
+        f"median {sorted(losses)[len(losses) // 2]:.2f} s, worst {max(losses):.2f} s"
+    )
 
 
 main()

@@ -14,18 +14,26 @@ def measure_opsight(*options: str) -> None:
     account = quality()
     size = sum(path.stat().st_size for path in pathlib.Path("oprofile_data").glob("*/current/*/*"))
     whole = account["whole"].split()[1] if "whole" in account else "-"
-    print(f"{' '.join(('operf', *options)):38} {size / int(account['stored'].split()[0]):8.1f} {whole:>8}")
+    print(
+        f"{' '.join(('operf', *options)):38} {size / int(account['stored'].split()[0]):8.1f} {whole:>8}"
+    )
 
 
 def measure_perf(*options: str) -> None:
-    run("perf", "record", "-qN", "-e", "cpu-clock", "-F", 997, "-o", "perf.data", *options, *COMPILE)
+    run(
+        "perf", "record", "-qN", "-e", "cpu-clock", "-F", 997, "-o", "perf.data", *options, *COMPILE
+    )
     text = run("perf", "script", "-i", "perf.data", "-F", "comm,ip,sym", "--no-inline")
     samples = text.strip().split("\n\n" if "--call-graph=dwarf" in options else "\n")
-    reached = sum(bool(re.search(r"\b(_start|__libc_start_main\w*|_dl_start\w*)\b", sample))
-                  for sample in samples)
+    reached = sum(
+        bool(re.search(r"\b(_start|__libc_start_main\w*|_dl_start\w*)\b", sample))
+        for sample in samples
+    )
     whole = f"{100 * reached / len(samples):.2f}%" if "--call-graph=dwarf" in options else "-"
-    print(f"{' '.join(('perf record', *options)):38} "
-          f"{os.path.getsize('perf.data') / len(samples):8.1f} {whole:>8}")
+    print(
+        f"{' '.join(('perf record', *options)):38} "
+        f"{os.path.getsize('perf.data') / len(samples):8.1f} {whole:>8}"
+    )
 
 
 def main() -> None:

@@ -64,6 +64,15 @@ static const struct poptOption *find_option(const GPtrArray *options, const char
 	return matches == 1 ? found : NULL;
 }
 
+/* Whether @word can only be meant as the optional argument of @option. */
+static bool is_argument(const struct poptOption *option, const char *word)
+{
+	g_auto(GStrv) choices = g_strsplit(option->argDescrip, "|", -1);
+
+	return word && !running->runs_command &&
+	       (g_ascii_isdigit(*word) || g_strv_contains((const char *const *)choices, word));
+}
+
 /*
  * Spells options out as popt needs them. Unlike getopt_long(), it knows no abbreviations, and
  * would take the next word for an optional argument.
@@ -77,10 +86,8 @@ static void spell_out(const GPtrArray *options, char **argv)
 		const char *word = *argv, *value = strchr(word, '=');
 		bool is_option = !is_literal && !is_value && word[0] == '-' && word[1];
 		const struct poptOption *option = is_option ? find_option(options, word) : NULL;
-		bool number_follows =
-			argv[1] && g_ascii_isdigit(*argv[1]) && !running->runs_command;
-		bool is_optional =
-			option && option->argInfo & POPT_ARGFLAG_OPTIONAL && !number_follows;
+		bool is_optional = option && option->argInfo & POPT_ARGFLAG_OPTIONAL &&
+				   !is_argument(option, argv[1]);
 
 		is_literal |= !is_value &&
 			      (g_str_equal(word, "--") || (running->runs_command && !is_option));
@@ -211,17 +218,31 @@ bool cli_flush(GError **error)
 	       op_fail_errno(error, "cannot write the output");
 }
 
+int cli_finish(GPtrArray *notes, GError *error)
+{
+	g_autoptr(GError) failure = error;
+
+	if (!failure)
+		cli_flush(&failure);
+	cli_say_notes(notes);
+	return failure ? cli_fail(failure) : EXIT_SUCCESS;
+}
+
+char *cli_sibling_path(const char *name)
+{
+	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *directory = self ? g_path_get_dirname(self) : g_strdup(BINDIR);
+
+	return g_build_filename(directory, name, NULL);
+}
+
 bool cli_run_sibling(const char *const *argv, GError **error)
 {
-	g_autofree char *self = g_file_read_link("/proc/self/exe", error);
-	g_autofree char *directory = self ? g_path_get_dirname(self) : NULL;
 	g_auto(GStrv) command = g_strdupv((char **)argv);
 	int status;
 
-	if (!self)
-		return false;
 	g_free(command[0]);
-	command[0] = g_build_filename(directory, argv[0], NULL);
+	command[0] = cli_sibling_path(argv[0]);
 	return g_spawn_sync(NULL, command, NULL, G_SPAWN_DEFAULT, NULL, NULL, NULL, NULL, &status,
 			    error) &&
 	       (!status || op_fail(error, OP_ERROR_SYSTEM, "%s failed", argv[0]));

@@ -15,7 +15,7 @@
 /* An option that may be repeated, into a NULL-terminated array. */
 #define CLI_LIST(name, letter, variable, argument, help) \
 	{ name, letter, POPT_ARG_ARGV, variable, 0, help, argument }
-/* An option whose argument is optional, and so must follow an "=" or be a number. Without one it gets "". */
+/* An option whose argument is optional, and so must follow an "=" or be a number or a listed choice. Without one it gets "". */
 #define CLI_OPTIONAL(name, letter, variable, argument, help) \
 	{ name, letter, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, variable, 0, help, argument }
 #define CLI_GROUP(table, title) \
@@ -50,6 +50,13 @@ bool cli_redirect(const char *path, GError **error);
 
 /* Flushes standard output, and fails if it could not be written, unless its pipe was closed. */
 bool cli_flush(GError **error);
+
+/* Completes the output, says @notes, and returns the exit status. Frees @error, which may be NULL.
+ */
+int cli_finish(GPtrArray *notes, GError *error);
+
+/* The path of the Opsight command @name, which is installed beside this one. */
+char *cli_sibling_path(const char *name);
 
 /* Runs the Opsight command @argv that is installed beside this one. It says itself why it fails. */
 bool cli_run_sibling(const char *const *argv, GError **error);

@@ -13,11 +13,39 @@
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNALLED 128
 
+/* What the user gave us, and each run of their command must get. */
+static struct {
+	bool is_saved;
+	sigset_t mask;
+	struct sigaction child_ended, file_too_large;
+	struct rlimit files;
+} heritage;
+
+static void save_heritage(void)
+{
+	if (heritage.is_saved)
+		return;
+	heritage.is_saved = true;
+	sigprocmask(SIG_BLOCK, NULL, &heritage.mask);
+	sigaction(SIGCHLD, NULL, &heritage.child_ended);
+	sigaction(SIGXFSZ, NULL, &heritage.file_too_large);
+	getrlimit(RLIMIT_NOFILE, &heritage.files);
+}
+
+static void restore_heritage(void)
+{
+	setrlimit(RLIMIT_NOFILE, &heritage.files);
+	sigaction(SIGCHLD, &heritage.child_ended, NULL);
+	sigaction(SIGXFSZ, &heritage.file_too_large, NULL);
+	sigprocmask(SIG_SETMASK, &heritage.mask, NULL);
+}
+
 /* The gate closes on a successful exec, and otherwise carries the reason back. */
 G_GNUC_NORETURN static void wait_and_run(int gate, const char *const *argv)
 {
 	char go;
 
+	restore_heritage();
 	if (read(gate, &go, 1) == 1) {
 		execvp(argv[0], (char *const *)argv);
 
@@ -31,6 +59,9 @@ G_GNUC_NORETURN static void wait_and_run(int gate, const char *const *argv)
 struct opd_child *opd_child_fork(const char *const *argv, GError **error)
 {
 	int gates[2] = { -1, -1 };
+
+	save_heritage();
+
 	pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gates) ? -1 : fork();
 
 	op_close(&gates[pid == 0 ? 0 : 1]);
@@ -120,6 +151,7 @@ bool opd_handle_signal(int signals, struct opd_child *child)
 		return child && reap(child);
 	if (!child)
 		return true;
+	child->was_signalled = true;
 
 	/* The terminal signals the whole foreground group, but hangs up only on its leader. */
 	bool has_it_too = info.ssi_code == SI_KERNEL

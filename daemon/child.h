@@ -11,13 +11,14 @@ struct opd_child {
 	const char *name;
 	pid_t pid; /* 0 once it has been waited for */
 	int gate;
-	int status; /* as a shell would give it, once it has ended */
+	int status;	    /* as a shell would give it, once it has ended */
+	bool was_signalled; /* someone asked us, and so it, to end */
 	struct rusage usage;
 };
 
 /*
- * Forks a child that waits to run @argv. Call this before changing limits or signals and before
- * starting threads, so that the command inherits what the user had.
+ * Forks a child that waits to run @argv. Make the first call before changing limits or signals, so
+ * that the command inherits what the user had.
  */
 struct opd_child *opd_child_fork(const char *const *argv, GError **error);
 

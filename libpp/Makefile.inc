@@ -18,6 +18,10 @@ libpp_libpp_a_SOURCES = \
 	libpp/output/annotation.c libpp/output/annotation.h \
 	libpp/output/archive.c libpp/output/archive.h \
 	libpp/output/arrows.c libpp/output/arrows.h \
+	libpp/output/diff.h \
+	libpp/output/diff_json.c \
+	libpp/output/diff_shares.c \
+	libpp/output/diff_table.c \
 	libpp/output/folded.c libpp/output/folded.h \
 	libpp/output/gmon.c libpp/output/gmon.h \
 	libpp/output/json.c libpp/output/json.h \
@@ -34,17 +38,23 @@ libpp_libpp_a_SOURCES = \
 	libpp/output/xml_head.c libpp/output/xml_head.h \
 	libpp/profile/calls.c libpp/profile/calls.h \
 	libpp/profile/classes.c \
+	libpp/profile/comparison.c libpp/profile/comparison.h \
 	libpp/profile/cost.h \
+	libpp/profile/diff_lines.c libpp/profile/diff_lines.h \
+	libpp/profile/diff_symbol.c libpp/profile/diff_symbol.h \
+	libpp/profile/findings.c libpp/profile/findings.h \
 	libpp/profile/focus.c libpp/profile/focus.h \
 	libpp/profile/groups.c libpp/profile/groups.h \
 	libpp/profile/listing.c libpp/profile/listing.h \
 	libpp/profile/load.c libpp/profile/load.h \
+	libpp/profile/matching.c libpp/profile/matching.h \
 	libpp/profile/namesakes.c libpp/profile/namesakes.h \
 	libpp/profile/profile.c libpp/profile/profile.h \
 	libpp/profile/refusals.c \
 	libpp/profile/selection.c libpp/profile/selection.h \
 	libpp/profile/sessions.c libpp/profile/sessions.h \
 	libpp/profile/spec.c libpp/profile/spec.h \
+	libpp/profile/statistics.c libpp/profile/statistics.h \
 	libpp/profile/summary.c libpp/profile/summary.h \
 	libpp/profile/symbol_entry.c libpp/profile/symbol_entry.h \
 	libpp/profile/tree.c libpp/profile/tree.h \

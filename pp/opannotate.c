@@ -12,7 +12,7 @@
 static struct {
 	char *output_dir, *context, *colour;
 	const char **search_dirs, **base_dirs, **include_files, **exclude_files, **objdump;
-	int source, assembly, json, intel, places;
+	int source, assembly, json, intel, places, inlines;
 } given;
 
 static const struct poptOption options[] = {
@@ -20,6 +20,8 @@ static const struct poptOption options[] = {
 	CLI_FLAG("assembly", 'a', &given.assembly, "show assembly"),
 	CLI_FLAG("json", 0, &given.json, "give each instruction's record as JSON"),
 	CLI_TEXT("context", 0, &given.context, "N", "show only N lines around the hot ones"),
+	CLI_FLAG("inline", 0, &given.inlines,
+		 "treat inlined functions as functions, so that -i can name them"),
 	CLI_FLAG("intel", 0, &given.intel, "use Intel syntax"),
 	CLI_FLAG("debug-info", 'g', &given.places,
 		 "give each instruction its file, line and inline chain"),
@@ -126,6 +128,7 @@ static bool choose(struct run *run, GError **error)
 	request->search.source_directories = (const char *const *)run->search_dirs;
 	request->search.base_directories = (const char *const *)run->base_dirs;
 	request->merge |= PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
+	run->query.calls.inlines = given.inlines;
 	run->query.symbols.details = run->query.symbols.lines = true;
 	/* The threshold is for files or for functions, and which it is may depend on the samples.
 	 */
@@ -263,6 +266,8 @@ static void write_assembly(struct run *run)
 		if (g_hash_table_add(done, entry->function->image))
 			write_image(run, entry->function->image, functions);
 	}
+	if (!given.json && !run->annotation.image)
+		query_note(&run->query, "no function is left to show");
 	if (given.json) {
 		pp_json_profile(document, run->query.profile);
 		pp_json_write(stdout, document);

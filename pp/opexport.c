@@ -20,7 +20,7 @@ static const struct poptOption options[] = {
 
 static const struct cli_command command = {
 	.name = "opexport",
-	.usage = "--format=FORMAT [OPTION...] [PROFILE SPECIFICATION]\nWrite a profile for another "
+	.usage = "[OPTION...] [PROFILE SPECIFICATION]\nWrite a profile for another "
 		 "tool.\n",
 	.options = options,
 };
@@ -33,7 +33,8 @@ static bool export(struct query *query, GError **error)
 	query->request.separate = PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
 	query->calls.whole_stacks = true;
 	query->calls.inlines = given.inlines;
-	if (op_parse_choice(given.format ? given.format : "", "--format", formats, error) < 0 ||
+	if (op_parse_choice(given.format ? given.format : "folded", "--format", formats, error) <
+		    0 ||
 	    !query_load(query, error) || !pp_profile_check_one_event(query->profile, error) ||
 	    !cli_redirect(given.output, error))
 		return false;

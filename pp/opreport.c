@@ -1,6 +1,7 @@
 /* opreport: shows where the samples of a session fell. */
 
 #include "libop/text.h"
+#include "libpp/output/diff.h"
 #include "libpp/output/json_report.h"
 #include "libpp/output/text_groups.h"
 #include "libpp/output/text_quality.h"
@@ -9,7 +10,7 @@
 #include "libpp/output/text_symbols.h"
 #include "libpp/output/text_tree.h"
 #include "libpp/output/xml.h"
-#include "pp/query.h"
+#include "pp/pair.h"
 
 #define USUAL_TREE_LINES 60
 #define FEWEST_TREE_LINES 20
@@ -71,7 +72,8 @@ static const struct cli_command command = {
 	.usage = "[OPTION...] [PROFILE SPECIFICATION]\nShow where the samples of a session fell. A "
 		 "specification is image names and tags\n"
 		 "such as session:NAME, event:NAME, image:NAME, comm:NAME, cpu:0 and "
-		 "time:10s-20s.\n",
+		 "time:10s-20s.\n"
+		 "With { FIRST } { SECOND } it compares two profiles by share; see also opdiff.\n",
 	.options = options,
 };
 
@@ -193,6 +195,8 @@ static bool write_symbols(struct report *report, GError **error)
 		query_note(&report->query,
 			   "%.0f%% of %.80s is code inlined into it; --inline names that", percent,
 			   top->name);
+	if (!symbols->entries->len && !given.xml)
+		query_note(&report->query, "no function is left to show");
 	if (given.xml)
 		return pp_write_xml(stdout, symbols, cli_command_line(), error);
 	if (report->json)
@@ -298,6 +302,66 @@ static bool write_sessions(struct report *report, GError **error)
 	return true;
 }
 
+/* Splits "SHARED { FIRST } { SECOND }". */
+static bool split_braces(const char *const *words, GPtrArray *shared, GPtrArray *const *own,
+			 GError **error)
+{
+	size_t closed = 0;
+	bool is_open = false;
+
+	for (; *words && closed + is_open <= PP_SIDES; words++) {
+		if (g_str_equal(*words, is_open ? "}" : "{")) {
+			closed += is_open;
+			is_open = !is_open;
+		} else {
+			g_ptr_array_add(is_open ? own[closed] : shared, (void *)*words);
+		}
+	}
+	return (closed == PP_SIDES && !is_open) ||
+	       op_fail(error, OP_ERROR_USAGE,
+		       "a comparison is written as: { FIRST } { SECOND }, with the spaces");
+}
+
+static bool write_comparison(struct pair *pair, const char *const *arguments, struct pp_text *text,
+			     GError **error)
+{
+	g_autoptr(GPtrArray) shared = g_ptr_array_new(), first = g_ptr_array_new(),
+			     second = g_ptr_array_new();
+	GPtrArray *own[] = { first, second };
+	struct query *query = &pair->queries[PP_AFTER];
+
+	if (given.details || given.callgraph || given.tree || given.by || given.quality ||
+	    given.sessions || given.accumulated)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "a comparison lists functions; opdiff has the other views");
+	if (!split_braces(arguments, shared, own, error) || !pair_parse(pair, shared, own, error) ||
+	    !choose_order(&query->symbols, error))
+		return false;
+	query->calls.inlines = given.inlines;
+	query->calls.whole_stacks = given.inclusive;
+
+	OP_AUTO(pp_diff) diff =
+		pair_load(pair, error)
+			? pp_diff_new(pair->comparison,
+				      given.inclusive ? PP_DIFF_INCLUSIVE : PP_DIFF_SELF,
+				      &query->symbols, error)
+			: NULL;
+
+	if (!diff || !cli_redirect(given.output, error))
+		return false;
+	if (given.xml)
+		return pp_write_share_diff_xml(stdout, diff, &query->symbols, cli_command_line(),
+					       error);
+
+	OP_SCOPED(pp_findings_clear) struct pp_findings findings = pp_find(diff, PP_NO_GATE);
+
+	if (given.json)
+		pp_write_diff_json(stdout, &(struct pp_diff_report){ diff, &findings });
+	else
+		pp_write_share_diff(text, diff, &query->symbols);
+	return true;
+}
+
 int main(int argc, char **argv)
 {
 	const char *const *arguments = cli_start(&command, argc, argv);
@@ -308,6 +372,12 @@ int main(int argc, char **argv)
 	};
 	GError *error = NULL;
 
+	if (g_strv_contains(arguments, "{")) {
+		OP_SCOPED(pair_clear) struct pair pair = { 0 };
+
+		write_comparison(&pair, arguments, &report.text, &error);
+		return pair_finish(&pair, error);
+	}
 	if (query_parse(&report.query, arguments, &error) && choose_view(&report, &error) &&
 	    (given.sessions ? write_sessions(&report, &error) : write_profile(&report, &error)) &&
 	    report.json)

@@ -40,18 +40,33 @@ const struct poptOption stack_options[] = {
 	POPT_TABLEEND,
 };
 
-const struct poptOption function_options[] = {
+const struct poptOption choice_options[] = {
 	CLI_LIST("include-symbols", 'i', &given.include, "NAME[,...]",
 		 "only these functions; globs work"),
 	CLI_LIST("exclude-symbols", 'e', &given.exclude, "NAME[,...]", "all but these functions"),
+	CLI_GROUP(stack_options, NULL),
+	POPT_TABLEEND,
+};
+
+const struct poptOption function_options[] = {
 	CLI_TEXT("threshold", 't', &given.threshold, "PERCENT", "leave out what costs less"),
 	CLI_LIST("merge", 'm', &given.merge, "WHAT[,...]",
 		 "join columns: cpu, tid, tgid, unitmask, lib or all"),
 	CLI_LIST("separate", 0, &given.separate, "WHAT[,...]",
 		 "split columns, however recorded: cpu, tid, tgid or lib"),
-	CLI_GROUP(stack_options, NULL),
+	CLI_GROUP(choice_options, NULL),
 	POPT_TABLEEND,
 };
+
+const char *query_session_dir(void)
+{
+	return given.session_dir;
+}
+
+bool query_filters_stacks(void)
+{
+	return given.focus || given.ignore;
+}
 
 char **query_split(const char *const *lists)
 {
@@ -123,6 +138,10 @@ static bool parse_search(struct query *query, GError **error)
 	query->image_paths = query_split(given.image_paths);
 	search->directories = (const char *const *)query->image_paths;
 	search->root = given.root;
+	for (char **path = query->image_paths; path && *path; path++) {
+		if (access(*path, F_OK))
+			cli_say("the image path %s does not exist", *path);
+	}
 	if (!given.debuginfod)
 		return true;
 	if (*given.debuginfod)
@@ -179,7 +198,11 @@ bool query_load(struct query *query, GError **error)
 		return false;
 	for (guint i = 0; given.verbose && i < query->profile->selection->files->len; i++)
 		cli_say("read %s", (char *)query->profile->selection->files->pdata[i]);
-	return pp_focus(query->profile, given.focus, given.ignore, query->calls.demangling, error);
+
+	g_auto(GStrv) focus = split_names(given.focus), ignore = split_names(given.ignore);
+
+	return pp_focus(query->profile, (const char *const *)focus, (const char *const *)ignore,
+			query->calls.demangling, error);
 }
 
 void query_note(const struct query *query, const char *format, ...)
@@ -193,12 +216,8 @@ void query_note(const struct query *query, const char *format, ...)
 
 int query_finish(const struct query *query, GError *error)
 {
-	g_autoptr(GError) failure = error;
 	g_autoptr(GPtrArray) notes =
 		query->profile ? pp_profile_notes(query->profile) : cli_notes_new();
 
-	if (!failure)
-		cli_flush(&failure);
-	cli_say_notes(notes);
-	return failure ? cli_fail(failure) : EXIT_SUCCESS;
+	return cli_finish(notes, error);
 }

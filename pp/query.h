@@ -4,8 +4,14 @@
 #include "cli/cli.h"
 #include "libpp/profile/symbol_entry.h"
 
-/* For all reports, for those that name functions, and for those that also list them. */
-extern const struct poptOption profile_options[], stack_options[], function_options[];
+/* For all reports; for those that name functions; that choose some; and that rank them in columns.
+ */
+extern const struct poptOption profile_options[], stack_options[], choice_options[],
+	function_options[];
+
+/* What was typed, for a command that must know before it can parse a query. */
+const char *query_session_dir(void);
+bool query_filters_stacks(void);
 
 struct query {
 	struct pp_request request;

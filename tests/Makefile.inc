@@ -7,6 +7,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/kernel.c \
 	tests/unit/main.c \
 	tests/unit/retention.c \
+	tests/unit/statistics.c \
 	tests/unit/store.c \
 	tests/unit/tables.c \
 	tests/unit/text.c

@@ -24,8 +24,12 @@ def scratch():
 @pytest.fixture(scope="session")
 def installed(scratch):
     """The tests use what "make install" leaves, away from the checkout."""
-    subprocess.run(["make", "-s", "-C", BUILD, "install", f"DESTDIR={scratch}", "prefix=/opsight"],
-                   check=True, stdout=subprocess.DEVNULL, env={**os.environ, "MAKEFLAGS": ""})
+    subprocess.run(
+        ["make", "-s", "-C", BUILD, "install", f"DESTDIR={scratch}", "prefix=/opsight"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+        env={**os.environ, "MAKEFLAGS": ""},
+    )
     return scratch / "opsight"
 
 
@@ -40,6 +44,7 @@ def new_workspace(scratch, installed):
         if uid:
             os.chown(path, uid, uid)
         return Workspace(path, installed, scratch / "cache", uid)
+
     return make
 
 
@@ -69,7 +74,11 @@ def demo(new_workspace):
     work = new_workspace()
     work.compile("libplugged.so", "plugin.c", "-shared", "-fPIC")
     work.compile("demo", "demo.c", "./libplugged.so")
-    for options in (["-t", "--save=threads"], ["-c", "--save=cpus"],
-                    ["-e", "page-faults:1", "--save=events"], []):
+    for options in (
+        ["-t", "--save=threads"],
+        ["-c", "--save=cpus"],
+        ["-e", "page-faults:1", "--save=events"],
+        [],
+    ):
         work.run("operf", "-g", "-e", "cpu-clock:1000000", *options, "./demo")
     return work

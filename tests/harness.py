@@ -22,10 +22,12 @@ SPLIT = {"sixty": 60, "thirty": 30, "ten": 10}
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 needs_hidden_kernel = pytest.mark.skipif(
-    PARANOIA != 2, reason="needs perf_event_paranoid 2, where users cannot sample the kernel")
+    PARANOIA != 2, reason="needs perf_event_paranoid 2, where users cannot sample the kernel"
+)
 needs_namespaces = pytest.mark.skipif(
     not IS_ROOT or subprocess.run(["unshare", "-mpf", "true"]).returncode != 0,
-    reason="needs root with the right to make namespaces")
+    reason="needs root with the right to make namespaces",
+)
 
 Row = collections.namedtuple("Row", "samples percent image app name columns")
 
@@ -38,11 +40,18 @@ def parse_symbols(text):
     numbers = 2 * title.count("samples")
     has_image, has_app = "image name" in title, "app name" in title
     rows = []
-    for line in lines[start + 1:]:
+    for line in lines[start + 1 :]:
         fields = line.split(None, numbers + has_image + has_app)
-        rows.append(Row(int(fields[0]), float(fields[1]), fields[numbers] if has_image else None,
-                        fields[-2] if has_app else None, fields[-1],
-                        [int(count) for count in fields[:numbers:2]]))
+        rows.append(
+            Row(
+                int(fields[0]),
+                float(fields[1]),
+                fields[numbers] if has_image else None,
+                fields[-2] if has_app else None,
+                fields[-1],
+                [int(count) for count in fields[:numbers:2]],
+            )
+        )
     return rows
 
 
@@ -64,9 +73,13 @@ class Workspace:
         self.path, self.installed, self.cache, self.uid = path, installed, cache, uid
         self.is_privileged = IS_ROOT and uid is None
         self.environment = {
-            "PATH": f"{installed}/bin:/usr/bin:/bin", "HOME": str(path), "LC_ALL": "C.UTF-8",
-            "G_DEBUG": "fatal-warnings", "G_SLICE": "always-malloc",
-            "GOCACHE": str(cache / "go"), "GOFLAGS": "-buildvcs=false",
+            "PATH": f"{installed}/bin:/usr/bin:/bin",
+            "HOME": str(path),
+            "LC_ALL": "C.UTF-8",
+            "G_DEBUG": "fatal-warnings",
+            "G_SLICE": "always-malloc",
+            "GOCACHE": str(cache / "go"),
+            "GOFLAGS": "-buildvcs=false",
         }
 
     def __truediv__(self, name):
@@ -79,8 +92,12 @@ class Workspace:
             options.setdefault(stream, subprocess.PIPE)
         options.setdefault("stdin", subprocess.DEVNULL)
         options.setdefault("cwd", self.path)
-        return subprocess.Popen([str(word) for word in command], encoding="utf-8",
-                                env={**self.environment, **(env or {})}, **options)
+        return subprocess.Popen(
+            [str(word) for word in command],
+            encoding="utf-8",
+            env={**self.environment, **(env or {})},
+            **options,
+        )
 
     def finish(self, process, status=0, text=None):
         """Waits for @process, which must end with @status unless that is None."""
@@ -122,8 +139,12 @@ class Workspace:
 
     def compile(self, output, *arguments, compiler="gcc"):
         """Builds with -O2 -g. A source that is not in the workspace is in tests/programs."""
-        words = [str(PROGRAMS / word) if (PROGRAMS / word).is_file() and not (self / word).exists()
-                 else word for word in arguments]
+        words = [
+            str(PROGRAMS / word)
+            if (PROGRAMS / word).is_file() and not (self / word).exists()
+            else word
+            for word in arguments
+        ]
         command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{PROGRAMS}", *words]
         (self / output).unlink(missing_ok=True)
         subprocess.run([*command, "-o", output], cwd=self.path, check=True)

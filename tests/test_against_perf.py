@@ -29,11 +29,28 @@ def is_named(name):
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_hot_symbols_agree(work, workload):
     write_words(work)
-    work.run("operf", "-e", "cpu-clock:501001:0:0:1", "perf", "record", "-q", "-N", "--all-user",
-             "--no-bpf-event", "-o", "perf.data", "-e", "cpu-clock", "-c", "433003", "--",
-             *WORKLOADS[workload])
-    lines = work.out("perf", "script", "-i", "perf.data", "-F", "ip,sym,dso",
-                     "--no-demangle").splitlines()
+    work.run(
+        "operf",
+        "-e",
+        "cpu-clock:501001:0:0:1",
+        "perf",
+        "record",
+        "-q",
+        "-N",
+        "--all-user",
+        "--no-bpf-event",
+        "-o",
+        "perf.data",
+        "-e",
+        "cpu-clock",
+        "-c",
+        "433003",
+        "--",
+        *WORKLOADS[workload]
+    )
+    lines = work.out(
+        "perf", "script", "-i", "perf.data", "-F", "ip,sym,dso", "--no-demangle"
+    ).splitlines()
     theirs = collections.Counter()
     for line in lines:
         name, path = re.fullmatch(r" *\w+ (.*) \((.*)\)", line).groups()
@@ -46,8 +63,11 @@ def test_hot_symbols_agree(work, workload):
         ours[row.image, row.name] += row.samples
     total = sum(row.samples for row in rows)
     # Aliases may have either name, so a function is compared where both know it by the same.
-    compared = [key for key, _ in ours.most_common(25)
-                if key[1] is None or (is_named(key[1]) and key in theirs)]
+    compared = [
+        key
+        for key, _ in ours.most_common(25)
+        if key[1] is None or (is_named(key[1]) and key in theirs)
+    ]
     assert len(compared) >= (1 if workload == "xz" else 6)
     for key in compared:
         share = (ours[key] + theirs[key]) / (total + len(lines))

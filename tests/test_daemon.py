@@ -10,8 +10,15 @@ import time
 
 import pytest
 
-from harness import (NOBODY, SPLIT, assert_shares, needs_hidden_kernel, needs_namespaces,
-                     needs_root, parse_symbols)
+from harness import (
+    NOBODY,
+    SPLIT,
+    assert_shares,
+    needs_hidden_kernel,
+    needs_namespaces,
+    needs_root,
+    parse_symbols,
+)
 
 
 @pytest.fixture
@@ -24,8 +31,9 @@ def root(work):
 
 
 def status(workspace):
-    return dict(line.partition(": ")[::2] for line in
-                workspace.out("opcontrol", "--status").splitlines())
+    return dict(
+        line.partition(": ")[::2] for line in workspace.out("opcontrol", "--status").splitlines()
+    )
 
 
 def daemon_pid(workspace):
@@ -40,7 +48,12 @@ def samples_of(workspace, *spec):
 def test_script_for_oprofile_runs_unchanged(work):
     for name in "before", "during", "after":
         work.provide(name, "split.c", f"-DFIRST={name}")
-    result = work.run("unshare", "-m", "bash", "-ec", """
+    result = work.run(
+        "unshare",
+        "-m",
+        "bash",
+        "-ec",
+        """
         mount -t tmpfs none /var/lib; trap 'opcontrol --shutdown' EXIT
         opcontrol --init
         opcontrol --setup --no-vmlinux --event=default --separate=kernel --buffer-size=65536 \\
@@ -59,7 +72,8 @@ def test_script_for_oprofile_runs_unchanged(work):
         opcontrol --shutdown
         opcontrol --deinit
         test -d /var/lib/oprofile/samples/first
-        opreport -l session:first""")
+        opreport -l session:first""",
+    )
     assert_shares(parse_symbols((work / "dumped").read_text()), {"during": 60, "ten": 10})
     samples = {row.name: row.samples for row in parse_symbols(result.stdout)}
     assert samples["during"] == pytest.approx(300, abs=15)
@@ -84,17 +98,30 @@ def test_start_adds_until_save_or_reset(root):
 @needs_root
 def test_status_and_settings(root):
     assert "Daemon not running" in status(root)
-    root.run("opcontrol", "-e", "cpu-clock:500000", "--event=page-faults", "-p", "LIB,thread",
-             "-i", "./split")
+    root.run(
+        "opcontrol",
+        "-e",
+        "cpu-clock:500000",
+        "--event=page-faults",
+        "-p",
+        "LIB,thread",
+        "-i",
+        "./split",
+    )
     root.shell("opcontrol --start; ./split 300; ./other 100; opcontrol --dump")
     shown = status(root)
     assert os.readlink(f"/proc/{daemon_pid(root)}/exe").endswith("oprofiled")
-    assert (shown["Event 0"], shown["Event 1"]) == ("cpu-clock:500000:0:1:1", "page-faults:31:0:1:1")
+    assert (shown["Event 0"], shown["Event 1"]) == (
+        "cpu-clock:500000:0:1:1",
+        "page-faults:31:0:1:1",
+    )
     assert shown["Image filter"] == str(root / "split") and shown["Samples lost"] == "0"
     assert int(shown["Sample rate"].split()[0]) > 100
     assert "other" not in root.out("opreport", "-l") and root.count("left out by a filter") > 0
     assert "Processes with a thread ID" in root.out("opreport")
-    assert "after --stop and --start" in root.run("opcontrol", "--event=default", "-i", "all").stderr
+    assert (
+        "after --stop and --start" in root.run("opcontrol", "--event=default", "-i", "all").stderr
+    )
     root.run("opcontrol", "--stop", "--reset", "--start")
     assert "Event 1" not in status(root)
     for bad in "--event=nope", "--separate=much", "--retain=soon", "--vmlinux=absent":
@@ -103,9 +130,13 @@ def test_status_and_settings(root):
         assert status(root)["Saved settings"] == before
 
 
-@pytest.mark.parametrize("text", [
-    "[daemon]\nfrequency=19\nseparate=cpu\n",
-    "# mine\r\n\r\n[Daemon]\r\n  Frequency = 19  \r\n\r\nSEPARATE =cpu"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[daemon]\nfrequency=19\nseparate=cpu\n",
+        "# mine\r\n\r\n[Daemon]\r\n  Frequency = 19  \r\n\r\nSEPARATE =cpu",
+    ],
+)
 def test_settings_file_as_people_write_it(work, text):
     work.write(".config/opsight/daemon.conf", text)
     assert status(work)["Saved settings"] == "--frequency=19 --separate=cpu"
@@ -154,16 +185,29 @@ def test_unsound_requests_leave_the_daemon_serving(root):
 
 
 @needs_root
-@pytest.mark.parametrize("link", ["data", "data/samples", "data/images", "data/writer.lock",
-                                  "data/samples/current", "data/samples/current/cpu-clock",
-                                  "data/oprofiled.log", "data/control.sock", "data/images/.partial"])
+@pytest.mark.parametrize(
+    "link",
+    [
+        "data",
+        "data/samples",
+        "data/images",
+        "data/writer.lock",
+        "data/samples/current",
+        "data/samples/current/cpu-clock",
+        "data/oprofiled.log",
+        "data/control.sock",
+        "data/images/.partial",
+    ],
+)
 def test_planted_links_are_not_followed(root, link):
     (root / "precious").mkdir()
     (root / "precious/file").write_text("mine")
     (root / link).parent.mkdir(parents=True, exist_ok=True)
     (root / link).symlink_to(root / ("precious/file" if "." in link else "precious"))
     os.lchown(root / link, NOBODY, NOBODY)
-    root.shell("opcontrol -s -e cpu-clock; ./split 100; opcontrol -d; opcontrol --reset", status=None)
+    root.shell(
+        "opcontrol -s -e cpu-clock; ./split 100; opcontrol -d; opcontrol --reset", status=None
+    )
     assert [path.read_text() for path in (root / "precious").iterdir()] == ["mine"]
 
 
@@ -182,7 +226,9 @@ def test_survives_being_killed(root):
             os.kill(pid, signal.SIGKILL)
             lived = time.monotonic() - started
             quality = root.quality()
-            wall = float(quality["Wall time"].split()[0]) / (1000 if "ms" in quality["Wall time"] else 1)
+            wall = float(quality["Wall time"].split()[0]) / (
+                1000 if "ms" in quality["Wall time"] else 1
+            )
             assert wall - before >= lived - 2 and quality["damaged blocks"] == "0"
             before = wall
     finally:
@@ -215,7 +261,8 @@ def test_foreground_daemon_keeps_its_bounds_and_reports_stay_consistent(root):
     assert "no samples match other" in root.error("opreport", "other")
     assert 1500 < samples_of(root, "split") < 6500
     assert (root / "other").read_bytes() not in [
-        path.read_bytes() for path in (root / "data/images").iterdir()]
+        path.read_bytes() for path in (root / "data/images").iterdir()
+    ]
 
 
 @needs_root
@@ -223,8 +270,14 @@ def test_unit_runs_with_its_own_capabilities(root):
     unit = (root.installed / "lib/systemd/system/oprofiled.service").read_text()
     options = re.search(r"^ExecStart=\S+/oprofiled (.*--frequency=19.*)", unit, re.M)[1].split()
     capabilities = re.search("^CapabilityBoundingSet=(.*)", unit, re.M)[1].lower()
-    daemon = root.start("setpriv", "--no-new-privs", "--bounding-set=-all," + capabilities.replace(
-        "cap_", "+").replace(" ", ","), "oprofiled", *options, "--session-dir=data")
+    daemon = root.start(
+        "setpriv",
+        "--no-new-privs",
+        "--bounding-set=-all," + capabilities.replace("cap_", "+").replace(" ", ","),
+        "oprofiled",
+        *options,
+        "--session-dir=data",
+    )
     root.wait_for(lambda: daemon.poll() or status(root).get("Profiler") == "running")
     root.shell("./split 1000; timeout 0.5 dd if=/dev/zero of=/dev/null bs=1M || true; opcontrol -h")
     root.finish(daemon)

@@ -15,22 +15,25 @@ def has_counters(work):
 
 
 # The event codes and unit masks are those of the vendors' manuals.
-@pytest.mark.parametrize("spec, kind, config", [
-    ("skl::BR_MISP_RETIRED:100000:CONDITIONAL", 4, 0x01c5),
-    ("skl::l2_rqsts:100000:0x21", 4, 0x2124),
-    ("amd64_fam17h_zen2::LS_DISPATCH:100000:0x3", 4, 0x0329),
-    ("icl::LONGEST_LAT_CACHE:100000:miss", 4, 0x412e),
-    ("amd64_fam17h_zen2::RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED", 4, 0xc3),
-    ("amd64_fam19h_zen3::RETIRED_INSTRUCTIONS:500000", 4, 0xc0),
-    ("armv8::L1D_CACHE_REFILL:100000", 4, 0x03),
-    ("ARMv8::stall_backend", 4, 0x24),
-    ("cpu_clk_unhalted:100000:0:1:1", 0, 0),
-    ("INST_RETIRED", 0, 1),
-    ("BR_MIS_PRED", 0, 5),
-    ("llc-load-misses", 3, 0x10002),
-    ("r0011:100000", 4, 0x11),
-    ("R0x1234", 4, 0x1234),
-])
+@pytest.mark.parametrize(
+    "spec, kind, config",
+    [
+        ("skl::BR_MISP_RETIRED:100000:CONDITIONAL", 4, 0x01C5),
+        ("skl::l2_rqsts:100000:0x21", 4, 0x2124),
+        ("amd64_fam17h_zen2::LS_DISPATCH:100000:0x3", 4, 0x0329),
+        ("icl::LONGEST_LAT_CACHE:100000:miss", 4, 0x412E),
+        ("amd64_fam17h_zen2::RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED", 4, 0xC3),
+        ("amd64_fam19h_zen3::RETIRED_INSTRUCTIONS:500000", 4, 0xC0),
+        ("armv8::L1D_CACHE_REFILL:100000", 4, 0x03),
+        ("ARMv8::stall_backend", 4, 0x24),
+        ("cpu_clk_unhalted:100000:0:1:1", 0, 0),
+        ("INST_RETIRED", 0, 1),
+        ("BR_MIS_PRED", 0, 5),
+        ("llc-load-misses", 3, 0x10002),
+        ("r0011:100000", 4, 0x11),
+        ("R0x1234", 4, 0x1234),
+    ],
+)
 def test_encodings(work, spec, kind, config):
     found = dict(field.split("=") for field in work.out("ophelp", "--encode", spec).split())
     assert (int(found["type"]), int(found["config"], 0)) == (kind, config)
@@ -57,30 +60,47 @@ def test_options(work):
 
 
 def test_another_processors_events(work):
-    assert re.search(r"^L2_RQSTS: .*\n.*\n\tUnit masks .*\n\t-+\n\t0x\w+: \(name=",
-                     work.out("ophelp", "-c", "skl"), re.M)
+    assert re.search(
+        r"^L2_RQSTS: .*\n.*\n\tUnit masks .*\n\t-+\n\t0x\w+: \(name=",
+        work.out("ophelp", "-c", "skl"),
+        re.M,
+    )
     assert work.out("ophelp", "-c", "skl", "L2_RQSTS") == "36\n"
     assert work.out("ophelp", "-c", "skl", "-u", "INST_RETIRED") == "0\n"
     masks = ElementTree.fromstring(work.out("ophelp", "-Xc", "skl")).findall(
-        "event[@event_name='LONGEST_LAT_CACHE']/unit_masks/unit_mask")
-    assert {mask.get("name"): mask.get("mask") for mask in masks} == {"MISS": "65", "REFERENCE": "79"}
+        "event[@event_name='LONGEST_LAT_CACHE']/unit_masks/unit_mask"
+    )
+    assert {mask.get("name"): mask.get("mask") for mask in masks} == {
+        "MISS": "65",
+        "REFERENCE": "79",
+    }
     assert "it has MISS (0x41)" in work.error("ophelp", "--encode", "skl::LONGEST_LAT_CACHE:9000:2")
 
 
 def test_missing_counters_are_the_reason(work):
     if has_counters(work):
         pytest.skip("needs a machine without hardware counters")
-    for command in ["operf", "-e", "CPU_CLK_UNHALTED:100000", "true"], ["ocount", "-e", "r11", "true"]:
+    for command in ["operf", "-e", "CPU_CLK_UNHALTED:100000", "true"], [
+        "ocount",
+        "-e",
+        "r11",
+        "true",
+    ]:
         assert "no hardware counters" in work.error(*command)
-    assert "Not available: this machine has no hardware" in work.out("ophelp", "--describe", "cycles")
+    assert "Not available: this machine has no hardware" in work.out(
+        "ophelp", "--describe", "cycles"
+    )
 
 
 def test_sampling_on_counters(work):
     if not has_counters(work):
         pytest.skip("needs hardware counters")
     work.provide("split", "split.c")
-    assert_shares(work.profile("-e", "CPU_CLK_UNHALTED:1000003,INST_RETIRED", "./split", 1000),
-                  SPLIT, tolerance=6)
+    assert_shares(
+        work.profile("-e", "CPU_CLK_UNHALTED:1000003,INST_RETIRED", "./split", 1000),
+        SPLIT,
+        tolerance=6,
+    )
 
 
 @needs_namespaces
@@ -103,8 +123,18 @@ def brief(text):
 
 def test_count_a_command(anyone):
     anyone.provide("situations", "situations.c")
-    clock, faults = brief(anyone.out("ocount", "-b", "-e", "task-clock,faults", "sh", "-c",
-                                     "./situations faults; exit 3", status=3))
+    clock, faults = brief(
+        anyone.out(
+            "ocount",
+            "-b",
+            "-e",
+            "task-clock,faults",
+            "sh",
+            "-c",
+            "./situations faults; exit 3",
+            status=3,
+        )
+    )
     assert int(clock[1]) == pytest.approx(520e6, rel=0.15) and clock[2] == "100.00"
     assert 5000 < int(faults[1]) < 5400
     anyone.run("ocount", "-f", "counts", "-c", "-e", "faults:0:0:1", "./situations", "faults")
@@ -121,8 +151,16 @@ def test_count_running_threads(anyone, mode):
     program = anyone.start("./situations", "awaits-without-main", stdin=subprocess.PIPE)
     assert program.stdout.readline() == "ready\n"
     worker = max(os.listdir(f"/proc/{program.pid}/task"), key=lambda tid: int(tid) != program.pid)
-    counter = anyone.start("ocount", "-bt", "-i", 100, "-e", "task-clock", mode,
-                           program.pid if mode == "-p" else worker)
+    counter = anyone.start(
+        "ocount",
+        "-bt",
+        "-i",
+        100,
+        "-e",
+        "task-clock",
+        mode,
+        program.pid if mode == "-p" else worker,
+    )
     assert counter.stdout.readline().startswith("timestamp,")
     anyone.finish(program, text="\n")
     rows = [row for row in brief(counter.stdout.read()) if row[0] == worker]

@@ -21,6 +21,7 @@ MAY_INCLUDE = {
 def sources(layer):
     def layer_of(path):
         return next(name for name in MAY_INCLUDE if path.is_relative_to(TOP / name))
+
     found = [path for path in (TOP / layer).rglob("*.[ch]") if layer_of(path) == layer]
     assert found
     return found
@@ -31,8 +32,11 @@ def test_includes_point_one_way(layer):
     allowed = tuple(f"{name}/" for name in MAY_INCLUDE[layer])
     for path in sources(layer):
         for header in re.findall(r'#include "(.*)"', path.read_text()):
-            assert header.startswith(allowed) and not header.startswith("daemon/cmd") or \
-                path.parent == (TOP / header).parent, f"{path} includes {header}"
+            assert (
+                header.startswith(allowed)
+                and not header.startswith("daemon/cmd")
+                or path.parent == (TOP / header).parent
+            ), f"{path} includes {header}"
         if layer != "libpp/image":
             assert not re.search(r"#include <(bfd|dis-asm)\.h>", path.read_text()), path
 
@@ -41,4 +45,6 @@ def test_includes_point_one_way(layer):
 def test_libraries_neither_print_nor_exit(layer):
     for path in sources(layer):
         code = re.sub(r'/\*.*?\*/|"(\\.|[^"\\\n])*"', "", path.read_text(), flags=re.S)
-        assert not re.search(r"\b(stdout|stderr|(exit|printf|puts|perror|g_print\w*)\()", code), path
+        assert not re.search(
+            r"\b(stdout|stderr|(exit|printf|puts|perror|g_print\w*)\()", code
+        ), path

@@ -20,7 +20,10 @@ def chains(text):
         places = [os.path.normpath(re.sub(r" \(discr.*", "", line)) for line in lines[1::2]]
         # LLVM 14 puts a relative compile directory twice before a file that lies in it.
         places = [re.sub(r"^([^/].*/)\1", r"\1", place) for place in places]
-        found[address] = (lines[0:-2:2], ["?" if place.endswith(":0") else place for place in places])
+        found[address] = (
+            lines[0:-2:2],
+            ["?" if place.endswith(":0") else place for place in places],
+        )
     return found
 
 
@@ -28,19 +31,27 @@ def compare(work, path, oracle=None, most=4000):
     """Returns how many of the compared addresses were in inlined code."""
     functions = re.findall(r"^(\w+) (\w+) [tTW] ", work.out("nm", "-S", path), re.M)
     chance = random.Random(1)
-    addresses = "".join(f"{int(start, 16) + chance.randrange(int(size, 16)):#x}\n"
-                        for start, size in chance.choices(functions, k=most))
+    addresses = "".join(
+        f"{int(start, 16) + chance.randrange(int(size, 16)):#x}\n"
+        for start, size in chance.choices(functions, k=most)
+    )
     ours = chains(work.out(BUILD / "tests/probe", "lines", path, input=addresses))
     theirs = chains(work.out("llvm-addr2line", "-afi", "-e", oracle or path, input=addresses))
-    assert [(address, ours[address], chain) for address, chain in theirs.items()
-            if ours[address] != chain][:3] == []
+    assert [
+        (address, ours[address], chain)
+        for address, chain in theirs.items()
+        if ours[address] != chain
+    ][:3] == []
     return sum(bool(chain[0]) for chain in ours.values())
 
 
 def test_the_c_library(work):
     path = re.search(r"(/\S+/libc\.so\.6)", work.out("ldd", "/bin/ls"))[1]
     build_id = re.search(r"Build ID: (\w+)", work.out("readelf", "-n", path))[1]
-    assert compare(work, f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug", most=8000) > 500
+    assert (
+        compare(work, f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug", most=8000)
+        > 500
+    )
 
 
 SOURCE = """#include <algorithm>
@@ -55,21 +66,27 @@ int NAME(int n) { std::map<std::string, std::vector<int>> m;
 """
 
 
-@pytest.mark.parametrize("first, second, flags, after", [
-    ("g++", "g++", "-gdwarf-4", ""),
-    ("clang++", "clang++", "-gdwarf-5", ""),
-    ("g++", "clang++", "", ""),
-    ("g++", "g++", "-gsplit-dwarf -gdwarf-4", ""),
-    ("clang++", "clang++", "-gsplit-dwarf", ""),
-    ("g++", "g++", "-flto", ""),
-    ("g++", "clang++", "", "objcopy --compress-debug-sections=zlib main"),
-    ("g++", "clang++", "", "objcopy --compress-debug-sections=zstd main"),
-    ("g++", "g++", "", "cp main twin; dwz -m shared.dwz main twin"),
-])
+@pytest.mark.parametrize(
+    "first, second, flags, after",
+    [
+        ("g++", "g++", "-gdwarf-4", ""),
+        ("clang++", "clang++", "-gdwarf-5", ""),
+        ("g++", "clang++", "", ""),
+        ("g++", "g++", "-gsplit-dwarf -gdwarf-4", ""),
+        ("clang++", "clang++", "-gsplit-dwarf", ""),
+        ("g++", "g++", "-flto", ""),
+        ("g++", "clang++", "", "objcopy --compress-debug-sections=zlib main"),
+        ("g++", "clang++", "", "objcopy --compress-debug-sections=zstd main"),
+        ("g++", "g++", "", "cp main twin; dwz -m shared.dwz main twin"),
+    ],
+)
 def test_kinds_of_debug_data(work, first, second, flags, after):
     work.write("a.cc", SOURCE.replace("NAME", "a"))
-    work.write("sub/b.cc", SOURCE.replace("NAME", "b") + "int a(int); int main(int n, char **) "
-               "{ return a(n) + b(n); }")
+    work.write(
+        "sub/b.cc",
+        SOURCE.replace("NAME", "b") + "int a(int); int main(int n, char **) "
+        "{ return a(n) + b(n); }",
+    )
     work.compile("a.o", "-c", "a.cc", *flags.split(), compiler=first)
     work.compile("b.o", "-c", "sub/b.cc", *flags.split(), compiler=second)
     work.compile("main", "a.o", "b.o", *flags.split(), compiler="g++")
@@ -79,8 +96,12 @@ def test_kinds_of_debug_data(work, first, second, flags, after):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_dropped_function_leaves_live_lines_alone(work, compiler):
-    work.write("main.c", "#include \"spin.h\"\nvolatile int x; void dead(void) {\n" + "x++;\n" * 3000 +
-               "}\nKEEP static void live(void) { SPIN(200); }\nint main(void) { live(); }\n")
+    work.write(
+        "main.c",
+        '#include "spin.h"\nvolatile int x; void dead(void) {\n'
+        + "x++;\n" * 3000
+        + "}\nKEEP static void live(void) { SPIN(200); }\nint main(void) { live(); }\n",
+    )
     work.compile("main", "main.c", "-ffunction-sections", "-Wl,--gc-sections", compiler=compiler)
     work.run("operf", "./main")
     top = work.out("opreport", "--by=line", "-n").split()
@@ -119,8 +140,17 @@ def test_debuginfod_is_used_only_when_asked(work):
     try:
         work.run("opreport", "-lg", env={"DEBUGINFOD_URLS": url})
         assert requests == []
-        assert "timed out" in work.run("opreport", "-l", "lib-image:split", f"--debuginfod={url}/silent",
-                                       "--debuginfod-timeout=1s").stderr
+        assert (
+            "timed out"
+            in work.run(
+                "opreport",
+                "-l",
+                "lib-image:split",
+                f"--debuginfod={url}/silent",
+                "--debuginfod-timeout=1s",
+                env={"DEBUGINFOD_CACHE_PATH": str(work / "other")},
+            ).stderr
+        )
         assert_shares(work.symbols(f"--debuginfod={url}"), SPLIT)
         assert "name a server" in work.error("opreport", "--debuginfod")
     finally:

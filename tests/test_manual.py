@@ -6,13 +6,20 @@ import pytest
 
 from harness import TOP
 
-COMMANDS = sorted(path.stem for folder in ("daemon/cmd", "pp") for path in (TOP / folder).glob("o*.c"))
+COMMANDS = sorted(
+    path.stem for folder in ("daemon/cmd", "pp") for path in (TOP / folder).glob("o*.c")
+)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_man_page_covers_the_help(work, command):
-    page = work.run("man", "--warnings", "-l", work.installed / f"share/man/man1/{command}.1",
-                    env={"MANWIDTH": "1000"})
+    page = work.run(
+        "man",
+        "--warnings",
+        "-l",
+        work.installed / f"share/man/man1/{command}.1",
+        env={"MANWIDTH": "1000"},
+    )
     options = set(re.findall(r"^ +(?:-., )?(--[a-z-]+)", work.out(command, "--help"), re.M))
     assert page.stderr == "" and len(options) > 5
     assert {option for option in options if option not in page.stdout} == set()

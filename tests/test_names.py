@@ -21,10 +21,13 @@ def address_of(work, program, name):
 
 
 def test_stripped_library_is_split_into_functions(work):
-    work.write("library.c", """#include "spin.h"
+    work.write(
+        "library.c",
+        """#include "spin.h"
         static void hidden(long ms);
         void exported(void) { hidden(300); AFTERWARDS(); }
-        KEEP static void hidden(long ms) { SPIN(ms); }""")
+        KEEP static void hidden(long ms) { SPIN(ms); }""",
+    )
     work.write("main.c", "void exported(void); int main(void) { exported(); }")
     work.compile("library.so", "library.c", "-shared", "-fPIC", "-fno-toplevel-reorder")
     work.compile("main", "main.c", "./library.so")
@@ -39,20 +42,29 @@ LOOPS = {"x86_64": "1: dec %rdi; jnz 1b; ret", "aarch64": "1: subs x0, x0, 1; b.
 
 def test_assembly_symbols_without_sizes(work):
     loop = LOOPS[platform.machine()]
-    work.write("bare.s", f""".text; .globl first, last\nfirst: {loop}\nlast: {loop}
-        .section .note.GNU-stack,"",%progbits\n""")
-    work.write("main.c", """#include "spin.h"
+    work.write(
+        "bare.s",
+        f""".text; .globl first, last\nfirst: {loop}\nlast: {loop}
+        .section .note.GNU-stack,"",%progbits\n""",
+    )
+    work.write(
+        "main.c",
+        """#include "spin.h"
         void first(long), last(long);
         #define RUN(f, ms) while (microseconds(CLOCK_THREAD_CPUTIME_ID) < ms * 1000) f(500000)
-        int main(void) { RUN(first, 300); RUN(last, 400); }""")
+        int main(void) { RUN(first, 300); RUN(last, 400); }""",
+    )
     work.compile("main", "main.c", "bare.s")
     assert_shares(work.profile("./main"), {"first": 75, "last": 25})
 
 
 def test_static_functions_of_one_name(work):
     for name, ms in ("a", 300), ("b", 100):
-        work.write(f"{name}.c", f"""#include "spin.h"
-            KEEP static void helper(void) {{ SPIN({ms}); }} void {name}(void) {{ helper(); }}""")
+        work.write(
+            f"{name}.c",
+            f"""#include "spin.h"
+            KEEP static void helper(void) {{ SPIN({ms}); }} void {name}(void) {{ helper(); }}""",
+        )
     work.write("main.c", "void a(void), b(void); int main(void) { a(); b(); }")
     work.compile("main", "main.c", "a.c", "b.c")
     assert_shares(work.profile("./main"), {"helper [a.c]": 75, "helper [b.c]": 25})
@@ -62,11 +74,15 @@ SEPARATE = "objcopy --only-keep-debug split split.debug; strip split;"
 LINK = "objcopy --add-gnu-debuglink=split.debug split;"
 
 
-@pytest.mark.parametrize("script", [
-    SEPARATE + LINK,
-    SEPARATE + LINK + "mkdir .debug; mv split.debug .debug",
-    SEPARATE + "xz split.debug; objcopy --add-section .gnu_debugdata=split.debug.xz split",
-], ids=["debuglink", "dot-debug", "gnu-debugdata"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        SEPARATE + LINK,
+        SEPARATE + LINK + "mkdir .debug; mv split.debug .debug",
+        SEPARATE + "xz split.debug; objcopy --add-section .gnu_debugdata=split.debug.xz split",
+    ],
+    ids=["debuglink", "dot-debug", "gnu-debugdata"],
+)
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 def test_separate_symbols_are_found_and_kept(work, script, build_id):
     work.provide("split", "split.c", f"-Wl,--build-id={build_id}")
@@ -77,9 +93,12 @@ def test_separate_symbols_are_found_and_kept(work, script, build_id):
 
 
 def test_build_id_tree_names_the_c_library(work):
-    work.write("main.c", """#include <stdlib.h>
+    work.write(
+        "main.c",
+        """#include <stdlib.h>
         int main(void) { for (int i = 0; i < 10000000; i++) { void *volatile p = malloc(2000);
-        free(p); } }""")
+        free(p); } }""",
+    )
     work.compile("main", "main.c")
     assert "_int_free" in [row.name for row in work.profile("./main")]  # static, from libc6-dbg
 
@@ -94,13 +113,24 @@ def test_debug_file_of_another_build_is_refused(work, build_id, reason):
     assert f"another build (its {reason} differs)" in work.run("opreport", "-l").stderr
 
 
-@pytest.mark.parametrize("flags", ["-fuse-ld=bfd", "-fuse-ld=lld", "-fuse-ld=gold", "-Wl,-z,now",
-                                   "-static", "-fcf-protection -Wl,-z,ibtplt"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-fuse-ld=bfd",
+        "-fuse-ld=lld",
+        "-fuse-ld=gold",
+        "-Wl,-z,now",
+        "-static",
+        "-fcf-protection -Wl,-z,ibtplt",
+    ],
+)
 def test_hot_plt_stub(work, flags):
     if "ibt" in flags and platform.machine() != "x86_64":
         pytest.skip("needs x86-64")
     # A timer seldom lands on a one-instruction stub, but a page fault can be planted there.
-    work.write("main.c", """#include <string.h>
+    work.write(
+        "main.c",
+        """#include <string.h>
         #include <sys/mman.h>
         extern char __executable_start[], etext[];
         __attribute__((aligned(1 << 17))) int main(void) {
@@ -108,7 +138,8 @@ def test_hot_plt_stub(work, flags):
                 madvise(__executable_start, etext - __executable_start, MADV_DONTNEED);
                 volatile size_t length = strlen("");
             } }
-        __attribute__((aligned(1 << 17))) void padding(void) {}""")
+        __attribute__((aligned(1 << 17))) void padding(void) {}""",
+    )
     work.compile("main", "main.c", "-fno-builtin", "-O0", *flags.split())
     samples = {row.name: row.samples for row in work.profile("-e", "page-faults:1", "./main")}
     assert samples["strlen@plt"] == pytest.approx(1000, abs=2)
@@ -140,8 +171,10 @@ def test_session_outlives_its_program(work, change, build_id):
     work.shell(CHANGES[change])
     assert_shares(work.symbols(), SPLIT)
     assert_shares(work.symbols("--session-dir=bare"), {"(no symbols)": 100})
-    assert re.search("no symbols for .*/split: .*(another build|No such file)",
-                     work.run("opreport", "-l", "--session-dir=bare").stderr)
+    assert re.search(
+        "no symbols for .*/split: .*(another build|No such file)",
+        work.run("opreport", "-l", "--session-dir=bare").stderr,
+    )
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none", "0x" + "ab" * 32])
@@ -173,22 +206,29 @@ def test_rust_names(work, mangling):
 
 
 def test_cpp_names(work):
-    work.write("main.cc", """#include "spin.h"
+    work.write(
+        "main.cc",
+        """#include "spin.h"
         namespace n { template <class T> struct S { KEEP void f(T ms) const { SPIN(ms); } }; }
-        int main() { n::S<int>().f(300); n::S<long>().f(100); }""")
+        int main() { n::S<int>().f(300); n::S<long>().f(100); }""",
+    )
     work.compile("main", "main.cc", compiler="g++")
-    assert_shares(work.profile("./main"),
-                  {"n::S<int>::f(int) const": 75, "n::S<long>::f(long) const": 25})
+    assert_shares(
+        work.profile("./main"), {"n::S<int>::f(int) const": 75, "n::S<long>::f(long) const": 25}
+    )
 
 
 def test_code_without_a_file_is_in_a_row(work):
-    work.write("main.c", """#include <string.h>
+    work.write(
+        "main.c",
+        """#include <string.h>
         #include <sys/mman.h>
         #include "spin.h"
         KEEP static void loop(void) { BURN(500000000); }
         int main(void) { char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             memcpy(code, loop, 64); __builtin___clear_cache(code, code + 64);
-            ((void (*)(void))code)(); }""")
+            ((void (*)(void))code)(); }""",
+    )
     work.compile("main", "main.c")
     rows = work.profile("./main")
     assert (rows[0].image, rows[0].name) == ("[anon]", "(no symbols)")

@@ -22,7 +22,9 @@ int main(void) { hot(); }"""
 
 def margin(text):
     """The counted lines, as (samples, text)."""
-    return [(int(count), line) for count, line in re.findall(r"^ *(\d+) +[\d.e-]+ :(.*)$", text, re.M)]
+    return [
+        (int(count), line) for count, line in re.findall(r"^ *(\d+) +[\d.e-]+ :(.*)$", text, re.M)
+    ]
 
 
 def hottest(workspace, *arguments):
@@ -36,18 +38,27 @@ def build(workspace, text=SOURCE, *flags):
 
 def test_layouts(demo):
     text = demo.out("opannotate", "-a", "-i", "plugged")
-    assert text.startswith("/* \n * Command line: opannotate -a -i plugged \n * \n * Interpretation of "
-                           "command line:\n * Output annotated assembly listing with samples\n * \n * CPU: ")
-    assert re.search(r"""^ {15}:
+    assert text.startswith(
+        "/* \n * Command line: opannotate -a -i plugged \n * \n * Interpretation of "
+        "command line:\n * Output annotated assembly listing with samples\n * \n * CPU: "
+    )
+    assert re.search(
+        r"""^ {15}:
  {15}:/.*/libplugged.so:     file format elf64-\S+
  {15}:
  {15}:
  {15}:Disassembly of section .text:
  {15}:
 [0-9a-f]{16} <plugged>: /\* plugged total:    \d{3} 100.000 \*/
-.{15}:    [0-9a-f]{4}:\t\w""", text, re.M)
+.{15}:    [0-9a-f]{4}:\t\w""",
+        text,
+        re.M,
+    )
     source = demo.out("opannotate", "-s", "-i", "plugged")
-    assert re.search(r'/\* \n \* Total samples for file : "/.*/plugin.c"\n \* \n \*    \d{3} +[\d.]+\n \*/\n\n\n', source)
+    assert re.search(
+        r'/\* \n \* Total samples for file : "/.*/plugin.c"\n \* \n \*    \d{3} +[\d.]+\n \*/\n\n\n',
+        source,
+    )
     assert re.search(r"^   \d{3} [\d.]{7} :SPINNER\(NAME\) /\* plugged total: ", source, re.M)
     assert ":SPINNER(NAME)\n" in demo.out("opannotate", "-as", "-i", "plugged")
 
@@ -58,15 +69,29 @@ def test_instructions_agree_with_objdump_and_add_up(demo, syntax):
         pytest.skip("needs x86-64")
     samples = {row.name: row.samples for row in demo.symbols()}
     for function in demo.json("opannotate", "-t", 5, *syntax)["symbols"]:
-        listed = demo.out("objdump", f"--disassemble={function['name']}", "--no-show-raw-insn",
-                          *(["-Mintel"] if syntax else []), function["image"])
-        theirs = [(int(address, 16), text.split()) for address, text in re.findall(r"^ +(\w+):\t(.*)", listed, re.M)]
+        listed = demo.out(
+            "objdump",
+            f"--disassemble={function['name']}",
+            "--no-show-raw-insn",
+            *(["-Mintel"] if syntax else []),
+            function["image"],
+        )
+        theirs = [
+            (int(address, 16), text.split())
+            for address, text in re.findall(r"^ +(\w+):\t(.*)", listed, re.M)
+        ]
         records = function["instructions"]
-        assert [(int(record["address"], 16), record["text"].split()) for record in records] == theirs
-        assert sum(record["counts"][0]["samples"] for record in records) == samples[function["name"]]
+        assert [
+            (int(record["address"], 16), record["text"].split()) for record in records
+        ] == theirs
+        assert (
+            sum(record["counts"][0]["samples"] for record in records) == samples[function["name"]]
+        )
         assert sum(record["size"] for record in records) == function["size"]
-        assert sum(count for count, _ in margin(demo.out("opannotate", "-a", "-i", function["name"]))) == \
-            samples[function["name"]]
+        assert (
+            sum(count for count, _ in margin(demo.out("opannotate", "-a", "-i", function["name"])))
+            == samples[function["name"]]
+        )
 
 
 def test_instruction_records(work):
@@ -74,15 +99,20 @@ def test_instruction_records(work):
     work.run("operf", "./stacks", "inlines")
     records = work.json("opannotate", "-i", "inlines")["symbols"][0]["instructions"]
     top = max(records, key=lambda record: record["counts"][0]["samples"])
-    assert re.fullmatch(r".*stacks.c:\d+ in inner, inlined at .*:\d+ in middle, inlined at .*:\d+", top["comment"])
+    assert re.fullmatch(
+        r".*stacks.c:\d+ in inner, inlined at .*:\d+ in middle, inlined at .*:\d+", top["comment"]
+    )
     assert top["load_address"] == top["address"] and top["code_object"] == str(work / "stacks")
     assert int(top["address"], 16) - int(top["file_offset"], 16) == 0x400000
     assert top["comment"] in work.out("opannotate", "-ag")
-    first = (work / "stacks").read_bytes()[int(top["file_offset"], 16):][:top["size"]]
+    first = (work / "stacks").read_bytes()[int(top["file_offset"], 16) :][: top["size"]]
     assert first.hex(" ") in hottest(work, "-a", "--objdump-params=--show-raw-insn")
     work.provide("split", "split.c")
     work.run("operf", "sh", "-c", "./split 30; ./split 30")
-    assert "load_address" not in work.json("opannotate", "-i", "sixty")["symbols"][0]["instructions"][0]
+    assert (
+        "load_address"
+        not in work.json("opannotate", "-i", "sixty")["symbols"][0]["instructions"][0]
+    )
 
 
 def test_terminal_has_colour_and_arrows(demo):
@@ -92,6 +122,7 @@ def test_terminal_has_colour_and_arrows(demo):
         text = os.read(ours, 1 << 16).decode()
         os.close(ours), os.close(theirs)
         return text
+
     assert "\x1b[1;31m" in on_terminal() and re.search(r",-+>.*\n(.*\n)*.*`-+ ", on_terminal())
     assert "\x1b" not in on_terminal(NO_COLOR="1") + demo.out("opannotate", "-a")
 
@@ -105,11 +136,16 @@ def test_context_folds_cold_lines_and_keeps_their_samples(demo, mode):
 
 def test_choosing_files_and_columns(demo):
     def files(*arguments):
-        return re.findall(r'for file : ".*/(.*)"', demo.out("opannotate", "-s", "-t", 5, *arguments))
+        return re.findall(
+            r'for file : ".*/(.*)"', demo.out("opannotate", "-s", "-t", 5, *arguments)
+        )
+
     assert sorted(files()) == ["demo.c", "plugin.c"]
     assert files("--include-file=plug*") == files("--exclude-file=*/demo.c") == ["plugin.c"]
     assert files("-x") == files("-e", "plugged") == ["demo.c"]
-    assert re.search(r"^ +0 +0 +\d+ +[\d.]+ :SPINNER", demo.out("opannotate", "-s", "session:threads"), re.M)
+    assert re.search(
+        r"^ +0 +0 +\d+ +[\d.]+ :SPINNER", demo.out("opannotate", "-s", "session:threads"), re.M
+    )
     assert "SPINNER" in hottest(demo, "-s", "session:threads", "-m", "all", "-D", "none")
 
 
@@ -132,16 +168,23 @@ def test_kernel_code_needs_its_vmlinux(work):
     build_id = re.search(rb"\x14\0\0\0\x03\0\0\0GNU\0(.{20})", notes, re.S)
     if not build_id:
         pytest.skip("needs a kernel with a build id")
-    work.write("kernel.s", ".text; nop; nop; nop; nop; .globl _stext; _stext: .balign 4; nop; .balign 1 << 26")
-    work.shell("as kernel.s -o k.o; echo 'SECTIONS { . = 0xffffffff80000000; .text : { *(.text) } }' >k.ld;"
-               f"ld k.o -T k.ld --build-id=0x{build_id[1].hex()} -o vmlinux")
+    work.write(
+        "kernel.s",
+        ".text; nop; nop; nop; nop; .globl _stext; _stext: .balign 4; nop; .balign 1 << 26",
+    )
+    work.shell(
+        "as kernel.s -o k.o; echo 'SECTIONS { . = 0xffffffff80000000; .text : { *(.text) } }' >k.ld;"
+        f"ld k.o -T k.ld --build-id=0x{build_id[1].hex()} -o vmlinux"
+    )
     work.provide("situations", "situations.c")
     work.run("operf", "./situations", "in-kernel")
     assert "record with --vmlinux" in work.run("opannotate", "-a").stderr
     work.run("operf", "-k", "vmlinux", "./situations", "in-kernel")
     top = work.json("opannotate")["symbols"][0]
     assert top["name"] == work.symbols()[0].name and top["address"].startswith("0xffffffff8")
-    assert sum(r["counts"][0]["samples"] for r in top["instructions"]) == top["counts"][0]["samples"]
+    assert (
+        sum(r["counts"][0]["samples"] for r in top["instructions"]) == top["counts"][0]["samples"]
+    )
     assert "not the running kernel" in work.run("operf", "-k", "situations", "true").stderr
 
 
@@ -154,22 +197,35 @@ def test_old_session_shows_old_source_and_code(anyone):
     result = anyone.run("opannotate", "-s", "session:previous")
     assert "first" in max(margin(result.stdout))[1] and "changed" not in result.stderr
     assert "second" in hottest(anyone, "-s")
-    assert anyone.out("opannotate", "-a", "-i", "hot", "session:previous").split("*/\n", 1)[1] == code
+    assert (
+        anyone.out("opannotate", "-a", "-i", "hot", "session:previous").split("*/\n", 1)[1] == code
+    )
 
 
 @pytest.mark.parametrize("when", ["before the run", "after the run", "with an old time"])
 def test_changed_source_is_never_shown_in_silence(work, when):
     build(work)
-    edit = "sleep 0.02; sed -i '1i // new' src/main.c" + ("; touch -d 2001-01-01 src/main.c" * ("old" in when))
-    work.shell(f"{edit}; operf ./main" if "before" in when else f"operf --keep-images=none ./main; {edit}")
+    edit = "sleep 0.02; sed -i '1i // new' src/main.c" + (
+        "; touch -d 2001-01-01 src/main.c" * ("old" in when)
+    )
+    work.shell(
+        f"{edit}; operf ./main" if "before" in when else f"operf --keep-images=none ./main; {edit}"
+    )
     for mode in "-s", "-as":
         result = work.run("opannotate", mode)
         assert "was changed or copied after" in result.stderr and "warning: " in result.stdout
 
 
-@pytest.mark.parametrize("data", [
-    SOURCE.replace("\n", "\r\n").encode(), b"\xef\xbb\xbf" + SOURCE.encode(), SOURCE.encode("latin-1"),
-    SOURCE.encode()], ids=["crlf", "bom", "latin-1", "no-last-newline"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        SOURCE.replace("\n", "\r\n").encode(),
+        b"\xef\xbb\xbf" + SOURCE.encode(),
+        SOURCE.encode("latin-1"),
+        SOURCE.encode(),
+    ],
+    ids=["crlf", "bom", "latin-1", "no-last-newline"],
+)
 def test_source_as_people_save_it(work, data):
     build(work, data)
     work.run("operf", "./main")
@@ -178,29 +234,41 @@ def test_source_as_people_save_it(work, data):
     assert ':#include "spin.h"\n' in text and ":int main(void) { hot(); }" in text
 
 
-@pytest.mark.parametrize("flag", ["", "-fdebug-prefix-map=WORK=/build/place", "-fdebug-prefix-map=WORK=."])
+@pytest.mark.parametrize(
+    "flag", ["", "-fdebug-prefix-map=WORK=/build/place", "-fdebug-prefix-map=WORK=."]
+)
 def test_built_out_of_tree_then_moved(work, flag):
     work.write("src/main.c", SOURCE)
     work.source("spin.h")
-    work.shell(f"""mkdir out; cd out; gcc -O2 -g -I.. {flag.replace("WORK", str(work.path))} ../src/main.c -o ../main
-        cd ..; operf --keep-images=none ./main""")
+    work.shell(
+        f"""mkdir out; cd out; gcc -O2 -g -I.. {flag.replace("WORK", str(work.path))} ../src/main.c -o ../main
+        cd ..; operf --keep-images=none ./main"""
+    )
     assert ("SPIN(200)" in hottest(work, "-s")) == ("place" not in flag)
     work.shell("mkdir -p moved; mv src moved")
     result = work.run("opannotate", "-s")
     assert re.search(r"cannot find .*main.c \(tried .*src/main.c", result.stderr)
     assert max(margin(result.stdout)) >= (150, "/* line 5 */")
     assert "SPIN(200)" in hottest(work, "-s", "-d", "moved")
-    assert "SPIN(200)" in hottest(work, "-s", "-d", "moved/src", "-b", f"{work.path}/src,/build/place/src")
+    assert "SPIN(200)" in hottest(
+        work, "-s", "-d", "moved/src", "-b", f"{work.path}/src,/build/place/src"
+    )
 
 
 def test_output_directory_holds_all_that_it_writes(work):
-    build(work, '#line 1 "../../../../../../../../escape.c"\n' + SOURCE, f"-fdebug-prefix-map={work.path}=.")
+    build(
+        work,
+        '#line 1 "../../../../../../../../escape.c"\n' + SOURCE,
+        f"-fdebug-prefix-map={work.path}=.",
+    )
     work.run("operf", "./main")
     assert work.out("opannotate", "-s", "-o", "deep/out", "lib-image:main") == ""
     assert "Total samples for file" in (work / "deep/out/escape.c").read_text()
     build(work)
     work.run("operf", "./main")
-    assert "would overwrite the source" in work.error("opannotate", "-o", "/", "--include-file=main.c")
+    assert "would overwrite the source" in work.error(
+        "opannotate", "-o", "/", "--include-file=main.c"
+    )
     assert (work / "src/main.c").read_text() == SOURCE
 
 
@@ -211,9 +279,11 @@ def test_archive_reports_the_same_when_all_else_is_gone(work, user):
     work.write("demo.c", (pathlib.Path(__file__).parent / "programs/demo.c").read_text())
     work.compile("libplugged.so", "plugin.c", "-shared", "-fPIC")
     work.compile("demo", "demo.c", "./libplugged.so")
-    work.shell("""cp demo twin; dwz -m common.dwz demo twin; objcopy --only-keep-debug demo demo.debug
+    work.shell(
+        """cp demo twin; dwz -m common.dwz demo twin; objcopy --only-keep-debug demo demo.debug
         strip demo; objcopy --add-gnu-debuglink=demo.debug demo
-        operf -g --keep-images=none --save=one ./demo""")
+        operf -g --keep-images=none --save=one ./demo"""
+    )
     before = [work.out(*view.split()) for view in VIEWS]
     listed = work.out("oparchive", "--list-files", "--sources").splitlines()
     assert {str(work / name) for name in ("demo", "demo.debug", "demo.c")} <= set(listed)
@@ -228,9 +298,11 @@ def test_archive_reports_the_same_when_all_else_is_gone(work, user):
 def test_archives_merge_and_filter(work):
     work.provide("split", "split.c")
     work.provide("other", "split.c", "-DFIRST=other")
-    work.shell("""operf -d host1 ./split 200; operf -d host2 sh -c './other 200; ./split 100'
+    work.shell(
+        """operf -d host1 ./split 200; operf -d host2 sh -c './other 200; ./split 100'
         oparchive -o part --session-dir=host2 image:other; rm split other
-        oparchive -o all archive:host1 archive:part""")
+        oparchive -o all archive:host1 archive:part"""
+    )
     assert_shares(work.symbols("archive:all"), {"sixty": 30, "other": 30})
     assert "split" not in work.out("opreport", "archive:part")
     assert work.count("left out by a filter", "archive:part") > 90
@@ -246,8 +318,13 @@ def test_gprof_reads_the_profile(work):
     work.provide("split", "split.c")
     work.run("operf", "-g", "./split", 1000)
     work.run("opgprof", "./split")
-    flat = {line.split()[-1]: line.split() for line in work.out("gprof", "-bp", "split").splitlines()[5:]}
+    flat = {
+        line.split()[-1]: line.split()
+        for line in work.out("gprof", "-bp", "split").splitlines()[5:]
+    }
     assert {name: float(flat[name][0]) for name in SPLIT} == pytest.approx(SPLIT, abs=3)
     assert float(flat["sixty"][2]) == pytest.approx(0.6, abs=0.04)
     work.run("opgprof", "-o", "other.out")
-    assert re.search(r"main \[\d+\]\n\[\d+\] .* sixty", work.out("gprof", "-bq", "split", "other.out"))
+    assert re.search(
+        r"main \[\d+\]\n\[\d+\] .* sixty", work.out("gprof", "-bq", "split", "other.out")
+    )

@@ -22,10 +22,12 @@ def kept_files(work):
 def test_closing_line(anyone):
     anyone.provide("split", "split.c")
     result = anyone.run("operf", "./split", 1000)
-    line = re.fullmatch(r"operf: (\d+) samples cover ([\d.]+) m?s of ([\d.]+) s CPU time, in "
-                        r"[\d.]+ s wall time; session in oprofile_data/samples/current",
-                        result.stderr.splitlines()[-1])
-    assert int(line[1]) == pytest.approx(997, rel=0.05) and float(line[3]) == pytest.approx(1, .05)
+    line = re.fullmatch(
+        r"operf: (\d+) samples cover ([\d.]+) m?s of ([\d.]+) s CPU time, in "
+        r"[\d.]+ s wall time; session in oprofile_data/samples/current",
+        result.stderr.splitlines()[-1],
+    )
+    assert int(line[1]) == pytest.approx(997, rel=0.05) and float(line[3]) == pytest.approx(1, 0.05)
     assert int(line[1]) == sum(row.samples for row in anyone.symbols())
     assert result.stdout == "" and "missing" not in result.stderr
 
@@ -53,9 +55,15 @@ def test_append_and_save(work):
     assert not (work / "ran").exists()
 
 
-@pytest.mark.parametrize("options, samples", [
-    (["-F", "4000"], 1200), (["--freq=100"], 30), (["-e", "CPU-CLOCK:500000"], 600),
-    (["--events=task-clock:250000:0:0:1", "-l", "-V", "all"], 1200)])
+@pytest.mark.parametrize(
+    "options, samples",
+    [
+        (["-F", "4000"], 1200),
+        (["--freq=100"], 30),
+        (["-e", "CPU-CLOCK:500000"], 600),
+        (["--events=task-clock:250000:0:0:1", "-l", "-V", "all"], 1200),
+    ],
+)
 def test_rates(work, options, samples):
     rows = work.profile(*options, "./split", 300)
     assert sum(row.samples for row in rows) == pytest.approx(samples, rel=0.08)
@@ -68,24 +76,27 @@ def test_copies_obey_policy_and_quota(work):
     assert re.search("/split is not kept .*--keep-quota", said)
 
 
-@pytest.mark.parametrize("command, status, message", [
-    (["no-such-program"], 127, "cannot run no-such-program: command not found"),
-    (["other"], 127, r"put \./ before"),
-    (["./text"], 127, "interpreter or loader is missing"),
-    (["/etc/passwd"], 126, "cannot run /etc/passwd: Permission denied"),
-    ([], 1, "nothing to profile"),
-    (["-e", "cpu-clokc", "true"], 1, 'unknown event "cpu-clokc"; did you mean cpu-clock?'),
-    (["-e", "cpu-clock:5", "true"], 1, "count of cpu-clock must be .* at least 10000"),
-    (["-e", "cpu-clock:100000:7", "true"], 1, 'no unit mask "7"'),
-    (["-e", "cpu-clock:100000:0:0:0", "true"], 1, "turned off for both"),
-    (["-e", "cpu-clock:100000:0:1:1:1", "true"], 1, "too many fields"),
-    (["-e", "cs,CS", "true"], 1, "given twice|needs root"),
-    (["-F", "0", "true"], 1, "--frequency must be"),
-    (["-F", "99999999", "true"], 1, "at most|above this kernel's limit"),
-    (["-k", "text", "true"], 1, "text is not an ELF file"),
-    (["--apend", "true"], 1, "did you mean --append"),
-    (["-d", "text/sub", "true"], 1, "cannot write to the session directory text/sub"),
-])
+@pytest.mark.parametrize(
+    "command, status, message",
+    [
+        (["no-such-program"], 127, "cannot run no-such-program: command not found"),
+        (["other"], 127, r"put \./ before"),
+        (["./text"], 127, "interpreter or loader is missing"),
+        (["/etc/passwd"], 126, "cannot run /etc/passwd: Permission denied"),
+        ([], 1, "nothing to profile"),
+        (["-e", "cpu-clokc", "true"], 1, 'unknown event "cpu-clokc"; did you mean cpu-clock?'),
+        (["-e", "cpu-clock:5", "true"], 1, "count of cpu-clock must be .* at least 10000"),
+        (["-e", "cpu-clock:100000:7", "true"], 1, 'no unit mask "7"'),
+        (["-e", "cpu-clock:100000:0:0:0", "true"], 1, "turned off for both"),
+        (["-e", "cpu-clock:100000:0:1:1:1", "true"], 1, "too many fields"),
+        (["-e", "cs,CS", "true"], 1, "given twice|needs root"),
+        (["-F", "0", "true"], 1, "--frequency must be"),
+        (["-F", "99999999", "true"], 1, "at most|above this kernel's limit"),
+        (["-k", "text", "true"], 1, "text is not an ELF file"),
+        (["--apend", "true"], 1, "did you mean --append"),
+        (["-d", "text/sub", "true"], 1, "cannot write to the session directory text/sub"),
+    ],
+)
 def test_run_that_fails_to_start_replaces_nothing(work, command, status, message):
     work.write("text", "#!/no/such/shell\n")
     work.run("operf", "./split", 30)
@@ -94,8 +105,10 @@ def test_run_that_fails_to_start_replaces_nothing(work, command, status, message
 
 
 def test_unwritable_directory(user):
-    assert re.search(r"cannot write to the session directory /usr/here \(.*Permission denied",
-                     user.error("operf", "-d", "/usr/here", "true"))
+    assert re.search(
+        r"cannot write to the session directory /usr/here \(.*Permission denied",
+        user.error("operf", "-d", "/usr/here", "true"),
+    )
 
 
 @needs_hidden_kernel
@@ -119,7 +132,8 @@ def test_three_kinds_of_nothing(work):
     assert work.count("stored") == 0
     work.run("operf", "-e", "cpu-clock,page-faults", "./split", 50)
     assert work.error("opreport", "event:cycles") == (
-        'opreport: no samples match event:cycles; session "current" has cpu-clock and page-faults')
+        'opreport: no samples match event:cycles; session "current" has cpu-clock and page-faults'
+    )
     assert re.search("no samples match libz.so; .* has .*split", work.error("opreport", "libz.so"))
     assert "which has current, previous" in work.error("opreport", "session:old")
 
@@ -168,5 +182,7 @@ def test_saved_session_is_not_counted_twice(work):
 
 def test_warnings_survive_a_closed_pipe(work):
     work.run("operf", "sh", "-c", "./split 20; sleep 0.5")
-    assert "waiting" in work.shell(
-        "(sleep 0.2; exec env --default-signal=PIPE opreport -l) | true").stderr
+    assert (
+        "waiting"
+        in work.shell("(sleep 0.2; exec env --default-signal=PIPE opreport -l) | true").stderr
+    )

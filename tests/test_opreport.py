@@ -22,13 +22,26 @@ def body(demo, *arguments):
 
 def shape(line):
     """The columns at which the fields of a line start, with its markers."""
-    return [field.start() for field in re.finditer(r"\S+", re.sub(r" (?=\d\.\d{4})", "0", line))]
+    return [
+        field.start()
+        for field in re.finditer(
+            r"\S+",
+            re.sub(r" (?=\d\.\d{4})| {6}(?=0 )(?<= {14})", lambda gap: "0" * len(gap[0]), line),
+        )
+    ]
 
 
-@pytest.mark.parametrize("sample, arguments", [
-    ("opreport-l", "-l"), ("opreport-l-a-w-g", "-l -a -w -g"), ("opreport-d", "-d"),
-    ("opreport-c", "-c -i plugged"), ("opreport-l-two-events", "-l session:events"),
-    ("opreport-l-separate-thread", "-l session:threads")])
+@pytest.mark.parametrize(
+    "sample, arguments",
+    [
+        ("opreport-l", "-l"),
+        ("opreport-l-a-w-g", "-l -a -w -g"),
+        ("opreport-d", "-d"),
+        ("opreport-c", "-c -i plugged"),
+        ("opreport-l-two-events", "-l session:events"),
+        ("opreport-l-separate-thread", "-l session:threads"),
+    ],
+)
 def test_columns_are_oprofiles(demo, sample, arguments):
     if not OPROFILE.is_dir():
         pytest.skip("needs OProfile's sample output")
@@ -36,14 +49,17 @@ def test_columns_are_oprofiles(demo, sample, arguments):
     ours = demo.out("opreport", "-t", 5, *arguments.split()).splitlines()
     title = next(i for i, line in enumerate(theirs) if line.endswith("symbol name"))
     assert ours[title] == theirs[title]
-    assert [line.split()[0] for line in ours[:title]] == [line.split()[0] for line in theirs[:title]]
-    assert [shape(line) for line in ours[title + 1:title + 3]][0] == shape(theirs[title + 1])
+    assert [line.split()[0] for line in ours[:title]] == [
+        line.split()[0] for line in theirs[:title]
+    ]
+    assert [shape(line) for line in ours[title + 1 : title + 3]][0] == shape(theirs[title + 1])
     if sample in ("opreport-d", "opreport-c"):
         assert shape(ours[title + 2]) == shape(theirs[title + 2])
 
 
 def test_summary(demo):
-    assert re.fullmatch(r"""CPU: .*, speed [\d.]+ MHz \(estimated\)
+    assert re.fullmatch(
+        r"""CPU: .*, speed [\d.]+ MHz \(estimated\)
 Counted cpu-clock events \(.*\) with a unit mask of 0x00 \(No unit mask\) count 1000000
 cpu-clock:1000000\|
   samples\|      %\|
@@ -52,7 +68,9 @@ cpu-clock:1000000\|
 \tcpu-clock:1000000\|
 \t  samples\|      %\|
 \t-{18}
-(\t      \d{3} \d\d\.\d{4} (demo|libplugged.so)\n){2}""", demo.out("opreport", "-t", "5%"))
+(\t      \d{3} \d\d\.\d{4} (demo|libplugged.so)\n){2}""",
+        demo.out("opreport", "-t", "5%"),
+    )
     assert body(demo, "-f")[0].endswith(str(demo / "demo"))
     assert body(demo, "-r")[1:] == body(demo)[:0:-1]
     assert [line.split()[2] for line in body(demo, "-x")] == ["demo"]
@@ -94,13 +112,25 @@ def test_output_file_verbose_and_version(demo, tmp_path):
     assert demo.out("opreport", "-v").startswith("opreport: Opsight ")
 
 
-@pytest.mark.parametrize("spec, expected", [
-    ("libplugged.so", ["plugged"]), ("./demo", list(DEMO)), ("lib*.so", ["plugged"]),
-    ("image:*/demo", list(DEMO)), ("lib-image:demo", ["sixty", "ten"]),
-    ("image-exclude:libplugged.so", ["sixty", "ten"]), ("lib-image-exclude:demo", ["plugged"]),
-    ("comm:work*", ["plugged"]), ("time:0-150ms", ["sixty"]), ("cpu:all", list(DEMO)),
-    ("session:events EVENT:timer", list(DEMO)), ("session:events count:1000000", list(DEMO)),
-    ("unit-mask:0x0", list(DEMO)), ("cgroup:/", list(DEMO))])
+@pytest.mark.parametrize(
+    "spec, expected",
+    [
+        ("libplugged.so", ["plugged"]),
+        ("./demo", list(DEMO)),
+        ("lib*.so", ["plugged"]),
+        ("image:*/demo", list(DEMO)),
+        ("lib-image:demo", ["sixty", "ten"]),
+        ("image-exclude:libplugged.so", ["sixty", "ten"]),
+        ("lib-image-exclude:demo", ["plugged"]),
+        ("comm:work*", ["plugged"]),
+        ("time:0-150ms", ["sixty"]),
+        ("cpu:all", list(DEMO)),
+        ("session:events EVENT:timer", list(DEMO)),
+        ("session:events count:1000000", list(DEMO)),
+        ("unit-mask:0x0", list(DEMO)),
+        ("cgroup:/", list(DEMO)),
+    ],
+)
 def test_specifications(demo, spec, expected):
     assert names(demo, *spec.split()) == expected
 
@@ -132,28 +162,51 @@ def test_classes_and_merging(demo):
     assert len(demo.symbols("session:events", "-m", "unitmask")[0].columns) == 2
 
 
-@pytest.mark.parametrize("by, top", [
-    ("process", r"\d+ +demo"), ("thread", r"\d+ +(worker|demo)"), ("cpu", r"\d+"), ("cgroup", r"\S+"),
-    ("file", r"/.*\.c"), ("line", r"plugin\.c:\d+ +plugged")])
+@pytest.mark.parametrize(
+    "by, top",
+    [
+        ("process", r"\d+ +demo"),
+        ("thread", r"\d+ +(worker|demo)"),
+        ("cpu", r"\d+"),
+        ("cgroup", r"\S+"),
+        ("file", r"/.*\.c"),
+        ("line", r"plugin\.c:\d+ +plugged"),
+    ],
+)
 def test_groups(demo, by, top):
     rows = body(demo, f"--by={by}")
     assert re.fullmatch(top, rows[0].split(None, 2)[2])
-    assert sum(int(row.split()[0]) for row in rows) == demo.count("stored") == sum(
-        row["counts"][0]["samples"] for row in demo.json("opreport", f"--by={by}")["rows"])
+    assert (
+        sum(int(row.split()[0]) for row in rows)
+        == demo.count("stored")
+        == sum(row["counts"][0]["samples"] for row in demo.json("opreport", f"--by={by}")["rows"])
+    )
 
 
 def test_sessions(demo):
     sessions = demo.json("opreport", "--sessions")["sessions"]
     assert [s["name"] for s in sessions if s["name"] != "previous"] == [
-        "threads", "cpus", "events", "current"]
+        "threads",
+        "cpus",
+        "events",
+        "current",
+    ]
     assert (sessions[-1]["samples"], sessions[-1]["command"]) == (demo.count("stored"), "./demo")
-    assert re.search(r"^events .* cpu-clock,page-faults +\./demo$", demo.out("opreport", "--sessions"), re.M)
+    assert re.search(
+        r"^events .* cpu-clock,page-faults +\./demo$", demo.out("opreport", "--sessions"), re.M
+    )
 
 
 def valid_xml(workspace, *arguments):
     text = workspace.out("opreport", "-X", *arguments)
-    workspace.run("xmllint", "--noout", "--schema", workspace.installed / "share/opsight/opreport.xsd",
-                  "-", input=text)
+    workspace.run(
+        "xmllint",
+        "--noout",
+        "--schema",
+        workspace.installed / "share/opsight/opreport.xsd",
+        "-",
+        input=text,
+    )
     return ElementTree.fromstring(text)
 
 
@@ -171,11 +224,18 @@ def test_totals_are_equal_in_text_xml_and_json(demo, session, view):
     for below in "count", "symbol/count":
         assert sum(total(root.findall(f"{place}/{below}")) for place in places) == expected
     if session == "threads":
-        assert total(root.findall("process/count")) == total(root.findall("*/thread/count")) == expected
+        assert (
+            total(root.findall("process/count"))
+            == total(root.findall("*/thread/count"))
+            == expected
+        )
     if "-d" in view:
         assert total(root.findall("detailtable/*/*/count")) == expected
-        assert bytes.fromhex(root.find("bytestable/bytes").text) in b"".join(
-            (demo / name).read_bytes() for name in ("demo", "libplugged.so")) or session == "events"
+        assert (
+            bytes.fromhex(root.find("bytestable/bytes").text)
+            in b"".join((demo / name).read_bytes() for name in ("demo", "libplugged.so"))
+            or session == "events"
+        )
     document = demo.json("opreport", spec, *view)
     rows = document.get("symbols") or document["applications"]
     assert sum(cost["samples"] for row in rows for cost in row["counts"]) == expected
@@ -194,49 +254,87 @@ def test_xml_call_graph_and_json_tree(demo):
 
 def test_moved_binaries_are_found_by_path_and_root(work):
     work.provide("split", "split.c")
-    work.shell(f"""operf --keep-images=none ./split 100; mkdir -p elsewhere/deep root{work.path}
-        cp split elsewhere/deep; mv split root{work.path}""")
+    work.shell(
+        f"""operf --keep-images=none ./split 100; mkdir -p elsewhere/deep root{work.path}
+        cp split elsewhere/deep; mv split root{work.path}"""
+    )
     assert work.symbols()[0].name == "(no symbols)"
     assert work.symbols("-p", "/nonexistent,elsewhere")[0].name == "sixty"
     assert work.symbols("-R", "root")[0].name == "sixty"
 
 
 def test_smart_names_are_short_and_distinct(work):
-    work.write("main.cc", """#include <map>
+    work.write(
+        "main.cc",
+        """#include <map>
         #include <string>
         #include <vector>
         #include "spin.h"
         template <class T> KEEP void f(const T &) { SPIN(60); }
         template <class T> using Deep = std::map<std::string, std::map<std::string,
             std::map<std::string, std::map<std::string, std::vector<std::pair<T, T>>>>>>;
-        int main() { f(std::vector<std::string>()); f(Deep<int>()); f(Deep<long>()); }""")
+        int main() { f(std::vector<std::string>()); f(Deep<int>()); f(Deep<long>()); }""",
+    )
     work.compile("main", "main.cc", compiler="g++")
     work.run("operf", "./main")
-    smart = sorted((re.sub(r" \[clone.*", "", row.name) for row in work.symbols("-t", 5, "-D", "smart")), key=len)
+    smart = sorted(
+        (re.sub(r" \[clone.*", "", row.name) for row in work.symbols("-t", 5, "-D", "smart")),
+        key=len,
+    )
     assert smart[0] == "void f<vector<string>>(vector<string> const&)" and len(set(smart)) == 3
     assert all(row.name.startswith("_Z1f") for row in work.symbols("-t", 5, "-D", "none"))
     assert len(work.symbols("-i", "f")) == 3
 
 
-HOSTILE = [b"a b", b"a;b", b"a&<b>", b"a\"'b", b"a\nb", b"a\x1b[31mb", b"a\xffb", b"a\\xffb", b"a%sb",
-           b"]]>--", b"T<" + b"x" * 10000 + b">"]
+HOSTILE = [
+    b"a b",
+    b"a;b",
+    b"a&<b>",
+    b"a\"'b",
+    b"a\nb",
+    b"a\x1b[31mb",
+    b"a\xffb",
+    b"a\\xffb",
+    b"a%sb",
+    b"]]>--",
+    b"T<" + b"x" * 10000 + b">",
+]
 
 
 def test_hostile_names_stay_text_and_distinct(work):
-    work.write("my dir/main.c", '#include "spin.h"\n' + "".join(
-        f"SPINNER(f{i})\n" for i in range(len(HOSTILE))) + "int main(void) {" + "".join(
-        f"f{i}(30);" for i in range(len(HOSTILE))) + "}")
+    work.write(
+        "my dir/main.c",
+        '#include "spin.h"\n'
+        + "".join(f"SPINNER(f{i})\n" for i in range(len(HOSTILE)))
+        + "int main(void) {"
+        + "".join(f"f{i}(30);" for i in range(len(HOSTILE)))
+        + "}",
+    )
     work.compile("plain", "my dir/main.c")
     renames = [b"--redefine-sym=f%d=%s" % pair for pair in enumerate(HOSTILE)]
-    work.run("objcopy", *[word.decode(errors="surrogateescape") for word in renames], "plain",
-             "my dir/a\x1b;p")
+    work.run(
+        "objcopy",
+        *[word.decode(errors="surrogateescape") for word in renames],
+        "plain",
+        "my dir/a\x1b;p",
+    )
     work.run("operf", "-g", "my dir/a\x1b;p")
     expected = {row["name"] for row in work.json("opreport", "-l", "-t", 5)["symbols"]}
     assert len(expected) == len(HOSTILE)
-    assert {row.get("name") for row in valid_xml(work, "-d", "-g", "-t", 5).find("symboltable")} == expected
-    for command in ("opreport -lfg", "opreport -c", "opreport --tree", "opreport --by=thread",
-                    "opreport --sessions", "opreport --quality", "opannotate -as", "opannotate -s",
-                    "opexport -f folded"):
+    assert {
+        row.get("name") for row in valid_xml(work, "-d", "-g", "-t", 5).find("symboltable")
+    } == expected
+    for command in (
+        "opreport -lfg",
+        "opreport -c",
+        "opreport --tree",
+        "opreport --by=thread",
+        "opreport --sessions",
+        "opreport --quality",
+        "opannotate -as",
+        "opannotate -s",
+        "opexport -f folded",
+    ):
         result = work.run(*command.split())
         assert not re.search("[\x00-\x08\x0b-\x1f]", result.stdout + result.stderr), command
     leaves = {line.rsplit(" ", 1)[0].split(";")[-1] for line in result.stdout.splitlines()}
@@ -249,17 +347,29 @@ def test_half_stripped_program_through_every_view(work):
     work.run("operf", "-g", "./demo")
     stored = work.count("stored")
     assert total(valid_xml(work, "-d", "-g").findall("detailtable/*/*/count")) == stored
-    for command, column in (("opreport -nl --inline", 0), ("opreport -n --by=line", 0),
-                            ("opreport -n --tree -t 0", 2), ("opexport -f folded", -1)):
-        assert sum(int(line.split()[column]) for line in work.out(*command.split()).splitlines()) == stored
+    for command, column in (
+        ("opreport -nl --inline", 0),
+        ("opreport -n --by=line", 0),
+        ("opreport -n --tree -t 0", 2),
+        ("opexport -f folded", -1),
+    ):
+        assert (
+            sum(int(line.split()[column]) for line in work.out(*command.split()).splitlines())
+            == stored
+        )
     assert sum(row["counts"][0]["samples"] for row in work.json("opannotate")["symbols"]) == stored
 
 
 def test_many_functions_with_inlines(work):
-    work.write("many.c", "volatile long s; static inline __attribute__((always_inline)) void in(long n) "
-               "{ while (n--) s++; }\n" + "".join(f"void f{i}(void) {{ in(9000); }}\n" for i in range(20000))
-               + "void (*all[])(void) = {" + ",".join(f"f{i}" for i in range(20000))
-               + "}; int main(void) { for (int i = 0; i < 20000; i++) all[i](); }")
+    work.write(
+        "many.c",
+        "volatile long s; static inline __attribute__((always_inline)) void in(long n) "
+        "{ while (n--) s++; }\n"
+        + "".join(f"void f{i}(void) {{ in(9000); }}\n" for i in range(20000))
+        + "void (*all[])(void) = {"
+        + ",".join(f"f{i}" for i in range(20000))
+        + "}; int main(void) { for (int i = 0; i < 20000; i++) all[i](); }",
+    )
     work.compile("many", "many.c", "-O0", compiler="clang")
     work.run("operf", "-F", 10000, "./many")
     assert len(work.symbols()) > 200

@@ -6,8 +6,14 @@ import signal
 
 import pytest
 
-from harness import (SPLIT, assert_shares, nanoseconds, needs_hidden_kernel, needs_root,
-                     parse_symbols)
+from harness import (
+    SPLIT,
+    assert_shares,
+    nanoseconds,
+    needs_hidden_kernel,
+    needs_root,
+    parse_symbols,
+)
 
 
 @pytest.fixture
@@ -54,13 +60,21 @@ def test_short_children_and_an_orphan(situation):
 
 
 def test_process_left_running_is_reported(work):
-    assert "left 1 of its processes running" in work.run(
-        "operf", "sh", "-c", "sleep 1 >/dev/null 2>&1 &").stderr
+    assert (
+        "left 1 of its processes running"
+        in work.run("operf", "sh", "-c", "sleep 1 >/dev/null 2>&1 &").stderr
+    )
 
 
-@pytest.mark.parametrize("how", [["deletes-itself", "situations"],
-                                 ["is-renamed-over", "other", "situations"],
-                                 ["runs-from-memory", "split"]], ids=lambda how: how[0])
+@pytest.mark.parametrize(
+    "how",
+    [
+        ["deletes-itself", "situations"],
+        ["is-renamed-over", "other", "situations"],
+        ["runs-from-memory", "split"],
+    ],
+    ids=lambda how: how[0],
+)
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 def test_file_that_ran_is_gone(situation, how, build_id):
     situation.provide("situations", "situations.c", f"-Wl,--build-id={build_id}")
@@ -92,11 +106,21 @@ def test_two_events_match_their_solo_runs(situation):
 
 @pytest.mark.parametrize("flood", [[], ["flood"]], ids=["samples", "mappings-too"])
 def test_recorder_is_stopped(situation, flood):
-    said = situation.run("operf", "-e", "cpu-clock", "-F", 4000, "--ring-size=32K",
-                         "./situations", "stops-recorder", *flood).stderr
+    said = situation.run(
+        "operf",
+        "-e",
+        "cpu-clock",
+        "-F",
+        4000,
+        "--ring-size=32K",
+        "./situations",
+        "stops-recorder",
+        *flood,
+    ).stderr
     quality = situation.quality()
     seen = situation.count("Samples taken") * 1e9 / 4000 + nanoseconds(
-        quality.get("kernel, hidden", "0 s"))
+        quality.get("kernel, hidden", "0 s")
+    )
     assert situation.count("lost in the kernel") > 2000
     assert seen == pytest.approx(nanoseconds(quality["CPU time"]), rel=0.05)
     assert (situation.count("Task records lost") > 0) == bool(flood)
@@ -136,8 +160,9 @@ def test_status_is_the_programs(situation, how, status):
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to-operf", "to-group"])
 def test_interrupt_keeps_the_samples(situation, send):
-    process = situation.start("env", "--default-signal=INT", "operf", "./situations", "announces",
-                              start_new_session=True)
+    process = situation.start(
+        "env", "--default-signal=INT", "operf", "./situations", "announces", start_new_session=True
+    )
     assert process.stdout.readline() == "ready\n"
     assert_shares(wait_for_rows(situation), {"sixty": 60}, tolerance=41)
     send(process.pid, signal.SIGINT)
@@ -147,14 +172,21 @@ def test_interrupt_keeps_the_samples(situation, send):
 
 def wait_for_rows(workspace):
     """A report runs while recording goes on."""
-    return parse_symbols(workspace.shell(
-        "for i in {1..50}; do opreport -l && exit; sleep 0.1; done; exit 1").stdout)
+    return parse_symbols(
+        workspace.shell("for i in {1..50}; do opreport -l && exit; sleep 0.1; done; exit 1").stdout
+    )
 
 
 def test_program_keeps_its_streams_signals_limits_and_descriptors(anyone):
-    probe = "cat; grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -Sn; ls /proc/self/fd; echo e >&2"
-    direct, profiled = (anyone.run("bash", "-c", f'ulimit -Sn 100; exec {prefix} sh -c "$0"', probe,
-                                   input="typed\n") for prefix in ("", "operf --"))
+    probe = (
+        "cat; grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -Sn; ls /proc/self/fd; echo e >&2"
+    )
+    direct, profiled = (
+        anyone.run(
+            "bash", "-c", f'ulimit -Sn 100; exec {prefix} sh -c "$0"', probe, input="typed\n"
+        )
+        for prefix in ("", "operf --")
+    )
     assert profiled.stdout == direct.stdout
     assert "\ne\n" in "\n" + profiled.stderr
 

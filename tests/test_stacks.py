@@ -11,7 +11,8 @@ from harness import BUILD, PROGRAMS, assert_shares, needs_root
 from test_against_perf import WORKLOADS, write_words
 
 BUILDS = {
-    "gcc": ("gcc", []), "clang": ("clang", []),
+    "gcc": ("gcc", []),
+    "clang": ("clang", []),
     "gcc-fp": ("gcc", ["-fno-omit-frame-pointer"]),
     "static-lld": ("clang", ["-static", "-fuse-ld=lld"]),
     "debug-frame": ("gcc", ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-gz"]),
@@ -32,8 +33,10 @@ def folded(workspace, *arguments):
 
 def record(workspace, situation, *options):
     workspace.run("operf", "-g", *options, "./stacks", situation)
-    return {re.sub(r"\.(constprop|isra)\.\d+", "", stack): count
-            for stack, count in folded(workspace).items()}
+    return {
+        re.sub(r"\.(constprop|isra)\.\d+", "", stack): count
+        for stack, count in folded(workspace).items()
+    }
 
 
 def check(stacks, function, pattern):
@@ -46,24 +49,31 @@ def check(stacks, function, pattern):
 ROOT = "stacks;_start;[^[]*;main;"
 
 
-@pytest.mark.parametrize("situation, function, path", [
-    ("leaves", "bare_leaf", "leaves;leaf_caller"),
-    ("prologues", "framed", "prologues;framed_caller"),
-    ("ends_in_call", "never_returns", "ends_in_call"),
-    ("signals", "spin", r"signals;handle_alarm;interrupted;\w+;handler"),
-    ("sorts", "spin", "sorts;.*sort.*;compare"),
-    ("allocates", "spin", "allocates;use"),
-    ("aligns", "spin", "aligns;use"),
-])
+@pytest.mark.parametrize(
+    "situation, function, path",
+    [
+        ("leaves", "bare_leaf", "leaves;leaf_caller"),
+        ("prologues", "framed", "prologues;framed_caller"),
+        ("ends_in_call", "never_returns", "ends_in_call"),
+        ("signals", "spin", r"signals;handle_alarm;interrupted;\w+;handler"),
+        ("sorts", "spin", "sorts;.*sort.*;compare"),
+        ("allocates", "spin", "allocates;use"),
+        ("aligns", "spin", "aligns;use"),
+    ],
+)
 def test_true_callers(built, situation, function, path):
     check(record(built, situation, "-F", 4000), function, f"{ROOT}{path};{function}")
 
 
-@pytest.mark.parametrize("situation, near, far", [
-    ("large", "large;use;spin", ""), ("alternate", "handler;spin", "alternate;.*")])
+@pytest.mark.parametrize(
+    "situation, near, far",
+    [("large", "large;use;spin", ""), ("alternate", "handler;spin", "alternate;.*")],
+)
 def test_whole_or_marked_as_cut(built, situation, near, far):
     stacks = record(built, situation)
-    check(stacks, "spin", rf"({ROOT}{far}|stacks;\[truncated\];(interrupted;\w+;)?){near}")
+    check(
+        stacks, "spin", rf"({ROOT}{far}|stacks;\[truncated\];(interrupted;\w+;|\w+;main;)?){near}"
+    )
     cut = sum(count for stack, count in stacks.items() if "[truncated]" in stack)
     assert built.count("Stacks") - built.count("whole") == cut
     assert (cut > 20) == ("hang under [truncated]" in built.run("opreport").stderr)
@@ -72,43 +82,66 @@ def test_whole_or_marked_as_cut(built, situation, near, far):
 def test_frame_pointers_reach_beyond_the_copy(user):
     user.provide("stacks", "stacks.c", "-fno-omit-frame-pointer")
     check(record(user, "large"), "spin", r"stacks;.*;main;large;use;spin")
-    check(record(user, "leaves", "--unwind=fp"), "bare_leaf", ".*;main;leaves;leaf_caller;bare_leaf")
-    check(record(user, "recurses", "--stack-size=64"), "spin",
-          ".*;main;recurses;((direct;){21}|(ping;pong;){10}ping;)spin")
+    check(
+        record(user, "leaves", "--unwind=fp"), "bare_leaf", ".*;main;leaves;leaf_caller;bare_leaf"
+    )
+    check(
+        record(user, "recurses", "--stack-size=64"),
+        "spin",
+        ".*;main;recurses;((direct;){21}|(ping;pong;){10}ping;)spin",
+    )
 
 
 def test_code_without_rules_is_walked_by_frame_pointers(user):
-    user.provide("stacks", "stacks.c", "-fno-omit-frame-pointer", "-g0",
-                 "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    user.provide(
+        "stacks",
+        "stacks.c",
+        "-fno-omit-frame-pointer",
+        "-g0",
+        "-fno-asynchronous-unwind-tables",
+        "-fno-unwind-tables",
+    )
     check(record(user, "leaves"), "bare_leaf", ROOT + "leaves;leaf_caller;bare_leaf")
     check(record(user, "sorts"), "spin", ROOT + "sorts;.*;compare;spin")
 
 
 def test_cheap_mode_invents_no_caller(user):
     user.provide("stacks", "stacks.c")
-    check(record(user, "allocates", "--unwind=fp"), "spin",
-          r"stacks;\[truncated\];(main;)?allocates;use;spin")
+    check(
+        record(user, "allocates", "--unwind=fp"),
+        "spin",
+        r"stacks;\[truncated\];(main;)?allocates;use;spin",
+    )
     assert "--unwind=dwarf needs none" in user.run("opreport").stderr
 
 
 def call_graph(workspace, name):
     """The callers and callees of @name, with their samples."""
-    lines = workspace.out("opreport", "-c", "-n", "-i", name).splitlines()[1:-1]
-    middle = next(i for i, line in enumerate(lines) if not line.startswith(" "))
-    return [{line.split(None, 3)[3]: int(line.split()[0]) for line in part}
-            for part in (lines[:middle], lines[middle + 1:])]
+    entry = workspace.json("opreport", "-c", "-i", name)["symbols"][0]
+    return [
+        {arc["name"]: arc["counts"][0]["samples"] for arc in entry[side]}
+        for side in ("callers", "callees")
+    ]
 
 
 def inclusive(workspace, *arguments):
-    lines = workspace.out("opreport", "-l", "--inclusive", "-n", *arguments).splitlines()
-    return {line.split(None, 5)[5]: float(line.split()[1]) for line in lines}
+    rows = workspace.json("opreport", "--inclusive", *arguments)["symbols"]
+    text = workspace.out("opreport", "-l", "--inclusive", "-n", *arguments)
+    totals = [row["inclusive"][0]["samples"] for row in rows]
+    assert (
+        [int(line.split()[0]) for line in text.splitlines()]
+        == totals
+        == sorted(totals, reverse=True)
+    )
+    return {row["name"]: row["inclusive"][0]["percent"] for row in rows}
 
 
 def test_recursion_counts_a_sample_once(built):
     record(built, "recurses")
     shares = inclusive(built)
     assert [shares[name] for name in ("main", "direct", "ping", "pong")] == pytest.approx(
-        [100, 50, 50, 50], abs=3)
+        [100, 50, 50, 50], abs=3
+    )
     callers, callees = call_graph(built, "direct")
     assert callers["direct"] == callees["direct"] == callers["recurses"] == callees["spin"]
     callers, callees = call_graph(built, "ping")
@@ -124,10 +157,14 @@ def test_call_that_never_returns_has_its_own_line(built):
 def test_inlined_functions(built):
     stacks = record(built, "inlines")
     check(stacks, "inlines", ROOT + "inlines")
-    assert re.search("% of inlines is code inlined into it; --inline", built.run("opreport", "-l").stderr)
+    assert re.search(
+        "% of inlines is code inlined into it; --inline", built.run("opreport", "-l").stderr
+    )
     assert_shares(built.symbols("--inline"), {"inner [inlined]": 75, "spin": 25, "inlines": 0})
     check(folded(built, "--inline"), "inner", ROOT + "inlines;middle;inner")
-    assert re.search(r"\|- middle \[inlined\]\n.*\|  inner \[inlined\]\n", built.out("opreport", "--tree"))
+    assert re.search(
+        r"\|- middle \[inlined\]\n.*\|  inner \[inlined\]\n", built.out("opreport", "--tree")
+    )
     assert "inner" not in built.out("opreport", "--tree", "--no-inline")
     assert_shares(built.symbols("--focus=midd*"), {"inlines": 100})
     assert_shares(built.symbols("--ignore=middle"), {"spin": 100})
@@ -140,7 +177,7 @@ def test_trees_and_filters(user):
     assert len(down.stdout.splitlines()) <= 60 and down.stdout.split()[0] == str(total)
     everything = user.out("opreport", "--tree", "-n", "-t", 0).splitlines()
     assert sum(int(line.split()[2]) for line in everything) == total
-    up = user.out("opreport", "--tree=callers", "-n", "-t", 20)
+    up = user.out("opreport", "--tree", "callers", "-n", "-t", 20)
     assert re.search(r"- spin\n.*\|- (direct|ping)\n", up) and "main" in up
     kept, dropped = (sum(folded(user, f"--{how}=pong").values()) for how in ("focus", "ignore"))
     assert kept + dropped == total and kept == pytest.approx(total / 2, rel=0.06)
@@ -155,16 +192,21 @@ def test_kernel_and_user_stacks_are_joined_and_depth_is_limited(work):
     work.provide("situations", "situations.c")
     work.run("operf", "-g", "./situations", "in-kernel")
     stacks = folded(work)
-    assert re.search(";main;in_kernel;_*(libc_)?read;.*sys_read;vfs_read", max(stacks, key=stacks.get))
-    work.shell("""trap 'opcontrol -h' EXIT; opcontrol --session-dir=d -c 2 --start
-        ./situations in-kernel""")
+    assert re.search(
+        ";main;in_kernel;_*(libc_)?read;.*sys_read;vfs_read", max(stacks, key=stacks.get)
+    )
+    work.shell(
+        """trap 'opcontrol -h' EXIT; opcontrol --session-dir=d -c 2 --start
+        ./situations in-kernel"""
+    )
     stacks = folded(work, "--session-dir=d", "image:situations")
     assert max(stack.count(";") for stack in stacks) == 4
     assert work.count("at the depth limit", "--session-dir=d") > 700
 
 
-@pytest.mark.parametrize("name, least", [("g++", 99.5), ("python", 99), ("xz", 99), ("rust", 99),
-                                         ("go", 99)])
+@pytest.mark.parametrize(
+    "name, least", [("g++", 99.5), ("python", 99), ("xz", 99), ("rust", 99), ("go", 99)]
+)
 def test_real_programs_reach_their_outermost_frames(anyone, name, least):
     write_words(anyone)
     if name == "g++":
@@ -174,29 +216,46 @@ def test_real_programs_reach_their_outermost_frames(anyone, name, least):
     elif name == "xz":
         command = WORKLOADS[name]
     else:
-        build, source = (["rustc", "-O"], "work.rs") if name == "rust" else (["go", "build"], "work.go")
-        subprocess.run([*build, "-o", anyone / "work", PROGRAMS / source],
-                       env=anyone.environment, check=True)
+        build, source = (
+            (["rustc", "-O"], "work.rs") if name == "rust" else (["go", "build"], "work.go")
+        )
+        subprocess.run(
+            [*build, "-o", anyone / "work", PROGRAMS / source], env=anyone.environment, check=True
+        )
         command = ["./work"]
     anyone.run("operf", "-g", *command)
     assert 100 * anyone.count("whole") / anyone.count("Stacks") >= least
     assert anyone.count("lost in the kernel") == 0
     roots = collections.Counter(stack.split(";")[1] for stack in folded(anyone))
-    assert all(re.search(r"start|clone|goexit|rt0|truncated|^sub_|^\[", root) for root in roots), roots
+    assert all(
+        re.search(r"start|clone|goexit|rt0|truncated|^sub_|^\[", root) for root in roots
+    ), roots
 
 
-@pytest.mark.parametrize("machine, flags", [
-    ("aarch64", ""), ("aarch64", "-mbranch-protection=standard"), ("aarch64", "-fomit-frame-pointer"),
-    ("x86_64", ""), ("x86_64", "-fno-omit-frame-pointer")])
+@pytest.mark.parametrize(
+    "machine, flags",
+    [
+        ("aarch64", ""),
+        ("aarch64", "-mbranch-protection=standard"),
+        ("aarch64", "-fomit-frame-pointer"),
+        ("x86_64", ""),
+        ("x86_64", "-fno-omit-frame-pointer"),
+    ],
+)
 def test_saved_stacks_of_both_architectures_match_libgcc(work, machine, flags):
-    work.compile("snapshots", "snapshots.c", "-static", *flags.split(),
-                 compiler=f"{machine}-linux-gnu-gcc")
+    work.compile(
+        "snapshots", "snapshots.c", "-static", *flags.split(), compiler=f"{machine}-linux-gnu-gcc"
+    )
     emulator = [] if machine == platform.machine() else [f"qemu-{machine}", "-cpu", "max"]
     with open(work / "saved", "wb") as saved:
         work.run(*emulator, "./snapshots", stdout=saved, env={"QEMU_SINGLESTEP": "1"})
     with open(work / "saved", "rb") as saved:
-        results = [line.split() for line in
-                   work.out(BUILD / "tests/probe", "walk", "snapshots", stdin=saved).splitlines()]
+        results = [
+            line.split()
+            for line in work.out(
+                BUILD / "tests/probe", "walk", "snapshots", stdin=saved
+            ).splitlines()
+        ]
     assert len(results) == 400 and {result[0] for result in results} == {"whole"}
     # libgcc gives up in a PLT stub, which has no rules.
     assert [result for result in results if result[1] != "same" and int(result[5]) > 1] == []

@@ -40,8 +40,9 @@ def test_attach(anyone, how):
 def test_attach_to_a_growing_crowd(anyone):
     anyone.provide("situations", "situations.c")
     program = start_ready(anyone, "./situations", "crowds")
-    recorder = start_recorder(anyone, "-e", "page-faults:1", "-p", program.pid,
-                              limit="ulimit -Sn 256")
+    recorder = start_recorder(
+        anyone, "-e", "page-faults:1", "-p", program.pid, limit="ulimit -Sn 256"
+    )
     threads = int(anyone.finish(program, text="\n").stdout)
     anyone.finish(recorder)
     assert threads > 600
@@ -55,8 +56,12 @@ def test_duration(work):
     program.kill()
     work.finish(program, None)
     assert 100 < work.count("stored") <= 520
-    assert "left" not in work.run("operf", "--duration=0.3", "sh", "-c", "./split 1000; exit 4",
-                                  status=4).stderr
+    assert (
+        "left"
+        not in work.run(
+            "operf", "--duration=0.3", "sh", "-c", "./split 1000; exit 4", status=4
+        ).stderr
+    )
     assert_shares(work.symbols(), {"sixty": 100, "thirty": 0})
 
 
@@ -91,8 +96,9 @@ def test_whole_system_includes_running_processes_and_is_private(work, user):
 @pytest.fixture
 def cgroup():
     mounts = [line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines()]
-    roots = [mount[1] for mount in mounts if "perf_event" in mount[3].split(",")] or \
-        [mount[1] for mount in mounts if mount[2] == "cgroup2"]
+    roots = [mount[1] for mount in mounts if "perf_event" in mount[3].split(",")] or [
+        mount[1] for mount in mounts if mount[2] == "cgroup2"
+    ]
     if not roots or not os.access(roots[0], os.W_OK):
         pytest.skip("needs a writable cgroup hierarchy")
     path = pathlib.Path(roots[0]) / f"opsight-test-{os.getpid()}"
@@ -120,8 +126,15 @@ def test_program_in_its_own_namespaces(work, target, build_id):
     work.provide("inner", "split.c", f"-Wl,--build-id={build_id}")
     work.provide("outer", "split.c", f"-Wl,--build-id={build_id}", "-DFIRST=impostor")
     work.shell("mkdir box; mv outer box/app")
-    work.run("operf", *target, "unshare", "-mpf", "sh", "-ec",
-             "mount -t tmpfs none box; mv inner box/app; box/app")
+    work.run(
+        "operf",
+        *target,
+        "unshare",
+        "-mpf",
+        "sh",
+        "-ec",
+        "mount -t tmpfs none box; mv inner box/app; box/app",
+    )
     assert_shares(work.symbols("image:app"), SPLIT)
 
 
@@ -144,12 +157,21 @@ def test_bpf_program(work, loaded):
 @needs_namespaces
 def test_full_disk_pauses_and_loses_nothing_written(work):
     work.provide("split", "split.c")
-    work.write("run", """#!/bin/sh
+    work.write(
+        "run",
+        """#!/bin/sh
         ./split 1500; cat /dev/zero >disk/filler 2>/dev/null; ./split 3000; rm disk/filler
-        ./split 1500""")
-    result = work.run("unshare", "-m", "sh", "-ec", """mkdir disk; mount -t tmpfs -o size=256k x disk
+        ./split 1500""",
+    )
+    result = work.run(
+        "unshare",
+        "-m",
+        "sh",
+        "-ec",
+        """mkdir disk; mount -t tmpfs -o size=256k x disk
         operf -F 10000 -d disk/data sh -c 'yes | sha256sum & sh run; kill $!'
-        cp -r disk/data oprofile_data""")
+        cp -r disk/data oprofile_data""",
+    )
     assert "No space left on device; recording is paused" in result.stderr
     assert "recording goes on" in result.stderr
     assert work.count("lost to a full disk") > 1000 and work.count("damaged blocks") == 0

@@ -13,6 +13,10 @@ LISTED = subprocess.run([RUNNER, "-l"], capture_output=True, text=True, check=Tr
 
 @pytest.mark.parametrize("case", [line for line in LISTED.splitlines() if line.startswith("/")])
 def test_unit(case):
-    result = subprocess.run([RUNNER, "-p", case], capture_output=True, text=True,
-                            env={**os.environ, "G_SLICE": "always-malloc"})
+    result = subprocess.run(
+        [RUNNER, "-p", case],
+        capture_output=True,
+        text=True,
+        env={**os.environ, "G_SLICE": "always-malloc"},
+    )
     assert result.returncode == 0 and f"ok 1 {case}" in result.stdout, result.stdout + result.stderr

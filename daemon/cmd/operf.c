@@ -6,11 +6,12 @@
 #include "daemon/child.h"
 #include "daemon/cmd/shared.h"
 #include "daemon/plan.h"
+#include "libop/event/probe.h"
 #include "libop/store/kept.h"
 #include "libop/text.h"
 
 static struct {
-	char *session_dir, *save, *verbose, *duration;
+	char *session_dir, *save, *verbose, *duration, *repeat;
 	int append, separate_thread, separate_cpu, lazy, per_cpu, system_wide, callgraph;
 } given;
 
@@ -25,6 +26,8 @@ static const struct poptOption options[] = {
 		 "profile running processes and their new children"),
 	CLI_FLAG("system-wide", 's', &given.system_wide, "profile all processes (privileged)"),
 	CLI_TEXT("duration", 0, &given.duration, "TIME", "stop recording after TIME, such as 30s"),
+	CLI_TEXT("repeat", 0, &given.repeat, "N",
+		 "run the command N times, so that opdiff knows how runs vary"),
 	CLI_TEXT("session-dir", 'd', &given.session_dir, "DIR",
 		 "store the session in DIR (./" OP_LOCAL_DIRECTORY ")"),
 	CLI_FLAG("append", 'a', &given.append, "add to the current session"),
@@ -60,7 +63,9 @@ struct run {
 	struct opd_recorder *recorder;
 	GPtrArray *notes;
 	char *command_line;
-	uint64_t duration;
+	uint64_t duration, repeats;
+	uint64_t counters[OP_MOST_EVENTS][OP_COUNTERS]; /* of all runs so far */
+	bool has_kept_programs;
 	int signals;
 };
 
@@ -97,6 +102,9 @@ static bool make_plan(struct run *run, GError **error)
 		return false;
 	if (given.duration && !run->duration)
 		return op_fail(error, OP_ERROR_USAGE, "--duration must be more than 0");
+	if (given.repeat &&
+	    !op_parse_number(given.repeat, "--repeat", 1, 100000, &run->repeats, error))
+		return false;
 	run->plan = opd_plan_new(&settings, run->notes, error);
 	return run->plan;
 }
@@ -111,6 +119,8 @@ static bool choose_target(struct run *run, const char *const *argv, GError **err
 			error, OP_ERROR_USAGE,
 			"nothing to profile: give a command, as in \"operf ./program\", or --pid, "
 			"--cgroup or --system-wide");
+	if (given.repeat && !*argv)
+		return op_fail(error, OP_ERROR_USAGE, "--repeat needs a command");
 	if (targets + given.per_cpu > 1)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "--pid, --cgroup, --system-wide and --per-cpu exclude each other");
@@ -185,64 +195,109 @@ static void record(struct run *run)
 	}
 }
 
-static void give_account(struct run *run)
+static void give_account(struct run *run, uint64_t runs)
 {
 	g_autoptr(GPtrArray) summaries = cli_notes_new();
 
 	for (size_t i = 0; i < run->plan->options.perf.events->len; i++) {
-		op_account_notes(opd_recorder_account(run->recorder, i), run->notes);
-		g_ptr_array_add(summaries,
-				op_account_summary(opd_recorder_account(run->recorder, i)));
+		struct op_account account = { opd_recorder_account(run->recorder, i)->header };
+
+		memcpy(account.counters, run->counters[i], sizeof(account.counters));
+		op_account_notes(&account, run->notes);
+		g_ptr_array_add(summaries, op_account_summary(&account));
 	}
 
 	g_autofree char *summary = op_join(summaries, "; ");
+	g_autofree char *repeats = given.repeat
+					   ? g_strdup_printf("in %" G_GUINT64_FORMAT " run%s, ",
+							     runs, runs == 1 ? "" : "s")
+					   : g_strdup("");
 
 	cli_say_notes(run->notes);
-	cli_say("%s; session in %s/%s/%s", summary, run->store->path, OP_SAMPLES_DIRECTORY,
-		given.save ? given.save : OP_CURRENT_SESSION);
+	cli_say("%s%s; session in %s/%s/%s", repeats, summary, run->store->path,
+		OP_SAMPLES_DIRECTORY, given.save ? given.save : OP_CURRENT_SESSION);
 }
 
-static bool finish(struct run *run, GError **error)
+static bool finish_run(struct run *run, GError **error)
 {
-	if (!opd_recorder_finish(run->recorder, run->notes, error) ||
-	    (given.save && !op_store_save(run->store, given.save, true, error))) {
-		cli_say_notes(run->notes);
-		return false;
+	bool is_written = opd_recorder_finish(run->recorder, run->notes, error);
+
+	for (size_t i = 0; i < run->plan->options.perf.events->len; i++) {
+		for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
+			run->counters[i][counter] +=
+				opd_recorder_account(run->recorder, i)->counters[counter];
 	}
+	run->has_kept_programs |= opd_recorder_has_kept_programs(run->recorder);
+	cli_say_notes(run->notes);
+	return is_written;
+}
+
+/* Whether the command has ended well and undisturbed, so that it may run again. */
+static bool may_repeat(struct run *run)
+{
+	opd_child_wait(run->child, run->signals);
+	return !run->child->status && !run->child->was_signalled;
+}
+
+static bool prepare_repeat(struct run *run, const char *const *argv, GError **error)
+{
+	struct opd_perf_options *perf = &run->plan->options.perf;
+
+	g_clear_pointer(&run->recorder, opd_recorder_close);
+	g_clear_pointer(&run->child, opd_child_free);
+	run->child = opd_child_fork(argv, error);
+	if (run->child && op_target_is_launched(perf->target))
+		g_array_index(perf->pids, pid_t, 0) = run->child->pid;
+	run->recorder = run->child ? opd_recorder_open(&run->plan->options, error) : NULL;
+	return run->recorder;
+}
+
+static bool record_runs(struct run *run, const char *const *argv, GError **error)
+{
+	uint64_t first = given.append ? op_store_next_run(run->store, OP_CURRENT_SESSION) : 1,
+		 made = 0;
+
+	do {
+		if (made && !prepare_repeat(run, argv, error))
+			return false;
+		opd_recorder_start(run->recorder, first + made);
+		if (!made)
+			announce(run);
+		/* Only once the command runs is it certain that there will be a session to replace
+		 * the old. */
+		if ((run->child && !opd_child_run(run->child, error)) ||
+		    (!made && !given.append && !op_store_rotate(run->store, error)))
+			return false;
+		record(run);
+		if (!finish_run(run, error))
+			return false;
+	} while (++made < run->repeats && may_repeat(run));
+	if (made < run->repeats)
+		cli_say("the command failed or was interrupted, so it is not repeated");
+	if (given.save && !op_store_save(run->store, given.save, true, error))
+		return false;
 	op_kept_prune(run->store);
-	if (opd_recorder_has_kept_programs(run->recorder))
+	if (run->has_kept_programs)
 		keep_sources(run->store->path, OP_CURRENT_SESSION);
-	give_account(run);
+	give_account(run, made);
 	return true;
 }
 
 int main(int argc, char **argv)
 {
 	const char *const *arguments = cli_start(&command, argc, argv);
-	OP_SCOPED(clear_run) struct run run = { .notes = cli_notes_new() };
+	OP_SCOPED(clear_run) struct run run = { .notes = cli_notes_new(), .repeats = 1 };
 	g_autoptr(GError) error = NULL;
 
 	if (!prepare(&run, arguments, &error))
 		return cli_fail(error);
-	opd_recorder_start(run.recorder,
-			   given.append ? op_store_next_run(run.store, OP_CURRENT_SESSION) : 1);
-	announce(&run);
-	if (run.child && !opd_child_run(run.child, &error)) {
-		cli_fail(error);
-		return run.child->status;
-	}
-	/* Only now is it certain that there will be a session to put in the old one's place. */
-	if (given.append || op_store_rotate(run.store, &error)) {
-		record(&run);
-		finish(&run, &error);
-	}
 
-	int status = error ? cli_fail(error) : EXIT_SUCCESS;
+	int status = record_runs(&run, arguments, &error) ? EXIT_SUCCESS : cli_fail(error);
 
 	/* The command may outlast the recording, and its status is still ours to give. */
 	g_clear_pointer(&run.recorder, opd_recorder_close);
 	g_clear_pointer(&run.store, op_store_close);
-	if (run.child)
+	if (run.child && run.child->gate < 0)
 		opd_child_wait(run.child, run.signals);
 	return run.child && run.child->status ? run.child->status : status;
 }

@@ -57,7 +57,8 @@ static const struct {
 	[OP_COUNT_STACKS_BAD_ADDRESS] = { "at a false return address",
 					  "that code switches stacks or has wrong unwind tables" },
 	[OP_COUNT_STACKS_TOO_DEEP] = { "at the depth limit",
-				       "raise the depth given to --callgraph" },
+				       "the limits are opcontrol's --callgraph depth, 4096 frames, "
+				       "and 127 in the kernel" },
 	[OP_COUNT_STACKS_NO_USER_STATE] = { "in an exec or exit",
 					    "such a process has no user stack" },
 };

@@ -73,7 +73,7 @@ char *pp_fetch_debug_file(const char *build_id, const char *what, uint64_t patie
 	if (fd < 0)
 		op_fail(error, download.has_stalled ? OP_ERROR_BUSY : OP_ERROR_NOT_FOUND, "%s",
 			download.has_stalled ? "the server timed out"
-			: fd == -ENOENT	     ? "no server has it"
-					     : g_strerror(-fd));
+			: fd == -ENOENT ? "no server has it, or an earlier miss is still cached"
+					: g_strerror(-fd));
 	return path;
 }

@@ -203,6 +203,7 @@ const struct pp_symbol *pp_image_symbol(struct pp_image *image, uint64_t address
 		g_autofree char *name = g_strdup_printf("sub_%" PRIx64, other->address);
 
 		other->name = g_string_chunk_insert(image->strings, name);
+		other->is_made_up = true;
 	}
 	return other;
 }

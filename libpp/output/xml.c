@@ -263,16 +263,7 @@ static void write_processes(struct writer *writer)
 
 static void write_symbol_row(struct writer *writer, guint id, const struct listed *listed)
 {
-	const struct symbol_entry *entry = listed->entry;
-
-	op_xml_open(writer->xml, "symboldata");
-	op_xml_number(writer->xml, "id", id);
-	op_xml_format(writer->xml, "name", "%s%s", entry->name, pp_function_mark(entry->function));
-	op_xml_text(writer->xml, "file", entry->source.file);
-	if (entry->source.file)
-		op_xml_number(writer->xml, "line", entry->source.line);
-	pp_xml_address(writer->xml, "startingaddr", entry->address);
-	op_xml_close(writer->xml);
+	pp_xml_symbol_row(writer->xml, id, listed->entry);
 }
 
 static void write_detail_row(struct writer *writer, guint id, const struct listed *listed)
@@ -349,14 +340,13 @@ static void write_table(struct writer *writer, const char *element,
 bool pp_write_xml(FILE *out, const struct pp_symbols *symbols, const char *title, GError **error)
 {
 	if (!symbols->entries->len)
-		return op_fail(error, OP_ERROR_NO_SAMPLES,
-			       "no function is left to report; lower the threshold");
+		return op_fail(error, OP_ERROR_NO_SAMPLES, PP_XML_IS_EMPTY);
 
 	g_autoptr(GArray) listed = OP_SLOTS_NEW(struct listed);
 	struct writer writer = { op_xml_start(out), symbols, symbols->profile, .listed = listed };
 
 	g_array_set_clear_func(listed, clear_listed);
-	pp_xml_start_profile(writer.xml, symbols, title);
+	pp_xml_start_profile(writer.xml, symbols->profile, &symbols->options, title);
 	writer.classes = pp_xml_write_classes(writer.xml, writer.profile, &writer.class_count);
 	if (pp_class_at(writer.profile, 0)->labels & (PP_LABEL_PROCESS | PP_LABEL_THREAD)) {
 		write_processes(&writer);

@@ -28,27 +28,28 @@ static void write_list(struct op_xml *xml, const char *name, const char *const *
 	op_xml_text(xml, name, joined);
 }
 
-static void write_options(struct op_xml *xml, const struct pp_symbols *symbols)
+static void write_options(struct op_xml *xml, const struct pp_profile *profile,
+			  const struct pp_symbols_options *options)
 {
-	const struct pp_request *request = &symbols->profile->request;
+	const struct pp_request *request = &profile->request;
 	const GPtrArray *sessions = request->spec->values[PP_TAG_SESSION];
 	g_autofree char *session = sessions ? op_join(sessions, ",") : NULL;
 
 	op_xml_open(xml, "options");
 	op_xml_text(xml, "session", session);
-	op_xml_text(xml, "debuginfo", symbols->options.lines ? "true" : NULL);
-	op_xml_text(xml, "details", symbols->options.details ? "true" : NULL);
+	op_xml_text(xml, "debuginfo", options->lines ? "true" : NULL);
+	op_xml_text(xml, "details", options->details ? "true" : NULL);
 	op_xml_text(xml, "excludedependent", request->exclude_dependent ? "true" : NULL);
-	write_list(xml, "excludesymbols", symbols->options.exclude);
+	write_list(xml, "excludesymbols", options->exclude);
 	write_list(xml, "imagepath", request->search.directories);
-	write_list(xml, "includesymbols", symbols->options.include);
-	op_xml_text(xml, "reversesort", symbols->options.reverse ? "true" : NULL);
+	write_list(xml, "includesymbols", options->include);
+	op_xml_text(xml, "reversesort", options->reverse ? "true" : NULL);
 	op_xml_close(xml);
 }
 
-void pp_xml_start_profile(struct op_xml *xml, const struct pp_symbols *symbols, const char *title)
+void pp_xml_start_profile(struct op_xml *xml, const struct pp_profile *profile,
+			  const struct pp_symbols_options *options, const char *title)
 {
-	const struct pp_profile *profile = symbols->profile;
 	const struct op_header *first = &pp_class_at(profile, 0)->series->header;
 
 	op_xml_open(xml, "profile");
@@ -60,7 +61,7 @@ void pp_xml_start_profile(struct op_xml *xml, const struct pp_symbols *symbols, 
 		op_xml_number(xml, "separatedcpus", first->cpu_count);
 	op_xml_format(xml, "mhz", "%.2f", (double)first->cpu_khz / 1000);
 	op_xml_text(xml, "title", title);
-	write_options(xml, symbols);
+	write_options(xml, profile, options);
 	op_xml_open(xml, "setup");
 	for (guint i = 0; i < profile->series->len; i++) {
 		const struct op_header *header =
@@ -107,4 +108,16 @@ size_t *pp_xml_write_classes(struct op_xml *xml, const struct pp_profile *profil
 	}
 	op_xml_close(xml);
 	return classes;
+}
+
+void pp_xml_symbol_row(struct op_xml *xml, uint64_t id, const struct symbol_entry *entry)
+{
+	op_xml_open(xml, "symboldata");
+	op_xml_number(xml, "id", id);
+	op_xml_format(xml, "name", "%s%s", entry->name, pp_function_mark(entry->function));
+	op_xml_text(xml, "file", entry->source.file);
+	if (entry->source.file)
+		op_xml_number(xml, "line", entry->source.line);
+	pp_xml_address(xml, "startingaddr", entry->address);
+	op_xml_close(xml);
 }

@@ -1,11 +1,16 @@
-/* What comes before the counts in an XML report. */
+/* What the XML reports share. */
 #pragma once
 
 #include "libop/xml.h"
 #include "libpp/profile/symbol_entry.h"
 
+#define PP_XML_IS_EMPTY "no function is left to report; lower the threshold"
+
 /* Opens the root element, and writes the options and the events. */
-void pp_xml_start_profile(struct op_xml *xml, const struct pp_symbols *symbols, const char *title);
+void pp_xml_start_profile(struct op_xml *xml, const struct pp_profile *profile,
+			  const struct pp_symbols_options *options, const char *title);
+
+void pp_xml_symbol_row(struct op_xml *xml, uint64_t id, const struct symbol_entry *entry);
 
 /*
  * In XML, threads are elements and not classes. Returns the XML class of each profile class, and

@@ -56,6 +56,8 @@ bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *
 
 	if (focus && !(seen & IN_FOCUS))
 		return pp_fail_no_function(calls, "--focus", focus, error);
+	if (ignore && !(seen & IGNORED))
+		g_ptr_array_add(profile->notes, g_strdup("--ignore matches no sampled function"));
 	memset(profile->totals, 0, profile->class_count * sizeof(*profile->totals));
 	PP_EACH_ROW(row, profile) {
 		before += row->cost.count;

@@ -16,7 +16,11 @@ struct loader {
 	GArray *contexts;     /* from a context to itself with fewer labels, or REFUSED */
 	unsigned labels;      /* what that keeps */
 
+	struct op_pairs runs; /* (recording, run), since each host and session counts from 1 */
+
 	/* Of the file being read. */
+	const char *recording;
+	uint64_t last_run; /* for rows whose context was damaged */
 	struct pp_series *series;
 	uint32_t series_index;
 	int count_measure, weight_measure;
@@ -64,6 +68,14 @@ static char *describe_label(const struct op_context *context, enum pp_tag tag)
 	}
 }
 
+static uint64_t number_run(struct loader *loader, uint64_t run)
+{
+	uint32_t number = op_pairs_intern(&loader->runs, (uintptr_t)loader->recording, run);
+
+	op_pairs_intern(&loader->series->runs, number, 0);
+	return number;
+}
+
 static uint32_t narrow_context(struct loader *loader, uint32_t id)
 {
 	const struct op_context *whole = op_context_at(loader->profile->tables, id);
@@ -89,7 +101,9 @@ static uint32_t narrow_context(struct loader *loader, uint32_t id)
 	}
 	kept.cpu_plus_one = loader->labels & PP_LABEL_CPU ? whole->cpu_plus_one : 0;
 	kept.cgroup = loader->labels & PP_LABEL_CGROUP ? whole->cgroup : NULL;
-	kept.run = loader->labels & PP_LABEL_RUN ? whole->run : 0;
+	kept.run = loader->labels & PP_LABEL_RUN
+			   ? number_run(loader, whole->run ? whole->run : loader->last_run)
+			   : 0;
 	return op_intern_context(loader->profile->tables, &kept);
 }
 
@@ -133,10 +147,16 @@ static void take_row(void *data, const struct op_row *row)
 }
 
 /* CPU time is read once a second, so the account is of whole files and not of the window. */
-static void take_counter(void *data, G_GNUC_UNUSED uint64_t time, G_GNUC_UNUSED uint64_t run,
+static void take_counter(void *data, G_GNUC_UNUSED uint64_t time, uint64_t run,
 			 enum op_counter counter, uint64_t amount)
 {
-	((struct loader *)data)->series->account.counters[counter] += amount;
+	struct loader *loader = data;
+
+	loader->series->account.counters[counter] += amount;
+	loader->last_run = run;
+	/* A run without a single sample is a run all the same. */
+	if (loader->labels & PP_LABEL_RUN)
+		number_run(loader, run);
 }
 
 static void note_roll_up(struct pp_profile *profile, const struct op_header *header,
@@ -181,9 +201,11 @@ static void read_file(struct loader *loader, const char *path)
 	unsigned labels = profile->request.retain |
 			  pp_splitting_labels(&profile->request, &loader->series->header);
 
-	if (labels != loader->labels)
+	if (labels != loader->labels || labels & PP_LABEL_RUN)
 		g_array_set_size(loader->contexts, 0);
 	loader->labels = labels;
+	loader->recording =
+		g_string_chunk_insert_const(profile->tables->strings, header->recording);
 	loader->count_measure = MAX(op_header_find_measure(header, OP_MEASURE_SAMPLES), 0);
 	loader->weight_measure = weight < 0 ? loader->count_measure : weight;
 	loader->half_bucket = header->bucket_ns / 2;
@@ -217,4 +239,5 @@ void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
 	OP_EACH(char, path, profile->selection->files)
 		read_file(&loader, path);
 	op_pairs_clear(&loader.rows);
+	op_pairs_clear(&loader.runs);
 }

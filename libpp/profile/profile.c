@@ -19,13 +19,19 @@ static void free_image(void *image)
 		pp_image_free(image);
 }
 
+static void free_series(void *series)
+{
+	op_pairs_clear(&((struct pp_series *)series)->runs);
+	g_free(series);
+}
+
 static struct pp_profile *new_profile(const struct pp_request *request)
 {
 	struct pp_profile *profile = g_new0(struct pp_profile, 1);
 
 	profile->request = *request;
 	profile->tables = op_tables_new();
-	profile->series = g_ptr_array_new_with_free_func(g_free);
+	profile->series = g_ptr_array_new_with_free_func(free_series);
 	profile->classes = g_array_new(FALSE, FALSE, sizeof(struct pp_class));
 	profile->rows = OP_SLOTS_NEW(struct pp_row);
 	profile->images = g_ptr_array_new_with_free_func(free_image);

@@ -33,7 +33,8 @@ struct pp_request {
 struct pp_series {
 	struct op_header header; /* of its first file */
 	struct op_account account;
-	uint64_t rows_read; /* the samples in its readable rows, selected or not */
+	struct op_pairs runs; /* the numbers that its runs have in rows, if those retain them */
+	uint64_t rows_read;   /* the samples in its readable rows, selected or not */
 	unsigned files, growing_files, abandoned_files, damaged_blocks;
 };
 

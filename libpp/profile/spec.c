@@ -126,6 +126,17 @@ void pp_spec_free(struct pp_spec *spec)
 	g_free(spec);
 }
 
+bool pp_is_filter_tag(const char *word)
+{
+	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAG_NONE; tag++) {
+		size_t length = strlen(tag_names[tag]);
+
+		if (!g_ascii_strncasecmp(word, tag_names[tag], length) && word[length] == ':')
+			return true;
+	}
+	return false;
+}
+
 char *pp_spec_describe(const struct pp_spec *spec, enum pp_tag tag)
 {
 	g_autofree char *values = op_join(spec->values[tag], ",");

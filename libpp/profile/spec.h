@@ -34,6 +34,9 @@ struct pp_spec *pp_spec_parse(const char *const *words, GError **error);
 void pp_spec_free(struct pp_spec *spec);
 OP_DEFINE_AUTO(pp_spec, pp_spec_free)
 
+/* Whether @word starts with a tag that narrows a session, as opposed to naming one. */
+bool pp_is_filter_tag(const char *word);
+
 /* "tag:a,b" as the user might have typed it. */
 char *pp_spec_describe(const struct pp_spec *spec, enum pp_tag tag);
 

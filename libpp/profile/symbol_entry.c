@@ -176,17 +176,21 @@ static int compare_by(enum pp_sort_key key, const struct symbol_entry *a,
 	}
 }
 
-static int compare_entries(const void *left, const void *right, void *data)
+int pp_compare_entries(const struct symbol_entry *a, const struct symbol_entry *b,
+		       const struct pp_symbols_options *options)
 {
-	const struct symbol_entry *a = *(struct symbol_entry *const *)left,
-				  *b = *(struct symbol_entry *const *)right;
-	const struct pp_symbols_options *options = data;
 	int order = 0;
 
 	for (unsigned i = 0; i < 2 * PP_SORT_KEYS && !order; i++)
 		order = compare_by(i < PP_SORT_KEYS ? options->order[i] : i - PP_SORT_KEYS, a, b,
 				   options->inclusive);
 	return options->reverse ? -order : order;
+}
+
+static int compare_entries(const void *a, const void *b, void *options)
+{
+	return pp_compare_entries(*(struct symbol_entry *const *)a,
+				  *(struct symbol_entry *const *)b, options);
 }
 
 static int compare_details(const void *a, const void *b)

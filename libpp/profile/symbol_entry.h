@@ -72,6 +72,10 @@ struct pp_symbols *pp_symbols_new(const struct pp_calls *calls,
 void pp_symbols_free(struct pp_symbols *symbols);
 OP_DEFINE_AUTO(pp_symbols, pp_symbols_free)
 
+/* The order that @options ask for. */
+int pp_compare_entries(const struct symbol_entry *a, const struct symbol_entry *b,
+		       const struct pp_symbols_options *options);
+
 /* Whether the options include @function. */
 bool pp_symbols_include(const struct pp_symbols_options *options,
 			const struct pp_function *function);

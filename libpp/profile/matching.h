@@ -1,0 +1,30 @@
+/* Recognises applications, images and functions across two builds. */
+#pragma once
+
+#include "libpp/profile/calls.h"
+
+enum pp_side {
+	PP_BEFORE,
+	PP_AFTER,
+	PP_SIDES
+};
+
+struct pp_matcher;
+
+/* Both of @calls must outlive the result. */
+struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES]);
+void pp_matcher_free(struct pp_matcher *matcher);
+
+/* These give equal pointers or ids for what is the same on both sides. */
+const char *pp_match_image(struct pp_matcher *matcher, enum pp_side side, const char *path);
+uint32_t pp_match_function(struct pp_matcher *matcher, enum pp_side side,
+			   const struct pp_function *function);
+
+/* The name of a matched function, without what differs between builds. */
+const char *pp_matched_name(const struct pp_matcher *matcher, uint32_t id);
+
+/* A file's name without its directory, version and hash. */
+char *pp_stable_image_name(const char *path);
+
+/* A linker name without the suffixes that compilers add to the parts and clones of a function. */
+char *pp_stable_linker_name(const char *name);

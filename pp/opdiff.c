@@ -1,0 +1,256 @@
+/* opdiff: tells what became slower or faster between two sessions, and can gate a merge on it. */
+
+#include <stdlib.h>
+
+#include "libop/store/session.h"
+#include "libop/text.h"
+#include "libpp/output/diff.h"
+#include "pp/interleave.h"
+#include "pp/pair.h"
+
+#define USUAL_RUNS 5
+#define STATUS_SLOWER 1
+#define STATUS_TROUBLE 2
+
+static struct {
+	char *by, *format, *output, *fail_above, *repeat, *event, *frequency;
+	int inclusive, inlines, tree, all, run;
+} given;
+
+static const struct poptOption options[] = {
+	CLI_TEXT("fail-above", 0, &given.fail_above, "PERCENT",
+		 "exit 1 if the total or a function is significantly slower by more"),
+	CLI_FLAG("inclusive", 0, &given.inclusive, "compare functions with all that they call"),
+	CLI_FLAG("inline", 0, &given.inlines, "make inlined functions rows of their own"),
+	CLI_FLAG("tree", 0, &given.tree, "show the call paths that the change came through"),
+	CLI_TEXT("by", 0, &given.by, "line",
+		 "compare the lines of the function given by -i, or of the most changed"),
+	CLI_FLAG("all", 0, &given.all, "also list what is within noise"),
+	CLI_TEXT("format", 'f', &given.format, "text|json|markdown", "how to write the result"),
+	CLI_TEXT("output-file", 'o', &given.output, "FILE", "write it to FILE"),
+	CLI_FLAG("run", 0, &given.run, "BEFORE and AFTER are shell commands, to record in turns"),
+	CLI_TEXT("repeat", 0, &given.repeat, "N", "with --run, record each N times (5)"),
+	CLI_TEXT("event", 0, &given.event, "EVENT", "with --run, the event to sample"),
+	CLI_TEXT("frequency", 'F', &given.frequency, "HZ", "with --run, the samples a second"),
+	CLI_GROUP(choice_options, "Functions:"),
+	CLI_GROUP(profile_options, "Sessions and files:"),
+	POPT_TABLEEND,
+};
+
+static const struct cli_command command = {
+	.name = "opdiff",
+	.usage = "[OPTION...] [BEFORE [AFTER]] [TAG:VALUE...]\n"
+		 "Tell real change from noise. BEFORE and AFTER are sessions, session directories "
+		 "or\n"
+		 "archives; by default previous and current. Exits 0, 1 if the gate fails, 2 on "
+		 "trouble.\n",
+	.options = options,
+	.trouble_status = STATUS_TROUBLE,
+};
+
+enum format {
+	TEXT,
+	JSON,
+	MARKDOWN
+};
+
+struct run {
+	struct pair pair;
+	GPtrArray *shared, *own[PP_SIDES];
+	enum format format;
+	double limit;
+	bool has_failed;
+};
+
+static void clear_run(struct run *run)
+{
+	pair_clear(&run->pair);
+	g_ptr_array_unref(run->shared);
+	for (enum pp_side side = 0; side < PP_SIDES; side++)
+		g_ptr_array_unref(run->own[side]);
+}
+
+static bool holds_samples(const char *directory)
+{
+	g_autofree char *samples = g_build_filename(directory, OP_SAMPLES_DIRECTORY, NULL);
+
+	return g_file_test(samples, G_FILE_TEST_IS_DIR);
+}
+
+/* Turns a name, a directory, or the path of a session in one, into tags. */
+static void add_side(GPtrArray *words, const char *argument)
+{
+	g_autofree char *path = g_canonicalize_filename(argument, NULL),
+			*name = g_path_get_basename(path);
+	g_autofree char *samples = g_path_get_dirname(path),
+			*directory = g_path_get_dirname(samples);
+	bool is_path = strchr(argument, '/');
+
+	if (g_str_has_prefix(argument, "session:") || g_str_has_prefix(argument, "archive:")) {
+		g_ptr_array_add(words, g_strdup(argument));
+	} else if (is_path && !holds_samples(argument) &&
+		   g_str_has_suffix(samples, "/" OP_SAMPLES_DIRECTORY)) {
+		g_ptr_array_add(words, g_strconcat("archive:", directory, NULL));
+		g_ptr_array_add(words, g_strconcat("session:", name, NULL));
+	} else {
+		g_ptr_array_add(words, g_strconcat(is_path || holds_samples(argument) ? "archive:"
+										      : "session:",
+						   argument, NULL));
+	}
+}
+
+static bool record_sides(struct run *run, const char *const *commands, GError **error)
+{
+	const char *base = query_session_dir() ? query_session_dir() : OP_LOCAL_DIRECTORY;
+	g_autofree char *before = g_build_filename(base, "opdiff", "before", NULL),
+			*after = g_build_filename(base, "opdiff", "after", NULL);
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	uint64_t runs = USUAL_RUNS;
+
+	if (given.repeat && !op_parse_number(given.repeat, "--repeat", 1, 100000, &runs, error))
+		return false;
+	if (given.inclusive || given.tree || query_filters_stacks())
+		g_strv_builder_add(builder, "--callgraph");
+	if (given.event)
+		g_strv_builder_add_many(builder, "--events", given.event, NULL);
+	if (given.frequency)
+		g_strv_builder_add_many(builder, "--frequency", given.frequency, NULL);
+
+	g_auto(GStrv) recording = g_strv_builder_end(builder);
+
+	if (!interleave(commands, (char *[]){ before, after }, runs, (const char *const *)recording,
+			error))
+		return false;
+	cli_say("the runs are in %s and %s", before, after);
+	add_side(run->own[PP_BEFORE], before);
+	add_side(run->own[PP_AFTER], after);
+	return true;
+}
+
+static bool choose_sides(struct run *run, const char *const *arguments, GError **error)
+{
+	const char *sides[] = { OP_PREVIOUS_SESSION, OP_CURRENT_SESSION };
+	size_t count = 0;
+
+	for (; *arguments; arguments++) {
+		bool is_side = (given.run && count < PP_SIDES) || !pp_is_filter_tag(*arguments);
+
+		if (is_side && count == PP_SIDES)
+			return op_fail(error, OP_ERROR_USAGE,
+				       "\"%s\" is a third side; quote each command, and choose an "
+				       "image with image:NAME",
+				       *arguments);
+		if (is_side)
+			sides[count++] = *arguments;
+		else
+			g_ptr_array_add(run->shared, (void *)*arguments);
+	}
+	if (given.run ? count != PP_SIDES : given.repeat || given.event || given.frequency)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "to record, write: opdiff --repeat=N --run 'COMMAND A' 'COMMAND B'");
+	if (given.run)
+		return record_sides(run, sides, error);
+	for (enum pp_side side = 0; side < PP_SIDES; side++)
+		add_side(run->own[side], sides[side]);
+	return true;
+}
+
+static bool choose(struct run *run, const char *const *arguments, GError **error)
+{
+	static const char *const formats[] = { "text", "json", "markdown", NULL },
+				 *const groupings[] = { "line", NULL };
+	int format =
+		op_parse_choice(given.format ? given.format : "text", "--format", formats, error);
+
+	if (format < 0 || (given.by && op_parse_choice(given.by, "--by", groupings, error) < 0) ||
+	    (given.fail_above &&
+	     !op_parse_percent(given.fail_above, "--fail-above", 1e6, &run->limit, error)))
+		return false;
+	if (!!given.by + given.tree + given.inclusive > 1)
+		return op_fail(error, OP_ERROR_USAGE, "choose one of --inclusive, --tree and --by");
+	run->format = (enum format)format;
+	if (!choose_sides(run, arguments, error) ||
+	    !pair_parse(&run->pair, run->shared, run->own, error))
+		return false;
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		struct query *query = &run->pair.queries[side];
+
+		query->request.merge |= PP_LABEL_CPU;
+		query->calls.whole_stacks = given.inclusive || given.tree;
+		query->calls.inlines = given.inlines;
+	}
+	return true;
+}
+
+static void write_report(const struct run *run, struct pp_diff_report *report)
+{
+	g_autoptr(GPtrArray) notes = pair_notes(&run->pair);
+
+	report->notes = notes;
+	if (run->format == JSON)
+		pp_write_diff_json(stdout, report);
+	else if (run->format == MARKDOWN)
+		pp_write_diff_markdown(stdout, report);
+	else
+		pp_write_diff_text(stdout, report);
+	report->notes = NULL;
+}
+
+static bool compare(struct run *run, GError **error)
+{
+	struct pp_symbols_options *choice = &run->pair.queries[PP_AFTER].symbols;
+
+	if (!pair_load(&run->pair, error))
+		return false;
+	run->pair.comparison->is_interleaved = given.run;
+
+	/* The gate is on functions, whichever view is shown. */
+	OP_AUTO(pp_diff) functions =
+		pp_diff_new(run->pair.comparison,
+			    given.inclusive ? PP_DIFF_INCLUSIVE : PP_DIFF_SELF, choice, error);
+
+	if (!functions)
+		return false;
+	if (!functions->all->len)
+		return op_fail(error, OP_ERROR_NO_SAMPLES, "no function is left to compare");
+
+	const char *top[] = {
+		((struct diff_symbol *)functions->total->children->pdata[0])->entry.name, NULL
+	};
+	OP_AUTO(pp_diff) other =
+		given.by || given.tree
+			? pp_diff_new(
+				  run->pair.comparison, given.by ? PP_DIFF_LINES : PP_DIFF_TREE,
+				  &(struct pp_symbols_options){ .include = given.by ? top : NULL },
+				  NULL)
+			: NULL;
+	OP_SCOPED(pp_findings_clear) struct pp_findings findings = pp_find(functions, run->limit);
+	const char *subject = given.by ? *top
+			      : !given.tree && (choice->include || choice->exclude)
+				      ? "The chosen functions"
+				      : NULL;
+
+	if (!cli_redirect(given.output, error))
+		return false;
+	write_report(run, &(struct pp_diff_report){ other ? other : functions, &findings, subject,
+						    given.all });
+	run->has_failed = findings.failures->len;
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	const char *const *arguments = cli_start(&command, argc, argv);
+	OP_SCOPED(clear_run)
+	struct run run = { .shared = g_ptr_array_new(),
+			   .own = { cli_notes_new(), cli_notes_new() },
+			   .limit = PP_NO_GATE };
+	GError *error = NULL;
+
+	if (choose(&run, arguments, &error))
+		compare(&run, &error);
+
+	int status = pair_finish(&run.pair, error);
+
+	return status == EXIT_SUCCESS && run.has_failed ? STATUS_SLOWER : status;
+}

@@ -1,0 +1,273 @@
+"""opdiff, opreport's differential form, and operf --repeat."""
+
+import json
+import re
+
+import pytest
+
+from harness import PROGRAMS, needs_hidden_kernel, needs_root
+from test_opreport import total, valid_xml
+
+APP = """#include "spin.h"
+SPINNER(helper)
+KEEP static void steady(void)
+{
+\tSPIN(200);
+}
+KEEP static void changing(void)
+{
+\tSPIN(100); /* stays */
+\tSPIN(%d); /* varies */
+}
+KEEP static void left(void) { helper(50); AFTERWARDS(); }
+KEEP static void right(void) { helper(%d); AFTERWARDS(); }
+%s
+int main(void) { steady(); changing(); left(); right(); %s }
+"""
+
+
+def record(work, *options, varies=50, right=50, extra=None, name="app", head=""):
+    spinner, call = (f"SPINNER({extra})", f"{extra}(150);") if extra else ("", "")
+    work.write("app.c", head + APP % (varies, right, spinner, call))
+    work.compile(name, "app.c")
+    work.run("operf", "-e", "cpu-clock:250000", *options, f"./{name}")
+
+
+def diff(work, *arguments, status=0):
+    return json.loads(work.out("opdiff", "--format=json", *arguments, status=status))
+
+
+def verdicts(document):
+    return {
+        row["name"]: row["changes"][0]["verdict"]
+        for row in document["rows"]
+        if row["changes"][0]["verdict"] != "unchanged"
+    }
+
+
+@pytest.fixture(scope="module")
+def edited(new_workspace):
+    work = new_workspace()
+    record(work, "-g", "--repeat=3", "--save=base", extra="old")
+    record(work, "-g", "--repeat=3", varies=250, right=130, extra="fresh", name="app2", head="\n\n")
+    return work
+
+
+def test_report_opens_with_the_total_and_folds_noise(edited):
+    lines = edited.out("opdiff").splitlines()
+    assert re.fullmatch(
+        r"Total: 4\d\.\d% slower, from \d+ ms to \d+ ms of cpu-clock a run \(\+.* to \+.*\)",
+        lines[0],
+    )
+    assert lines[1].startswith("Runs: 3 before and 3 after")
+    rows = [line.split()[-2:] for line in lines[4:8]]
+    assert (rows[0], sorted(rows[1:3]), rows[3]) == (
+        ["slower", "changing"],
+        [["gone", "old"], ["new", "fresh"]],
+        ["slower", "helper"],
+    )
+    assert re.search(r"\d+ functions? within noise$", lines[8]) and len(lines) == 9
+    change = diff(edited)["rows"][0]["changes"][0]
+    assert change["low"] < 200e6 < change["high"] and change["high"] - change["low"] < 80e6
+    assert re.search("unchanged +steady", edited.out("opdiff", "--all"))
+
+
+def test_sides_are_names_directories_or_archives(edited):
+    edited.shell("oparchive -o box session:base")
+    expected = edited.out("opdiff")
+    for sides in (
+        ["base"],
+        ["box", "oprofile_data"],
+        ["archive:box", "session:current"],
+        ["oprofile_data/samples/base", "current", "event:cpu-clock"],
+    ):
+        assert edited.out("opdiff", *sides) == expected
+    assert edited.out("opdiff", "current", "base").startswith("Total: 3")
+    assert 'no session "nope"' in edited.error("opdiff", "nope", status=2)
+    edited.run("opdiff", "--no-such-option", status=2)
+
+
+def test_gate(edited):
+    assert "Gate: FAILED above 5%: changing is 1" in edited.out(
+        "opdiff", "--fail-above=5", status=1
+    )
+    assert "Gate: passed" in edited.out("opdiff", "--fail-above=5", "base", "previous")
+    failures = diff(edited, "--fail-above=100%", status=1)["gate"]["failures"]
+    assert [failure["name"] for failure in failures] == ["changing", "fresh"]
+    assert diff(edited, "--fail-above=200", "-e", "fresh")["gate"]["passed"]
+
+
+def test_inclusive_tree_and_lines(edited):
+    found = verdicts(diff(edited, "--inclusive"))
+    assert found["right"] == found["main"] == "slower" and "left" not in found
+    tree = edited.out("opdiff", "--tree")
+    assert re.search(r"> right\n.*slower +(\. )+> helper\n", tree) and "left" not in tree
+    lines = diff(edited, "--by=line", "-i", "changing")
+    assert [
+        (row["line"], row["changes"][0]["verdict"])
+        for row in lines["rows"]
+        if "stays" in row["name"]
+    ] == [(11, "unchanged")]
+    assert verdicts(lines) == {"SPIN(250); /* varies */": "new", "SPIN(50); /* varies */": "gone"}
+    assert edited.out("opdiff", "--by=line").startswith("changing: 1")
+    assert verdicts(diff(edited, "--focus=right")) == {"helper": "slower"}
+
+
+def test_markdown(edited):
+    text = edited.out("opdiff", "--format=markdown", "--fail-above=5", status=1)
+    table = [line for line in text.splitlines() if line.startswith("|")]
+    assert text.startswith("**Total: 4") and {line.count("|") for line in table} == {7}
+    assert table[2].endswith("| slower | `changing` |") and "|\n\nGate: FAILED" in text
+
+
+def test_oprofiles_form(edited):
+    form = ["{", "session:previous", "}", "{", "}"]
+    text = edited.out("opreport", "-l", "session:current", *form)
+    assert "\nsamples  %        diff %    image name               symbol name\n" in text
+    assert re.search(r"^\d{4}     ---      ---       app                      old$", text, re.M)
+    assert re.search(
+        r"^\d{4}     \d\d\.\d{4}  \+\+\+       app2                     fresh$", text, re.M
+    )
+    steady = re.search(r"^\d+ +[\d.]+ +(\S+) +app2 +steady$", text, re.M)[1]
+    assert float(steady) == pytest.approx(100 * (600 / 880 - 1), abs=2)
+    root = valid_xml(edited, *form)
+    for side, session in ("before0", "previous"), ("after0", "current"):
+        assert total(root.findall(f".//symbol/count[@class='{side}']")) == edited.count(
+            "stored", f"session:{session}"
+        )
+    row = next(row for row in edited.json("opreport", *form)["rows"] if row["name"] == "steady")
+    assert row["changes"][0]["share_percent"] == pytest.approx(float(steady), abs=0.001)
+    assert "{ FIRST } { SECOND }" in edited.error("opreport", "{", "session:base", "}")
+
+
+def test_untouched_functions_stay_unchanged_when_one_gets_faster(work):
+    record(work, varies=1400)
+    work.run("operf", "-F", 2000, "--save=other-rate", "-d", "coarse", "./app")
+    record(work, varies=50)
+    for sides in [], ["coarse", "current"]:
+        document = diff(work, *sides, "--fail-above=5")
+        assert verdicts(document) == {"changing": "faster"} and document["single_runs"]
+    assert "only sampling error is known" in work.out("opdiff")
+
+
+def test_functions_match_across_builds(work):
+    for side, version, suffix, ms in ("old", "1.0", ".constprop.0", 100), (
+        "new",
+        "1.1",
+        ".isra.3",
+        300,
+    ):
+        for name in "a", "b":
+            work.write(
+                f"{side}/{name}.c",
+                f"""#include "spin.h"
+                KEEP static void helper(void) {{ SPIN({ms if name == "b" else 100}); }}
+                void {name}(void) {{ helper(); }}""",
+            )
+        work.write(
+            f"{side}/main.c",
+            f"""#include "spin.h"
+            void a(void), b(void), plugged(long), clone(long) __asm__("work{suffix}");
+            void rust(long) __asm__("_ZN3app3run17h{version[2] * 4}0123456789abE");
+            SPINNER(clone) SPINNER(rust)
+            int main(void) {{ a(); b(); plugged(100); clone(100); rust(100); }}""",
+        )
+        work.compile(f"{side}/libp.so.{version}", "plugin.c", "-shared", "-fPIC")
+        work.compile(
+            f"{side}/{side}",
+            *(f"{side}/{name}.c" for name in ("main", "a", "b")),
+            f"{side}/libp.so.{version}",
+        )
+        work.run("operf", f"{side}/{side}")
+    document = diff(work)
+    assert verdicts(document) == {"helper [b.c]": "slower"}
+    assert {"helper [a.c]", "work", "app::run", "plugged"} <= {
+        row["name"] for row in document["rows"]
+    }
+
+
+def test_stripped_builds_do_not_match_by_address(work):
+    for flags in "-O1", "-O2":
+        work.compile("split", "split.c", "-s", flags)
+        work.run("operf", "./split", 300)
+    document = diff(work)
+    assert verdicts(document) == {} and "(unnamed code)" in [
+        row["name"] for row in document["rows"]
+    ]
+
+
+def test_different_events_are_refused(work):
+    record(work)
+    work.run("operf", "-e", "page-faults:1", "./app")
+    assert re.search("different events.* cpu-clock.* page-faults", work.error("opdiff", status=2))
+
+
+@needs_root
+@needs_hidden_kernel
+def test_kernel_time_seen_by_one_side_is_left_out(work, user):
+    for workspace in work, user:
+        workspace.provide("situations", "situations.c")
+        workspace.run("operf", "./situations", "in-kernel")
+    result = work.run("opdiff", "--fail-above=5", user / "oprofile_data", "oprofile_data")
+    assert "after: only this side has samples of the kernel" in result.stderr
+
+
+def test_machine_may_be_the_cause_and_more_runs_would_settle(work):
+    work.provide("split", "split.c")
+    for ms in 800, 1200:
+        work.run("operf", "./split", ms)
+    assert "the machine may be the cause" in work.out("opdiff")
+    for ms in 100, 101:
+        work.run("operf", "--repeat=2", "./split", ms)
+    runs = re.search(
+        r"cannot settle whether the total changed; about (\d+) runs a side", work.out("opdiff")
+    )
+    assert 20 < int(runs[1]) < 200
+
+
+def test_interleaved_runs(anyone):
+    anyone.provide("split", "split.c")
+    document = diff(
+        anyone,
+        "--repeat=3",
+        "--fail-above=5",
+        "--run",
+        "echo a >>order; exec ./split 300",
+        "echo b >>order; echo noise; exec ./split 600",
+        status=1,
+    )
+    assert (anyone / "order").read_text().split() == list("abbaab")
+    assert document["interleaved"] and not document["moved_together"]
+    assert (
+        document["classes"][0]["runs_before"] == 3
+        and document["gate"]["failures"][0]["name"] == "sixty"
+    )
+    said = anyone.run("opdiff", "--run", "true", "echo oops >&2; exit 7", status=2).stderr
+    assert "oops" in said and "ended with status 7" in said
+
+
+def test_repeat_gives_each_run_a_clean_start_and_stops_on_failure(anyone):
+    probe = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -Sn; ls /proc/self/fd"
+    direct, profiled = (
+        anyone.out("bash", "-c", f'ulimit -Sn 100; exec {prefix} sh -c "$0"', probe)
+        for prefix in ("", "operf --repeat=3 --")
+    )
+    assert profiled == 3 * direct
+    assert anyone.json("opreport", "--sessions")["sessions"][0]["runs"] == 3
+    said = anyone.run("operf", "--repeat=5", "sh", "-c", "mkdir once 2>/dev/null", status=1).stderr
+    assert "not repeated" in said and "in 2 runs, " in said
+
+
+def test_recipe_in_the_manual(work):
+    recipe = re.search(
+        r"```sh\n(# Gate.*?)```", (PROGRAMS.parent.parent / "doc/diff.md").read_text(), re.S
+    )[1]
+    work.write("Makefile", "app: app.c\n\t$(CC) -O2 -g app.c -o app\n")
+    work.source("spin.h")
+    commit = "git add -A; git -c user.name=t -c user.email=t@localhost commit -qm change"
+    work.write("app.c", APP % (50, 50, "", ""))
+    work.shell(f"git init -qb main; {commit}; git checkout -qb change")
+    work.write("app.c", APP % (150, 50, "", ""))
+    work.shell(commit)
+    work.shell(recipe, status=1)
+    assert "`changing` is 6" in (work / "profile.md").read_text()
