@@ -3,6 +3,7 @@ dist_man_MANS = \
 	doc/man/opannotate.1 \
 	doc/man/oparchive.1 \
 	doc/man/opcontrol.1 \
+	doc/man/opdiff.1 \
 	doc/man/operf.1 \
 	doc/man/opexport.1 \
 	doc/man/opgprof.1 \
@@ -15,9 +16,11 @@ dist_doc_DATA = \
 	doc/architecture.md \
 	doc/daemon.md \
 	doc/development.md \
+	doc/diff.md \
 	doc/events.md \
 	doc/format.md \
 	doc/guide.md \
 	doc/json.md \
 	doc/migrating.md \
+	doc/performance.md \
 	doc/stacks.md

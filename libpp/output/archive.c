@@ -213,7 +213,7 @@ bool pp_archive_samples(struct op_store *store, const struct pp_profile *profile
 
 		if (has_file(store, session, path, known))
 			g_ptr_array_add(profile->notes, g_strdup("samples that the archive has "
-								 "already are not added again"  "; for a wider selection of them, make a new archive"));
+								 "already are not added again; for a wider selection of them, make a new archive"));
 		else if (!archive_file(store, session, path, profile, error))
 			return false;
 	}
