@@ -237,7 +237,7 @@ bool opd_service_run(struct opd_service *service, int fd, GPtrArray *notes)
 
 	if (service->plan)
 		keep_within_bounds(service, notes);
-	if (!service->recorder)
+	if (!service->plan || !service->recorder)
 		return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 1000) > 0;
 
 	bool is_readable = opd_recorder_run(service->recorder, fd, UINT64_MAX, notes);

@@ -175,7 +175,7 @@ GArray *op_parse_ranges(const char *text, const char *what, GError **error)
 
 	for (char **item = items; *item; item++) {
 		g_auto(GStrv) ends = g_strsplit(*item, "-", **item == '-' ? 1 : 2);
-		uint64_t first, last;
+		uint64_t first = 0, last = 0;
 
 		if (!op_parse_number(ends[0], what, 0, MOST_RANGE_VALUE, &first, error) ||
 		    !op_parse_number(ends[1] ? ends[1] : ends[0], what, first, MOST_RANGE_VALUE,

@@ -186,7 +186,7 @@ static void record(struct run *run)
 			break;
 		cli_say_notes(run->notes);
 	}
-	if (is_launched && !run->child->pid) {
+	if (is_launched && run->child && !run->child->pid) {
 		const struct rusage *usage = &run->child->usage;
 
 		opd_perf_source_set_usage(source,

@@ -168,7 +168,7 @@ static uint64_t *take_columns(struct op_cursor *in, size_t columns, size_t count
 		return NULL;
 	}
 
-	uint64_t *numbers = g_new(uint64_t, columns * count);
+	uint64_t *numbers = g_new0(uint64_t, columns * count);
 
 	for (size_t i = 0; i < columns * count; i++)
 		numbers[i] = op_take_varint(in);

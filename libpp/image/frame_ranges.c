@@ -64,6 +64,8 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
 					    GUINT_TO_POINTER(address_encoding(&entry.cie, word)));
 			continue;
 		}
+		if (!entry.fde.start)
+			break;
 
 		unsigned encoding = GPOINTER_TO_UINT(
 			g_hash_table_lookup(encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer)));

@@ -172,7 +172,7 @@ static void add_repeats(GHashTable *repeats, const GArray *symbols)
 		if (name)
 			g_hash_table_insert(files, name, (void *)symbol->file);
 	}
-	for (guint i = 0; g_hash_table_size(statics) && i < symbols->len; i++) {
+	for (guint i = 0; symbols && g_hash_table_size(statics) && i < symbols->len; i++) {
 		const struct pp_symbol *symbol = &g_array_index(symbols, struct pp_symbol, i);
 
 		if (!symbol->file && g_hash_table_contains(statics, symbol->name))
