@@ -22,6 +22,8 @@ daemon_libopd_a_SOURCES = \
 	daemon/tasks/cgroups.c daemon/tasks/cgroups.h \
 	daemon/tasks/files.c daemon/tasks/files.h \
 	daemon/tasks/image.c daemon/tasks/image.h \
+	daemon/tasks/jit.c daemon/tasks/jit.h \
+	daemon/tasks/jit_files.c daemon/tasks/jit_files.h \
 	daemon/tasks/kallsyms.c daemon/tasks/kallsyms.h \
 	daemon/tasks/kernel.c daemon/tasks/kernel.h \
 	daemon/tasks/procfs.c daemon/tasks/procfs.h \

@@ -171,6 +171,7 @@ static void store_sample(struct opd_collector *collector, const struct opd_recor
 	struct opd_located_sample sample = {
 		.time = real_time(collector, record->time),
 		.weight = weight,
+		.record_time = record->time,
 		.frames = stack.frames,
 		.depth = stack.depth,
 		.context_key = { thread->serial, record->sample.cgroup << 16 ^ record->cpu },
@@ -265,9 +266,21 @@ void opd_collector_advance(struct opd_collector *collector, uint64_t horizon)
 	collector->time = MAX(collector->time, horizon);
 }
 
+static void name_code(void *data, struct opd_image *image, uint64_t from, uint64_t to,
+		      const struct op_stored_code *code)
+{
+	struct opd_collector *collector = data;
+
+	OP_EACH(struct opd_series, series, collector->series)
+		opd_series_name_code(series, real_time(collector, collector->time), image, from, to,
+				     code);
+}
+
 static bool flush(struct opd_collector *collector, bool end, GError **error)
 {
 	release_held(collector, end ? UINT64_MAX : op_excess(collector->time, OP_SECOND / 2));
+
+	opd_tasks_name_code(collector->tasks, end, name_code, collector);
 
 	struct opd_births births = opd_tasks_take_births(collector->tasks);
 	bool written = true;

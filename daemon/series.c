@@ -1,5 +1,6 @@
 #include "daemon/series.h"
 
+#include "daemon/tasks/jit.h"
 #include "libop/store/writer.h"
 
 #define LONGEST_SEGMENT_NS (300 * OP_SECOND)
@@ -97,28 +98,49 @@ void opd_series_count(struct opd_series *series, uint64_t time, enum op_counter 
 		series->unwritten[counter] += amount;
 }
 
-static uint32_t intern_frame(struct opd_series *series, const struct opd_location *location)
+static uint32_t intern_image(struct opd_series *series, struct opd_image *image)
+{
+	uint32_t *id = cached_id(&series->images, image->serial, 0);
+
+	if (!*id) {
+		*id = op_intern_image(op_writer_tables(series->writer), opd_image_describe(image));
+		opd_keeper_offer(series->keeper, image);
+	}
+	return *id;
+}
+
+void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_image *image,
+			  uint64_t from, uint64_t to, const struct op_stored_code *code)
+{
+	/* A writer whose disk is full holds these until it can write again. */
+	if (!series->writer && !is_writable(series, time))
+		return;
+	op_add_code(op_writer_tables(series->writer), intern_image(series, image), code);
+	op_add_alias(op_writer_tables(series->writer), intern_image(series, image), from, to);
+}
+
+static uint32_t intern_frame(struct opd_series *series, const struct opd_location *location,
+			     uint64_t time)
 {
 	struct op_tables *tables = op_writer_tables(series->writer);
-	uint32_t *image = cached_id(&series->images, location->image->serial, 0);
-	uint32_t known = tables->frames.count;
+	uint32_t image = intern_image(series, location->image), known = tables->frames.count;
+	struct opd_jit *jit = location->image->jit;
 
-	if (!*image) {
-		*image = op_intern_image(tables, opd_image_describe(location->image));
-		opd_keeper_offer(series->keeper, location->image);
-	}
 	if (location->base || location->image->elf)
-		op_add_base(tables, *image, location->base);
+		op_add_base(tables, image, location->base);
 
 	uint32_t frame = op_intern_frame(
-		tables, (struct op_frame){ *image, location->is_return, location->offset });
+		tables, (struct op_frame){ image, location->is_return,
+					   jit ? opd_jit_offset(jit, location->offset,
+								location->is_return, time)
+					       : location->offset });
 	const struct op_stored_symbol *symbol =
 		frame > known ? opd_image_find_symbol(location->image,
 						      location->offset - location->is_return)
 			      : NULL;
 
 	if (symbol)
-		op_add_symbol(tables, *image, symbol);
+		op_add_symbol(tables, image, symbol);
 	return frame;
 }
 
@@ -148,8 +170,9 @@ void opd_series_add(struct opd_series *series, const struct opd_located_sample *
 	struct op_row row = { sample->time, intern_context(series, sample), 0, values };
 
 	for (size_t i = sample->depth; i--;)
-		row.stack = op_intern_stack(op_writer_tables(series->writer), row.stack,
-					    intern_frame(series, &sample->frames[i]));
+		row.stack = op_intern_stack(
+			op_writer_tables(series->writer), row.stack,
+			intern_frame(series, &sample->frames[i], sample->record_time));
 	op_writer_add_row(series->writer, &row);
 	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, 1);
 	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, sample->weight);

@@ -15,6 +15,7 @@ struct opd_series_options {
 /* A sample whose addresses have been located. Times are in nanoseconds since 1970. */
 struct opd_located_sample {
 	uint64_t time, weight;
+	uint64_t record_time;		   /* the same moment on the clock of the records */
 	const struct opd_location *frames; /* the leaf first */
 	size_t depth;
 	/* Samples with equal keys have equal contexts, so @describe is called once for them. */
@@ -33,6 +34,10 @@ void opd_series_free(struct opd_series *series);
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample);
 void opd_series_count(struct opd_series *series, uint64_t time, enum op_counter counter,
 		      uint64_t amount);
+
+/* Says that the offset @from of the generated @image is at @to, in @code. */
+void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_image *image,
+			  uint64_t from, uint64_t to, const struct op_stored_code *code);
 
 /*
  * Writes what is new, and ends the segment if @end is set or it is full or old at @time. From a

@@ -51,6 +51,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/profile/namesakes.c libpp/profile/namesakes.h \
 	libpp/profile/profile.c libpp/profile/profile.h \
 	libpp/profile/refusals.c \
+	libpp/profile/runtimes.c \
 	libpp/profile/selection.c libpp/profile/selection.h \
 	libpp/profile/sessions.c libpp/profile/sessions.h \
 	libpp/profile/spec.c libpp/profile/spec.h \

@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+import chromium  # noqa: E402
 from harness import BUILD, IS_ROOT, NOBODY, PARANOIA, Workspace  # noqa: E402
 
 
@@ -82,3 +83,10 @@ def demo(new_workspace):
     ):
         work.run("operf", "-g", "-e", "cpu-clock:1000000", *options, "./demo")
     return work
+
+
+@pytest.fixture(scope="module")
+def browser():
+    driver = chromium.start()
+    yield driver
+    driver.quit()

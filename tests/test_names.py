@@ -231,5 +231,5 @@ def test_code_without_a_file_is_in_a_row(work):
     )
     work.compile("main", "main.c")
     rows = work.profile("./main")
-    assert (rows[0].image, rows[0].name) == ("[anon]", "(no symbols)")
+    assert (rows[0].image, rows[0].name) == ("[jit]", "(no symbols)")
     assert sum(row.samples for row in rows) == work.count("stored")

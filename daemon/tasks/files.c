@@ -11,7 +11,6 @@
 #include "libop/files.h"
 
 #define VDSO "[vdso]"
-#define ANONYMOUS "[anon]"
 #define DELETED " (deleted)"
 #define SPARE_DESCRIPTORS 12 /* left free for sample files and /proc */
 
@@ -166,23 +165,28 @@ static void open_vdso(struct opd_image *image)
 		opd_image_set_file(image, elf);
 }
 
-static enum op_image_kind kind_of(const char *path)
+bool opd_is_anonymous(const char *path)
 {
-	static const char *const unbacked[] = { "//", "/dev/zero", "/anon_hugepage", "/SYSV" };
+	static const char *const unbacked[] = { "//",	 "/dev/zero", "/anon_hugepage", "/SYSV",
+						"[anon", "[heap",     "[stack" };
 
-	if (g_str_equal(path, VDSO))
-		return OP_IMAGE_VDSO;
 	for (size_t i = 0; i < G_N_ELEMENTS(unbacked); i++) {
 		if (g_str_has_prefix(path, unbacked[i]))
-			return OP_IMAGE_ANONYMOUS;
+			return true;
 	}
-	return *path == '/' ? OP_IMAGE_FILE : OP_IMAGE_ANONYMOUS;
+	return !*path;
 }
 
-static char *path_of(enum op_image_kind kind, const char *text)
+/* What is neither a file nor the vDSO is a page of the kernel's, such as [vsyscall]. */
+static enum op_image_kind kind_of(const char *path)
 {
-	if (kind == OP_IMAGE_ANONYMOUS && *text != '[')
-		return g_strdup(ANONYMOUS);
+	return *path == '/'		 ? OP_IMAGE_FILE
+	       : g_str_equal(path, VDSO) ? OP_IMAGE_VDSO
+					 : OP_IMAGE_ANONYMOUS;
+}
+
+static char *path_of(const char *text)
+{
 	return g_strndup(text,
 			 strlen(text) - (g_str_has_suffix(text, DELETED) ? strlen(DELETED) : 0));
 }
@@ -193,7 +197,7 @@ struct opd_image *opd_files_find(struct opd_files *files, const struct opd_recor
 	const struct opd_mapped *mapped = &record->mapped;
 	enum op_image_kind kind = kind_of(record->text);
 	bool is_native_vdso = kind == OP_IMAGE_VDSO && mapped->start > UINT32_MAX;
-	g_autofree char *path = path_of(kind, record->text);
+	g_autofree char *path = path_of(record->text);
 	g_autofree char *build_id = op_hex(mapped->build_id, mapped->build_id_size);
 	g_autofree char *key = kind == OP_IMAGE_FILE
 				       ? g_strdup_printf("%s %" PRIx64 " %" PRIx64 " %s", build_id,

@@ -17,5 +17,8 @@ void opd_files_free(struct opd_files *files);
 struct opd_image *opd_files_find(struct opd_files *files, const struct opd_record *record,
 				 uint32_t parent);
 
+/* Whether a mapping of @path is memory that a program may fill with code. */
+bool opd_is_anonymous(const char *path);
+
 /* Closes the files that nothing maps any more. */
 void opd_files_sweep(struct opd_files *files);

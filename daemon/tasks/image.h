@@ -15,6 +15,7 @@ struct opd_image {
 	struct op_elf *elf; /* NULL if it has no file, or the file could not be opened */
 	struct stat opened; /* the file as it was then */
 
+	struct opd_jit *jit;	 /* of generated code, while its process is known */
 	struct opd_rules *rules; /* made when a stack first passes through it */
 
 	GArray *symbols; /* struct op_stored_symbol by offset, for code without a file; or NULL */

@@ -97,6 +97,13 @@ const struct opd_mapping *opd_space_find(const struct opd_space *space, uint64_t
 	return NULL;
 }
 
+bool opd_space_overlaps(const struct opd_space *space, uint64_t start, uint64_t end)
+{
+	guint count = count_up_to(space, end - 1);
+
+	return count && mapping_at(space->current, count - 1)->end > start;
+}
+
 void opd_space_forget(struct opd_space *space, uint64_t time)
 {
 	guint count = 0;

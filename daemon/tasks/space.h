@@ -33,6 +33,9 @@ void opd_space_unmap(struct opd_space *space, uint64_t start, uint64_t end, uint
 const struct opd_mapping *opd_space_find(const struct opd_space *space, uint64_t address,
 					 uint64_t time);
 
+/* Whether anything lies from @start to @end. */
+bool opd_space_overlaps(const struct opd_space *space, uint64_t start, uint64_t end);
+
 /* Drops the mappings that ended before @time. */
 void opd_space_forget(struct opd_space *space, uint64_t time);
 

@@ -16,6 +16,7 @@ struct opd_tasks {
 	bool is_live;
 	GHashTable *processes, *threads, *commands;
 	struct opd_files *files;
+	GPtrArray *jitting; /* the processes with generated code, which may outlast their pid */
 	struct opd_births births;
 	uint64_t last_serial;
 	uint64_t last_loss; /* what was learnt before then may be out of date */
@@ -28,6 +29,7 @@ static void unref_process(void *pointer)
 	if (--process->references)
 		return;
 	opd_space_clear(&process->space);
+	g_clear_pointer(&process->jit, opd_jit_free);
 	g_free(process->application);
 	g_free(process);
 }
@@ -56,6 +58,7 @@ struct opd_tasks *opd_tasks_new(bool is_live)
 	tasks->processes = g_hash_table_new_full(NULL, NULL, NULL, unref_process);
 	tasks->threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
 	tasks->commands = g_hash_table_new(NULL, NULL);
+	tasks->jitting = g_ptr_array_new_with_free_func(unref_process);
 	tasks->files = opd_files_new(is_live);
 	return tasks;
 }
@@ -64,6 +67,7 @@ void opd_tasks_free(struct opd_tasks *tasks)
 {
 	g_hash_table_unref(tasks->threads);
 	g_hash_table_unref(tasks->processes);
+	g_ptr_array_unref(tasks->jitting);
 	g_hash_table_unref(tasks->commands);
 	opd_files_free(tasks->files);
 	g_free(tasks);
@@ -132,12 +136,42 @@ static struct opd_thread *discover_thread(struct opd_tasks *tasks, struct opd_pr
 	return thread;
 }
 
+static struct opd_jit *jit_of(struct opd_tasks *tasks, struct opd_process *process)
+{
+	if (!process->jit) {
+		process->jit = opd_jit_new(process->pid, process->start, tasks->is_live);
+		process->references++;
+		g_ptr_array_add(tasks->jitting, process);
+	}
+	return process->jit;
+}
+
+void opd_tasks_name_code(struct opd_tasks *tasks, bool is_last, opd_jit_namer *name, void *data)
+{
+	for (guint i = tasks->jitting->len; i--;) {
+		struct opd_process *process = tasks->jitting->pdata[i];
+		bool has_ended = process->is_replaced || !process->live_threads;
+
+		opd_jit_resolve(process->jit, is_last || has_ended, name, data);
+		if (has_ended)
+			g_ptr_array_remove_index_fast(tasks->jitting, i);
+	}
+}
+
 static void map(struct opd_tasks *tasks, struct opd_process *process,
 		const struct opd_record *record, uint64_t since)
 {
 	const struct opd_mapped *mapped = &record->mapped;
-	struct opd_image *image = opd_files_find(tasks->files, record, process->parent);
-	bool is_anonymous = image->description.kind == OP_IMAGE_ANONYMOUS;
+
+	if (opd_is_jitdump(record->text)) {
+		opd_jit_announce_dump(jit_of(tasks, process), record);
+		return;
+	}
+
+	bool is_anonymous = opd_is_anonymous(record->text);
+	struct opd_image *image = is_anonymous
+					  ? opd_jit_image(jit_of(tasks, process))
+					  : opd_files_find(tasks->files, record, process->parent);
 	struct opd_mapping mapping = {
 		.start = mapped->start,
 		.end = mapped->start + mapped->size,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/record.h"
+#include "daemon/tasks/jit.h"
 #include "daemon/tasks/space.h"
 
 #define OPD_UNKNOWN_APPLICATION "[unknown]"
@@ -15,6 +16,7 @@ struct opd_process {
 	char *application;   /* NULL from an exec until the program is mapped */
 	uint64_t mapped_at;  /* when that happened */
 	struct opd_space space;
+	struct opd_jit *jit; /* once it has anonymous code */
 	bool is_command;
 	bool is_replaced; /* by an exec, or by a new process with its pid */
 	unsigned live_threads;
@@ -61,6 +63,9 @@ struct opd_thread *opd_tasks_thread(struct opd_tasks *tasks, const struct opd_re
 /* Like opd_space_find(), but looks for a mapping that no record announced. */
 const struct opd_mapping *opd_tasks_find_mapping(struct opd_tasks *tasks, struct opd_thread *thread,
 						 uint64_t address, uint64_t time);
+
+/* Has the generated code of all processes named. With @is_last, nothing more is waited for. */
+void opd_tasks_name_code(struct opd_tasks *tasks, bool is_last, opd_jit_namer *name, void *data);
 
 /* Forgets what ended well before @time. */
 void opd_tasks_sweep(struct opd_tasks *tasks, uint64_t time);

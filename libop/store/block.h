@@ -20,6 +20,8 @@ enum op_block_type {
 	OP_BLOCK_ROWS,
 	OP_BLOCK_COUNTERS,
 	OP_BLOCK_END,
+	OP_BLOCK_ALIASES,
+	OP_BLOCK_CODE,
 };
 
 struct op_block_head {

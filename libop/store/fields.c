@@ -62,6 +62,7 @@ static const struct field image_fields[] = {
 	FIELD(op_image, size),
 	FIELD(op_image, modified),
 	FIELD(op_image, problem),
+	FIELD(op_image, machine),
 };
 
 static const struct field context_fields[] = {

@@ -106,14 +106,25 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 	for (uint32_t id = 1; id < source->images->len; id++) {
 		const struct op_image_entry *entry = op_image_at(source, id);
 
-		if (!OP_SLOT(images, uint32_t, id))
+		/* Generated code may be named in a later file than the one with its samples. */
+		if (!OP_SLOT(images, uint32_t, id) && entry->image.kind != OP_IMAGE_ANONYMOUS)
 			continue;
+		OP_EACH(struct op_stored_code, code, entry->codes)
+			op_add_code(op_writer_tables(writer), copy_image(&merger, id), code);
 		for (guint i = 0; i < entry->symbols->len; i++)
 			op_add_symbol(op_writer_tables(writer), copy_image(&merger, id),
 				      &g_array_index(entry->symbols, struct op_stored_symbol, i));
 		for (unsigned i = 0; i < entry->base_count; i++)
 			op_add_base(op_writer_tables(writer), copy_image(&merger, id),
 				    entry->bases[i]);
+	}
+	for (uint32_t id = 1; id <= source->aliases.count; id++) {
+		uint32_t image = OP_SLOT(images, uint32_t, source->aliases.items[id].second);
+
+		if (image)
+			op_add_alias(op_writer_tables(writer), image,
+				     source->aliases.items[id].first,
+				     g_array_index(source->alias_targets, uint64_t, id));
 	}
 	return state;
 }

@@ -224,6 +224,44 @@ static void read_bases(struct op_reader *reader, struct op_cursor *in)
 	}
 }
 
+static void read_aliases(struct op_reader *reader, struct op_cursor *in)
+{
+	while (in->left) {
+		uint32_t image = translate(reader->images, op_take_varint(in));
+		uint64_t from = op_take_varint(in);
+		uint64_t to = op_take_varint(in);
+
+		if (image && !in->failed)
+			op_add_alias(reader->visitor->tables, image, from, to);
+	}
+}
+
+static void read_code(struct op_reader *reader, struct op_cursor *in)
+{
+	while (in->left) {
+		uint32_t image = translate(reader->images, op_take_varint(in));
+		struct op_stored_code code = { { op_take_varint(in) } };
+
+		code.symbol.name = op_take_string(in);
+		code.symbol.size = op_take_count(in);
+		code.bytes = op_take(in, code.symbol.size);
+		code.line_count = op_take_count(in);
+
+		g_autofree struct op_stored_line *lines =
+			g_new(struct op_stored_line, code.line_count);
+
+		for (size_t i = 0; i < code.line_count; i++) {
+			lines[i].offset = op_take_varint(in);
+			lines[i].line = op_take_varint(in);
+			lines[i].file = op_take_string(in);
+			lines[i].file = i && !*lines[i].file ? lines[i - 1].file : lines[i].file;
+		}
+		code.lines = lines;
+		if (image && !in->failed)
+			op_add_code(reader->visitor->tables, image, &code);
+	}
+}
+
 static void read_frames(struct op_reader *reader, struct op_cursor *in)
 {
 	uint64_t first = op_take_varint(in);
@@ -303,10 +341,11 @@ static const struct {
 	void (*read)(struct op_reader *reader, struct op_cursor *in);
 	bool only_for_rows;
 } decoders[] = {
-	[OP_BLOCK_IMAGES] = { read_images, false }, [OP_BLOCK_SYMBOLS] = { read_symbols, true },
-	[OP_BLOCK_BASES] = { read_bases, true },    [OP_BLOCK_FRAMES] = { read_frames, true },
-	[OP_BLOCK_STACKS] = { read_stacks, true },  [OP_BLOCK_CONTEXTS] = { read_contexts, true },
-	[OP_BLOCK_ROWS] = { read_rows, true },	    [OP_BLOCK_COUNTERS] = { read_counters, false },
+	[OP_BLOCK_IMAGES] = { read_images, false },  [OP_BLOCK_SYMBOLS] = { read_symbols, true },
+	[OP_BLOCK_BASES] = { read_bases, true },     [OP_BLOCK_FRAMES] = { read_frames, true },
+	[OP_BLOCK_STACKS] = { read_stacks, true },   [OP_BLOCK_CONTEXTS] = { read_contexts, true },
+	[OP_BLOCK_ROWS] = { read_rows, true },	     [OP_BLOCK_COUNTERS] = { read_counters, false },
+	[OP_BLOCK_ALIASES] = { read_aliases, true }, [OP_BLOCK_CODE] = { read_code, true },
 	[OP_BLOCK_END] = { read_end, false },
 };
 

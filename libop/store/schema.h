@@ -127,6 +127,7 @@ struct op_image {
 	uint64_t size;
 	uint64_t modified;   /* nanoseconds since 1970; no part of the identity */
 	const char *problem; /* why the recorder could not read or name it */
+	uint64_t machine;    /* ELF's EM_*, of generated code */
 	size_t segment_count;
 	struct op_load_segment segments[OP_MOST_SEGMENTS];
 };
@@ -135,6 +136,29 @@ struct op_image {
 struct op_stored_symbol {
 	uint64_t offset, size;
 	const char *name;
+};
+
+/*
+ * An offset in generated code is its address, below a number that tells apart the code that has
+ * been there. A frame's has the top bit set and stands for a time, until an alias names it.
+ */
+#define OP_JIT_ADDRESS_BITS 48
+#define OP_JIT_ADDRESS_MASK ((UINT64_C(1) << OP_JIT_ADDRESS_BITS) - 1)
+#define OP_JIT_UNNAMED (UINT64_C(1) << 63)
+#define OP_LARGEST_STORED_CODE (256 << 10)
+
+struct op_stored_line {
+	uint64_t offset; /* from the start of its code */
+	uint64_t line;
+	const char *file;
+};
+
+/* A function that a runtime generated. */
+struct op_stored_code {
+	struct op_stored_symbol symbol;
+	const uint8_t *bytes;		    /* as many as the symbol's size, or NULL */
+	const struct op_stored_line *lines; /* by offset */
+	size_t line_count;
 };
 
 struct op_frame {

@@ -6,8 +6,10 @@ static void free_image_entry(void *pointer)
 {
 	struct op_image_entry *entry = pointer;
 
-	if (entry)
-		g_array_unref(entry->symbols);
+	if (!entry)
+		return;
+	g_array_unref(entry->symbols);
+	g_ptr_array_unref(entry->codes);
 	g_free(entry);
 }
 
@@ -28,6 +30,7 @@ struct op_tables *op_tables_new(void)
 	tables->image_ids = new_id_table();
 	tables->context_ids = new_id_table();
 	tables->strings = g_string_chunk_new(4096);
+	tables->alias_targets = OP_SLOTS_NEW(uint64_t);
 	tables->scratch = g_byte_array_new();
 	return tables;
 }
@@ -39,6 +42,8 @@ void op_tables_free(struct op_tables *tables)
 	op_pairs_clear(&tables->frames);
 	op_pairs_clear(&tables->stacks);
 	op_pairs_clear(&tables->symbols);
+	op_pairs_clear(&tables->aliases);
+	g_array_unref(tables->alias_targets);
 	g_hash_table_unref(tables->image_ids);
 	g_hash_table_unref(tables->context_ids);
 	g_string_chunk_free(tables->strings);
@@ -73,6 +78,7 @@ uint32_t op_intern_image(struct op_tables *tables, const struct op_image *image)
 
 		entry->image = *image;
 		entry->symbols = OP_SLOTS_NEW(struct op_stored_symbol);
+		entry->codes = g_ptr_array_new_with_free_func((GDestroyNotify)op_stored_code_free);
 		op_image_own_text(&entry->image, tables->strings);
 		g_ptr_array_add(tables->images, entry);
 	}
@@ -120,4 +126,51 @@ void op_add_base(struct op_tables *tables, uint32_t image, uint64_t base)
 
 	if (entry->base_count == 0 || (entry->base_count == 1 && entry->bases[0] != base))
 		entry->bases[entry->base_count++] = base;
+}
+
+struct op_stored_code *op_stored_code_copy(const struct op_stored_code *code, GStringChunk *strings)
+{
+	struct op_stored_code *copy = g_memdup2(code, sizeof(*code));
+	struct op_stored_line *lines = g_memdup2(code->lines, code->line_count * sizeof(*lines));
+
+	for (size_t i = 0; i < code->line_count; i++)
+		lines[i].file = g_string_chunk_insert_const(strings, lines[i].file);
+	copy->symbol.name = g_string_chunk_insert_const(strings, code->symbol.name);
+	copy->bytes = g_memdup2(code->bytes, code->symbol.size);
+	copy->lines = lines;
+	return copy;
+}
+
+void op_stored_code_free(struct op_stored_code *code)
+{
+	g_free((void *)code->bytes);
+	g_free((void *)code->lines);
+	g_free(code);
+}
+
+void op_add_code(struct op_tables *tables, uint32_t image, const struct op_stored_code *code)
+{
+	uint32_t known = tables->symbols.count;
+
+	/* Code has a key of its own, as its name may have come first in another block. */
+	if (code->bytes && op_pairs_intern(&tables->symbols, code->symbol.offset,
+					   image | UINT64_C(1) << 32) > known)
+		g_ptr_array_add(op_image_at(tables, image)->codes,
+				op_stored_code_copy(code, tables->strings));
+	op_add_symbol(tables, image, &code->symbol);
+}
+
+void op_add_alias(struct op_tables *tables, uint32_t image, uint64_t from, uint64_t to)
+{
+	uint32_t known = tables->aliases.count, id = op_pairs_intern(&tables->aliases, from, image);
+
+	if (id > known)
+		OP_SLOT(tables->alias_targets, uint64_t, id) = to;
+}
+
+uint64_t op_follow_alias(const struct op_tables *tables, uint32_t image, uint64_t offset)
+{
+	uint32_t id = op_pairs_find(&tables->aliases, offset, image);
+
+	return id ? g_array_index(tables->alias_targets, uint64_t, id) : offset;
 }

@@ -11,7 +11,8 @@
 /* An image with what was learnt about it while it ran. */
 struct op_image_entry {
 	struct op_image image;
-	GArray *symbols; /* struct op_stored_symbol, in the order they came */
+	GArray *symbols;  /* struct op_stored_symbol, in the order they came */
+	GPtrArray *codes; /* struct op_stored_code, for those of them that have bytes */
 	/* The first two different addresses that its offset 0 was mapped at. */
 	uint64_t bases[2];
 	unsigned base_count;
@@ -21,6 +22,8 @@ struct op_tables {
 	GPtrArray *images;   /* struct op_image_entry; slot 0 is unused */
 	GPtrArray *contexts; /* struct op_context; slot 0 is unused */
 	struct op_pairs frames, stacks, symbols;
+	struct op_pairs aliases; /* (offset, image) */
+	GArray *alias_targets;	 /* by the id of the alias */
 	GHashTable *image_ids, *context_ids;
 	GStringChunk *strings;
 	GByteArray *scratch;
@@ -51,6 +54,21 @@ static inline uint32_t op_intern_stack(struct op_tables *tables, uint32_t caller
 
 /* Names a range of @image. The first name for an offset stays. */
 void op_add_symbol(struct op_tables *tables, uint32_t image, const struct op_stored_symbol *symbol);
+
+/* The same for generated code, whose bytes and lines are copied too. */
+void op_add_code(struct op_tables *tables, uint32_t image, const struct op_stored_code *code);
+
+/* Says that frames at the offset @from of @image were at @to. The first alias for an offset stays.
+ */
+void op_add_alias(struct op_tables *tables, uint32_t image, uint64_t from, uint64_t to);
+
+/* The offset that @offset of @image is an alias of, or itself. */
+uint64_t op_follow_alias(const struct op_tables *tables, uint32_t image, uint64_t offset);
+
+/* Copies @code, with its text in @strings. */
+struct op_stored_code *op_stored_code_copy(const struct op_stored_code *code,
+					   GStringChunk *strings);
+void op_stored_code_free(struct op_stored_code *code);
 
 /* Notes that offset 0 of @image was mapped at @base. */
 void op_add_base(struct op_tables *tables, uint32_t image, uint64_t base);

@@ -12,7 +12,7 @@
 #define BLOCK_BYTES (1U << 20)
 
 struct image_progress {
-	uint32_t symbols, bases;
+	uint32_t symbols, bases, codes;
 };
 
 struct op_writer {
@@ -27,7 +27,8 @@ struct op_writer {
 	uint64_t first_bucket, last_bucket;
 
 	/* The highest ids that are encoded already. */
-	uint32_t images_done, frames_done, stacks_done, contexts_done, highest_frame_used;
+	uint32_t images_done, frames_done, stacks_done, contexts_done, aliases_done,
+		highest_frame_used;
 	GArray *progress; /* struct image_progress, by image */
 
 	GByteArray *payload; /* the block being built */
@@ -202,6 +203,52 @@ static void encode_bases(struct op_writer *writer)
 	end_block(writer, OP_BLOCK_BASES);
 }
 
+static void encode_aliases(struct op_writer *writer)
+{
+	const struct op_tables *tables = writer->tables;
+
+	while (writer->aliases_done < tables->aliases.count) {
+		uint32_t id = ++writer->aliases_done;
+
+		op_put_varint(writer->payload, tables->aliases.items[id].second);
+		op_put_varint(writer->payload, tables->aliases.items[id].first);
+		op_put_varint(writer->payload, g_array_index(tables->alias_targets, uint64_t, id));
+		end_block_if_large(writer, OP_BLOCK_ALIASES);
+	}
+	end_block(writer, OP_BLOCK_ALIASES);
+}
+
+static void put_code(GByteArray *out, uint32_t image, const struct op_stored_code *code)
+{
+	op_put_varint(out, image);
+	op_put_varint(out, code->symbol.offset);
+	op_put_string(out, code->symbol.name);
+	op_put_varint(out, code->symbol.size);
+	g_byte_array_append(out, code->bytes, (guint)code->symbol.size);
+	op_put_varint(out, code->line_count);
+	for (size_t i = 0; i < code->line_count; i++) {
+		op_put_varint(out, code->lines[i].offset);
+		op_put_varint(out, code->lines[i].line);
+		op_put_string(out, i && code->lines[i].file == code->lines[i - 1].file
+					   ? ""
+					   : code->lines[i].file);
+	}
+}
+
+static void encode_code(struct op_writer *writer)
+{
+	for (uint32_t image = 1; image <= writer->images_done; image++) {
+		const GPtrArray *codes = op_image_at(writer->tables, image)->codes;
+		uint32_t *done = &OP_SLOT(writer->progress, struct image_progress, image).codes;
+
+		for (; *done < codes->len; ++*done) {
+			put_code(writer->payload, image, codes->pdata[*done]);
+			end_block_if_large(writer, OP_BLOCK_CODE);
+		}
+	}
+	end_block(writer, OP_BLOCK_CODE);
+}
+
 /* Starts a block for ids after @done, up to @count, and returns the last id that it takes. */
 static uint32_t start_id_block(struct op_writer *writer, uint32_t done, uint32_t count)
 {
@@ -334,6 +381,8 @@ static void encode_news(struct op_writer *writer)
 	encode_images(writer);
 	encode_symbols(writer);
 	encode_bases(writer);
+	encode_aliases(writer);
+	encode_code(writer);
 	encode_frames(writer);
 	encode_stacks(writer);
 	encode_contexts(writer);

@@ -26,7 +26,10 @@ static const struct architecture *architecture_of(const struct pp_image *image)
 {
 	const struct architecture *found = architectures;
 
-	while (found->elf_machine != EM_NONE && found->elf_machine != image->file->header.e_machine)
+	uint64_t machine =
+		image->file ? image->file->header.e_machine : image->entry->image.machine;
+
+	while (found->elf_machine != EM_NONE && found->elf_machine != machine)
 		found++;
 	return found;
 }
@@ -38,7 +41,7 @@ const char *pp_format_name(const struct pp_image *image)
 
 const char *pp_section_name(const struct pp_image *image, uint64_t address)
 {
-	Elf *elf = image->file->elf;
+	Elf *elf = image->file ? image->file->elf : NULL;
 	const char *name = NULL;
 	GElf_Shdr header;
 	size_t names;
@@ -99,10 +102,12 @@ struct pp_disassembler *pp_disassembler_new(struct pp_image *image, const char *
 					    enum pp_demangling demangling, GError **error)
 {
 	pp_image_open(image);
-	if (!image->file) {
+	if (!image->file && !image->entry->codes->len) {
 		op_fail(error, OP_ERROR_NOT_FOUND,
 			image->entry->image.kind == OP_IMAGE_KERNEL
 				? "record with --vmlinux, or give its folder with -p"
+			: image->entry->image.kind == OP_IMAGE_ANONYMOUS
+				? "only a jitdump file has generated code"
 				: "there is no file with its code");
 		return NULL;
 	}

@@ -23,6 +23,7 @@ struct pp_image *pp_image_new(const struct op_image_entry *entry, const struct p
 
 void pp_image_free(struct pp_image *image)
 {
+	g_clear_pointer(&image->codes, g_hash_table_unref);
 	g_clear_pointer(&image->sources, pp_sources_close);
 	g_clear_pointer(&image->symbols, g_array_unref);
 	g_clear_pointer(&image->stubs, g_array_unref);
@@ -82,8 +83,49 @@ uint64_t pp_image_address(struct pp_image *image, uint64_t offset)
 	return op_image_address(&found, offset, &address) ? address : offset + image->kernel_text;
 }
 
+/* The generated function with bytes that holds @address, or NULL. */
+static const struct op_stored_code *find_generated(struct pp_image *image, uint64_t address)
+{
+	const struct pp_symbol *symbol =
+		image->entry->codes->len ? pp_image_symbol(image, address) : NULL;
+
+	if (symbol && !image->codes) {
+		image->codes = g_hash_table_new(NULL, NULL);
+		OP_EACH(struct op_stored_code, code, image->entry->codes)
+			g_hash_table_insert(image->codes, GSIZE_TO_POINTER(code->symbol.offset),
+					    code);
+	}
+
+	const struct op_stored_code *code =
+		symbol ? g_hash_table_lookup(image->codes, GSIZE_TO_POINTER(symbol->address))
+		       : NULL;
+
+	return code && address - code->symbol.offset < code->symbol.size ? code : NULL;
+}
+
+/* Code before the first line that the runtime gave is the prologue of that line. */
+static struct pp_source generated_line(struct pp_image *image, uint64_t address)
+{
+	const struct op_stored_code *code = find_generated(image, address);
+
+	if (!code || !code->line_count)
+		return (struct pp_source){ 0 };
+
+	size_t count = op_count_up_to(code->lines, code->line_count, sizeof(*code->lines),
+				      address - code->symbol.offset);
+
+	return (struct pp_source){ code->lines[MAX(count, 1) - 1].file,
+				   (unsigned)code->lines[MAX(count, 1) - 1].line };
+}
+
 struct op_cursor pp_image_code(struct pp_image *image, uint64_t address)
 {
+	const struct op_stored_code *generated = find_generated(image, address);
+
+	if (generated)
+		return op_cursor_over(generated->bytes + (address - generated->symbol.offset),
+				      generated->symbol.offset + generated->symbol.size - address);
+
 	struct op_cursor code = op_cursor_over(NULL, 0);
 	GElf_Phdr segment;
 
@@ -236,14 +278,16 @@ static struct pp_sources *sources_of(struct pp_image *image)
 struct pp_source pp_image_line(struct pp_image *image, uint64_t address)
 {
 	return sources_of(image) ? pp_sources_line(image->sources, address)
-				 : (struct pp_source){ 0 };
+				 : generated_line(image, address);
 }
 
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain)
 {
 	g_array_set_size(chain, 0);
 	if (!sources_of(image)) {
-		g_array_append_vals(chain, &(struct pp_source){ 0 }, 1);
+		struct pp_source line = generated_line(image, address);
+
+		g_array_append_val(chain, line);
 	} else if (!pp_sources_chain(image->sources, address, chain) && !image->lacks_inlines) {
 		image->lacks_inlines = true;
 		g_ptr_array_add(

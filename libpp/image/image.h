@@ -28,6 +28,7 @@ struct pp_image {
 	struct op_elf *file, *debug, *mini_debug;
 	uint64_t kernel_text; /* the address in a vmlinux of offset 0 */
 	GArray *symbols, *stubs, *ranges;
+	GHashTable *codes; /* generated functions by address */
 	GStringChunk *strings;
 	bool has_sought_sources, lacks_inlines;
 	struct pp_sources *sources;
@@ -58,7 +59,8 @@ struct pp_source pp_image_line(struct pp_image *image, uint64_t address);
 /* Makes @chain, a GArray of struct pp_source, the inline chain of @address: the innermost first. */
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain);
 
-/* The bytes of the code from @address to the end of its segment; none without a file. */
+/* The bytes of the code from @address to the end of its segment; of generated code, to the end of
+ * its function. */
 struct op_cursor pp_image_code(struct pp_image *image, uint64_t address);
 
 /* Whether the image is the kernel's, a module's or a BPF program's. */

@@ -16,7 +16,9 @@ uint64_t pp_frame_address(const struct pp_profile *profile, uint32_t frame)
 	struct op_frame where = op_frame_at(profile->tables, frame);
 
 	/* A return address may lie in the next line, or even in the next function. */
-	return pp_image_address(pp_frame_image(profile, frame), where.offset - where.is_return);
+	return pp_image_address(
+		pp_frame_image(profile, frame),
+		op_follow_alias(profile->tables, where.image, where.offset - where.is_return));
 }
 
 /* Returns the id of the function with the key (@first, @second), adding @model if it is new. */
@@ -51,6 +53,10 @@ static uint32_t outer_function(struct pp_calls *calls, uint32_t image_id, uint64
 	} else if (image->entry->image.kind == OP_IMAGE_MARKER) {
 		model.linker_name = image->path;
 	}
+	/* Without its bytes, generated code is known by name alone, in whichever process it ran. */
+	if (image->entry->image.kind == OP_IMAGE_ANONYMOUS && !pp_image_code(image, address).left)
+		return intern_function(calls, (uintptr_t)(symbol ? symbol->name : image->path), 0,
+				       &model);
 	return intern_function(calls, (uintptr_t)symbol, image_id, &model);
 }
 

@@ -99,5 +99,6 @@ bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
 	return op_fail(error, OP_ERROR_NO_SAMPLES,
 		       "no sampled function matches %s=%s; \"opreport -l\" lists them, and *word* "
 		       "matches a part%s",
-		       option, wanted, calls->options.inlines ? "" : "; an inlined function needs --inline");
+		       option, wanted,
+		       calls->options.inlines ? "" : "; an inlined function needs --inline");
 }

@@ -29,12 +29,14 @@ static struct pp_listed_instruction list_one(const struct pp_symbols *symbols,
 		.chain = g_array_new(FALSE, FALSE, sizeof(struct pp_source)),
 		.counts = g_new0(struct pp_cost, symbols->profile->class_count),
 	};
-	const uint8_t *code = pp_image_code(image, instruction.address).at;
+	const uint8_t *code = image->file ? pp_image_code(image, instruction.address).at : NULL;
 
 	listed.offset =
 		code ? (uint64_t)(code - (const uint8_t *)elf_rawfile(image->file->elf, NULL)) : 0;
 	if (image->entry->base_count == 1)
 		listed.load_address = image->entry->bases[0] + listed.offset;
+	if (!image->file)
+		listed.load_address = instruction.address & OP_JIT_ADDRESS_MASK;
 	pp_image_chain(image, instruction.address, listed.chain);
 	return listed;
 }

@@ -27,3 +27,7 @@ unsigned pp_splitting_labels(const struct pp_request *request, const struct op_h
 
 /* Gives each row its class, and sums the totals. Fails if there would be too many columns. */
 bool pp_classify(struct pp_profile *profile, GError **error);
+
+/* Adds to @notes how to name the generated code of each application that has much without a name.
+ */
+void pp_note_unnamed_code(const struct pp_profile *profile, GPtrArray *notes);

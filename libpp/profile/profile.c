@@ -147,6 +147,7 @@ GPtrArray *pp_profile_notes(const struct pp_profile *profile)
 					      "missing"));
 		op_account_notes(&series->account, all);
 	}
+	pp_note_unnamed_code(profile, all);
 	OP_EACH(char, note, profile->notes)
 		g_ptr_array_add(all, g_strdup(note));
 	OP_EACH(char, note, all) {

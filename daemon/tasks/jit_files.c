@@ -1,0 +1,135 @@
+#include "daemon/tasks/jit_files.h"
+
+#define JITDUMP_MAGIC 0x4a695444
+#define JITDUMP_HEADER_SIZE 40
+#define JITDUMP_OWN_CLOCK 1 /* a flag: times are the processor's counter, not CLOCK_MONOTONIC */
+#define RECORD_HEAD_SIZE 16
+#define LARGEST_RECORD (16 << 20)
+/* Some runtimes add to each line's address the size of the ELF header that perf would make. */
+#define PERF_ELF_HEADER_SIZE 0x40
+
+enum {
+	CODE_LOAD,
+	CODE_MOVE,
+	DEBUG_INFO
+};
+
+/* Each line is "START SIZE NAME", with the numbers in hexadecimal. */
+size_t opd_parse_perf_map(char *text, size_t size, opd_jit_visitor *visit, void *data)
+{
+	char *line = text;
+
+	for (char *end; (end = memchr(line, '\n', size - (size_t)(line - text))); line = end + 1) {
+		struct opd_jit_entry entry = { 0 };
+		char *at = line + (g_str_has_prefix(line, "\xef\xbb\xbf") ? 3 : 0);
+
+		*end = '\0';
+		entry.start = g_ascii_strtoull(at, &at, 16);
+		entry.size = g_ascii_isspace(*at) ? g_ascii_strtoull(at, &at, 16) : 0;
+		entry.name = g_ascii_isspace(*at) ? g_strstrip(at) : "";
+		if (entry.size && *entry.name)
+			visit(data, &entry);
+	}
+	return (size_t)(line - text);
+}
+
+static void take_lines(const struct opd_jitdump *dump, const struct opd_jit_entry *entry,
+		       GArray *lines)
+{
+	struct op_cursor in = op_cursor_over(dump->debug->data, dump->debug->len);
+	uint64_t start = op_take_u64(&in), count = op_take_u64(&in), least = UINT64_MAX;
+
+	for (uint64_t i = 0; i < count && start == entry->start; i++) {
+		struct op_stored_line line = { op_take_u64(&in) - start };
+
+		line.line = op_take_u32(&in);
+		op_take_u32(&in); /* the column */
+		line.file = op_take_string(&in);
+		if (in.failed)
+			break;
+		least = MIN(least, line.offset);
+		g_array_append_val(lines, line);
+	}
+	for (guint i = 0; dump->shifts_lines && least >= PERF_ELF_HEADER_SIZE && i < lines->len;
+	     i++)
+		g_array_index(lines, struct op_stored_line, i).offset -= PERF_ELF_HEADER_SIZE;
+	g_array_sort(lines, op_compare_keys);
+}
+
+static void take_record(struct opd_jitdump *dump, uint32_t type, struct op_cursor in,
+			opd_jit_visitor *visit, void *data)
+{
+	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct op_stored_line));
+	struct opd_jit_entry entry = { .time = dump->has_own_clock ? 0 : dump->time };
+
+	if (type == DEBUG_INFO)
+		g_byte_array_append(g_byte_array_set_size(dump->debug, 0), in.at, (guint)in.left);
+	if (type != CODE_LOAD && type != CODE_MOVE)
+		return;
+	op_take(&in, 16); /* the process, the thread, and the address once more */
+	entry.moved_from = type == CODE_MOVE ? op_take_u64(&in) : 0;
+	entry.start = op_take_u64(&in);
+	entry.size = op_take_u64(&in);
+	op_take_u64(&in); /* its number */
+	if (type == CODE_LOAD) {
+		entry.name = op_take_string(&in);
+		entry.code = op_take(&in, entry.size);
+		take_lines(dump, &entry, lines);
+		g_byte_array_set_size(dump->debug, 0);
+	}
+	entry.lines = (const struct op_stored_line *)(void *)lines->data;
+	entry.line_count = lines->len;
+	if (!in.failed && entry.size && (entry.name || entry.moved_from))
+		visit(data, &entry);
+}
+
+static void take_header(struct opd_jitdump *dump, struct op_cursor *in)
+{
+	struct op_cursor header = *in;
+	uint32_t magic = op_take_u32(&header);
+
+	op_take_u32(&header); /* the version */
+
+	uint32_t size = op_take_u32(&header);
+
+	op_take_u32(&header); /* the machine */
+	/* V8 is the runtime that shifts lines, and the only one to fill this padding so. */
+	dump->shifts_lines = op_take_u32(&header) == 0xdeadbeef;
+	op_take(&header, 12); /* the process and the time */
+	dump->has_own_clock = op_take_u64(&header) & JITDUMP_OWN_CLOCK;
+	if (header.failed)
+		return;
+	dump->is_broken =
+		magic != JITDUMP_MAGIC || size < JITDUMP_HEADER_SIZE || size > LARGEST_RECORD;
+	dump->has_header = !dump->is_broken && size <= in->left;
+	if (dump->has_header)
+		op_take(in, size);
+}
+
+size_t opd_parse_jitdump(struct opd_jitdump *dump, struct op_cursor in, opd_jit_visitor *visit,
+			 void *data)
+{
+	size_t given = in.left;
+
+	dump->debug = dump->debug ? dump->debug : g_byte_array_new();
+	if (!dump->has_header)
+		take_header(dump, &in);
+	while (dump->has_header && !dump->is_broken && in.left >= RECORD_HEAD_SIZE) {
+		struct op_cursor record = in;
+		uint32_t type = op_take_u32(&record), size = op_take_u32(&record);
+
+		dump->is_broken = size < RECORD_HEAD_SIZE || size > LARGEST_RECORD;
+		if (dump->is_broken || size > in.left)
+			break;
+		dump->time = op_take_u64(&record);
+		record.left = size - RECORD_HEAD_SIZE;
+		take_record(dump, type, record, visit, data);
+		op_take(&in, size);
+	}
+	return given - in.left;
+}
+
+void opd_jitdump_clear(struct opd_jitdump *dump)
+{
+	g_clear_pointer(&dump->debug, g_byte_array_unref);
+}

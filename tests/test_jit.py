@@ -1,0 +1,104 @@
+"""Generated code: perf maps, jitdump files, Node and Java."""
+
+import glob
+import os
+import re
+
+import pytest
+
+from harness import assert_shares, needs_namespaces, needs_root
+
+SCRIPT = """function hot(n) { let h = 1;
+  for (let i = 0; i < n; i++) h = (h * 31 + i) % 1000003;
+  return h; }
+function driver() { let s = 0; const end = Date.now() + 1200;
+  while (Date.now() < end) s += [hot][s % 1](200000); return s; }
+driver(); console.log(process.pid);
+"""
+
+JAVA = """public class Work {
+  static long hot(long n) { long h = 1; for (long i = 0; i < n; i++) h = (h * 31 + i) % 1000003; return h; }
+  public static void main(String[] arguments) { long s = 0, end = System.nanoTime() + 2000000000L;
+    while (System.nanoTime() < end) s += hot(100000);
+    System.out.println(ProcessHandle.current().pid() + " " + s); } }
+"""
+
+
+def record(workspace, *command):
+    """Records a program that prints its pid, and removes what it published."""
+    pid = re.search(r"\d+", workspace.out("operf", "-g", *command))[0]
+    for path in glob.glob(f"/tmp/perf-{pid}.map") + glob.glob(f"{workspace.path}/jit-*.dump"):
+        os.unlink(path)
+
+
+def share(workspace, pattern):
+    return sum(row.percent for row in workspace.symbols() if re.search(pattern, row.name))
+
+
+def test_jitdump_names_both_users_of_an_address(anyone):
+    anyone.provide("jit", "jit.c")
+    record(anyone, "./jit", "dump")
+    assert_shares(anyone.symbols(), {"first": 60, "second": 40})
+    assert re.search(
+        r"up\.js:11 +first\n.*up\.js:22 +second\n", anyone.out("opreport", "--by=line")
+    )
+    samples = {row.name: row.samples for row in anyone.symbols()}
+    for function in anyone.json("opannotate", "-t", 10)["symbols"]:
+        counts = [record["counts"][0]["samples"] for record in function["instructions"]]
+        assert sum(counts) == samples[function["name"]] and "ret" in [
+            r["text"] for r in function["instructions"]
+        ]
+    anyone.run("oparchive", "-o", "box")
+    assert anyone.symbols("archive:box") == anyone.symbols()
+
+
+def test_last_line_of_a_map_names_an_address(anyone):
+    anyone.provide("jit", "jit.c")
+    record(anyone, "./jit", "map")
+    assert_shares(anyone.symbols(), {"second one": 100})
+    assert "no names" not in anyone.run("opreport").stderr
+
+
+@needs_root
+def test_map_of_another_user_is_ignored(work):
+    work.provide("jit", "jit.c")
+    record(work, "./jit", "map", "foreign")
+    assert_shares(work.symbols(), {"(no symbols)": 100})
+    assert "as the user that it runs as" in work.run("opreport").stderr
+
+
+@needs_namespaces
+def test_map_is_read_through_the_namespaces(work):
+    work.provide("jit", "jit.c")
+    work.run("operf", "unshare", "-mpf", "sh", "-c", "mount -t tmpfs none /tmp; exec ./jit map")
+    assert_shares(work.symbols("image:jit"), {"second one": 100})
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof", "--no-warnings"])
+def test_node(user, flag):
+    user.write("work.js", SCRIPT)
+    record(user, "node", flag, "--no-turbo-inlining", "work.js")
+    if "perf" not in flag:
+        assert "run node with --perf-basic-prof" in user.run("opreport").stderr
+        return
+    assert share(user, r"\bhot\b") > 70
+    stacks = user.out("opexport").splitlines()
+    assert re.search(r";main;.*driver.*;.*hot", max(stacks, key=lambda line: int(line.split()[-1])))
+    if flag == "--perf-prof":
+        assert re.match(r"\d+ +[\d.]+ +work\.js:2 ", user.out("opreport", "-n", "--by=line"))
+        assert re.search(r"\d :  for \(let i", user.out("opannotate", "-s", "-i", "*hot*"))
+        assert re.search(r"\d :\w+:\t\w", user.out("opannotate", "-a", "-i", "*hot*"))
+
+
+def test_java(user):
+    user.write("Work.java", JAVA)
+    user.run("javac", "Work.java")
+    flags = [
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:+DumpPerfMapAtExit",
+        "-XX:+PreserveFramePointer",
+    ]
+    record(user, "java", "-XX:-Inline", *flags, "Work")
+    assert share(user, r"Work\.hot") > 70
+    record(user, "java", "Work")
+    assert " ".join(flags) in user.run("opreport").stderr
