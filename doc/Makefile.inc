@@ -20,6 +20,7 @@ dist_doc_DATA = \
 	doc/events.md \
 	doc/format.md \
 	doc/guide.md \
+	doc/jit.md \
 	doc/json.md \
 	doc/migrating.md \
 	doc/performance.md \

@@ -11,15 +11,15 @@ from harness import assert_shares, needs_namespaces, needs_root
 SCRIPT = """function hot(n) { let h = 1;
   for (let i = 0; i < n; i++) h = (h * 31 + i) % 1000003;
   return h; }
-function driver() { let s = 0; const end = Date.now() + 1200;
-  while (Date.now() < end) s += [hot][s % 1](200000); return s; }
+function driver() { let s = 0;
+  while (process.cpuUsage().user < 1200000) s += [hot][s % 1](200000); return s; }
 driver(); console.log(process.pid);
 """
 
 JAVA = """public class Work {
   static long hot(long n) { long h = 1; for (long i = 0; i < n; i++) h = (h * 31 + i) % 1000003; return h; }
-  public static void main(String[] arguments) { long s = 0, end = System.nanoTime() + 2000000000L;
-    while (System.nanoTime() < end) s += hot(100000);
+  public static void main(String[] arguments) { long s = 0;
+    for (int i = 0; i < 4000; i++) s += hot(100000);
     System.out.println(ProcessHandle.current().pid() + " " + s); } }
 """
 
@@ -77,13 +77,17 @@ def test_map_is_read_through_the_namespaces(work):
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof", "--no-warnings"])
 def test_node(user, flag):
     user.write("work.js", SCRIPT)
-    record(user, "node", flag, "--no-turbo-inlining", "work.js")
+    record(
+        user, "node", flag, "--no-turbo-inlining", "--interpreted-frames-native-stack", "work.js"
+    )
     if "perf" not in flag:
         assert "run node with --perf-basic-prof" in user.run("opreport").stderr
         return
     assert share(user, r"\bhot\b") > 70
     stacks = user.out("opexport").splitlines()
-    assert re.search(r";main;.*driver.*;.*hot", max(stacks, key=lambda line: int(line.split()[-1])))
+    assert re.search(
+        r";_start;.*driver.*;.*hot", max(stacks, key=lambda line: int(line.split()[-1]))
+    )
     if flag == "--perf-prof":
         assert re.match(r"\d+ +[\d.]+ +work\.js:2 ", user.out("opreport", "-n", "--by=line"))
         assert re.search(r"\d :  for \(let i", user.out("opannotate", "-s", "-i", "*hot*"))

@@ -205,7 +205,7 @@ static void add_entry(void *data, const struct opd_jit_entry *entry)
 	opd_space_map(&jit->space, &mapping);
 }
 
-static void read_news(struct opd_jit *jit, struct file *file)
+static void read_news(struct opd_jit *jit, struct file *file, bool is_last)
 {
 	size_t size = READ_SIZE;
 
@@ -213,12 +213,15 @@ static void read_news(struct opd_jit *jit, struct file *file)
 		g_autofree char *piece = g_malloc(size + 1);
 		size_t got = (size_t)MAX(pread(file->fd, piece, size, (off_t)file->done), 0);
 
-		piece[got] = '\0';
+		/* A last line without its end is whole only once the process has gone. */
+		piece[got] = '\n';
 
-		size_t used = file == &jit->map
-				      ? opd_parse_perf_map(piece, got, add_entry, jit)
-				      : opd_parse_jitdump(&jit->parser, op_cursor_over(piece, got),
-							  add_entry, jit);
+		size_t used =
+			file == &jit->map
+				? opd_parse_perf_map(piece, got + (is_last && got && got < size),
+						     add_entry, jit)
+				: opd_parse_jitdump(&jit->parser, op_cursor_over(piece, got),
+						    add_entry, jit);
 
 		file->done += used;
 		if (got < size)
@@ -236,7 +239,7 @@ void opd_jit_resolve(struct opd_jit *jit, bool is_last, opd_jit_namer *name, voi
 		return;
 	if (jit->dump.fd < 0 && jit->map.fd < 0)
 		jit->map.fd = open_own(jit, jit->temporary, map);
-	read_news(jit, jit->dump.fd >= 0 ? &jit->dump : &jit->map);
+	read_news(jit, jit->dump.fd >= 0 ? &jit->dump : &jit->map, is_last);
 
 	bool has_times = jit->dump.fd >= 0 && !jit->parser.has_own_clock;
 

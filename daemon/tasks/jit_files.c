@@ -1,11 +1,13 @@
 #include "daemon/tasks/jit_files.h"
 
+#include "libop/text.h"
+
 #define JITDUMP_MAGIC 0x4a695444
 #define JITDUMP_HEADER_SIZE 40
 #define JITDUMP_OWN_CLOCK 1 /* a flag: times are the processor's counter, not CLOCK_MONOTONIC */
 #define RECORD_HEAD_SIZE 16
 #define LARGEST_RECORD (16 << 20)
-/* Some runtimes add to each line's address the size of the ELF header that perf would make. */
+/* V8 adds to each line's address the size of the ELF header that perf would make. */
 #define PERF_ELF_HEADER_SIZE 0x40
 
 enum {
@@ -33,25 +35,63 @@ size_t opd_parse_perf_map(char *text, size_t size, opd_jit_visitor *visit, void 
 	return (size_t)(line - text);
 }
 
+/* The script in a name of V8's, such as "JS:*hot /work.js:1:13"; or NULL. */
+static char *script_of(const char *name)
+{
+	g_auto(GStrv) parts = g_regex_split_simple("^[^ ]* (.+):\\d+:\\d+$", name, G_REGEX_RAW, 0);
+
+	return g_strv_length(parts) > 1 ? g_strdup(parts[1]) : NULL;
+}
+
+static bool is_in_code(const struct opd_jit_entry *entry, uint64_t address)
+{
+	return address - entry->start <= entry->size + PERF_ELF_HEADER_SIZE;
+}
+
+/* Whether @in is at the padding that ends a line record, or else at its next line. */
+static bool is_at_boundary(struct op_cursor in, const struct opd_jit_entry *entry, bool is_last)
+{
+	return is_last ? in.left < sizeof(uint64_t) : is_in_code(entry, op_take_u64(&in));
+}
+
+/* Some releases of V8 write freed memory in place of the name of @script, but at its length. */
+static const char *take_file(struct op_cursor *in, const struct opd_jit_entry *entry,
+			     const char *script, bool is_last)
+{
+	struct op_cursor after = *in;
+	const char *file = op_take_string(&after);
+	g_autofree char *shown = op_escape_message(file);
+
+	if (!script ||
+	    (g_str_equal(shown, file) && *file && is_at_boundary(after, entry, is_last))) {
+		*in = after;
+		return file;
+	}
+	op_take(in, strlen(script) + 1);
+	if (!is_at_boundary(*in, entry, is_last))
+		op_cursor_fail(in);
+	return script;
+}
+
+/* A record that does not add up gives no lines. */
 static void take_lines(const struct opd_jitdump *dump, const struct opd_jit_entry *entry,
-		       GArray *lines)
+		       const char *script, GArray *lines)
 {
 	struct op_cursor in = op_cursor_over(dump->debug->data, dump->debug->len);
 	uint64_t start = op_take_u64(&in), count = op_take_u64(&in), least = UINT64_MAX;
 
-	for (uint64_t i = 0; i < count && start == entry->start; i++) {
+	for (uint64_t i = 0; i < count && start == entry->start && !in.failed; i++) {
 		struct op_stored_line line = { op_take_u64(&in) - start };
 
 		line.line = op_take_u32(&in);
 		op_take_u32(&in); /* the column */
-		line.file = op_take_string(&in);
-		if (in.failed)
-			break;
+		line.file = take_file(&in, entry, script, i + 1 == count);
 		least = MIN(least, line.offset);
 		g_array_append_val(lines, line);
 	}
-	for (guint i = 0; dump->shifts_lines && least >= PERF_ELF_HEADER_SIZE && i < lines->len;
-	     i++)
+	if (in.failed)
+		g_array_set_size(lines, 0);
+	for (guint i = 0; dump->is_v8 && least >= PERF_ELF_HEADER_SIZE && i < lines->len; i++)
 		g_array_index(lines, struct op_stored_line, i).offset -= PERF_ELF_HEADER_SIZE;
 	g_array_sort(lines, op_compare_keys);
 }
@@ -61,6 +101,7 @@ static void take_record(struct opd_jitdump *dump, uint32_t type, struct op_curso
 {
 	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct op_stored_line));
 	struct opd_jit_entry entry = { .time = dump->has_own_clock ? 0 : dump->time };
+	g_autofree char *script = NULL;
 
 	if (type == DEBUG_INFO)
 		g_byte_array_append(g_byte_array_set_size(dump->debug, 0), in.at, (guint)in.left);
@@ -74,13 +115,15 @@ static void take_record(struct opd_jitdump *dump, uint32_t type, struct op_curso
 	if (type == CODE_LOAD) {
 		entry.name = op_take_string(&in);
 		entry.code = op_take(&in, entry.size);
-		take_lines(dump, &entry, lines);
-		g_byte_array_set_size(dump->debug, 0);
+		script = dump->is_v8 && dump->debug->len ? script_of(entry.name) : NULL;
+		take_lines(dump, &entry, script, lines);
 	}
 	entry.lines = (const struct op_stored_line *)(void *)lines->data;
 	entry.line_count = lines->len;
 	if (!in.failed && entry.size && (entry.name || entry.moved_from))
 		visit(data, &entry);
+	if (type == CODE_LOAD)
+		g_byte_array_set_size(dump->debug, 0);
 }
 
 static void take_header(struct opd_jitdump *dump, struct op_cursor *in)
@@ -93,8 +136,8 @@ static void take_header(struct opd_jitdump *dump, struct op_cursor *in)
 	uint32_t size = op_take_u32(&header);
 
 	op_take_u32(&header); /* the machine */
-	/* V8 is the runtime that shifts lines, and the only one to fill this padding so. */
-	dump->shifts_lines = op_take_u32(&header) == 0xdeadbeef;
+	/* No other runtime fills this padding so. */
+	dump->is_v8 = op_take_u32(&header) == 0xdeadbeef;
 	op_take(&header, 12); /* the process and the time */
 	dump->has_own_clock = op_take_u64(&header) & JITDUMP_OWN_CLOCK;
 	if (header.failed)

@@ -22,7 +22,7 @@ size_t opd_parse_perf_map(char *text, size_t size, opd_jit_visitor *visit, void 
 
 /* All zeros is the state before the first byte of a file. */
 struct opd_jitdump {
-	bool has_header, is_broken, has_own_clock, shifts_lines;
+	bool has_header, is_broken, has_own_clock, is_v8;
 	uint64_t time;	   /* of the last record */
 	GByteArray *debug; /* the line record that waits for its code */
 };

@@ -71,8 +71,8 @@ int main(int argc, char **argv)
 
 		FILE *map = fopen(path, "w");
 
-		fprintf(map, "%p 40 first\r\n\nnot a line\n  %lX  0x40  second one \n",
-			(void *)code, (unsigned long)code);
+		fprintf(map, "%p 40 first\r\n\nnot a line\n  %lX  0x40  second one ", (void *)code,
+			(unsigned long)code);
 		return fclose(map) || (argc > 2 && chown(path, 1, 1));
 	}
 
