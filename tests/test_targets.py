@@ -69,7 +69,7 @@ def test_duration(work):
 def test_refusals(user):
     assert "there is no process 4194303" in user.error("operf", "--pid=4194303")
     assert "belongs to another user" in user.error("operf", "--pid=1")
-    assert re.search("--pid=PID .* needs root", user.error("operf", "-s"))
+    assert re.search("--pid=PID.* needs root", user.error("operf", "-s"))
     assert "--cgroup needs root" in user.error("operf", "--cgroup=/")
     assert "exclude each other" in user.error("operf", "-s", "-p", "1")
 
