@@ -5,6 +5,20 @@ daemon_libopd_a_SOURCES = \
 	daemon/child.c daemon/child.h \
 	daemon/collector.c daemon/collector.h \
 	daemon/counters.c daemon/counters.h \
+	daemon/import/arcs.c daemon/import/arcs.h \
+	daemon/import/folded.c \
+	daemon/import/import.c daemon/import/import.h \
+	daemon/import/job.c daemon/import/job.h \
+	daemon/import/oprofile.c \
+	daemon/import/oprofile_file.c daemon/import/oprofile_file.h \
+	daemon/import/perf.c \
+	daemon/import/perf_events.c daemon/import/perf_events.h \
+	daemon/import/perf_file.c daemon/import/perf_file.h \
+	daemon/import/perf_kernel.c daemon/import/perf_kernel.h \
+	daemon/import/perf_records.c daemon/import/perf_records.h \
+	daemon/import/perf_stream.c daemon/import/perf_stream.h \
+	daemon/import/perf_survey.c daemon/import/perf_survey.h \
+	daemon/import/tally.c daemon/import/tally.h \
 	daemon/keeper.c daemon/keeper.h \
 	daemon/locator.c daemon/locator.h \
 	daemon/order.c daemon/order.h \
@@ -41,7 +55,7 @@ RECORDER_LIBS = $(LIBCLI) $(LIBOPD) $(LIBOP)
 
 RECORDER_SHARED = daemon/cmd/shared.c daemon/cmd/shared.h
 
-bin_PROGRAMS += ocount opcontrol operf ophelp oprofiled
+bin_PROGRAMS += ocount opcontrol operf ophelp opimport oprofiled
 ocount_SOURCES = daemon/cmd/ocount.c
 ocount_LDADD = $(RECORDER_LIBS)
 opcontrol_SOURCES = daemon/cmd/opcontrol.c $(RECORDER_SHARED)
@@ -50,5 +64,7 @@ operf_SOURCES = daemon/cmd/operf.c $(RECORDER_SHARED)
 operf_LDADD = $(RECORDER_LIBS)
 ophelp_SOURCES = daemon/cmd/ophelp.c
 ophelp_LDADD = $(RECORDER_LIBS)
+opimport_SOURCES = daemon/cmd/opimport.c $(RECORDER_SHARED)
+opimport_LDADD = $(RECORDER_LIBS)
 oprofiled_SOURCES = daemon/cmd/oprofiled.c $(RECORDER_SHARED)
 oprofiled_LDADD = $(RECORDER_LIBS)

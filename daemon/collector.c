@@ -40,11 +40,11 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 
 	collector->options = *options;
 	collector->order = opd_order_new();
-	collector->tasks = opd_tasks_new(options->is_live);
+	collector->tasks = opd_tasks_new(options->is_live, options->elsewhere);
 	collector->kernel = opd_kernel_new(options->kernel_root ? options->kernel_root : "/");
 	collector->cgroups = opd_cgroups_new(options->is_live);
 	collector->locator =
-		opd_locator_new(collector->tasks, collector->kernel, opd_native_arch());
+		opd_locator_new(collector->tasks, collector->kernel, options->elsewhere ? options->elsewhere->arch : opd_native_arch());
 	collector->keeper =
 		opd_keeper_new(options->series.store, options->keep, options->keep_quota);
 	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);
@@ -313,6 +313,11 @@ void opd_collector_start_over(struct opd_collector *collector)
 	collector->options.series.run = 1;
 	g_ptr_array_set_size(collector->series, 0);
 	add_series(collector);
+}
+
+struct opd_kernel *opd_collector_kernel(const struct opd_collector *collector)
+{
+	return collector->kernel;
 }
 
 struct opd_keeper *opd_collector_keeper(const struct opd_collector *collector)

@@ -6,6 +6,8 @@
 
 #include "daemon/record.h"
 #include "daemon/series.h"
+#include "daemon/tasks/files.h"
+#include "daemon/tasks/kernel.h"
 
 struct opd_collector_options {
 	struct opd_series_options series;
@@ -18,6 +20,7 @@ struct opd_collector_options {
 	const char *kernel_root;   /* holds proc/kallsyms; NULL for this machine's */
 	bool only_announced;	   /* drop the samples of processes that no other record tells of */
 	const char *const *images; /* keep only samples in or for these, NULL-terminated; or NULL */
+	const struct opd_elsewhere *elsewhere; /* for records that another tool made; or NULL */
 };
 
 struct opd_collector;
@@ -57,6 +60,7 @@ bool opd_collector_seal(struct opd_collector *collector, GError **error);
 /* Drops what is not written yet, and begins new files and a new account as run 1. */
 void opd_collector_start_over(struct opd_collector *collector);
 
+struct opd_kernel *opd_collector_kernel(const struct opd_collector *collector);
 struct opd_keeper *opd_collector_keeper(const struct opd_collector *collector);
 
 /* How many of the recorded processes are still running. */

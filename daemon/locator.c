@@ -167,6 +167,25 @@ static enum op_counter add_user_frames(struct opd_locator *locator, const struct
 	return ending;
 }
 
+/* Without registers there is only what the kernel found by frame pointers, taken as it is. */
+static enum op_counter add_user_chain(struct opd_locator *locator, const struct opd_sample *sample,
+				      size_t mark, size_t most)
+{
+	size_t first = mark + 1;
+
+	for (size_t i = first + (sample->mode == OPD_MODE_USER);
+	     i < sample->chain_length && sample->chain[i]; i++) {
+		struct opd_location location = locate_user(locator, sample->chain[i], i > first);
+
+		if (!location.image)
+			return OP_COUNT_STACKS_BAD_ADDRESS;
+		if (locator->depth == most)
+			return OP_COUNT_STACKS_TOO_DEEP;
+		locator->frames[locator->depth++] = location;
+	}
+	return locator->depth == PERF_MAX_STACK_DEPTH ? OP_COUNT_STACKS_TOO_DEEP : OP_COUNT_STACKS_WHOLE;
+}
+
 static enum op_counter add_callers(struct opd_locator *locator, const struct opd_sample *sample,
 				   size_t most)
 {
@@ -177,6 +196,12 @@ static enum op_counter add_callers(struct opd_locator *locator, const struct opd
 	    (sample->mode == OPD_MODE_KERNEL && !g_strcmp0(process->application, OPD_KERNEL_PATH) &&
 	     process->pid != UINT32_MAX))
 		return ending;
+	if (sample->mode == OPD_MODE_KERNEL && process->lacks_program && !process->space.current)
+		return ending; /* a kernel thread */
+	for (size_t i = 0; !sample->register_mask && process->application && i < sample->chain_length; i++) {
+		if (sample->chain[i] == PERF_CONTEXT_USER)
+			return add_user_chain(locator, sample, i, most);
+	}
 	/* During an exec, the registers are still those of the old program. */
 	if (!sample->register_mask || sample->mode == OPD_MODE_GUEST || !process->application ||
 	    locator->time < process->mapped_at)

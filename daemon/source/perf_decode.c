@@ -1,14 +1,14 @@
 #include "daemon/source/perf_decode.h"
 
-#include "libop/bytes.h"
-
 #define BRANCH_ENTRY_SIZE 24
+#define BRANCH_COUNTERS (1U << 19) /* of branch_sample_type, since Linux 6.8 */
 
 struct decoder {
 	const struct perf_event_attr *attr;
 	struct op_cursor in;
 	uint16_t misc;
 	struct opd_record *record;
+	struct op_cursor *values;
 };
 
 static bool has(const struct decoder *decoder, uint64_t field)
@@ -50,6 +50,8 @@ static unsigned count_bits(uint64_t bits)
 
 static void skip_counter_values(struct decoder *decoder)
 {
+	*decoder->values = decoder->in;
+
 	uint64_t format = decoder->attr->read_format;
 	uint64_t values = format & PERF_FORMAT_GROUP ? op_take_u64(&decoder->in) : 1;
 
@@ -69,6 +71,8 @@ static void skip_branches(struct decoder *decoder)
 	if (decoder->attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
 		op_take_u64(&decoder->in);
 	take_array(&decoder->in, count, BRANCH_ENTRY_SIZE);
+	if (decoder->attr->branch_sample_type & BRANCH_COUNTERS)
+		take_array(&decoder->in, count, sizeof(uint64_t));
 }
 
 static void take_user_state(struct decoder *decoder, struct opd_sample *sample)
@@ -263,7 +267,15 @@ static bool decode_other(struct decoder *decoder, uint32_t type)
 bool opd_perf_decode(const struct perf_event_attr *attr, const void *bytes, size_t size,
 		     struct opd_record *record)
 {
-	struct decoder decoder = { attr, op_cursor_over(bytes, size), 0, record };
+	struct op_cursor values;
+
+	return opd_perf_decode_with_values(attr, bytes, size, record, &values);
+}
+
+bool opd_perf_decode_with_values(const struct perf_event_attr *attr, const void *bytes, size_t size,
+		     struct opd_record *record, struct op_cursor *values)
+{
+	struct decoder decoder = { attr, op_cursor_over(bytes, size), 0, record, values };
 	uint32_t type = op_take_u32(&decoder.in);
 
 	memset(record, 0, sizeof(*record));

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "daemon/record.h"
+#include "libop/bytes.h"
 
 /*
  * Decodes the record in @bytes, which an event with @attr wrote. Pointers in @record lead into
@@ -12,3 +13,7 @@
  */
 bool opd_perf_decode(const struct perf_event_attr *attr, const void *bytes, size_t size,
 		     struct opd_record *record);
+
+/* The same. For a sample with PERF_SAMPLE_READ, @values is set to where that field begins. */
+bool opd_perf_decode_with_values(const struct perf_event_attr *attr, const void *bytes, size_t size,
+		     struct opd_record *record, struct op_cursor *values);

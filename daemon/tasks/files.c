@@ -16,6 +16,7 @@
 
 struct opd_files {
 	bool is_live;
+	const struct opd_elsewhere *elsewhere;
 	GHashTable *images; /* by identity and path */
 };
 
@@ -26,11 +27,12 @@ struct search {
 	char *problem; /* the most telling reason so far why a candidate failed */
 };
 
-struct opd_files *opd_files_new(bool is_live)
+struct opd_files *opd_files_new(bool is_live, const struct opd_elsewhere *elsewhere)
 {
 	struct opd_files *files = g_new(struct opd_files, 1);
 
 	files->is_live = is_live;
+	files->elsewhere = elsewhere;
 	files->images = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 					      (GDestroyNotify)opd_image_unref);
 	return files;
@@ -165,6 +167,47 @@ static void open_vdso(struct opd_image *image)
 		opd_image_set_file(image, elf);
 }
 
+GPtrArray *opd_elsewhere_paths(const struct opd_elsewhere *elsewhere, const char *path, const char *build_id)
+{
+	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *name = g_path_get_basename(path);
+
+	if (elsewhere->root)
+		g_ptr_array_add(paths, g_build_filename(elsewhere->root, path, NULL));
+	g_ptr_array_add(paths, g_strdup(path));
+	for (const char *const *folder = elsewhere->folders; folder && *folder; folder++)
+		g_ptr_array_add(paths, g_build_filename(*folder, name, NULL));
+	if (elsewhere->perf_cache && build_id)
+		g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s/%s", elsewhere->perf_cache, build_id, build_id + 2, *path == '/' ? "elf" : "vdso"));
+	return paths;
+}
+
+/* The source leaves a mapping its inode only if the file that has it here is the one that ran. */
+static void open_elsewhere(const struct opd_elsewhere *elsewhere, struct opd_image *image,
+			   const struct opd_record *record)
+{
+	struct opd_record timeless = *record;
+	struct search search = { &timeless, image, NULL };
+	g_autoptr(GPtrArray) paths = opd_elsewhere_paths(elsewhere, image->path, image->build_id);
+
+	timeless.time = 0;
+	if (image->description.kind == OP_IMAGE_VDSO) {
+		OP_AUTO(opd_image) own = opd_image_new(OP_IMAGE_VDSO, VDSO);
+
+		open_vdso(own);
+		if (own->elf && image->build_id && !g_strcmp0(own->elf->build_id, image->build_id))
+			opd_image_set_file(image, g_steal_pointer(&own->elf));
+	}
+	for (guint i = 0; i < paths->len && !image->elf; i++)
+		try_path(&search, "%s", (char *)paths->pdata[i]);
+	if (!image->elf) {
+		refuse(&search, image->build_id ? "the import found no file with its build id; give the folder of one with --image-path"
+				: "the recording has no build id for it, and nothing shows that a file here is the one that ran");
+		image->problem = g_steal_pointer(&search.problem);
+	}
+	g_free(search.problem);
+}
+
 bool opd_is_anonymous(const char *path)
 {
 	static const char *const unbacked[] = { "//",	 "/dev/zero", "/anon_hugepage", "/SYSV",
@@ -206,11 +249,13 @@ struct opd_image *opd_files_find(struct opd_files *files, const struct opd_recor
 	struct opd_image *image = g_hash_table_lookup(files->images, key);
 
 	/* A file that one process took with it may be within reach through the next. */
-	if (image && !opd_image_was_overwritten(image) && (image->elf || kind != OP_IMAGE_FILE))
+	if (image && !opd_image_was_overwritten(image) && (image->elf || kind != OP_IMAGE_FILE || files->elsewhere))
 		return image;
 	image = opd_image_new(kind, path);
 	image->build_id = *build_id ? g_steal_pointer(&build_id) : NULL;
-	if (kind == OP_IMAGE_FILE)
+	if (files->elsewhere && kind != OP_IMAGE_ANONYMOUS)
+		open_elsewhere(files->elsewhere, image, record);
+	else if (kind == OP_IMAGE_FILE)
 		open_file(files, image, record, parent);
 	else if (is_native_vdso && files->is_live)
 		open_vdso(image);

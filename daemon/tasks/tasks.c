@@ -3,17 +3,17 @@
 #include <errno.h>
 #include <sched.h>
 
-#include "daemon/tasks/files.h"
 #include "daemon/tasks/kernel.h"
 #include "daemon/tasks/procfs.h"
 #include "libop/host.h"
 
 #define LINGER OP_SECOND /* a task is still sampled for a while after its exit record */
+#define LONGEST_THREAD_NAME 15
 #define RESCAN_INTERVAL OP_SECOND
 #define SILENCE_BEFORE_CHECK (30 * OP_SECOND)
 
 struct opd_tasks {
-	bool is_live;
+	bool is_live, is_imported;
 	GHashTable *processes, *threads, *commands;
 	struct opd_files *files;
 	GPtrArray *jitting; /* the processes with generated code, which may outlast their pid */
@@ -50,7 +50,7 @@ static void free_thread(void *pointer)
 	g_free(thread);
 }
 
-struct opd_tasks *opd_tasks_new(bool is_live)
+struct opd_tasks *opd_tasks_new(bool is_live, const struct opd_elsewhere *elsewhere)
 {
 	struct opd_tasks *tasks = g_new0(struct opd_tasks, 1);
 
@@ -59,7 +59,8 @@ struct opd_tasks *opd_tasks_new(bool is_live)
 	tasks->threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
 	tasks->commands = g_hash_table_new(NULL, NULL);
 	tasks->jitting = g_ptr_array_new_with_free_func(unref_process);
-	tasks->files = opd_files_new(is_live);
+	tasks->files = opd_files_new(is_live, elsewhere);
+	tasks->is_imported = elsewhere;
 	return tasks;
 }
 
@@ -158,6 +159,25 @@ void opd_tasks_name_code(struct opd_tasks *tasks, bool is_last, opd_jit_namer *n
 	}
 }
 
+/*
+ * No record names the program of a process that was already running, and before Linux 3.16 an exec
+ * looks like a rename. The program is then the first file that is no library, or the namesake.
+ */
+static void infer_program(struct opd_tasks *tasks, struct opd_process *process, const char *path)
+{
+	struct opd_thread *leader = find_thread(tasks, process->pid, process->pid);
+	const char *name = strrchr(path, '/') + 1;
+	bool is_namesake = leader && leader->name && !strncmp(name, leader->name, LONGEST_THREAD_NAME);
+
+	if (!is_namesake && (!process->lacks_program || strstr(name, ".so")))
+		return;
+	g_free(process->application);
+	process->application = g_strdup(path);
+	process->lacks_program = false;
+	if (leader)
+		leader->serial = ++tasks->last_serial;
+}
+
 static void map(struct opd_tasks *tasks, struct opd_process *process,
 		const struct opd_record *record, uint64_t since)
 {
@@ -185,6 +205,8 @@ static void map(struct opd_tasks *tasks, struct opd_process *process,
 	if (!process->application && image->description.kind == OP_IMAGE_FILE && record->time) {
 		process->application = g_strdup(image->path);
 		process->mapped_at = record->time;
+	} else if (tasks->is_imported && image->description.kind == OP_IMAGE_FILE) {
+		infer_program(tasks, process, image->path);
 	}
 }
 
@@ -249,6 +271,7 @@ static struct opd_process *discover_process(struct opd_tasks *tasks, uint32_t pi
 	/* The idle task is 0, and a task in its last moments is -1. */
 	if (status.is_kernel_thread || pid == 0 || pid == UINT32_MAX)
 		process->application = g_strdup(OPD_KERNEL_PATH);
+	process->lacks_program = tasks->is_imported && !process->application;
 	if (!process->application)
 		process->application = *status.name ? g_strdup_printf("[%s]", status.name)
 						    : g_strdup(OPD_UNKNOWN_APPLICATION);
@@ -337,6 +360,7 @@ static void apply_fork(struct opd_tasks *tasks, const struct opd_record *record)
 		process->parent = record->parent.pid;
 		process->last_scan = parent->process->last_scan;
 		process->application = g_strdup(parent->process->application);
+		process->lacks_program = parent->process->lacks_program;
 		opd_space_inherit(&process->space, &parent->process->space);
 		tasks->births.processes++;
 	}
@@ -369,6 +393,10 @@ static void apply_name(struct opd_tasks *tasks, const struct opd_record *record)
 	g_free(thread->name);
 	thread->name = g_strdup(record->text);
 	thread->serial = ++tasks->last_serial;
+	if (thread->process->lacks_program && record->pid == record->tid) {
+		g_free(thread->process->application);
+		thread->process->application = g_strdup_printf("[%s]", record->text);
+	}
 }
 
 static void apply_exit(struct opd_tasks *tasks, const struct opd_record *record)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/record.h"
+#include "daemon/tasks/files.h"
 #include "daemon/tasks/jit.h"
 #include "daemon/tasks/space.h"
 
@@ -18,6 +19,7 @@ struct opd_process {
 	struct opd_space space;
 	struct opd_jit *jit; /* once it has anonymous code */
 	bool is_command;
+	bool lacks_program; /* imported, and the application only stands in for one */
 	bool is_replaced; /* by an exec, or by a new process with its pid */
 	unsigned live_threads;
 	uint64_t last_seen;
@@ -42,7 +44,7 @@ struct opd_births {
 struct opd_tasks;
 
 /* With @is_live, /proc is asked about whatever the records leave out. */
-struct opd_tasks *opd_tasks_new(bool is_live);
+struct opd_tasks *opd_tasks_new(bool is_live, const struct opd_elsewhere *elsewhere);
 void opd_tasks_free(struct opd_tasks *tasks);
 
 /* Marks @pid as a process that the user launched or named. */

@@ -13,6 +13,7 @@
 #define FEWEST_MISSING_SAMPLES 10
 #define LONGEST_TICK (10 * OP_MILLISECOND)
 #define SHORTEST_NOTED_WAIT (200 * OP_MILLISECOND)
+#define RECORD_AGAIN "record again at a lower rate, or with larger buffers"
 
 static const struct {
 	const char *name, *cause, *advice;
@@ -101,18 +102,36 @@ static uint64_t weight_of_a_sample(const struct op_account *account)
 	return samples ? account->counters[OP_COUNT_WEIGHT] / samples : account->header->period;
 }
 
+/* Nothing was counted beside the samples, so they and their losses are all that is known. */
+static struct op_coverage imported_coverage(const struct op_account *account)
+{
+	struct op_coverage coverage = { .is_time = weighs_time(account->header),
+					.sampled = account->counters[OP_COUNT_WEIGHT] };
+
+	coverage.gaps[OP_GAP_FILTERED] = account->counters[OP_COUNT_FILTERED_WEIGHT];
+	coverage.gaps[OP_GAP_LOST] =
+		account->counters[OP_COUNT_LOST_SAMPLES] * weight_of_a_sample(account);
+	coverage.total =
+		coverage.sampled + coverage.gaps[OP_GAP_FILTERED] + coverage.gaps[OP_GAP_LOST];
+	return coverage;
+}
+
 /*
  * Each cause gives an estimate, and takes that much of what is still unexplained. The surest
  * estimates come first.
  */
 struct op_coverage op_account_coverage(const struct op_account *account)
 {
+	if (account->header->imported_from)
+		return imported_coverage(account);
+
 	const struct op_header *header = account->header;
 	const uint64_t *counters = account->counters;
 	uint64_t cpu = counters[OP_COUNT_CPU_NS], events = counters[OP_COUNT_EVENTS];
 	uint64_t estimates[OP_GAPS] = { [OP_GAP_UNEXPLAINED] = UINT64_MAX };
 	struct op_coverage coverage = {
 		.is_time = weighs_time(header) || (counts_cycles(header) && events && cpu),
+		.has_cpu_time = true,
 	};
 	double running = running_share(counters), per_weight = 1;
 
@@ -177,6 +196,8 @@ char *op_account_summary(const struct op_account *account)
 	g_autofree char *cpu = op_format_duration(account->counters[OP_COUNT_CPU_NS]);
 	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_WALL_NS]);
 
+	if (!coverage.has_cpu_time)
+		return g_strdup_printf("%" PRIu64 " sample%s of %s", samples, samples == 1 ? "" : "s", account->header->event);
 	if (coverage.is_time)
 		return g_strdup_printf("%" PRIu64 " %s %s of %s CPU time, in %s wall time", samples,
 				       cover, sampled, cpu, wall);
@@ -230,7 +251,7 @@ static void note_lost_samples(const struct op_account *account, uint64_t lost, e
 				       "%" PRIu64 " %s samples (%.1f%%) were lost: %s; %s", lost,
 				       account->header->event,
 				       op_percent(lost, lost + account->counters[OP_COUNT_SAMPLES]),
-				       gap_texts[gap].cause, gap_texts[gap].advice));
+				       gap_texts[gap].cause, account->header->imported_from ? RECORD_AGAIN : gap_texts[gap].advice));
 }
 
 static void note_losses(const struct op_account *account, GPtrArray *notes)
@@ -244,8 +265,8 @@ static void note_losses(const struct op_account *account, GPtrArray *notes)
 		g_ptr_array_add(
 			notes, g_strdup_printf("%" PRIu64 " records of processes and mappings were "
 					       "lost, so samples near that time may have the wrong "
-					       "image; raise \"ulimit -l\" for larger buffers",
-					       counters[OP_COUNT_LOST_TASK_RECORDS]));
+					       "image; %s",
+					       counters[OP_COUNT_LOST_TASK_RECORDS], account->header->imported_from ? RECORD_AGAIN : "raise \"ulimit -l\" for larger buffers"));
 	if (unmapped >= NOTICEABLE_PERCENT)
 		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the samples were in no known "
 						       "mapping and appear as " OP_MARKER_UNMAPPED,
@@ -301,9 +322,33 @@ static void note_stacks(const struct op_account *account, GPtrArray *notes)
 						 : ending_texts[commonest].advice));
 }
 
+/* Advice on operf's options is of no use for what another tool recorded. */
+static void note_import(const struct op_account *account, GPtrArray *notes)
+{
+	const uint64_t *counters = account->counters;
+	uint64_t cut = 0;
+
+	for (enum op_counter ending = OP_COUNT_STACKS_COPY_ENDED;
+	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++)
+		cut += counters[ending];
+
+	double percent = op_percent(cut, counters[OP_COUNT_SAMPLES]);
+
+	if (percent >= LARGE_CUT_PERCENT && cut >= FEWEST_MISSING_SAMPLES)
+		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the stacks hang under " OP_MARKER_TRUNCATED "; opreport --quality gives the causes", percent));
+	if (counters[OP_COUNT_THROTTLES])
+		g_ptr_array_add(notes, g_strdup_printf("the kernel throttled %s %" PRIu64 " times, and took no samples meanwhile", account->header->event, counters[OP_COUNT_THROTTLES]));
+	if (account->header->unwind && g_str_equal(account->header->imported_from, OP_FROM_OPROFILE))
+		g_ptr_array_add(notes, g_strdup("OProfile stores only pairs of caller and callee, so paths of more than two functions are estimates"));
+}
+
 void op_account_notes(const struct op_account *account, GPtrArray *notes)
 {
 	note_losses(account, notes);
+	if (account->header->imported_from) {
+		note_import(account, notes);
+		return;
+	}
 	note_gaps(account, notes);
 	note_stacks(account, notes);
 	note_program(account, notes);

@@ -26,6 +26,7 @@ enum op_gap {
 struct op_coverage {
 	bool is_time;	 /* nanoseconds of CPU time; otherwise events */
 	bool is_counted; /* otherwise the total is known only from the samples */
+	bool has_cpu_time; /* no imported format records it */
 	uint64_t total, sampled, gaps[OP_GAPS];
 };
 

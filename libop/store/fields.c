@@ -46,6 +46,7 @@ static const struct field header_fields[] = {
 	FIELD(op_header, cpu_khz),
 	FIELD(op_header, cpu_count),
 	FIELD(op_header, is_rolled_up),
+	FIELD(op_header, imported_from),
 };
 
 static const struct field measure_fields[] = {

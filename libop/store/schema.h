@@ -48,12 +48,17 @@ enum op_target {
 	OP_TARGET_PROCESSES,
 	OP_TARGET_CGROUP,
 	OP_TARGET_SYSTEM,
+	OP_TARGET_UNKNOWN, /* an imported file does not say */
 };
 
 static inline bool op_target_is_launched(uint64_t target)
 {
 	return target == OP_TARGET_COMMAND || target == OP_TARGET_COMMAND_PER_CPU;
 }
+
+#define OP_FROM_PERF "perf.data"
+#define OP_FROM_OPROFILE "OProfile"
+#define OP_FROM_FOLDED "folded stacks"
 
 enum op_unwind {
 	OP_UNWIND_NONE,
@@ -92,6 +97,7 @@ struct op_header {
 	uint64_t cpu_count;
 
 	uint64_t is_rolled_up; /* it has no pids, tids or CPUs, unless it separates by them */
+	const char *imported_from; /* the format that another tool recorded it in */
 
 	size_t measure_count;
 	struct op_measure measures[OP_MOST_MEASURES];

@@ -5,19 +5,21 @@
 #include "libop/files.h"
 #include "libop/text.h"
 
+static bool holds(int parent, const char *folder, const char *name, const char *below)
+{
+	g_autofree char *path = g_build_filename(folder, name, below, NULL);
+
+	return !faccessat(parent, path, F_OK, 0);
+}
+
 bool op_is_oprofile_directory(int parent, const char *path)
 {
-	static const char *const signs[] = {
-		"samples/current/{root}",
-		"samples/current/{kern}",
-		"samples/previous/{root}",
-		"samples/previous/{kern}",
-	};
+	g_autofree char *samples = g_build_filename(path, OP_SAMPLES_DIRECTORY, NULL);
+	g_autoptr(GPtrArray) names = op_list_directory(parent, samples, NULL);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(signs); i++) {
-		g_autofree char *sign = g_build_filename(path, signs[i], NULL);
-
-		if (!faccessat(parent, sign, F_OK, 0))
+	for (guint i = 0; names && i < names->len; i++) {
+		if (holds(parent, samples, names->pdata[i], "{root}") ||
+		    holds(parent, samples, names->pdata[i], "{kern}"))
 			return true;
 	}
 	return false;
@@ -31,8 +33,8 @@ GPtrArray *op_session_names(const char *directory, GError **error)
 
 	if (op_is_oprofile_directory(AT_FDCWD, directory))
 		op_fail(error, OP_ERROR_FORMAT,
-			"%s was written by OProfile, whose sample files have another format",
-			directory);
+			"%s was written by OProfile, whose sample files have another format; convert it with \"opimport --session-dir=NEW %s\"",
+			directory, directory);
 	else if (names && names->len)
 		return g_steal_pointer(&names);
 	else if (!names && g_regex_match_simple("/" OP_SAMPLES_DIRECTORY "/[^/]+/*$", directory,

@@ -146,6 +146,12 @@ bool op_store_rotate(struct op_store *store, GError **error)
 		rename_session(store, OP_CURRENT_SESSION, OP_PREVIOUS_SESSION, error));
 }
 
+bool op_store_publish(struct op_store *store, const char *hidden, GError **error)
+{
+	return op_store_rotate(store, error) &&
+	       rename_session(store, hidden, OP_CURRENT_SESSION, error);
+}
+
 int op_store_open_series(struct op_store *store, const char *session, const char *event,
 			 GError **error)
 {

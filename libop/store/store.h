@@ -30,6 +30,9 @@ bool op_store_check_new_name(const struct op_store *store, const char *name, GEr
 /* Makes the current session, if there is one, the previous one. */
 bool op_store_rotate(struct op_store *store, GError **error);
 
+/* Makes the finished session @hidden the current one, and the current one the previous one. */
+bool op_store_publish(struct op_store *store, const char *hidden, GError **error);
+
 /* Gives the current session the new @name. With @also_current it keeps its old name too. */
 bool op_store_save(struct op_store *store, const char *name, bool also_current, GError **error);
 

@@ -74,7 +74,7 @@ static void describe_event(struct pp_text *text, const struct op_header *header,
 {
 	g_autofree char *rate =
 		header->period ? g_strdup_printf("%" PRIu64, header->period)
-			       : g_strdup_printf("0 (it varies, for %" PRIu64 " samples a second)",
+			       : !header->frequency ? g_strdup("0 (no fixed count was recorded)") : g_strdup_printf("0 (it varies, for %" PRIu64 " samples a second)",
 						 header->frequency);
 
 	pp_text_column(text, 0,

@@ -50,12 +50,14 @@ static void write_recording(struct pp_text *text, const struct op_header *header
 			: g_strdup_printf("a sample each %" PRIu64 " events", header->period);
 
 	write_text(text, "Event", header->event);
-	write_text(text, "  rate", rate);
-	write_text(text, "  code", scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
+	write_text(text, "  imported from", header->imported_from);
+	write_text(text, "  rate", header->frequency || header->period ? rate : "not recorded");
+	if (header->target != OP_TARGET_UNKNOWN)
+		write_text(text, "  code", scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
 	write_text(text, "  target",
 		   header->target < G_N_ELEMENTS(targets) ? targets[header->target] : NULL);
 	write_text(text, "  command", header->command);
-	write_text(text, "  started", start);
+	write_text(text, header->imported_from ? "  dated" : "  started", start);
 	write_text(text, "  host", header->host);
 	write_text(text, "  kernel", header->kernel_release);
 }
@@ -64,8 +66,16 @@ static void write_coverage(struct pp_text *text, const struct op_account *accoun
 {
 	struct op_coverage coverage = op_account_coverage(account);
 
-	write_time(text, "Wall time", account->counters[OP_COUNT_WALL_NS]);
-	write_time(text, "CPU time", account->counters[OP_COUNT_CPU_NS]);
+	if (coverage.has_cpu_time || account->counters[OP_COUNT_WALL_NS])
+		write_time(text, "Wall time", account->counters[OP_COUNT_WALL_NS]);
+	if (coverage.has_cpu_time)
+		write_time(text, "CPU time", account->counters[OP_COUNT_CPU_NS]);
+	else
+		write_text(text, "CPU time", "not recorded");
+	if (!coverage.has_cpu_time && !coverage.total)
+		return;
+	if (coverage.is_time && !coverage.is_counted)
+		write_time(text, "Time, by its samples", coverage.total);
 	if (!coverage.is_time)
 		write_count(text, coverage.is_counted ? "Events" : "Events, by their samples",
 			    coverage.total, 0);
@@ -112,17 +122,18 @@ static void write_samples(struct pp_text *text, const struct pp_calls *calls,
 static void write_stacks(struct pp_text *text, const struct pp_series *series)
 {
 	const uint64_t *counters = series->account.counters;
+	bool is_bare_chain = series->header.imported_from && !series->header.stack_size;
 	uint64_t stacks = 0;
 
 	for (enum op_counter ending = OP_COUNT_STACKS_WHOLE;
 	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++)
 		stacks += counters[ending];
-	if (!series->header.unwind)
+	if (!series->header.unwind || (series->header.imported_from && !stacks))
 		return;
 	write_count(text, "Stacks", stacks, 0);
 	for (enum op_counter ending = OP_COUNT_STACKS_WHOLE;
 	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++) {
-		g_autofree char *label = g_strconcat("  ", op_stack_ending_name(ending), NULL);
+		g_autofree char *label = g_strconcat("  ", is_bare_chain && ending == OP_COUNT_STACKS_WHOLE ? "to the end of perf's chain" : op_stack_ending_name(ending), NULL);
 
 		write_count(text, label, counters[ending], stacks);
 	}
@@ -133,11 +144,14 @@ static void write_tasks_and_files(struct pp_text *text, const struct pp_series *
 {
 	const uint64_t *counters = series->account.counters;
 
+	if (series->header.target != OP_TARGET_UNKNOWN) {
 	write_count(text, "Processes", counters[OP_COUNT_PROCESSES], 0);
+	if (!series->header.imported_from)
 	write_count(text, "  left running", counters[OP_COUNT_LEFT_RUNNING], 0);
 	write_count(text, "Threads", counters[OP_COUNT_THREADS], 0);
 	write_count(text, "Task records lost", counters[OP_COUNT_LOST_TASK_RECORDS], 0);
 	write_count(text, "Throttles", counters[OP_COUNT_THROTTLES], 0);
+	}
 	write_count(text, "Sample files", series->files, 0);
 	write_count(text, "  being written", series->growing_files, 0);
 	write_count(text, "  without an end", series->abandoned_files, 0);

@@ -1,0 +1,42 @@
+/* One import under way: what the readers of all formats share. */
+#pragma once
+
+#include "daemon/import/import.h"
+
+#define OPD_IMPORT_SESSION ".importing" /* hidden from readers until it is complete */
+#define OPD_MOST_IMPORTED_EVENTS 256
+
+struct opd_job {
+	const struct opd_import_options *options;
+	struct opd_import_result *result;
+	uint64_t modified;	/* when the input was last written */
+	struct op_store *store; /* NULL until opd_job_open() */
+	GStringChunk *strings;
+	const char *recording;
+};
+
+struct opd_job opd_job_begin(const struct opd_import_options *options,
+			     struct opd_import_result *result, uint64_t modified);
+
+/* Removes the session unless it was published. */
+void opd_job_clear(struct opd_job *job);
+
+/* Opens the session directory unless it is open. Readers first check what they can. */
+bool opd_job_open(struct opd_job *job, GError **error);
+
+/* Makes the session the current one. */
+bool opd_job_publish(struct opd_job *job, GError **error);
+
+/* A header for an event from @format, one of OP_FROM_*. @weight_unit is NULL without weights. */
+struct op_header opd_job_header(struct opd_job *job, const char *format, const char *event,
+				const char *weight_unit);
+
+G_GNUC_PRINTF(2, 3) void opd_job_note(struct opd_job *job, const char *format, ...);
+
+/* Adds the summary and the notes of a finished event to the result. */
+void opd_job_account(struct opd_job *job, const struct op_account *account);
+
+/* The readers. */
+bool opd_import_perf(struct opd_job *job, struct op_cursor bytes, GError **error);
+bool opd_import_folded(struct opd_job *job, struct op_cursor bytes, GError **error);
+bool opd_import_oprofile(struct opd_job *job, const char *path, GError **error);
