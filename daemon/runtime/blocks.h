@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: MIT */
+/* The sampled allocations of this process that are not yet freed. */
+#pragma once
+
+#include "daemon/runtime/link.h"
+
+#define OPR_SHARDS 64
+
+struct opr_shard {
+	OPR_OWN_LINE uint32_t lock;
+	size_t count, capacity;
+	struct opr_block *blocks;
+};
+
+/* A child of a fork finds this all zeros: what it inherits is not its own. */
+struct OPR_WHOLE_PAGES opr_blocks {
+	uint8_t nearby[OPR_PAGE]; /* how many blocks start in each stretch of addresses */
+	struct opr_shard shards[OPR_SHARDS];
+	uint64_t last_serial;
+};
+
+extern struct opr_blocks opr_blocks;
+
+static inline uint8_t *opr_nearby(const void *address)
+{
+	return &opr_blocks.nearby[(uintptr_t)address >> 9 & (OPR_PAGE - 1)];
+}
+
+/* False for nearly every block that was not sampled, at the cost of one load. */
+static inline bool opr_may_be_sampled(const void *address)
+{
+	return __atomic_load_n(opr_nearby(address), __ATOMIC_RELAXED);
+}
+
+/* False if there is no memory for it. */
+bool opr_add_block(const void *address, uint64_t serial);
+
+/* Returns the serial that it had, or 0. */
+uint64_t opr_remove_block(const void *address);

@@ -1,0 +1,276 @@
+/* SPDX-License-Identifier: MIT */
+/* Stands in front of the program's allocator, and samples the bytes that pass. */
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/runtime/blocks.h"
+#include "daemon/runtime/snapshot.h"
+
+#define LN_2 0.6931471805599453
+
+static void free_early(void *block);
+
+static struct {
+	void *(*malloc)(size_t);
+	void (*free)(void *);
+	void *(*calloc)(size_t, size_t);
+	void *(*realloc)(void *, size_t);
+	int (*posix_memalign)(void **, size_t, size_t);
+	void *(*aligned_alloc)(size_t, size_t);
+	void *(*memalign)(size_t, size_t);
+	void *(*valloc)(size_t);
+	void *(*pvalloc)(size_t);
+} next = { .free = free_early };
+
+/* The bytes before the next sample. A block uses one more than its size, so an empty one counts. */
+static OPR_THREAD_LOCAL uint64_t budget;
+static OPR_THREAD_LOCAL uint64_t random_state; /* 0 until the first budget is drawn */
+
+#define FIND_NEXT(name) (next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name))
+
+/* False for the allocations of dlsym() itself, which can do without them. */
+static bool has_allocator(void)
+{
+	static volatile bool is_searching;
+
+	if (OPR_LIKELY(next.malloc) || is_searching)
+		return next.malloc;
+	is_searching = true;
+	FIND_NEXT(free);
+	FIND_NEXT(calloc);
+	FIND_NEXT(realloc);
+	FIND_NEXT(posix_memalign);
+	FIND_NEXT(aligned_alloc);
+	FIND_NEXT(memalign);
+	FIND_NEXT(valloc);
+	FIND_NEXT(pvalloc);
+	opr_wipe_on_fork(&opr_blocks, sizeof(opr_blocks));
+	return FIND_NEXT(malloc);
+}
+
+static void free_early(void *block)
+{
+	if (block && has_allocator())
+		next.free(block);
+}
+
+/* The natural logarithm of a number from 1 up, since libm is not ours to load. */
+static double logarithm(uint64_t number)
+{
+	int exponent = 63 - __builtin_clzll(number);
+	double fraction = (double)number / (double)(UINT64_C(1) << exponent);
+	double ratio = (fraction - 1) / (fraction + 1), power = ratio, sum = 0;
+
+	for (int odd = 1; odd < 24; odd += 2, power *= ratio * ratio)
+		sum += power / odd;
+	return exponent * LN_2 + 2 * sum;
+}
+
+/* Exponential intervals give each byte the same chance, whatever rhythm the program has. */
+static uint64_t draw_budget(void)
+{
+	if (!random_state)
+		random_state = opr_now() ^ (uintptr_t)&budget << 16;
+
+	uint64_t bits = random_state += UINT64_C(0x9e3779b97f4a7c15);
+
+	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+	bits = (bits ^ bits >> 31) >> 11 | 1;
+	return (uint64_t)((53 * LN_2 - logarithm(bits)) * (double)opr_terms.heap_period);
+}
+
+static inline bool passes(size_t size)
+{
+	if (!OPR_LIKELY(size < budget))
+		return false;
+	budget -= size + 1;
+	return true;
+}
+
+static bool is_chosen(size_t size)
+{
+	if (opr_terms.heap_period == 1)
+		return true;
+	if (!random_state) {
+		budget = draw_budget();
+		if (passes(size))
+			return false;
+	}
+	budget = draw_budget();
+	return true;
+}
+
+static void record_block(const void *block, size_t size)
+{
+	uint64_t serial = OPR_ADD(opr_blocks.last_serial, 1);
+
+	if (!opr_add_block(block, serial))
+		OPR_ADD(opr_head->tallies[OPR_LOST_RECORDS], 1);
+	else if (!opr_send_allocation(serial, size))
+		opr_remove_block(block);
+}
+
+/* For an allocation that used up the budget. Returns @block. */
+__attribute__((noinline)) static void *sample(void *block, size_t size)
+{
+	int number = errno;
+
+	if (opr_thread.is_busy)
+		return block;
+	opr_thread.is_busy = true;
+	if (opr_connect() && is_chosen(size) && block && !opr_is_paused() && opr_join())
+		record_block(block, size);
+	opr_thread.is_busy = false;
+	errno = number;
+	return block;
+}
+
+/* Called before @block is freed, since another thread may get its address at once. */
+static uint64_t forget(const void *block)
+{
+	if (!block || opr_thread.is_busy)
+		return 0;
+	opr_thread.is_busy = true;
+
+	uint64_t serial = opr_remove_block(block);
+
+	opr_thread.is_busy = false;
+	return serial;
+}
+
+/* Ends the block with @serial, unless it is @kept because a realloc() failed. */
+static void settle(uint64_t serial, const void *kept)
+{
+	int number = errno;
+
+	opr_thread.is_busy = true;
+	if (kept)
+		opr_add_block(kept, serial);
+	else if (opr_join())
+		opr_send((struct opr_record){ 0, OPR_RELEASE, opr_now(), { serial } });
+	opr_thread.is_busy = false;
+	errno = number;
+}
+
+__attribute__((noinline)) static void free_sampled(void *block)
+{
+	uint64_t serial = forget(block);
+
+	if (serial)
+		settle(serial, NULL);
+	next.free(block);
+}
+
+OPR_EXPORT void free(void *block)
+{
+	if (OPR_LIKELY(!opr_may_be_sampled(block)))
+		next.free(block);
+	else
+		free_sampled(block);
+}
+
+__attribute__((noinline)) static void *allocate_sampled(size_t size)
+{
+	return has_allocator() ? sample(next.malloc(size), size) : NULL;
+}
+
+OPR_EXPORT void *malloc(size_t size)
+{
+	return passes(size) ? next.malloc(size) : allocate_sampled(size);
+}
+
+/* @call allocates @size bytes. */
+#define ALLOCATE(size, call) (passes(size) ? (call) : has_allocator() ? sample(call, size) : NULL)
+
+OPR_EXPORT void *calloc(size_t count, size_t size)
+{
+	return ALLOCATE(count * size, next.calloc(count, size));
+}
+
+/* It counts as a release and a new allocation. */
+OPR_EXPORT void *realloc(void *block, size_t size)
+{
+	uint64_t serial = opr_may_be_sampled(block) ? forget(block) : 0;
+
+	if (OPR_LIKELY(!serial))
+		return ALLOCATE(size, next.realloc(block, size));
+
+	void *moved = next.realloc(block, size);
+
+	settle(serial, !moved && size ? block : NULL);
+	return passes(size) ? moved : sample(moved, size);
+}
+
+OPR_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+	if (passes(size))
+		return next.posix_memalign(block, alignment, size);
+
+	int number = has_allocator() ? next.posix_memalign(block, alignment, size) : ENOMEM;
+
+	sample(number ? NULL : *block, size);
+	return number;
+}
+
+OPR_EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+	return ALLOCATE(size, next.aligned_alloc(alignment, size));
+}
+
+OPR_EXPORT void *memalign(size_t alignment, size_t size)
+{
+	return ALLOCATE(size, next.memalign(alignment, size));
+}
+
+OPR_EXPORT void *valloc(size_t size)
+{
+	return ALLOCATE(size, next.valloc(size));
+}
+
+OPR_EXPORT void *pvalloc(size_t size)
+{
+	return ALLOCATE(size, next.pvalloc(size));
+}
+
+/* Otherwise all children of one parent would sample the same bytes. */
+static void redraw_in_child(void)
+{
+	budget = random_state = 0;
+}
+
+static const void *home_of(const void *address)
+{
+	Dl_info info;
+
+	return address && dladdr(address, &info) ? info.dli_fbase : NULL;
+}
+
+/* The program defines malloc() itself, or its allocator has a "new" that goes around it. */
+static bool is_bypassed(void)
+{
+	const void *allocator = home_of((void *)next.malloc);
+
+	if (home_of(dlsym(RTLD_DEFAULT, "malloc")) != home_of(&next) &&
+	    home_of(dlsym(RTLD_DEFAULT, "calloc")) != home_of(&next))
+		return true;
+	return allocator != home_of(dlsym(RTLD_NEXT, "gnu_get_libc_version")) &&
+	       allocator == home_of(dlsym(RTLD_NEXT, "_Znwm"));
+}
+
+__attribute__((constructor)) static void begin(void)
+{
+	int number = errno;
+
+	opr_thread.is_busy = true;
+	pthread_atfork(NULL, NULL, redraw_in_child);
+	if (has_allocator() && opr_connect() && is_bypassed())
+		OPR_ADD(opr_head->tallies[OPR_OWN_ALLOCATORS], 1);
+	opr_thread.is_busy = false;
+	errno = number;
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+#include "daemon/runtime/snapshot.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/uio.h>
+
+#include "daemon/runtime/link.h"
+
+#define SMALLEST_PAGE 4096
+
+/* The callee-saved registers, stack pointer and program counter, by perf_event's numbers. */
+#if defined(__x86_64__)
+#define REGISTER_MASK UINT64_C(0xf001c2)
+#define REGISTER_COUNT 8
+#define STACK_POINTER 2
+#define SAVE_REGISTERS(to)                                                                         \
+	__asm__ volatile("mov %%rbx, (%0); mov %%rbp, 8(%0); mov %%rsp, 16(%0);"                   \
+			 "mov %%r12, 32(%0); mov %%r13, 40(%0); mov %%r14, 48(%0);"                \
+			 "mov %%r15, 56(%0); lea (%%rip), %%rax; mov %%rax, 24(%0)"                \
+			 :                                                                         \
+			 : "D"(to)                                                                 \
+			 : "rax", "memory")
+#elif defined(__aarch64__)
+#define REGISTER_MASK UINT64_C(0x1fff80000)
+#define REGISTER_COUNT 14
+#define STACK_POINTER 12
+#define SAVE_REGISTERS(to)                                                                         \
+	__asm__ volatile("stp x19, x20, [%0]\n stp x21, x22, [%0, 16]\n stp x23, x24, [%0, 32]\n"  \
+			 "stp x25, x26, [%0, 48]\n stp x27, x28, [%0, 64]\n"                       \
+			 "stp x29, x30, [%0, 80]\n mov x9, sp\n adr x10, .\n"                      \
+			 "stp x9, x10, [%0, 96]"                                                   \
+			 :                                                                         \
+			 : "r"(to)                                                                 \
+			 : "x9", "x10", "memory")
+#else
+#define REGISTER_MASK UINT64_C(0)
+#define REGISTER_COUNT 1
+#define STACK_POINTER 0
+#define SAVE_REGISTERS(to) (*(to) = (uintptr_t)__builtin_frame_address(0))
+#endif
+
+/* The part of this thread's own stack that is known to be readable. */
+static OPR_THREAD_LOCAL uintptr_t known_low, known_high;
+
+/* A thread's descriptor lies above its stack. Above the first thread's lie the random bytes. */
+static uintptr_t stack_top(uintptr_t pointer)
+{
+	uintptr_t descriptor = (uintptr_t)pthread_self();
+
+	return descriptor > pointer ? descriptor : getauxval(AT_RANDOM);
+}
+
+/* The program may run on a stack of its own making, whose end only the kernel can tell. */
+static size_t copy_stack(void *to, uintptr_t from)
+{
+	if (!known_high)
+		known_low = known_high = stack_top(from);
+
+	size_t size = known_high - from < opr_terms.stack_size ? known_high - from
+							       : opr_terms.stack_size;
+	struct iovec target = { to, size }, source = { (void *)from, size };
+
+	if (from < known_low || from >= known_high) {
+		ssize_t got = process_vm_readv((pid_t)opr_thread.pid, &target, 1, &source, 1, 0);
+
+		if (got > 0 && from < known_low && from + (size_t)got >= known_low)
+			known_low = from / SMALLEST_PAGE * SMALLEST_PAGE;
+		if (got > 0)
+			return (size_t)got;
+		if (size > SMALLEST_PAGE - from % SMALLEST_PAGE)
+			size = SMALLEST_PAGE - from % SMALLEST_PAGE;
+	}
+	memcpy(to, source.iov_base, size);
+	return size;
+}
+
+bool opr_send_allocation(uint64_t serial, uint64_t size)
+{
+	uint64_t registers[REGISTER_COUNT] = { 0 };
+	size_t register_bytes = REGISTER_MASK ? sizeof(registers) : 0;
+	struct opr_record *record = opr_reserve(register_bytes + opr_terms.stack_size);
+
+	if (!record)
+		return false;
+	SAVE_REGISTERS(registers);
+	memcpy(record + 1, registers, register_bytes);
+
+	size_t copied = copy_stack((char *)(record + 1) + register_bytes, registers[STACK_POINTER]);
+
+	*record = (struct opr_record){
+		0, OPR_ALLOCATION, opr_now(), { serial, size, REGISTER_MASK, copied }
+	};
+	opr_commit(record, register_bytes + copied);
+	return true;
+}

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: MIT */
+/* Sends registers and stack, so that the walk happens in the collector. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Sends the OPR_ALLOCATION record of the calling thread. False if it was lost. */
+bool opr_send_allocation(uint64_t serial, uint64_t size);

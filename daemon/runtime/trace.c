@@ -1,0 +1,329 @@
+/* SPDX-License-Identifier: MIT */
+/* The hooks of -finstrument-functions: they sum calls and time in the thread's call tree. */
+
+#include "daemon/runtime/trace.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "daemon/runtime/link.h"
+
+#define BUCKETS 16384
+#define MOST_OPEN_CALLS (1U << 20)
+#define MOST_PATH_NODES (OPR_MOST_NODES / 4 * 3) /* the rest is for one node a function */
+#define TIMINGS 5
+
+struct call {
+	uint64_t function;
+	uintptr_t stack_pointer;
+	uint32_t node;
+};
+
+/* Private to the process, so that a child of a fork finds the calls that it was born in. */
+struct companion {
+	uint32_t buckets[BUCKETS];
+	struct call calls[MOST_OPEN_CALLS];
+};
+
+struct tracer {
+	uint64_t epoch; /* of the process and the pause, when the label was set */
+	struct opr_slot *slot;
+	struct opr_node *nodes;
+	struct companion *companion;
+	uint32_t open;	  /* calls[0] is the root */
+	uint32_t excess;  /* open calls beyond the most */
+	uint32_t changed; /* the list of nodes that have changed under this label */
+	uint32_t pid;
+	bool is_timing;
+};
+
+static OPR_THREAD_LOCAL struct tracer self = { .epoch = UINT64_MAX };
+static const uint64_t never;
+static const uint64_t *pause_changes = &never;
+
+OPR_EXPORT void __cyg_profile_func_enter(void *function, void *site);
+OPR_EXPORT void __cyg_profile_func_exit(void *function, void *site);
+
+static inline uint64_t current_epoch(void)
+{
+	return __atomic_load_n(&opr_process.epoch, __ATOMIC_RELAXED) +
+	       __atomic_load_n(pause_changes, __ATOMIC_RELAXED);
+}
+
+/* Returns 0 if the node is new and there are @most already. */
+static uint32_t intern_node(uint32_t parent, uint64_t function, uint32_t most)
+{
+	uint64_t hash = (function + parent * UINT64_C(0x10001)) * UINT64_C(0x9e3779b97f4a7c15);
+	uint32_t *bucket = &self.companion->buckets[(hash >> 40) % BUCKETS], id = *bucket;
+
+	while (id && (self.nodes[id].function != function || self.nodes[id].parent != parent))
+		id = self.nodes[id].next_in_bucket;
+	if (id || self.slot->node_count >= most)
+		return id;
+	id = self.slot->node_count;
+	self.nodes[id] = (struct opr_node){
+		.function = function,
+		.parent = parent,
+		.level = self.nodes[parent].level + 1,
+		.next_in_bucket = *bucket,
+		.flat = id,
+		.is_cut = !self.nodes[parent].function && parent,
+	};
+	OPR_STORE(self.slot->node_count, id + 1);
+	return *bucket = id;
+}
+
+/* Past the limits, calls are still counted, but below a node that stands for their callers. */
+__attribute__((noinline)) static uint32_t find_child(uint32_t caller, uint64_t function)
+{
+	const struct opr_node *node = &self.nodes[caller];
+	uint32_t parent = node->is_cut ? node->parent : caller;
+
+	if (node->level == OPR_DEEPEST_PATH && !node->is_cut)
+		parent = intern_node(caller, 0, MOST_PATH_NODES);
+
+	uint32_t child = parent || !caller ? intern_node(parent, function, MOST_PATH_NODES) : 0;
+
+	if (!child || self.nodes[child].flat == child) {
+		uint32_t flat = intern_node(OPR_CUT_NODE, function, OPR_MOST_NODES);
+
+		child = child && flat ? child : flat ? flat : OPR_CUT_NODE;
+		self.nodes[child].flat = flat ? flat : OPR_CUT_NODE;
+	}
+	return self.nodes[caller].last_child = child;
+}
+
+/* Gives the time since the last hook to the function that was running. The order is the reader's. */
+static inline void switch_to(uint32_t next, uint64_t now)
+{
+	struct opr_slot *slot = self.slot;
+	uint32_t id = slot->current;
+	struct opr_node *node = &self.nodes[id];
+	uint64_t passed = now > slot->last_tick ? now - slot->last_tick : 0;
+
+	OPR_STORE(slot->last_tick, now);
+	OPR_STORE(slot->current, next);
+	OPR_STORE(node->ticks, node->ticks + passed);
+	if (!OPR_LIKELY(node->is_changed)) {
+		node->is_changed = true;
+		node->next_changed = self.changed;
+		self.changed = id;
+	}
+}
+
+static inline uint32_t push(uint64_t function, uintptr_t stack_pointer)
+{
+	struct call *top = &self.companion->calls[self.open];
+	uint32_t id = self.nodes[top->node].last_child;
+
+	if (self.nodes[id].function != function)
+		id = find_child(top->node, function);
+	if (!OPR_LIKELY(self.open < MOST_OPEN_CALLS - 1)) {
+		self.excess++;
+		return id;
+	}
+
+	struct opr_node *node = &self.nodes[id];
+	uint32_t depth = ++self.nodes[node->flat].active;
+
+	if (depth > node->depth)
+		node->depth = depth;
+	top[1] = (struct call){ function, stack_pointer, id };
+	self.open++;
+	return id;
+}
+
+static inline void pop_to(uint32_t count)
+{
+	const struct call *calls = self.companion->calls;
+
+	for (; self.open > count; self.open--)
+		self.nodes[self.nodes[calls[self.open].node].flat].active--;
+	switch_to(calls[self.open].node, opr_tick(&opr_terms));
+}
+
+static void begin_tree(struct opr_slot *slot, struct opr_node *nodes, struct companion *companion)
+{
+	self = (struct tracer){ current_epoch(), slot, nodes, companion, .pid = self.pid };
+	nodes[0].is_changed = true; /* it ends the list */
+	nodes[OPR_CUT_NODE] = (struct opr_node){ .level = 1, .flat = OPR_CUT_NODE };
+	slot->last_tick = opr_tick(&opr_terms);
+	OPR_STORE(slot->node_count, OPR_CUT_NODE + 1);
+}
+
+/* Times the real hooks on a tree of no importance. */
+static void time_hooks(struct companion *companion)
+{
+	void (*volatile enter)(void *, void *) = __cyg_profile_func_enter;
+	void (*volatile leave)(void *, void *) = __cyg_profile_func_exit;
+	struct opr_slot slot = { 0 };
+	struct opr_node nodes[4] = { 0 };
+	uint64_t best = UINT64_MAX;
+	sigset_t all, saved;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	begin_tree(&slot, nodes, companion);
+	self.is_timing = true;
+	opr_thread.is_busy = false;
+	for (int timing = 0; timing < TIMINGS; timing++) {
+		uint64_t start = opr_tick(&opr_terms);
+
+		for (int call = 0; call < OPR_TIMED_CALLS; call++) {
+			enter(nodes, NULL);
+			leave(nodes, NULL);
+		}
+		start = opr_tick(&opr_terms) - start;
+		best = start < best ? start : best;
+	}
+	opr_thread.is_busy = true;
+	self.slot = NULL;
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	OPR_STORE(opr_head->hook_ticks, best);
+}
+
+/* Takes a slot in this process. After a fork, the open calls are entered again, uncounted. */
+static void start(void)
+{
+	struct tracer old = self;
+	bool has_slot = opr_join();
+	void **companion = &opr_process.companions[opr_thread.index];
+
+	self = (struct tracer){ current_epoch(), .pid = opr_process.pid };
+	if (!has_slot)
+		return;
+	*companion = *companion ? *companion : opr_map(sizeof(struct companion));
+	if (!*companion) {
+		OPR_ADD(opr_head->tallies[OPR_UNRECORDED_THREADS], 1);
+		return;
+	}
+	pause_changes = &opr_head->pause_changes;
+	if (!OPR_LOAD(opr_head->hook_ticks)) {
+		memset(*companion, 0, BUCKETS * sizeof(uint32_t));
+		time_hooks(*companion);
+	}
+	memset(*companion, 0, BUCKETS * sizeof(uint32_t));
+	begin_tree(opr_thread.slot, opr_nodes(opr_thread.slot, &opr_terms), *companion);
+	for (uint32_t i = 1; old.slot && i <= old.open; i++)
+		OPR_STORE(self.slot->current, push(old.companion->calls[i].function,
+						   old.companion->calls[i].stack_pointer));
+}
+
+void opr_close_label(void)
+{
+	if (!self.pid || self.pid != opr_process.pid)
+		start();
+	if (!self.slot)
+		return;
+	OPR_ADD(self.slot->changes, 1);
+	switch_to(self.slot->current, opr_tick(&opr_terms));
+	for (uint64_t time = opr_now(); self.changed;) {
+		struct opr_node *node = &self.nodes[self.changed];
+
+		opr_send((struct opr_record){
+			0,
+			OPR_CALLS,
+			time,
+			{ self.changed, node->calls, node->ticks, self.slot->label } });
+		node->is_changed = false;
+		self.changed = node->next_changed;
+	}
+}
+
+void opr_open_label(void)
+{
+	self.epoch = current_epoch();
+	if (!self.slot)
+		return;
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	self.slot->label =
+		(opr_thread.marks_frames ? opr_thread.frame : OPR_LOAD(opr_process.frame)) << 1 |
+		opr_is_paused();
+	self.slot->changed_at = opr_now();
+	self.slot->last_tick = opr_tick(&opr_terms);
+	OPR_ADD(self.slot->changes, 1);
+}
+
+__attribute__((noinline)) static void catch_up(void)
+{
+	int number = errno;
+
+	opr_close_label();
+	opr_open_label();
+	errno = number;
+}
+
+/* False if the hook is to do nothing. Otherwise end_hook() must follow. */
+static inline bool begin_hook(void)
+{
+	if (!OPR_LIKELY(!opr_thread.is_busy))
+		return false;
+	opr_thread.is_busy = true;
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (!OPR_LIKELY(self.epoch == current_epoch()) && !self.is_timing)
+		catch_up();
+	return OPR_LIKELY(self.slot) || (opr_thread.is_busy = false);
+}
+
+static inline void end_hook(void)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	opr_thread.is_busy = false;
+}
+
+void __cyg_profile_func_enter(void *function, __attribute__((unused)) void *site)
+{
+	if (!begin_hook()) {
+		if (opr_thread.is_busy && opr_head)
+			OPR_ADD(opr_head->tallies[OPR_MISSED_CALLS], 1);
+		return;
+	}
+
+	uint32_t id = push((uintptr_t)function, (uintptr_t)__builtin_dwarf_cfa());
+
+	OPR_STORE(self.nodes[id].calls, self.nodes[id].calls + 1);
+	switch_to(id, opr_tick(&opr_terms));
+	end_hook();
+}
+
+/* Calls above the function's were left in a way that we did not see. */
+void __cyg_profile_func_exit(void *function, __attribute__((unused)) void *site)
+{
+	if (!begin_hook())
+		return;
+
+	uint32_t level = self.open;
+
+	while (level && self.companion->calls[level].function != (uintptr_t)function)
+		level--;
+	if (!OPR_LIKELY(!self.excess))
+		self.excess--;
+	else if (level)
+		pop_to(level - 1);
+	end_hook();
+}
+
+uint32_t opr_open_calls(void)
+{
+	return self.open;
+}
+
+void opr_leave_to(uint32_t count)
+{
+	if (begin_hook()) {
+		self.excess = 0;
+		pop_to(count);
+		end_hook();
+	}
+}
+
+void opr_leave_below(uintptr_t stack_pointer)
+{
+	uint32_t count = self.open;
+
+	while (count && self.companion->calls[count].stack_pointer < stack_pointer)
+		count--;
+	if (count < self.open)
+		opr_leave_to(count);
+}
