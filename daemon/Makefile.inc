@@ -21,18 +21,28 @@ daemon_libopd_a_SOURCES = \
 	daemon/import/tally.c daemon/import/tally.h \
 	daemon/keeper.c daemon/keeper.h \
 	daemon/locator.c daemon/locator.h \
+	daemon/measure/books.c daemon/measure/books.h \
+	daemon/measure/calls.c daemon/measure/calls.h \
+	daemon/measure/heap.c daemon/measure/heap.h \
+	daemon/measure/marks.c daemon/measure/marks.h \
+	daemon/measure/wait_stack.c daemon/measure/wait_stack.h \
+	daemon/measure/wall.c daemon/measure/wall.h \
 	daemon/order.c daemon/order.h \
 	daemon/plan.c daemon/plan.h \
+	daemon/preload.c daemon/preload.h \
 	daemon/record.c daemon/record.h \
 	daemon/recorder.c daemon/recorder.h \
 	daemon/series.c daemon/series.h \
 	daemon/service.c daemon/service.h \
+	daemon/source/blocked.c daemon/source/blocked.h \
+	daemon/source/channel.c daemon/source/channel.h \
 	daemon/source/drain.c daemon/source/drain.h \
 	daemon/source/perf_attr.c daemon/source/perf_attr.h \
 	daemon/source/perf_decode.c daemon/source/perf_decode.h \
 	daemon/source/perf_rings.c daemon/source/perf_rings.h \
 	daemon/source/perf_source.c daemon/source/perf_source.h \
 	daemon/source/ring.c daemon/source/ring.h \
+	daemon/source/slot.c daemon/source/slot.h \
 	daemon/tasks/cgroups.c daemon/tasks/cgroups.h \
 	daemon/tasks/files.c daemon/tasks/files.h \
 	daemon/tasks/image.c daemon/tasks/image.h \

@@ -41,13 +41,13 @@ static void restore_heritage(void)
 }
 
 /* The gate closes on a successful exec, and otherwise carries the reason back. */
-G_GNUC_NORETURN static void wait_and_run(int gate, const char *const *argv)
+G_GNUC_NORETURN static void wait_and_run(int gate, const char *const *argv, char **environment)
 {
 	char go;
 
 	restore_heritage();
 	if (read(gate, &go, 1) == 1) {
-		execvp(argv[0], (char *const *)argv);
+		execvpe(argv[0], (char *const *)argv, environment ? environment : environ);
 
 		int number = errno;
 
@@ -56,7 +56,7 @@ G_GNUC_NORETURN static void wait_and_run(int gate, const char *const *argv)
 	_exit(STATUS_CANNOT_RUN);
 }
 
-struct opd_child *opd_child_fork(const char *const *argv, GError **error)
+struct opd_child *opd_child_fork(const char *const *argv, char **environment, GError **error)
 {
 	int gates[2] = { -1, -1 };
 
@@ -66,7 +66,7 @@ struct opd_child *opd_child_fork(const char *const *argv, GError **error)
 
 	op_close(&gates[pid == 0 ? 0 : 1]);
 	if (pid == 0)
-		wait_and_run(gates[1], argv);
+		wait_and_run(gates[1], argv, environment);
 	if (pid < 0) {
 		op_close(&gates[0]);
 		op_fail_errno(error, "cannot start %s", argv[0]);

@@ -17,10 +17,10 @@ struct opd_child {
 };
 
 /*
- * Forks a child that waits to run @argv. Make the first call before changing limits or signals, so
+ * Forks a child that waits to run @argv, in @environment or else ours. Make the first call before changing limits or signals, so
  * that the command inherits what the user had.
  */
-struct opd_child *opd_child_fork(const char *const *argv, GError **error);
+struct opd_child *opd_child_fork(const char *const *argv, char **environment, GError **error);
 
 /* Kills the child if it never ran the command. */
 void opd_child_free(struct opd_child *child);

@@ -1,6 +1,9 @@
 #include "daemon/collector.h"
 
-#include "daemon/locator.h"
+#include "daemon/measure/calls.h"
+#include "daemon/measure/heap.h"
+#include "daemon/measure/marks.h"
+#include "daemon/measure/wall.h"
 #include "daemon/order.h"
 #include "daemon/tasks/cgroups.h"
 #include "libop/text.h"
@@ -20,7 +23,10 @@ struct opd_collector {
 	GPtrArray *series;
 	GPtrArray *held; /* samples from the middle of an exec, whose program is not known yet */
 	GHashTable *throttles; /* when the throttle of each event on each CPU began */
-	uint64_t clock_offset;
+	struct opd_books books;
+	struct opd_marks *marks;
+	struct opd_wall *wall; /* or NULL */
+	struct opd_heap *heap; /* or NULL */
 	uint64_t time; /* all records up to this one are processed */
 };
 
@@ -50,12 +56,20 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);
 	collector->held = g_ptr_array_new_with_free_func(g_free);
 	collector->throttles = g_hash_table_new(NULL, NULL);
+	collector->books = (struct opd_books){ collector->tasks, collector->locator, collector->series, options->headers, options->deepest_stack, .is_paused = options->starts_paused };
+	collector->marks = opd_marks_new(&collector->books);
+	collector->wall = options->headers->kind == OP_KIND_WALL ? opd_wall_new(&collector->books) : NULL;
+	collector->heap = options->headers->kind == OP_KIND_HEAP ? opd_heap_new(&collector->books) : NULL;
 	add_series(collector);
 	return collector;
 }
 
 void opd_collector_free(struct opd_collector *collector)
 {
+	g_clear_pointer(&collector->wall, opd_wall_free);
+	g_clear_pointer(&collector->heap, opd_heap_free);
+	opd_marks_free(collector->marks);
+	opd_books_clear(&collector->books);
 	g_hash_table_unref(collector->throttles);
 	g_ptr_array_unref(collector->held);
 	g_ptr_array_unref(collector->series);
@@ -70,12 +84,12 @@ void opd_collector_free(struct opd_collector *collector)
 
 void opd_collector_set_clock(struct opd_collector *collector, uint64_t time, uint64_t real_time)
 {
-	collector->clock_offset = real_time - time;
+	collector->books.clock_offset = real_time - time;
 }
 
 static uint64_t real_time(const struct opd_collector *collector, uint64_t time)
 {
-	return time + collector->clock_offset;
+	return time + collector->books.clock_offset;
 }
 
 void opd_collector_mark_command(struct opd_collector *collector, uint32_t pid)
@@ -123,18 +137,8 @@ struct origin {
 static void describe_context(const void *data, struct op_context *context)
 {
 	const struct origin *origin = data;
-	struct opd_process *process = origin->thread->process;
 
-	/* Set once, so that the label stays the same when the real-time clock is adjusted. */
-	if (!process->real_start)
-		process->real_start = real_time(origin->collector, process->start);
-	context->application =
-		process->application ? process->application : OPD_UNKNOWN_APPLICATION;
-	context->pid = process->pid;
-	context->process_start = process->real_start;
-	context->is_command = process->is_command;
-	context->tid = origin->thread->tid;
-	context->thread_name = origin->thread->name;
+	opd_books_describe(&origin->collector->books, origin->thread, context);
 	context->cpu_plus_one = origin->record->cpu + 1;
 	context->cgroup =
 		opd_cgroups_find(origin->collector->cgroups, origin->record->sample.cgroup);
@@ -160,6 +164,15 @@ static void store_sample(struct opd_collector *collector, const struct opd_recor
 							    collector->options.deepest_stack)
 					 : opd_locate_leaf(collector->locator, record, thread);
 
+	if (collector->wall) {
+		opd_wall_add_sample(collector->wall, record, thread, stack, weight);
+		return;
+	}
+	if (collector->books.is_paused) {
+		count(collector, record, OP_COUNT_PAUSED, 1);
+		count(collector, record, OP_COUNT_PAUSED_WEIGHT, weight);
+		return;
+	}
 	if (images && !is_listed(images, thread->process->application) &&
 	    !is_listed(images, stack.frames->image->path)) {
 		count(collector, record, OP_COUNT_FILTERED, 1);
@@ -234,7 +247,15 @@ static void take_record(void *data, const struct opd_record *record)
 {
 	struct opd_collector *collector = data;
 
+	if (collector->wall)
+		opd_wall_apply(collector->wall, record);
 	switch (record->type) {
+	case OPD_MARK:
+		opd_marks_apply(collector->marks, record);
+		break;
+	case OPD_CALLS:
+		opd_calls_apply(&collector->books, record);
+		break;
 	case OPD_SAMPLE:
 		take_sample(collector, record);
 		break;
@@ -255,6 +276,8 @@ static void take_record(void *data, const struct opd_record *record)
 		opd_tasks_apply(collector->tasks, record);
 		release_held(collector, 0);
 	}
+	if (collector->heap)
+		opd_heap_apply(collector->heap, record);
 	collector->time = MAX(collector->time, record->time);
 	if (record->type == OPD_LOST_TASK_RECORDS)
 		count_for_all(collector, OP_COUNT_LOST_TASK_RECORDS, record->lost);
@@ -279,7 +302,9 @@ static void name_code(void *data, struct opd_image *image, uint64_t from, uint64
 static bool flush(struct opd_collector *collector, bool end, GError **error)
 {
 	release_held(collector, end ? UINT64_MAX : op_excess(collector->time, OP_SECOND / 2));
-
+	opd_marks_flush(collector->marks);
+	if (collector->wall)
+		opd_wall_settle(collector->wall, collector->time, false);
 	opd_tasks_name_code(collector->tasks, end, name_code, collector);
 
 	struct opd_births births = opd_tasks_take_births(collector->tasks);
@@ -306,6 +331,20 @@ bool opd_collector_seal(struct opd_collector *collector, GError **error)
 
 	opd_keeper_wait(collector->keeper);
 	return written;
+}
+
+void opd_collector_finish(struct opd_collector *collector)
+{
+	release_held(collector, UINT64_MAX);
+	if (collector->wall)
+		opd_wall_settle(collector->wall, collector->time, true);
+	if (collector->heap)
+		opd_heap_finish(collector->heap, collector->time);
+}
+
+void opd_collector_take_unseen_waits(struct opd_collector *collector, GArray *tasks)
+{
+	opd_wall_take_unseen(collector->wall, tasks);
 }
 
 void opd_collector_start_over(struct opd_collector *collector)

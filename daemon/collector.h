@@ -21,6 +21,7 @@ struct opd_collector_options {
 	bool only_announced;	   /* drop the samples of processes that no other record tells of */
 	const char *const *images; /* keep only samples in or for these, NULL-terminated; or NULL */
 	const struct opd_elsewhere *elsewhere; /* for records that another tool made; or NULL */
+	bool starts_paused;
 };
 
 struct opd_collector;
@@ -56,6 +57,12 @@ bool opd_collector_flush(struct opd_collector *collector, GError **error);
 
 /* Like a flush, but also completes the sample files and the kept copies. More may follow. */
 bool opd_collector_seal(struct opd_collector *collector, GError **error);
+
+/* Books what has no end yet, before the last seal: waits, leaks and peaks. */
+void opd_collector_finish(struct opd_collector *collector);
+
+/* As opd_wall_take_unseen(), for a wall-clock recording. */
+void opd_collector_take_unseen_waits(struct opd_collector *collector, GArray *tasks);
 
 /* Drops what is not written yet, and begins new files and a new account as run 1. */
 void opd_collector_start_over(struct opd_collector *collector);

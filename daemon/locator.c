@@ -227,3 +227,31 @@ struct opd_stack opd_locate_stack(struct opd_locator *locator, const struct opd_
 	stack.depth = locator->depth;
 	return stack;
 }
+
+struct opd_stack opd_locate_user_stack(struct opd_locator *locator, const struct opd_record *record,
+				       struct opd_thread *thread, size_t most)
+{
+	const struct opd_arch *arch = locator->arch;
+	struct opd_record user = *record;
+
+	user.sample.mode = OPD_MODE_USER;
+	user.sample.address = opd_registers_from_perf(arch, record->sample.register_mask, record->sample.registers).values[arch->program_counter];
+	return opd_locate_stack(locator, &user, thread, most);
+}
+
+struct opd_stack opd_locate_functions(struct opd_locator *locator, const struct opd_record *record,
+				      struct opd_thread *thread)
+{
+	const struct opd_sample *sample = &record->sample;
+	struct opd_stack stack = { locator->frames, MIN(sample->chain_length, OPD_DEEPEST_STACK), false, OP_COUNT_STACKS_WHOLE };
+
+	for (size_t i = 0; i < stack.depth; i++) {
+		uint64_t address = sample->chain[i];
+		const struct opd_mapping *mapping = address ? opd_tasks_find_mapping(locator->tasks, thread, address, record->time) : NULL;
+
+		locator->frames[i] = mapping ? opd_mapping_locate(mapping, address) : (struct opd_location){ address ? locator->unmapped : locator->skipped };
+		stack.ending = address ? stack.ending : OP_COUNT_STACKS_TOO_DEEP;
+	}
+	stack.is_unmapped = locator->frames->image == locator->unmapped;
+	return stack;
+}

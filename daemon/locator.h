@@ -25,3 +25,11 @@ struct opd_stack opd_locate_leaf(struct opd_locator *locator, const struct opd_r
 /* The same with its callers, up to @most frames in all. */
 struct opd_stack opd_locate_stack(struct opd_locator *locator, const struct opd_record *record,
 				  struct opd_thread *thread, size_t most);
+
+/* The user's frames alone, from the registers of @record. */
+struct opd_stack opd_locate_user_stack(struct opd_locator *locator, const struct opd_record *record,
+				       struct opd_thread *thread, size_t most);
+
+/* The functions of an OPD_CALLS record. */
+struct opd_stack opd_locate_functions(struct opd_locator *locator, const struct opd_record *record,
+				      struct opd_thread *thread);

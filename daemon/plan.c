@@ -9,6 +9,7 @@
 #define SHORTEST_RETENTION (4 * OP_SECOND)
 #define SMALLEST_STORE (64 << 10)
 #define LARGEST_RING (1 << 30)
+#define USUAL_HEAP_STACK_COPY (256 << 10)
 
 static bool parse_separation(const char *list, unsigned *separation, GError **error)
 {
@@ -186,6 +187,21 @@ void opd_plan_free(struct opd_plan *plan)
 	g_clear_pointer(&plan->options.perf.pids, g_array_unref);
 	g_strfreev(plan->images);
 	g_free(plan);
+}
+
+void opd_plan_set_kind(struct opd_plan *plan, enum op_kind kind, uint64_t heap_period)
+{
+	struct opd_perf_options *perf = &plan->options.perf;
+
+	perf->kind = kind;
+	plan->options.heap_period = kind == OP_KIND_HEAP ? heap_period : 0;
+	if (kind == OP_KIND_HEAP || kind == OP_KIND_TRACE)
+		g_ptr_array_set_size(perf->events, 0);
+	if (kind == OP_KIND_TRACE)
+		perf->stack_size = 0;
+	/* The runtime copies stacks to memory that needs no locking. */
+	if (kind == OP_KIND_HEAP && !plan->settings.values[OP_SET_STACK_SIZE])
+		perf->stack_size = USUAL_HEAP_STACK_COPY;
 }
 
 bool opd_plan_check_target(struct opd_plan *plan, GError **error)

@@ -18,6 +18,9 @@ struct opd_plan *opd_plan_new(const struct op_settings *settings, GPtrArray *not
 void opd_plan_free(struct opd_plan *plan);
 OP_DEFINE_AUTO(opd_plan, opd_plan_free)
 
+/* Makes it a plan for @kind, in place of events. @heap_period is in bytes. */
+void opd_plan_set_kind(struct opd_plan *plan, enum op_kind kind, uint64_t heap_period);
+
 /* Checks that the target exists, and that this user may watch it. */
 bool opd_plan_check_target(struct opd_plan *plan, GError **error);
 

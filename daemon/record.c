@@ -10,11 +10,16 @@ static size_t register_bytes(const struct opd_sample *sample)
 	return (size_t)__builtin_popcountll(sample->register_mask) * sizeof(uint64_t);
 }
 
+static bool has_sample(const struct opd_record *record)
+{
+	return record->type == OPD_SAMPLE || record->type >= OPD_SWITCH_STACK;
+}
+
 size_t opd_record_size(const struct opd_record *record)
 {
 	const struct opd_sample *sample = &record->sample;
 
-	if (record->type == OPD_SAMPLE)
+	if (has_sample(record))
 		return sizeof(*record) + chain_bytes(sample) + register_bytes(sample) +
 		       sample->stack_size;
 	return sizeof(*record) + (record->text ? strlen(record->text) + 1 : 0);
@@ -35,7 +40,7 @@ struct opd_record *opd_record_copy(const struct opd_record *record)
 	char *end = (char *)(copy + 1);
 
 	*copy = *record;
-	if (record->type == OPD_SAMPLE) {
+	if (has_sample(record)) {
 		sample->chain = append(&end, sample->chain, chain_bytes(sample));
 		sample->registers = append(&end, sample->registers, register_bytes(sample));
 		sample->stack = append(&end, sample->stack, sample->stack_size);

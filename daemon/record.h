@@ -18,6 +18,16 @@ enum opd_record_type {
 	OPD_LOST_TASK_RECORDS,
 	OPD_THROTTLE,
 	OPD_UNTHROTTLE,
+	OPD_SWITCH,
+	OPD_LOST_SWITCHES,
+	OPD_MARK,
+	OPD_RELEASE,
+
+	/* These have a sample's stack. */
+	OPD_SWITCH_STACK, /* of the thread's next switch */
+	OPD_WAIT_STACK,	  /* of a thread that was seen blocked; it has only some registers */
+	OPD_ALLOCATION,
+	OPD_CALLS, /* its chain is of functions, the innermost first; 0 stands for unknown ones */
 };
 
 enum opd_mode {
@@ -50,6 +60,22 @@ struct opd_mapped {
 	size_t build_id_size;
 };
 
+enum opd_thread_state {
+	OPD_RUNNING,
+	OPD_BLOCKED,
+	OPD_PREEMPTED,
+};
+
+struct opd_block {
+	uint64_t serial, size;
+};
+
+/* What has been added to one path of calls. */
+struct opd_calls {
+	uint64_t count, self_ns, depth, frame;
+	bool is_paused;
+};
+
 struct opd_record {
 	enum opd_record_type type;
 	uint32_t event; /* the index of the event that a sample, loss or throttle belongs to */
@@ -58,7 +84,21 @@ struct opd_record {
 	uint64_t stream;  /* which opened event sent it */
 	const char *text; /* a path or a name */
 	union {
-		struct opd_sample sample;
+		struct {
+			struct opd_sample sample;
+			union {
+				struct opd_block block;
+				struct opd_calls calls;
+				uint64_t seen_since; /* the stack was read from then until @time */
+			};
+		};
+		struct {
+			enum opd_thread_state state;
+			bool is_first; /* no switch: how the thread was found */
+		} change;
+		struct {
+			uint64_t type, value; /* enum opsight_mark */
+		} mark;
 		struct opd_mapped mapped;
 		struct {
 			uint32_t pid, tid;

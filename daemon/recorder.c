@@ -3,8 +3,11 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "daemon/measure/wall.h"
+#include "daemon/source/blocked.h"
 #include "libop/files.h"
 #include "libop/host.h"
+#include "libop/store/kinds.h"
 
 struct opd_recorder {
 	struct opd_recorder_options options;
@@ -12,7 +15,7 @@ struct opd_recorder {
 	struct opd_collector *collector;
 	struct op_header *headers;
 	GStringChunk *strings;
-	uint64_t next_flush;
+	uint64_t next_flush, next_look;
 	char *trouble;
 };
 
@@ -22,7 +25,7 @@ struct opd_recorder *opd_recorder_open(const struct opd_recorder_options *option
 
 	op_raise_file_limit();
 	recorder->options = *options;
-	recorder->headers = g_new(struct op_header, options->perf.events->len);
+	recorder->headers = g_new(struct op_header, opd_series_count_of(options));
 	recorder->strings = g_string_chunk_new(256);
 	recorder->source = opd_perf_source_open(&recorder->options.perf, error);
 	return recorder->source ? g_steal_pointer(&recorder) : NULL;
@@ -56,11 +59,16 @@ static void describe_events(struct opd_recorder *recorder)
 	};
 
 	op_describe_host(&shared, recorder->strings);
+	recorder->headers[0] = shared;
+	recorder->headers->period = options->heap_period;
+	recorder->headers->scope = OP_SCOPE_USER;
 	for (guint i = 0; i < options->perf.events->len; i++) {
 		recorder->headers[i] = shared;
 		recorder->headers[i].event_index = i;
 		op_event_spec_describe(options->perf.events->pdata[i], &recorder->headers[i]);
 	}
+	if (options->perf.kind)
+		op_describe_kind(recorder->headers, options->perf.kind);
 }
 
 /* Done at each flush, since the real-time clock is adjusted, and runs on during a suspend. */
@@ -76,14 +84,18 @@ void opd_recorder_start(struct opd_recorder *recorder, uint64_t run)
 
 	describe_events(recorder);
 	collector->headers = recorder->headers;
-	collector->event_count = recorder->options.perf.events->len;
+	collector->event_count = opd_series_count_of(&recorder->options);
 	collector->series.session = OP_CURRENT_SESSION;
 	collector->series.run = run;
 	collector->is_live = true;
 	collector->only_announced = recorder->options.perf.target == OP_TARGET_COMMAND_PER_CPU;
 	recorder->collector = opd_collector_new(collector);
 	set_clock(recorder);
-	opd_perf_source_start(recorder->source, recorder->collector);
+	if (recorder->options.channel)
+		opd_channel_start(recorder->options.channel, recorder->collector);
+	opd_perf_source_start(recorder->source, recorder->collector, recorder->options.channel);
+	if (recorder->options.perf.kind == OP_KIND_WALL && recorder->options.perf.target == OP_TARGET_PROCESSES)
+		opd_announce_thread_states(recorder->collector, recorder->options.perf.pids);
 }
 
 static bool write_out(struct opd_recorder *recorder, bool seal, GPtrArray *notes, GError **error)
@@ -137,15 +149,41 @@ static void flush_on_time(struct opd_recorder *recorder, GPtrArray *notes)
 	}
 }
 
+/* Looks come at uneven times, so that they keep step with no loop. Returns when the next is due. */
+static uint64_t look_at_waits(struct opd_recorder *recorder)
+{
+	if (recorder->options.perf.kind != OP_KIND_WALL)
+		return UINT64_MAX;
+	if (op_now() >= recorder->next_look) {
+		opd_perf_source_catch_up(recorder->source);
+		opd_look_at_blocked_threads(recorder->collector, recorder->options.perf.stack_size);
+		recorder->next_look = op_now() + (uint64_t)(OPD_LOOK_INTERVAL * g_random_double_range(0.5, 1.5));
+	}
+	return recorder->next_look;
+}
+
+/* The runtime cannot wake us. Returns when to look again. */
+static uint64_t look_at_channel(struct opd_recorder *recorder)
+{
+	uint64_t patience;
+
+	if (!recorder->options.channel)
+		return UINT64_MAX;
+	if (opd_channel_has_news(recorder->options.channel, &patience))
+		opd_perf_source_catch_up(recorder->source);
+	return op_now() + patience;
+}
+
 bool opd_recorder_run(struct opd_recorder *recorder, int fd, uint64_t deadline, GPtrArray *notes)
 {
 	struct pollfd polled[] = {
 		{ fd, POLLIN, 0 },
 		{ opd_perf_source_fd(recorder->source), POLLIN, 0 },
 	};
-	uint64_t wait = op_excess(MIN(recorder->next_flush, deadline), op_now());
+	uint64_t waits_due = look_at_waits(recorder), channel_due = look_at_channel(recorder);
+	uint64_t wait = op_excess(MIN(MIN(recorder->next_flush, deadline), MIN(waits_due, channel_due)), op_now());
 
-	poll(polled, G_N_ELEMENTS(polled), (int)(wait / OP_MILLISECOND) + 1);
+	ppoll(polled, G_N_ELEMENTS(polled), &(struct timespec){ (time_t)(wait / OP_SECOND), (long)(wait % OP_SECOND) }, NULL);
 	opd_perf_source_feed(recorder->source);
 	if (op_now() >= recorder->next_flush)
 		flush_on_time(recorder, notes);
@@ -156,11 +194,16 @@ bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError
 {
 	opd_perf_source_stop(recorder->source);
 	opd_perf_source_sync(recorder->source);
+	if (recorder->options.channel) {
+		opd_perf_source_catch_up(recorder->source);
+		opd_channel_finish(recorder->options.channel, opd_series_count_of(&recorder->options));
+	}
+	opd_collector_finish(recorder->collector);
 	if (op_target_is_launched(recorder->options.perf.target) &&
 	    kill(g_array_index(recorder->options.perf.pids, pid_t, 0), 0)) {
 		uint64_t running = opd_collector_running(recorder->collector);
 
-		for (size_t i = 0; i < recorder->options.perf.events->len; i++)
+		for (size_t i = 0; i < opd_series_count_of(&recorder->options); i++)
 			opd_collector_count(recorder->collector, i, OP_COUNT_LEFT_RUNNING, running);
 	}
 	return write_out(recorder, true, notes, error);

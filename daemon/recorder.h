@@ -10,7 +10,15 @@ struct opd_recorder_options {
 	unsigned separation; /* enum op_separation bits */
 	const char *command;
 	const char *vmlinux;
+	uint64_t heap_period;
+	struct opd_channel *channel; /* to a launched command, or NULL */
 };
+
+/* How many series of sample files a recording writes. */
+static inline size_t opd_series_count_of(const struct opd_recorder_options *options)
+{
+	return MAX(options->perf.events->len, 1);
+}
 
 struct opd_recorder;
 

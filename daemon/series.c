@@ -1,6 +1,7 @@
 #include "daemon/series.h"
 
 #include "daemon/tasks/jit.h"
+#include "libop/store/kinds.h"
 #include "libop/store/writer.h"
 
 #define LONGEST_SEGMENT_NS (300 * OP_SECOND)
@@ -120,11 +121,11 @@ void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_i
 }
 
 static uint32_t intern_frame(struct opd_series *series, const struct opd_location *location,
-			     uint64_t time)
+			     const struct opd_located_sample *sample)
 {
 	struct op_tables *tables = op_writer_tables(series->writer);
 	uint32_t image = intern_image(series, location->image), known = tables->frames.count;
-	struct opd_jit *jit = location->image->jit;
+	struct opd_jit *jit = sample->is_held ? NULL : location->image->jit;
 
 	if (location->base || location->image->elf)
 		op_add_base(tables, image, location->base);
@@ -132,7 +133,7 @@ static uint32_t intern_frame(struct opd_series *series, const struct opd_locatio
 	uint32_t frame = op_intern_frame(
 		tables, (struct op_frame){ image, location->is_return,
 					   jit ? opd_jit_offset(jit, location->offset,
-								location->is_return, time)
+								location->is_return, sample->record_time)
 					       : location->offset });
 	const struct op_stored_symbol *symbol =
 		frame > known ? opd_image_find_symbol(location->image,
@@ -159,23 +160,33 @@ static uint32_t intern_context(struct opd_series *series, const struct opd_locat
 
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample)
 {
+	const uint64_t *values = sample->values ? sample->values : (uint64_t[]){ 1, sample->weight };
+
 	if (series->writer && !series->is_failing && op_writer_load(series->writer) >= FULL_LOAD)
 		opd_series_flush(series, sample->time, true, NULL);
 	if (!is_writable(series, sample->time)) {
-		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES, 1);
+		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES, values[OP_SAMPLES_COLUMN]);
 		return;
 	}
 
-	uint64_t values[] = { 1, sample->weight };
 	struct op_row row = { sample->time, intern_context(series, sample), 0, values };
 
 	for (size_t i = sample->depth; i--;)
 		row.stack = op_intern_stack(
 			op_writer_tables(series->writer), row.stack,
-			intern_frame(series, &sample->frames[i], sample->record_time));
+			intern_frame(series, &sample->frames[i], sample));
 	op_writer_add_row(series->writer, &row);
-	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, 1);
-	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, sample->weight);
+	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, values[OP_SAMPLES_COLUMN]);
+	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, values[OP_WEIGHT_COLUMN]);
+}
+
+void opd_series_add_mark(struct opd_series *series, struct op_mark mark)
+{
+	mark.run = series->options->run;
+	if (is_writable(series, mark.time))
+		op_writer_add_mark(series->writer, &mark);
+	else
+		opd_series_count(series, mark.time, OP_COUNT_LOST_RUNTIME_RECORDS, 1);
 }
 
 static uint64_t limit(uint64_t wanted, uint64_t most)

@@ -18,6 +18,8 @@ struct opd_located_sample {
 	uint64_t record_time;		   /* the same moment on the clock of the records */
 	const struct opd_location *frames; /* the leaf first */
 	size_t depth;
+	const uint64_t *values; /* all columns, in place of @weight; or NULL */
+	bool is_held; /* offsets in generated code have had their time put in already */
 	/* Samples with equal keys have equal contexts, so @describe is called once for them. */
 	uint64_t context_key[2];
 	void (*describe)(const void *data, struct op_context *context);
@@ -32,6 +34,7 @@ struct opd_series *opd_series_new(const struct opd_series_options *options,
 void opd_series_free(struct opd_series *series);
 
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample);
+void opd_series_add_mark(struct opd_series *series, struct op_mark mark);
 void opd_series_count(struct opd_series *series, uint64_t time, enum op_counter counter,
 		      uint64_t amount);
 

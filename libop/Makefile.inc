@@ -23,6 +23,8 @@ libop_libop_a_SOURCES = \
 	libop/store/block.c libop/store/block.h \
 	libop/store/fields.c libop/store/fields.h \
 	libop/store/kept.c libop/store/kept.h \
+	libop/store/kind_account.c libop/store/kind_account.h \
+	libop/store/kinds.c libop/store/kinds.h \
 	libop/store/merge.c libop/store/merge.h \
 	libop/store/reader.c libop/store/reader.h \
 	libop/store/retention.c libop/store/retention.h \

@@ -56,6 +56,13 @@ void op_put_varint(GByteArray *out, uint64_t value)
 	g_byte_array_append(out, bytes, size);
 }
 
+void op_put_signed_varint(GByteArray *out, int64_t value)
+{
+	for (; value < -64 || value > 63; value >>= 7)
+		op_put_fixed(out, (uint64_t)value | 0x80, 1);
+	op_put_fixed(out, (uint64_t)value & 0x7f, 1);
+}
+
 void op_put_string(GByteArray *out, const char *text)
 {
 	g_byte_array_append(out, (const uint8_t *)text, (guint)strlen(text) + 1);

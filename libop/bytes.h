@@ -102,6 +102,7 @@ struct op_cursor op_take_cursor(struct op_cursor *cursor, uint64_t size);
 
 void op_put_fixed(GByteArray *out, uint64_t value, size_t size);
 void op_put_varint(GByteArray *out, uint64_t value);
+void op_put_signed_varint(GByteArray *out, int64_t value);
 void op_put_string(GByteArray *out, const char *text);
 
 /* Lower-case hexadecimal digits of @bytes. */

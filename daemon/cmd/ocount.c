@@ -82,7 +82,7 @@ static bool choose_target(struct run *run, const char *const *argv, GError **err
 	target->by_thread = given.by_thread;
 	if (*argv) {
 		run->subject = g_strdup(*argv);
-		run->child = opd_child_fork(argv, error);
+		run->child = opd_child_fork(argv, NULL, error);
 		target->at_exec = true;
 		target->pids =
 			run->child ? g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(pid_t)),

@@ -6,13 +6,17 @@
 #include "daemon/child.h"
 #include "daemon/cmd/shared.h"
 #include "daemon/plan.h"
+#include "daemon/preload.h"
 #include "libop/event/probe.h"
 #include "libop/store/kept.h"
 #include "libop/text.h"
 
+#define USUAL_HEAP_PERIOD (512 << 10)
+
 static struct {
-	char *session_dir, *save, *verbose, *duration, *repeat;
+	char *session_dir, *save, *verbose, *duration, *repeat, *heap;
 	int append, separate_thread, separate_cpu, lazy, per_cpu, system_wide, callgraph;
+	int wall, trace, start_paused;
 } given;
 
 static const struct poptOption options[] = {
@@ -20,6 +24,10 @@ static const struct poptOption options[] = {
 		 "sample these events, each as name[:count[:unitmask[:kernel[:user]]]]"),
 	CLI_FLAG("callgraph", 'g', &given.callgraph,
 		 "record call stacks; no frame pointers are needed"),
+	CLI_FLAG("wall", 0, &given.wall, "record where threads wait, as well as where they run"),
+	CLI_OPTIONAL("heap", 0, &given.heap, "BYTES", "sample allocations, one in each BYTES (512K); 1 records all"),
+	CLI_FLAG("trace", 0, &given.trace, "count and time every call of code built with -finstrument-functions"),
+	CLI_FLAG("start-paused", 0, &given.start_paused, "record nothing until the program calls opsight_resume()"),
 	CLI_FLAG("per-cpu", 0, &given.per_cpu,
 		 "sample by CPU, so that short processes are seen (privileged)"),
 	CLI_TEXT("pid", 'p', &typed_settings[OP_SET_PID], "PID[,...]",
@@ -59,6 +67,7 @@ static const struct cli_command command = {
 struct run {
 	struct opd_plan *plan;
 	struct opd_child *child; /* or NULL */
+	struct opd_channel *channel; /* to that child, or NULL */
 	struct op_store *store;
 	struct opd_recorder *recorder;
 	GPtrArray *notes;
@@ -72,6 +81,7 @@ struct run {
 static void clear_run(struct run *run)
 {
 	g_clear_pointer(&run->recorder, opd_recorder_close);
+	g_clear_pointer(&run->channel, opd_channel_close);
 	g_clear_pointer(&run->child, opd_child_free);
 	g_clear_pointer(&run->store, op_store_close);
 	g_clear_pointer(&run->plan, opd_plan_free);
@@ -79,8 +89,36 @@ static void clear_run(struct run *run)
 	g_free(run->command_line);
 }
 
-static bool make_plan(struct run *run, GError **error)
+static enum op_kind chosen_kind(void)
 {
+	return given.wall ? OP_KIND_WALL : given.heap ? OP_KIND_HEAP : given.trace ? OP_KIND_TRACE : OP_KIND_SAMPLES;
+}
+
+static const char *const kind_options[OP_KINDS] = { "--start-paused", "--wall", "--heap", "--trace" };
+
+static bool check_kind(const char *const *argv, uint64_t *heap_period, GError **error)
+{
+	const char *option = kind_options[chosen_kind()];
+	bool needs_runtime = given.heap || given.trace;
+
+	if (given.wall + !!given.heap + given.trace > 1)
+		return op_fail(error, OP_ERROR_USAGE, "--wall, --heap and --trace exclude each other");
+	if (chosen_kind() && (typed_events || given.separate_cpu || given.per_cpu || given.system_wide || typed_settings[OP_SET_CGROUP]))
+		return op_fail(error, OP_ERROR_USAGE, "%s follows threads, and excludes --events, --separate-cpu, --per-cpu, --cgroup and --system-wide", option);
+	if ((needs_runtime || given.start_paused) && (!*argv || given.system_wide || typed_settings[OP_SET_PID] || typed_settings[OP_SET_CGROUP]))
+		return op_fail(error, OP_ERROR_USAGE, "%s works only on a command that operf starts", needs_runtime ? option : *kind_options);
+	if (needs_runtime && (typed_settings[OP_SET_FREQUENCY] || typed_settings[OP_SET_UNWIND]))
+		return op_fail(error, OP_ERROR_USAGE, "%s takes neither --frequency nor --unwind", option);
+	if (given.heap && *given.heap && !op_parse_size(given.heap, "--heap", heap_period, error))
+		return false;
+	if (!*heap_period || *heap_period > UINT32_MAX)
+		return op_fail(error, OP_ERROR_USAGE, "--heap must be at least 1, and under 4G");
+	return !needs_runtime || opd_check_preloadable(*argv, option, error);
+}
+
+static bool make_plan(struct run *run, const char *const *argv, GError **error)
+{
+	uint64_t heap_period = USUAL_HEAP_PERIOD;
 	OP_SCOPED(op_settings_clear) struct op_settings settings = { 0 };
 	g_autofree char *separate =
 		g_strconcat("lib,kernel", given.separate_thread ? ",thread" : "",
@@ -94,8 +132,12 @@ static bool make_plan(struct run *run, GError **error)
 		if (op_parse_choice(*level, "--verbose", levels, error) < 0)
 			return false;
 	}
+	if (!check_kind(argv, &heap_period, error))
+		return false;
 	apply_typed_settings(&settings);
-	op_settings_set(&settings, OP_SET_CALLGRAPH, given.callgraph ? "all" : NULL);
+	op_settings_set(&settings, OP_SET_CALLGRAPH, given.callgraph || chosen_kind() ? "all" : NULL);
+	if (chosen_kind())
+		op_settings_set(&settings, OP_SET_EVENT, "cpu-clock");
 	op_settings_set(&settings, OP_SET_SEPARATE, separate);
 	if (given.duration &&
 	    !op_parse_duration(given.duration, "--duration", &run->duration, error))
@@ -106,7 +148,27 @@ static bool make_plan(struct run *run, GError **error)
 	    !op_parse_number(given.repeat, "--repeat", 1, 100000, &run->repeats, error))
 		return false;
 	run->plan = opd_plan_new(&settings, run->notes, error);
-	return run->plan;
+	if (!run->plan)
+		return false;
+	opd_plan_set_kind(run->plan, chosen_kind(), heap_period);
+	run->plan->options.collector.starts_paused = given.start_paused;
+	return true;
+}
+
+/* A command that is only sampled can do without its marks, if there is no way to get them. */
+static bool fork_command(struct run *run, const char *const *argv, bool is_target, GError **error)
+{
+	struct opd_recorder_options *plan = &run->plan->options;
+	struct opd_channel_options wanted = { plan->perf.kind, plan->heap_period, plan->perf.stack_size, given.start_paused };
+	bool is_needed = given.heap || given.trace || given.start_paused;
+	g_auto(GStrv) environment = NULL;
+
+	g_clear_pointer(&run->channel, opd_channel_close);
+	plan->channel = run->channel = is_target ? opd_channel_open(&wanted, is_needed ? error : NULL) : NULL;
+	if (run->channel)
+		environment = opd_runtime_environment(run->channel, wanted.kind, is_needed ? error : NULL);
+	run->child = environment || !is_needed ? opd_child_fork(argv, environment, error) : NULL;
+	return run->child;
 }
 
 static bool choose_target(struct run *run, const char *const *argv, GError **error)
@@ -126,8 +188,7 @@ static bool choose_target(struct run *run, const char *const *argv, GError **err
 			       "--pid, --cgroup, --system-wide and --per-cpu exclude each other");
 	if (*argv) {
 		run->plan->options.command = run->command_line = op_quote_command(argv);
-		run->child = opd_child_fork(argv, error);
-		if (!run->child)
+		if (!fork_command(run, argv, !targets, error))
 			return false;
 	}
 	if (!targets) {
@@ -141,7 +202,7 @@ static bool choose_target(struct run *run, const char *const *argv, GError **err
 /* Does all that can fail without touching a session. */
 static bool prepare(struct run *run, const char *const *argv, GError **error)
 {
-	if (!make_plan(run, error) || !choose_target(run, argv, error))
+	if (!make_plan(run, argv, error) || !choose_target(run, argv, error))
 		return false;
 	run->store = op_store_open(given.session_dir ? given.session_dir : OP_LOCAL_DIRECTORY,
 				   opd_plan_is_private(run->plan), error);
@@ -199,7 +260,7 @@ static void give_account(struct run *run, uint64_t runs)
 {
 	g_autoptr(GPtrArray) summaries = cli_notes_new();
 
-	for (size_t i = 0; i < run->plan->options.perf.events->len; i++) {
+	for (size_t i = 0; i < opd_series_count_of(&run->plan->options); i++) {
 		struct op_account account = { opd_recorder_account(run->recorder, i)->header };
 
 		memcpy(account.counters, run->counters[i], sizeof(account.counters));
@@ -222,7 +283,7 @@ static bool finish_run(struct run *run, GError **error)
 {
 	bool is_written = opd_recorder_finish(run->recorder, run->notes, error);
 
-	for (size_t i = 0; i < run->plan->options.perf.events->len; i++) {
+	for (size_t i = 0; i < opd_series_count_of(&run->plan->options); i++) {
 		for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
 			run->counters[i][counter] +=
 				opd_recorder_account(run->recorder, i)->counters[counter];
@@ -245,8 +306,7 @@ static bool prepare_repeat(struct run *run, const char *const *argv, GError **er
 
 	g_clear_pointer(&run->recorder, opd_recorder_close);
 	g_clear_pointer(&run->child, opd_child_free);
-	run->child = opd_child_fork(argv, error);
-	if (run->child && op_target_is_launched(perf->target))
+	if (fork_command(run, argv, op_target_is_launched(perf->target), error) && op_target_is_launched(perf->target))
 		g_array_index(perf->pids, pid_t, 0) = run->child->pid;
 	run->recorder = run->child ? opd_recorder_open(&run->plan->options, error) : NULL;
 	return run->recorder;
@@ -296,6 +356,7 @@ int main(int argc, char **argv)
 
 	/* The command may outlast the recording, and its status is still ours to give. */
 	g_clear_pointer(&run.recorder, opd_recorder_close);
+	g_clear_pointer(&run.channel, opd_channel_close);
 	g_clear_pointer(&run.store, op_store_close);
 	if (run.child && run.child->gate < 0)
 		opd_child_wait(run.child, run.signals);

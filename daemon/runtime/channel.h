@@ -30,7 +30,7 @@ struct opr_terms {
 	uint64_t cookie, version;
 	uint64_t collector, pid_namespace;
 	uint64_t slot_count, slot_size, ring_size;
-	uint64_t heap_period, stack_size;
+	uint64_t heap_period, stack_size, traces_calls;
 	uint64_t uses_counter; /* ticks are the processor's; otherwise nanoseconds */
 };
 

@@ -16,7 +16,8 @@ struct opd_features {
 
 /* What is to be watched, and how. */
 struct opd_perf_options {
-	GPtrArray *events; /* struct op_event_spec, probed */
+	GPtrArray *events; /* struct op_event_spec, probed; none for the heap or calls */
+	enum op_kind kind;
 	enum op_target target;
 	GArray *pids;	    /* uint32_t: the command, or the processes to attach to */
 	const char *cgroup; /* a directory of the cgroup file system, or a path within it */
@@ -40,6 +41,12 @@ struct perf_event_attr opd_sampling_attr(const struct opd_perf_options *options,
 /* The event that reports tasks and mappings. It also counts their CPU time. */
 struct perf_event_attr opd_tracking_attr(const struct opd_perf_options *options,
 					 struct opd_features features);
+
+/* The event that reports context switches, or with @stacks the one that samples them. */
+struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, bool stacks, struct opd_features features);
+
+/* Whether the stacks of waits are taken at the switch, which takes the right to see the kernel. */
+bool opd_takes_switch_stacks(const struct opd_perf_options *options);
 
 /* The samples that a busy CPU is expected to give each second. */
 uint64_t opd_expected_rate(const struct op_event_spec *spec);

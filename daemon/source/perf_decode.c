@@ -251,6 +251,10 @@ static bool decode_other(struct decoder *decoder, uint32_t type)
 		record->type = type == PERF_RECORD_THROTTLE ? OPD_THROTTLE : OPD_UNTHROTTLE;
 		record->time = op_take_u64(&decoder->in);
 		return true;
+	case PERF_RECORD_SWITCH:
+		record->type = OPD_SWITCH;
+		record->change.state = !(decoder->misc & PERF_RECORD_MISC_SWITCH_OUT) ? OPD_RUNNING : decoder->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OPD_PREEMPTED : OPD_BLOCKED;
+		return true;
 	case PERF_RECORD_KSYMBOL:
 		decode_kernel_code(decoder);
 		return true;

@@ -8,6 +8,9 @@
 #include "libop/host.h"
 
 #define MOST_ATTACH_PASSES 4
+#define SWITCH_RING_BYTES (1U << 20)
+#define SWITCH_STACK_RING_BYTES (32U << 20)
+#define ALL_SWITCH_STACK_BYTES (512U << 20)
 
 static uint32_t event_count(const struct opd_rings *rings)
 {
@@ -17,7 +20,12 @@ static uint32_t event_count(const struct opd_rings *rings)
 /* The events in the order of @rings->attrs. */
 static uint32_t event_at(const struct opd_rings *rings, uint32_t index)
 {
-	return index < event_count(rings) ? index : OPD_TASK_RECORDS;
+	return index < event_count(rings) ? index : OPD_TASK_RECORDS - (index - event_count(rings));
+}
+
+uint32_t opd_rings_index(const struct opd_rings *rings, uint32_t event)
+{
+	return event < event_count(rings) ? event : event_count(rings) + (OPD_TASK_RECORDS - event);
 }
 
 bool opd_rings_on_whole_cpu(const struct opd_rings *rings, uint32_t event)
@@ -28,8 +36,10 @@ bool opd_rings_on_whole_cpu(const struct opd_rings *rings, uint32_t event)
 
 static bool fail_open(const struct opd_rings *rings, const struct opd_ring *ring, GError **error)
 {
-	const struct op_event_spec *spec =
-		rings->options->events->pdata[ring->event == OPD_TASK_RECORDS ? 0 : ring->event];
+	if (!event_count(rings))
+		return op_perf_fail("task-clock", false, error);
+
+	const struct op_event_spec *spec = rings->options->events->pdata[ring->event < event_count(rings) ? ring->event : 0];
 
 	return op_perf_fail(spec->descr->name, op_event_needs_counter(spec->descr), error);
 }
@@ -108,12 +118,14 @@ static bool watch_new_threads(struct opd_rings *rings, GHashTable *watched, GErr
 
 static size_t size_of(const struct opd_rings *rings, const struct opd_ring *ring)
 {
-	size_t cpus = MAX(rings->list->len / (event_count(rings) + 1), 1);
-	size_t size = ring->event == OPD_TASK_RECORDS
-			      ? OPD_TASK_RING_BYTES
-			      : opd_ring_size(rings->options,
-					      rings->options->events->pdata[ring->event], cpus);
+	size_t cpus = MAX(rings->list->len / rings->attr_count, 1), size = OPD_TASK_RING_BYTES;
 
+	if (ring->event < event_count(rings))
+		size = opd_ring_size(rings->options, rings->options->events->pdata[ring->event], cpus);
+	else if (ring->event == OPD_SWITCH_RECORDS)
+		size = SWITCH_RING_BYTES;
+	else if (ring->event == OPD_SWITCH_STACKS)
+		size = MIN(SWITCH_STACK_RING_BYTES, ALL_SWITCH_STACK_BYTES >> g_bit_storage(cpus - 1));
 	return MAX(size >> rings->shrink, opd_smallest_ring(ring->attr));
 }
 
@@ -160,7 +172,7 @@ static bool map_rings(struct opd_rings *rings, GError **error)
 
 static bool drop_unopened(struct opd_rings *rings, GError **error)
 {
-	for (uint32_t index = 0; index <= event_count(rings); index++) {
+	for (uint32_t index = 0; index < rings->attr_count; index++) {
 		bool is_open = false;
 
 		OP_EACH(struct opd_ring, ring, rings->list)
@@ -199,14 +211,15 @@ struct opd_rings *opd_rings_open(const struct opd_perf_options *options, GError 
 
 	rings->options = options;
 	rings->list = g_ptr_array_new_with_free_func((GDestroyNotify)opd_ring_free);
-	rings->attrs = g_new(struct perf_event_attr, count + 1);
+	rings->attr_count = count + 1 + (options->kind == OP_KIND_WALL) + opd_takes_switch_stacks(options);
+	rings->attrs = g_new(struct perf_event_attr, rings->attr_count);
 	rings->cgroup = options->cgroup ? op_open_cgroup(options->cgroup, error) : -1;
 	if (options->cgroup && rings->cgroup < 0)
 		return NULL;
-	for (uint32_t i = 0; i <= count; i++) {
+	for (uint32_t i = 0; i < rings->attr_count; i++) {
 		rings->attrs[i] =
 			i < count ? opd_sampling_attr(options, options->events->pdata[i], features)
-				  : opd_tracking_attr(options, features);
+				  : i == count ? opd_tracking_attr(options, features) : opd_switch_attr(options, event_at(rings, i) == OPD_SWITCH_STACKS, features);
 		if (!add_rings(rings, i, error))
 			return NULL;
 	}
@@ -237,7 +250,7 @@ void opd_rings_cover_new_cpus(struct opd_rings *rings)
 {
 	g_autoptr(GArray) cpus = op_list_cpus("online");
 
-	for (uint32_t index = 0; index <= event_count(rings); index++) {
+	for (uint32_t index = 0; index < rings->attr_count; index++) {
 		uint32_t event = event_at(rings, index);
 
 		for (guint i = 0; i < cpus->len && opd_rings_on_whole_cpu(rings, event); i++) {

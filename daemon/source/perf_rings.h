@@ -6,7 +6,8 @@
 
 struct opd_rings {
 	const struct opd_perf_options *options;
-	struct perf_event_attr *attrs; /* one for each event, then the tracking event's */
+	struct perf_event_attr *attrs; /* one for each event, then those of ring.h */
+	uint32_t attr_count;
 	GPtrArray *list;	       /* struct opd_ring */
 	int cgroup;
 	unsigned shrink;      /* how often the rings were halved to fit the limit */
@@ -17,6 +18,9 @@ struct opd_rings {
 struct opd_rings *opd_rings_open(const struct opd_perf_options *options, GError **error);
 void opd_rings_close(struct opd_rings *rings);
 OP_DEFINE_AUTO(opd_rings, opd_rings_close)
+
+/* The place of @event in @rings->attrs. */
+uint32_t opd_rings_index(const struct opd_rings *rings, uint32_t event);
 
 /* Whether @event belongs to CPUs, not to threads. */
 bool opd_rings_on_whole_cpu(const struct opd_rings *rings, uint32_t event);

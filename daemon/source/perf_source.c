@@ -27,7 +27,8 @@ struct opd_perf_source {
 	struct opd_rings *rings;
 	struct opd_drain *drain;
 	struct opd_collector *collector;
-	struct tally tallies[OP_MOST_EVENTS + 1];
+	struct opd_channel *channel; /* or NULL */
+	struct tally tallies[OP_MOST_EVENTS + OPD_MOST_OTHER_EVENTS];
 	uint64_t started, stopped;
 	uint64_t command_exit; /* when the last thread of a launched command ended */
 	struct usage first_usage, usage;
@@ -38,7 +39,7 @@ struct opd_perf_source {
 
 static uint32_t index_of(const struct opd_perf_source *source, const struct opd_ring *ring)
 {
-	return MIN(ring->event, source->options->events->len);
+	return opd_rings_index(source->rings, ring->event);
 }
 
 struct opd_perf_source *opd_perf_source_open(const struct opd_perf_options *options, GError **error)
@@ -113,6 +114,8 @@ static void feed_records(struct opd_perf_source *source, GPtrArray *records)
 	OP_EACH(struct opd_record, record, records) {
 		if (command && record->type == OPD_EXIT && record->pid == command)
 			source->command_exit = MAX(source->command_exit, record->time);
+		if (source->channel)
+			opd_channel_notice(source->channel, record);
 		if (is_duplicate(source, record))
 			g_free(record);
 		else
@@ -129,6 +132,8 @@ void opd_perf_source_feed(struct opd_perf_source *source)
 	for (struct opd_batch batch = { 0 };
 	     batch.horizon < now && opd_drain_take(source->drain, &batch);) {
 		feed_records(source, batch.records);
+		if (source->channel)
+			opd_channel_feed(source->channel, batch.horizon, source->stopped);
 		opd_collector_advance(source->collector, batch.horizon);
 	}
 }
@@ -239,12 +244,14 @@ static void report_totals(struct opd_perf_source *source, struct opd_reading *to
 	/* We may be slow to see a command end. A setuid one seems to end when it starts, though. */
 	if (source->stopped && end - source->command_exit < OP_SECOND / 2)
 		end = source->command_exit;
-	for (size_t i = 0; i < count; i++) {
-		const struct op_event_spec *spec = source->options->events->pdata[i];
-
+	for (size_t i = 0; i < MAX(count, 1); i++) {
 		report(source, i, OP_COUNT_WALL_NS, end - source->started);
 		report(source, i, OP_COUNT_CPU_NS, MAX(tracked, source->usage.cpu_ns));
 		report(source, i, OP_COUNT_SYSTEM_NS, source->usage.system_ns);
+	}
+	for (size_t i = 0; i < count; i++) {
+		const struct op_event_spec *spec = source->options->events->pdata[i];
+
 		/* With --per-cpu the counter includes other programs. */
 		if (target != OP_TARGET_COMMAND_PER_CPU)
 			report(source, i, OP_COUNT_EVENTS, totals[i].value);
@@ -259,17 +266,22 @@ static void report_totals(struct opd_perf_source *source, struct opd_reading *to
 	}
 }
 
+void opd_perf_source_catch_up(struct opd_perf_source *source)
+{
+	opd_drain_now(source->drain);
+	opd_perf_source_feed(source);
+}
+
 void opd_perf_source_sync(struct opd_perf_source *source)
 {
-	struct opd_reading totals[OP_MOST_EVENTS + 1] = { 0 };
+	struct opd_reading totals[OP_MOST_EVENTS + OPD_MOST_OTHER_EVENTS] = { 0 };
 	GPtrArray *records = g_ptr_array_new();
 
 	read_rings(source, totals, records);
 	feed_records(source, records);
 	if (!source->stopped)
 		update_usage(source);
-	opd_drain_now(source->drain);
-	opd_perf_source_feed(source);
+	opd_perf_source_catch_up(source);
 	report_totals(source, totals);
 }
 
@@ -298,9 +310,10 @@ static void announce_processes(struct opd_perf_source *source)
 		opd_collector_scan(source->collector, g_array_index(running, uint32_t, i));
 }
 
-void opd_perf_source_start(struct opd_perf_source *source, struct opd_collector *collector)
+void opd_perf_source_start(struct opd_perf_source *source, struct opd_collector *collector, struct opd_channel *channel)
 {
 	source->collector = collector;
+	source->channel = channel;
 	source->started = op_now();
 	source->first_usage = read_usage(source->options);
 	if (source->options->target == OP_TARGET_PROCESSES) {

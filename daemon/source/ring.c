@@ -83,14 +83,15 @@ void opd_ring_report_loss(struct opd_ring *ring, uint64_t lost_total, uint64_t t
 			  GPtrArray *records)
 {
 	struct opd_record loss = {
-		.type = ring->event == OPD_TASK_RECORDS ? OPD_LOST_TASK_RECORDS : OPD_LOST_SAMPLES,
+		.type = ring->event == OPD_TASK_RECORDS ? OPD_LOST_TASK_RECORDS : ring->event == OPD_SWITCH_RECORDS ? OPD_LOST_SWITCHES : OPD_LOST_SAMPLES,
 		.event = ring->event,
 		.time = time,
 		.lost = op_excess(lost_total, ring->lost_reported),
 	};
 
 	ring->lost_reported += loss.lost;
-	if (loss.lost)
+	/* A wait without its stack is counted when it is booked. */
+	if (loss.lost && ring->event != OPD_SWITCH_STACKS)
 		g_ptr_array_add(records, opd_record_copy(&loss));
 }
 
@@ -105,7 +106,8 @@ static void take_record(struct opd_ring *ring, const void *bytes, size_t size, G
 	if (record.type == OPD_LOST_SAMPLES) {
 		ring->lost_announced += record.lost;
 		opd_ring_report_loss(ring, ring->lost_announced, record.time, records);
-	} else {
+	} else if (ring->event != OPD_SWITCH_STACKS || record.type == OPD_SAMPLE) {
+		record.type = ring->event == OPD_SWITCH_STACKS ? OPD_SWITCH_STACK : record.type;
 		g_ptr_array_add(records, opd_record_copy(&record));
 	}
 }

@@ -5,7 +5,11 @@
 
 #include "daemon/record.h"
 
-#define OPD_TASK_RECORDS UINT32_MAX /* in place of an event's index */
+/* In place of an event's index. The rings follow those of the events, in this order. */
+#define OPD_TASK_RECORDS UINT32_MAX
+#define OPD_SWITCH_RECORDS (UINT32_MAX - 1)
+#define OPD_SWITCH_STACKS (UINT32_MAX - 2)
+#define OPD_MOST_OTHER_EVENTS 3
 
 /* The totals of an event's counter. */
 struct opd_reading {

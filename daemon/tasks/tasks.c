@@ -319,10 +319,19 @@ static void catch_up(struct opd_tasks *tasks, struct opd_thread *thread, uint64_
 		scan_mappings(tasks, process, thread->tid, time, true);
 }
 
+void opd_tasks_relabel(struct opd_tasks *tasks, struct opd_thread *thread)
+{
+	thread->serial = ++tasks->last_serial;
+}
+
 struct opd_thread *opd_tasks_thread(struct opd_tasks *tasks, const struct opd_record *record)
 {
 	struct opd_thread *thread = get_thread(tasks, record->pid, record->tid, record->time);
 
+	if (!thread->marked.marks_frames && thread->marked.frame != thread->process->frame) {
+		thread->marked.frame = thread->process->frame;
+		opd_tasks_relabel(tasks, thread);
+	}
 	if (!tasks->is_live || thread->process->last_scan >= tasks->last_loss)
 		return thread;
 	catch_up(tasks, thread, record->time);

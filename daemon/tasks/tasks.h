@@ -22,9 +22,19 @@ struct opd_process {
 	bool lacks_program; /* imported, and the application only stands in for one */
 	bool is_replaced; /* by an exec, or by a new process with its pid */
 	unsigned live_threads;
+	uint64_t frame; /* the last that any of its threads began, while it is open */
 	uint64_t last_seen;
 	uint64_t last_scan;   /* when its mappings were last known to be complete */
 	uint64_t last_rescan; /* when /proc was last asked about an unknown address */
+};
+
+/* What <opsight.h> has told of a thread. */
+struct opd_marked {
+	uint64_t frame; /* its own, or else its process's */
+	uint64_t frame_start; /* 0 if its time is not to be kept */
+	bool marks_frames;
+	uint32_t range, ranges_left_out;
+	const char *range_path;
 };
 
 struct opd_thread {
@@ -34,6 +44,7 @@ struct opd_thread {
 	struct opd_process *process;
 	bool has_exited;
 	uint64_t last_seen;
+	struct opd_marked marked;
 };
 
 /* What has begun since the counts were last taken. */
@@ -61,6 +72,9 @@ bool opd_tasks_knows(const struct opd_tasks *tasks, const struct opd_record *rec
 
 /* The thread that @record is from, which is added if it is new. It lives until the next change. */
 struct opd_thread *opd_tasks_thread(struct opd_tasks *tasks, const struct opd_record *record);
+
+/* Says that a label of @thread has changed. */
+void opd_tasks_relabel(struct opd_tasks *tasks, struct opd_thread *thread);
 
 /* Like opd_space_find(), but looks for a mapping that no record announced. */
 const struct opd_mapping *opd_tasks_find_mapping(struct opd_tasks *tasks, struct opd_thread *thread,

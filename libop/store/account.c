@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "libop/store/fields.h"
+#include "libop/store/kind_account.h"
 #include "libop/text.h"
 
 #define LARGE_GAP_PERCENT 10
@@ -21,6 +22,7 @@ static const struct {
 	[OP_GAP_FILTERED] = { "left out by a filter",
 			      "a filter of the recorder or of oparchive left it out",
 			      "without the filter it is there" },
+	[OP_GAP_PAUSED] = { "paused", "recording was paused", "opsight_resume() goes on with it" },
 	[OP_GAP_LOST] = { "lost", "the recorder fell behind and the kernel dropped samples",
 			  "lower the rate with -F, or raise \"ulimit -l\" for larger buffers" },
 	[OP_GAP_DISK_FULL] = { "disk full", "they could not be written",
@@ -124,6 +126,8 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 {
 	if (account->header->imported_from)
 		return imported_coverage(account);
+	if (account->header->kind)
+		return op_kind_coverage(account);
 
 	const struct op_header *header = account->header;
 	const uint64_t *counters = account->counters;
@@ -155,6 +159,7 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 
 	coverage.sampled = scale(counters[OP_COUNT_WEIGHT], per_weight);
 	estimates[OP_GAP_FILTERED] = scale(counters[OP_COUNT_FILTERED_WEIGHT], per_weight);
+	estimates[OP_GAP_PAUSED] = scale(counters[OP_COUNT_PAUSED_WEIGHT], per_weight);
 	estimates[OP_GAP_LOST] = counters[OP_COUNT_LOST_SAMPLES] * sample;
 	estimates[OP_GAP_DISK_FULL] = counters[OP_COUNT_DISK_FULL_SAMPLES] * sample;
 	estimates[OP_GAP_MULTIPLEXED] = scale(visible, 1 - running);
@@ -184,7 +189,7 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 char *op_coverage_format(const struct op_coverage *coverage, uint64_t amount)
 {
 	return coverage->is_time ? op_format_duration(amount)
-				 : g_strdup_printf("%" PRIu64 " events", amount);
+				 : g_strdup_printf("%" PRIu64 " %s", amount, coverage->is_bytes ? OP_UNIT_BYTES : OP_UNIT_EVENTS);
 }
 
 char *op_account_summary(const struct op_account *account)
@@ -196,6 +201,8 @@ char *op_account_summary(const struct op_account *account)
 	g_autofree char *cpu = op_format_duration(account->counters[OP_COUNT_CPU_NS]);
 	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_WALL_NS]);
 
+	if (account->header->kind)
+		return op_kind_summary(account);
 	if (!coverage.has_cpu_time)
 		return g_strdup_printf("%" PRIu64 " sample%s of %s", samples, samples == 1 ? "" : "s", account->header->event);
 	if (coverage.is_time)
@@ -280,11 +287,11 @@ static void note_program(const struct op_account *account, GPtrArray *notes)
 		 waited = op_excess(wall, counters[OP_COUNT_CPU_NS]);
 	uint64_t target = account->header->target;
 
-	if (target != OP_TARGET_SYSTEM && target != OP_TARGET_CGROUP && waited > wall / 2 &&
+	if (!account->header->kind && target != OP_TARGET_SYSTEM && target != OP_TARGET_CGROUP && waited > wall / 2 &&
 	    waited >= SHORTEST_NOTED_WAIT)
 		g_ptr_array_add(notes, g_strdup_printf("the program was waiting for %.0f%% of its "
 						       "wall time, and samples show only the rest; "
-						       "look at its I/O, locks and sleeps first",
+						       "operf --wall shows where it waits",
 						       op_percent(waited, wall)));
 	if (counters[OP_COUNT_LEFT_RUNNING])
 		g_ptr_array_add(notes,
@@ -349,7 +356,9 @@ void op_account_notes(const struct op_account *account, GPtrArray *notes)
 		note_import(account, notes);
 		return;
 	}
-	note_gaps(account, notes);
+	if (!account->header->kind)
+		note_gaps(account, notes);
+	op_kind_notes(account, notes);
 	note_stacks(account, notes);
 	note_program(account, notes);
 }

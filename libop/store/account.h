@@ -11,6 +11,7 @@ struct op_account {
 
 enum op_gap {
 	OP_GAP_FILTERED,
+	OP_GAP_PAUSED,
 	OP_GAP_LOST,
 	OP_GAP_DISK_FULL,
 	OP_GAP_MULTIPLEXED,
@@ -25,6 +26,7 @@ enum op_gap {
 /* @sampled and the gaps add up to @total, unless more was sampled than counted. */
 struct op_coverage {
 	bool is_time;	 /* nanoseconds of CPU time; otherwise events */
+	bool is_bytes;
 	bool is_counted; /* otherwise the total is known only from the samples */
 	bool has_cpu_time; /* no imported format records it */
 	uint64_t total, sampled, gaps[OP_GAPS];

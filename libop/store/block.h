@@ -22,6 +22,7 @@ enum op_block_type {
 	OP_BLOCK_END,
 	OP_BLOCK_ALIASES,
 	OP_BLOCK_CODE,
+	OP_BLOCK_MARKS,
 };
 
 struct op_block_head {

@@ -47,6 +47,7 @@ static const struct field header_fields[] = {
 	FIELD(op_header, cpu_count),
 	FIELD(op_header, is_rolled_up),
 	FIELD(op_header, imported_from),
+	FIELD(op_header, kind),
 };
 
 static const struct field measure_fields[] = {
@@ -77,6 +78,7 @@ static const struct field context_fields[] = {
 	FIELD(op_context, run),
 	FIELD(op_context, range),
 	FIELD(op_context, is_command),
+	FIELD(op_context, frame),
 };
 /* clang-format on */
 

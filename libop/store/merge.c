@@ -91,6 +91,11 @@ static void copy_counter(void *data, uint64_t time, uint64_t run, enum op_counte
 	op_writer_count(((struct merger *)data)->writer, time, run, counter, amount);
 }
 
+static void copy_mark(void *data, const struct op_mark *mark)
+{
+	op_writer_add_mark(((struct merger *)data)->writer, mark);
+}
+
 enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
 			    struct op_reader *reader, op_row_filter *keeps, const void *data)
 {
@@ -101,7 +106,7 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 		writer, header, source, contexts, images, stacks, path, keeps, data
 	};
 	enum op_file_state state = op_reader_read(
-		reader, &(struct op_visitor){ source, copy_row, copy_counter, &merger });
+		reader, &(struct op_visitor){ source, copy_row, copy_counter, &merger, copy_mark });
 
 	for (uint32_t id = 1; id < source->images->len; id++) {
 		const struct op_image_entry *entry = op_image_at(source, id);

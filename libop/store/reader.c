@@ -5,6 +5,7 @@
 #include "libop/files.h"
 #include "libop/store/block.h"
 #include "libop/store/fields.h"
+#include "libop/store/kinds.h"
 
 struct op_reader {
 	int fd;
@@ -70,9 +71,11 @@ struct op_reader *op_reader_open(int directory, const char *path, GError **error
 	bool blank = lseek(reader->fd, 0, SEEK_END) == 0;
 	enum op_block_status status = read_header(reader, &cause);
 
-	if (status == OP_BLOCK_OK)
+	if (status == OP_BLOCK_OK && op_is_known_kind(&reader->header))
 		return g_steal_pointer(&reader);
-	if (status == OP_BLOCK_UNFINISHED && op_reader_is_growing(reader))
+	if (status == OP_BLOCK_OK)
+		op_fail(error, OP_ERROR_UNSUPPORTED, "%s holds a kind of profile that needs a newer Opsight", path);
+	else if (status == OP_BLOCK_UNFINISHED && op_reader_is_growing(reader))
 		op_fail(error, OP_ERROR_BUSY, "%s is only just being written", path);
 	else if (blank)
 		op_fail(error, OP_ERROR_NO_SAMPLES, "%s is empty", path);
@@ -332,6 +335,21 @@ static void read_counters(struct op_reader *reader, struct op_cursor *in)
 	}
 }
 
+static void read_marks(struct op_reader *reader, struct op_cursor *in)
+{
+	for (struct op_mark mark = { 0 }; in->left && reader->visitor->mark;) {
+		mark.type = op_take_varint(in);
+		mark.time += (uint64_t)op_take_signed_varint(in);
+		mark.run = op_take_varint(in);
+		mark.frame += (uint64_t)op_take_signed_varint(in);
+		mark.tid = op_take_varint(in);
+		mark.value = op_take_signed_varint(in);
+		mark.name = op_take_string(in);
+		if (!in->failed)
+			reader->visitor->mark(reader->visitor->data, &mark);
+	}
+}
+
 static void read_end(struct op_reader *reader, G_GNUC_UNUSED struct op_cursor *in)
 {
 	reader->ended = true;
@@ -347,6 +365,7 @@ static const struct {
 	[OP_BLOCK_ROWS] = { read_rows, true },	     [OP_BLOCK_COUNTERS] = { read_counters, false },
 	[OP_BLOCK_ALIASES] = { read_aliases, true }, [OP_BLOCK_CODE] = { read_code, true },
 	[OP_BLOCK_END] = { read_end, false },
+[OP_BLOCK_MARKS] = { read_marks, true },
 };
 
 static enum op_block_status read_block(struct op_reader *reader, const struct op_block_head *head)

@@ -13,6 +13,7 @@ struct op_visitor {
 	void (*counter)(void *data, uint64_t time, uint64_t run, enum op_counter counter,
 			uint64_t amount);
 	void *data;
+	void (*mark)(void *data, const struct op_mark *mark); /* may be NULL */
 };
 
 enum op_file_state {

@@ -26,6 +26,17 @@ struct op_measure {
 #define OP_UNIT_COUNT "count"
 #define OP_UNIT_NANOSECONDS "nanoseconds"
 #define OP_UNIT_EVENTS "events"
+#define OP_UNIT_MICROSECONDS "microseconds"
+#define OP_UNIT_BYTES "bytes"
+
+/* What a recording measures. libop/store/kinds.h has the columns of each. */
+enum op_kind {
+	OP_KIND_SAMPLES,
+	OP_KIND_WALL,
+	OP_KIND_HEAP,
+	OP_KIND_TRACE,
+	OP_KINDS
+};
 
 /* What reports split into columns unless told to merge. */
 enum op_separation {
@@ -98,6 +109,7 @@ struct op_header {
 
 	uint64_t is_rolled_up; /* it has no pids, tids or CPUs, unless it separates by them */
 	const char *imported_from; /* the format that another tool recorded it in */
+	uint64_t kind; /* enum op_kind */
 
 	size_t measure_count;
 	struct op_measure measures[OP_MOST_MEASURES];
@@ -118,6 +130,9 @@ enum op_image_kind {
 #define OP_MARKER_TRUNCATED "[truncated]"
 #define OP_MARKER_SKIPPED "[unknown caller]"
 #define OP_MARKER_DAMAGED "[damaged]"
+#define OP_MARKER_NOT_SAMPLED "[not sampled]"
+#define OP_MARKER_UNSEEN_WAIT "[unseen wait]"
+#define OP_MARKER_LOST "[lost]"
 
 /* An executable ELF load segment. */
 struct op_load_segment {
@@ -183,8 +198,21 @@ struct op_context {
 	uint64_t cpu_plus_one;
 	const char *cgroup;
 	uint64_t run;
-	const char *range;
+	const char *range; /* the open ranges, the outermost first, with a newline between them */
 	uint64_t is_command; /* the process that the user launched or named */
+	uint64_t frame; /* counts from 1 in each run */
+};
+
+enum op_mark_type {
+	OP_MARK_FRAME,	 /* from @time, for @value nanoseconds */
+	OP_MARK_COUNTER, /* the counter @name had @value at the end of @frame, or else at @time */
+};
+
+/* What a program told through <opsight.h>. @time is exact, in nanoseconds since 1970. */
+struct op_mark {
+	uint64_t type, time, run, frame, tid;
+	int64_t value;
+	const char *name;
 };
 
 /* The account of a recording. Counters add up over time, files and runs. */
@@ -215,6 +243,22 @@ enum op_counter {
 	OP_COUNT_STACKS_BAD_ADDRESS,
 	OP_COUNT_STACKS_TOO_DEEP,
 	OP_COUNT_STACKS_NO_USER_STATE,
+	OP_COUNT_PAUSED,
+	OP_COUNT_PAUSED_WEIGHT,
+	OP_COUNT_LOST_RUNTIME_RECORDS,
+	OP_COUNT_BAD_RUNTIME_RECORDS,
+	OP_COUNT_UNRECORDED_THREADS,
+	OP_COUNT_RANGES_LEFT_OUT,
+	OP_COUNT_UNRECORDED_PROGRAMS,
+	OP_COUNT_OWN_ALLOCATORS,
+	OP_COUNT_MISSED_CALLS,
+	OP_COUNT_HOOK_NS,
+	OP_COUNT_BLOCKED_NS,
+	OP_COUNT_PREEMPTED_NS,
+	OP_COUNT_NOT_SAMPLED_NS,
+	OP_COUNT_APPROXIMATE_NS,
+	OP_COUNT_UNSEEN_WAIT_NS,
+	OP_COUNT_LOST_NS,
 	OP_COUNTERS
 };
 

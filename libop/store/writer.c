@@ -25,6 +25,8 @@ struct op_writer {
 	struct op_pairs counters; /* (bucket, run * OP_COUNTERS + counter) */
 	GArray *amounts;
 	uint64_t first_bucket, last_bucket;
+	GByteArray *marks; /* the payload of their next block */
+	struct op_mark last_mark; /* in it */
 
 	/* The highest ids that are encoded already. */
 	uint32_t images_done, frames_done, stacks_done, contexts_done, aliases_done,
@@ -50,6 +52,7 @@ struct op_writer *op_writer_new(int fd, const struct op_header *header)
 	writer->progress = OP_SLOTS_NEW(struct image_progress);
 	writer->first_bucket = UINT64_MAX;
 	writer->payload = g_byte_array_new();
+	writer->marks = g_byte_array_new();
 	writer->encoded = g_byte_array_new();
 
 	/* The lock tells readers that the file is still growing. */
@@ -70,6 +73,7 @@ void op_writer_free(struct op_writer *writer)
 	g_array_unref(writer->amounts);
 	g_array_unref(writer->progress);
 	g_byte_array_unref(writer->payload);
+	g_byte_array_unref(writer->marks);
 	g_byte_array_unref(writer->encoded);
 	g_free(writer);
 }
@@ -102,6 +106,28 @@ void op_writer_add_row(struct op_writer *writer, const struct op_row *row)
 	for (size_t i = 0; i < writer->header.measure_count; i++)
 		values[i] = op_aggregate(writer->header.measures[i].aggregation, values[i],
 					 row->values[i]);
+}
+
+static void encode_marks(struct op_writer *writer)
+{
+	if (writer->marks->len)
+		op_put_block(writer->encoded, OP_BLOCK_MARKS, writer->marks);
+	writer->last_mark = (struct op_mark){ 0 };
+}
+
+void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark)
+{
+	use_bucket(writer, mark->time);
+	op_put_varint(writer->marks, mark->type);
+	op_put_signed_varint(writer->marks, (int64_t)(mark->time - writer->last_mark.time));
+	op_put_varint(writer->marks, mark->run);
+	op_put_signed_varint(writer->marks, (int64_t)(mark->frame - writer->last_mark.frame));
+	op_put_varint(writer->marks, mark->tid);
+	op_put_signed_varint(writer->marks, mark->value);
+	op_put_string(writer->marks, mark->name ? mark->name : "");
+	writer->last_mark = *mark;
+	if (writer->marks->len >= BLOCK_BYTES)
+		encode_marks(writer);
 }
 
 void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
@@ -387,6 +413,7 @@ static void encode_news(struct op_writer *writer)
 	encode_stacks(writer);
 	encode_contexts(writer);
 	encode_rows(writer);
+	encode_marks(writer);
 	encode_counters(writer);
 }
 

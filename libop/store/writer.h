@@ -17,6 +17,7 @@ OP_DEFINE_AUTO(op_writer, op_writer_free)
 struct op_tables *op_writer_tables(struct op_writer *writer);
 
 void op_writer_add_row(struct op_writer *writer, const struct op_row *row);
+void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark);
 void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
 		     uint64_t amount);
 
