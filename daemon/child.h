@@ -17,8 +17,8 @@ struct opd_child {
 };
 
 /*
- * Forks a child that waits to run @argv, in @environment or else ours. Make the first call before changing limits or signals, so
- * that the command inherits what the user had.
+ * Forks a child that waits to run @argv, in @environment or else ours. Make the first call before
+ * changing limits or signals, so that the command inherits what the user had.
  */
 struct opd_child *opd_child_fork(const char *const *argv, char **environment, GError **error);
 

@@ -27,7 +27,7 @@ struct opd_collector {
 	struct opd_marks *marks;
 	struct opd_wall *wall; /* or NULL */
 	struct opd_heap *heap; /* or NULL */
-	uint64_t time; /* all records up to this one are processed */
+	uint64_t time;	       /* all records up to this one are processed */
 };
 
 static void add_series(struct opd_collector *collector)
@@ -50,16 +50,22 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	collector->kernel = opd_kernel_new(options->kernel_root ? options->kernel_root : "/");
 	collector->cgroups = opd_cgroups_new(options->is_live);
 	collector->locator =
-		opd_locator_new(collector->tasks, collector->kernel, options->elsewhere ? options->elsewhere->arch : opd_native_arch());
+		opd_locator_new(collector->tasks, collector->kernel,
+				options->elsewhere ? options->elsewhere->arch : opd_native_arch());
 	collector->keeper =
 		opd_keeper_new(options->series.store, options->keep, options->keep_quota);
 	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);
 	collector->held = g_ptr_array_new_with_free_func(g_free);
 	collector->throttles = g_hash_table_new(NULL, NULL);
-	collector->books = (struct opd_books){ collector->tasks, collector->locator, collector->series, options->headers, options->deepest_stack, .is_paused = options->starts_paused };
+	collector->books =
+		(struct opd_books){ collector->tasks,	    collector->locator,
+				    collector->series,	    options->headers,
+				    options->deepest_stack, .is_paused = options->starts_paused };
 	collector->marks = opd_marks_new(&collector->books);
-	collector->wall = options->headers->kind == OP_KIND_WALL ? opd_wall_new(&collector->books) : NULL;
-	collector->heap = options->headers->kind == OP_KIND_HEAP ? opd_heap_new(&collector->books) : NULL;
+	collector->wall =
+		options->headers->kind == OP_KIND_WALL ? opd_wall_new(&collector->books) : NULL;
+	collector->heap =
+		options->headers->kind == OP_KIND_HEAP ? opd_heap_new(&collector->books) : NULL;
 	add_series(collector);
 	return collector;
 }

@@ -183,7 +183,8 @@ static enum op_counter add_user_chain(struct opd_locator *locator, const struct 
 			return OP_COUNT_STACKS_TOO_DEEP;
 		locator->frames[locator->depth++] = location;
 	}
-	return locator->depth == PERF_MAX_STACK_DEPTH ? OP_COUNT_STACKS_TOO_DEEP : OP_COUNT_STACKS_WHOLE;
+	return locator->depth == PERF_MAX_STACK_DEPTH ? OP_COUNT_STACKS_TOO_DEEP
+						      : OP_COUNT_STACKS_WHOLE;
 }
 
 static enum op_counter add_callers(struct opd_locator *locator, const struct opd_sample *sample,
@@ -198,7 +199,8 @@ static enum op_counter add_callers(struct opd_locator *locator, const struct opd
 		return ending;
 	if (sample->mode == OPD_MODE_KERNEL && process->lacks_program && !process->space.current)
 		return ending; /* a kernel thread */
-	for (size_t i = 0; !sample->register_mask && process->application && i < sample->chain_length; i++) {
+	for (size_t i = 0;
+	     !sample->register_mask && process->application && i < sample->chain_length; i++) {
 		if (sample->chain[i] == PERF_CONTEXT_USER)
 			return add_user_chain(locator, sample, i, most);
 	}
@@ -235,7 +237,9 @@ struct opd_stack opd_locate_user_stack(struct opd_locator *locator, const struct
 	struct opd_record user = *record;
 
 	user.sample.mode = OPD_MODE_USER;
-	user.sample.address = opd_registers_from_perf(arch, record->sample.register_mask, record->sample.registers).values[arch->program_counter];
+	user.sample.address = opd_registers_from_perf(arch, record->sample.register_mask,
+						      record->sample.registers)
+				      .values[arch->program_counter];
 	return opd_locate_stack(locator, &user, thread, most);
 }
 
@@ -243,13 +247,19 @@ struct opd_stack opd_locate_functions(struct opd_locator *locator, const struct 
 				      struct opd_thread *thread)
 {
 	const struct opd_sample *sample = &record->sample;
-	struct opd_stack stack = { locator->frames, MIN(sample->chain_length, OPD_DEEPEST_STACK), false, OP_COUNT_STACKS_WHOLE };
+	struct opd_stack stack = { locator->frames, MIN(sample->chain_length, OPD_DEEPEST_STACK),
+				   false, OP_COUNT_STACKS_WHOLE };
 
 	for (size_t i = 0; i < stack.depth; i++) {
 		uint64_t address = sample->chain[i];
-		const struct opd_mapping *mapping = address ? opd_tasks_find_mapping(locator->tasks, thread, address, record->time) : NULL;
+		const struct opd_mapping *mapping =
+			address ? opd_tasks_find_mapping(locator->tasks, thread, address,
+							 record->time)
+				: NULL;
 
-		locator->frames[i] = mapping ? opd_mapping_locate(mapping, address) : (struct opd_location){ address ? locator->unmapped : locator->skipped };
+		locator->frames[i] = mapping ? opd_mapping_locate(mapping, address)
+					     : (struct opd_location){ address ? locator->unmapped
+									      : locator->skipped };
 		stack.ending = address ? stack.ending : OP_COUNT_STACKS_TOO_DEEP;
 	}
 	stack.is_unmapped = locator->frames->image == locator->unmapped;

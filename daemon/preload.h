@@ -7,4 +7,5 @@
 bool opd_check_preloadable(const char *name, const char *option, GError **error);
 
 /* Our environment, with what leads a program to @channel and to the runtime for @kind. */
-char **opd_runtime_environment(const struct opd_channel *channel, enum op_kind kind, GError **error);
+char **opd_runtime_environment(const struct opd_channel *channel, enum op_kind kind,
+			       GError **error);

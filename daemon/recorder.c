@@ -94,7 +94,8 @@ void opd_recorder_start(struct opd_recorder *recorder, uint64_t run)
 	if (recorder->options.channel)
 		opd_channel_start(recorder->options.channel, recorder->collector);
 	opd_perf_source_start(recorder->source, recorder->collector, recorder->options.channel);
-	if (recorder->options.perf.kind == OP_KIND_WALL && recorder->options.perf.target == OP_TARGET_PROCESSES)
+	if (recorder->options.perf.kind == OP_KIND_WALL &&
+	    recorder->options.perf.target == OP_TARGET_PROCESSES)
 		opd_announce_thread_states(recorder->collector, recorder->options.perf.pids);
 }
 
@@ -157,7 +158,8 @@ static uint64_t look_at_waits(struct opd_recorder *recorder)
 	if (op_now() >= recorder->next_look) {
 		opd_perf_source_catch_up(recorder->source);
 		opd_look_at_blocked_threads(recorder->collector, recorder->options.perf.stack_size);
-		recorder->next_look = op_now() + (uint64_t)(OPD_LOOK_INTERVAL * g_random_double_range(0.5, 1.5));
+		recorder->next_look =
+			op_now() + (uint64_t)(OPD_LOOK_INTERVAL * g_random_double_range(0.5, 1.5));
 	}
 	return recorder->next_look;
 }
@@ -181,9 +183,11 @@ bool opd_recorder_run(struct opd_recorder *recorder, int fd, uint64_t deadline, 
 		{ opd_perf_source_fd(recorder->source), POLLIN, 0 },
 	};
 	uint64_t waits_due = look_at_waits(recorder), channel_due = look_at_channel(recorder);
-	uint64_t wait = op_excess(MIN(MIN(recorder->next_flush, deadline), MIN(waits_due, channel_due)), op_now());
+	uint64_t wait = op_excess(
+		MIN(MIN(recorder->next_flush, deadline), MIN(waits_due, channel_due)), op_now());
 
-	ppoll(polled, G_N_ELEMENTS(polled), &(struct timespec){ (time_t)(wait / OP_SECOND), (long)(wait % OP_SECOND) }, NULL);
+	ppoll(polled, G_N_ELEMENTS(polled),
+	      &(struct timespec){ (time_t)(wait / OP_SECOND), (long)(wait % OP_SECOND) }, NULL);
 	opd_perf_source_feed(recorder->source);
 	if (op_now() >= recorder->next_flush)
 		flush_on_time(recorder, notes);
@@ -196,7 +200,8 @@ bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError
 	opd_perf_source_sync(recorder->source);
 	if (recorder->options.channel) {
 		opd_perf_source_catch_up(recorder->source);
-		opd_channel_finish(recorder->options.channel, opd_series_count_of(&recorder->options));
+		opd_channel_finish(recorder->options.channel,
+				   opd_series_count_of(&recorder->options));
 	}
 	opd_collector_finish(recorder->collector);
 	if (op_target_is_launched(recorder->options.perf.target) &&

@@ -131,10 +131,11 @@ static uint32_t intern_frame(struct opd_series *series, const struct opd_locatio
 		op_add_base(tables, image, location->base);
 
 	uint32_t frame = op_intern_frame(
-		tables, (struct op_frame){ image, location->is_return,
-					   jit ? opd_jit_offset(jit, location->offset,
-								location->is_return, sample->record_time)
-					       : location->offset });
+		tables,
+		(struct op_frame){ image, location->is_return,
+				   jit ? opd_jit_offset(jit, location->offset, location->is_return,
+							sample->record_time)
+				       : location->offset });
 	const struct op_stored_symbol *symbol =
 		frame > known ? opd_image_find_symbol(location->image,
 						      location->offset - location->is_return)
@@ -160,21 +161,22 @@ static uint32_t intern_context(struct opd_series *series, const struct opd_locat
 
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample)
 {
-	const uint64_t *values = sample->values ? sample->values : (uint64_t[]){ 1, sample->weight };
+	const uint64_t *values =
+		sample->values ? sample->values : (uint64_t[]){ 1, sample->weight };
 
 	if (series->writer && !series->is_failing && op_writer_load(series->writer) >= FULL_LOAD)
 		opd_series_flush(series, sample->time, true, NULL);
 	if (!is_writable(series, sample->time)) {
-		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES, values[OP_SAMPLES_COLUMN]);
+		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES,
+				 values[OP_SAMPLES_COLUMN]);
 		return;
 	}
 
 	struct op_row row = { sample->time, intern_context(series, sample), 0, values };
 
 	for (size_t i = sample->depth; i--;)
-		row.stack = op_intern_stack(
-			op_writer_tables(series->writer), row.stack,
-			intern_frame(series, &sample->frames[i], sample));
+		row.stack = op_intern_stack(op_writer_tables(series->writer), row.stack,
+					    intern_frame(series, &sample->frames[i], sample));
 	op_writer_add_row(series->writer, &row);
 	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, values[OP_SAMPLES_COLUMN]);
 	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, values[OP_WEIGHT_COLUMN]);

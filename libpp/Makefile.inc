@@ -23,6 +23,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/output/diff_shares.c \
 	libpp/output/diff_table.c \
 	libpp/output/folded.c libpp/output/folded.h \
+	libpp/output/frames.c libpp/output/frames.h \
 	libpp/output/gmon.c libpp/output/gmon.h \
 	libpp/output/json.c libpp/output/json.h \
 	libpp/output/json_report.c libpp/output/json_report.h \
@@ -36,18 +37,21 @@ libpp_libpp_a_SOURCES = \
 	libpp/output/text_tree.c libpp/output/text_tree.h \
 	libpp/output/xml.c libpp/output/xml.h \
 	libpp/output/xml_head.c libpp/output/xml_head.h \
+	libpp/profile/allocators.c \
 	libpp/profile/calls.c libpp/profile/calls.h \
 	libpp/profile/classes.c \
 	libpp/profile/comparison.c libpp/profile/comparison.h \
-	libpp/profile/cost.h \
+	libpp/profile/cost.c libpp/profile/cost.h \
 	libpp/profile/diff_lines.c libpp/profile/diff_lines.h \
 	libpp/profile/diff_symbol.c libpp/profile/diff_symbol.h \
 	libpp/profile/findings.c libpp/profile/findings.h \
 	libpp/profile/focus.c libpp/profile/focus.h \
+	libpp/profile/frames.c libpp/profile/frames.h \
 	libpp/profile/groups.c libpp/profile/groups.h \
 	libpp/profile/listing.c libpp/profile/listing.h \
 	libpp/profile/load.c libpp/profile/load.h \
 	libpp/profile/matching.c libpp/profile/matching.h \
+	libpp/profile/measure.c libpp/profile/measure.h \
 	libpp/profile/namesakes.c libpp/profile/namesakes.h \
 	libpp/profile/profile.c libpp/profile/profile.h \
 	libpp/profile/refusals.c \

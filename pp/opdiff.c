@@ -175,6 +175,8 @@ static bool choose(struct run *run, const char *const *arguments, GError **error
 	for (enum pp_side side = 0; side < PP_SIDES; side++) {
 		struct query *query = &run->pair.queries[side];
 
+		given.inclusive |= !given.by && !given.tree &&
+				   pp_measures_have_callees(query->request.measures);
 		query->request.merge |= PP_LABEL_CPU;
 		query->calls.whole_stacks = given.inclusive || given.tree;
 		query->calls.inlines = given.inlines;

@@ -2,6 +2,7 @@
 
 #include "libop/text.h"
 #include "libpp/output/diff.h"
+#include "libpp/output/frames.h"
 #include "libpp/output/json_report.h"
 #include "libpp/output/text_groups.h"
 #include "libpp/output/text_quality.h"
@@ -19,7 +20,7 @@
 static struct {
 	char *output, *tree, *by;
 	const char **sort;
-	int symbols, callgraph, details, quality, sessions, xml, json, inclusive, inlines,
+	int frames, symbols, callgraph, details, quality, sessions, xml, json, inclusive, inlines,
 		no_inlines;
 	int accumulated, long_names, lines, no_header, reverse, addresses, global_percent;
 } given;
@@ -32,7 +33,9 @@ static const struct poptOption view_options[] = {
 	CLI_OPTIONAL("tree", 0, &given.tree, "callees|callers",
 		     "show the call tree, from the top down or the bottom up"),
 	CLI_TEXT("by", 0, &given.by, "WHAT",
-		 "list each process, thread, cpu, cgroup, file or line"),
+		 "list each process, thread, cpu, cgroup, range, file or line"),
+	CLI_FLAG("frames", 0, &given.frames,
+		 "give the times of marked frames, and explain the slowest"),
 	CLI_FLAG("quality", 0, &given.quality, "account for all time and samples"),
 	CLI_FLAG("sessions", 0, &given.sessions, "list the stored sessions"),
 	POPT_TABLEEND,
@@ -82,6 +85,7 @@ enum view {
 	SYMBOLS,
 	TREE,
 	GROUPS,
+	FRAMES,
 	QUALITY,
 };
 
@@ -93,12 +97,14 @@ struct report {
 	struct pp_text text;
 	json_object *json; /* the document, if that is the format */
 	struct pp_calls *calls;
+	GPtrArray *chosen_frames;
 };
 
 static void clear_report(struct report *report)
 {
 	g_clear_pointer(&report->calls, pp_calls_free);
 	json_object_put(report->json);
+	g_clear_pointer(&report->chosen_frames, g_ptr_array_unref);
 	query_clear(&report->query);
 }
 
@@ -123,6 +129,26 @@ static bool choose_order(struct pp_symbols_options *symbols, GError **error)
 	return true;
 }
 
+static void choose_figures(struct report *report)
+{
+	static const char *const samples[] = { OP_MEASURE_SAMPLES, NULL };
+	struct query *query = &report->query;
+	bool is_plain_list = report->view == SYMBOLS && !given.details && !given.callgraph &&
+			     !given.inclusive && !given.accumulated;
+
+	if (!given.xml && report->view != FRAMES)
+		query->request.figures = is_plain_list ? PP_FUNCTION_FIGURES : PP_ANY_JOIN;
+	if (report->view == QUALITY)
+		query->request.measures = samples;
+	if (report->view != FRAMES)
+		return;
+	/* A frame is set against all the others, so "frame:" only says which to explain. */
+	report->chosen_frames = g_steal_pointer(&query->spec->values[PP_TAG_FRAME]);
+	query->request.retain = PP_FRAMES_RETAIN;
+	query->request.merge |= PP_FRAMES_MERGE;
+	query->request.allow_empty = query->calls.whole_stacks = true;
+}
+
 static bool choose_view(struct report *report, GError **error)
 {
 	static const char *const directions[] = { "callees", "callers", NULL };
@@ -138,10 +164,12 @@ static bool choose_view(struct report *report, GError **error)
 
 	if (choice < 0)
 		return false;
-	if (asks_symbols + !!given.tree + !!given.by + given.quality + given.sessions > 1 ||
+	if (asks_symbols + !!given.tree + !!given.by + given.frames + given.quality +
+			    given.sessions >
+		    1 ||
 	    (given.details && given.callgraph))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "choose one view: -l, -d, -c, --tree, --by, --quality or "
+			       "choose one view: -l, -d, -c, --tree, --by, --frames, --quality or "
 			       "--sessions; XML has the first three");
 	if (given.xml && (given.json || given.inclusive))
 		return op_fail(error, OP_ERROR_USAGE, "--xml excludes --json and --inclusive");
@@ -149,6 +177,7 @@ static bool choose_view(struct report *report, GError **error)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "a tree is narrowed with --focus and --ignore, not with -i and -e");
 	report->view = given.quality			 ? QUALITY
+		       : given.frames			 ? FRAMES
 		       : given.tree			 ? TREE
 		       : given.by			 ? GROUPS
 		       : asks_symbols || implies_symbols ? SYMBOLS
@@ -164,6 +193,7 @@ static bool choose_view(struct report *report, GError **error)
 	query->request.merge |= query->request.retain;
 	if (query->calls.whole_stacks)
 		query->request.separate |= PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
+	choose_figures(report);
 	return choose_order(&query->symbols, error);
 }
 
@@ -241,11 +271,28 @@ static void write_groups(struct report *report)
 		pp_write_groups(&report->text, groups);
 }
 
+static bool write_frames(struct report *report, GError **error)
+{
+	OP_AUTO(pp_frames) frames = pp_frames_new(report->calls, report->chosen_frames, error);
+
+	if (frames && report->chosen_frames && !frames->slow->len)
+		return op_fail(error, OP_ERROR_NO_SAMPLES,
+			       "no frame with that number has ended; %u others have",
+			       frames->all->len);
+	if (frames && report->json)
+		pp_json_frames(report->json, frames);
+	else if (frames)
+		pp_write_frames(&report->text, frames);
+	return frames;
+}
+
 static bool write_view(struct report *report, GError **error)
 {
 	switch (report->view) {
 	case SYMBOLS:
 		return write_symbols(report, error);
+	case FRAMES:
+		return write_frames(report, error);
 	case SUMMARY:
 		write_summary(report);
 		break;
@@ -265,8 +312,8 @@ static bool write_view(struct report *report, GError **error)
 
 static bool write_profile(struct report *report, GError **error)
 {
-	static const char *const view_names[] = { "summary", "symbols", "tree", "groups",
-						  "quality" };
+	static const char *const view_names[] = { "summary", "symbols", "tree",
+						  "groups",  "frames",	"quality" };
 	struct query *query = &report->query;
 
 	if (!query_load(query, error) || !cli_redirect(given.output, error))
@@ -331,13 +378,14 @@ static bool write_comparison(struct pair *pair, const char *const *arguments, st
 	struct query *query = &pair->queries[PP_AFTER];
 
 	if (given.details || given.callgraph || given.tree || given.by || given.quality ||
-	    given.sessions || given.accumulated)
+	    given.sessions || given.frames || given.accumulated)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "a comparison lists functions; opdiff has the other views");
 	if (!split_braces(arguments, shared, own, error) || !pair_parse(pair, shared, own, error) ||
 	    !choose_order(&query->symbols, error))
 		return false;
 	query->calls.inlines = given.inlines;
+	given.inclusive |= pp_measures_have_callees(query->request.measures);
 	query->calls.whole_stacks = given.inclusive;
 
 	OP_AUTO(pp_diff) diff =

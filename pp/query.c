@@ -11,13 +11,16 @@
 
 static struct {
 	char *session_dir, *root, *demangle, *threshold, *verbose, *debuginfod, *debuginfod_timeout;
-	const char **image_paths, **merge, **separate, **focus, **ignore, **include, **exclude;
+	const char **image_paths, **merge, **separate, **focus, **ignore, **include, **exclude,
+		**measures;
 	int exclude_dependent;
 } given;
 
 const struct poptOption profile_options[] = {
 	CLI_TEXT("session-dir", 0, &given.session_dir, "DIR",
 		 "read the sessions in DIR (./oprofile_data, or the daemon's)"),
+	CLI_LIST("measure", 0, &given.measures, "NAME[,...]",
+		 "the figure to show, of operf --wall, --heap or --trace; or \"all\""),
 	CLI_LIST("image-path", 'p', &given.image_paths, "DIR[,...]",
 		 "also look for binaries and debug files in and below these"),
 	CLI_TEXT("root", 'R', &given.root, "DIR", "also look for them at their paths below DIR"),
@@ -170,6 +173,9 @@ bool query_parse(struct query *query, const char *const *words, GError **error)
 	query->symbols.include = (const char *const *)query->include;
 	query->symbols.exclude = (const char *const *)query->exclude;
 	query->has_threshold = given.threshold;
+	query->measures = query_split(given.measures);
+	query->request.measures =
+		query->measures && *query->measures ? (const char *const *)query->measures : NULL;
 	query->request.directory = given.session_dir;
 	query->request.exclude_dependent = given.exclude_dependent;
 	if (demangling < 0 || !parse_search(query, error) ||
@@ -189,6 +195,7 @@ void query_clear(struct query *query)
 	g_strfreev(query->image_paths);
 	g_strfreev(query->include);
 	g_strfreev(query->exclude);
+	g_strfreev(query->measures);
 }
 
 bool query_load(struct query *query, GError **error)

@@ -18,7 +18,7 @@ struct query {
 	struct pp_calls_options calls;
 	struct pp_symbols_options symbols;
 	bool has_threshold;
-	char **image_paths, **include, **exclude;
+	char **image_paths, **include, **exclude, **measures;
 	struct pp_spec *spec;
 	struct pp_profile *profile; /* once loaded */
 };

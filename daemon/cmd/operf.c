@@ -25,9 +25,12 @@ static const struct poptOption options[] = {
 	CLI_FLAG("callgraph", 'g', &given.callgraph,
 		 "record call stacks; no frame pointers are needed"),
 	CLI_FLAG("wall", 0, &given.wall, "record where threads wait, as well as where they run"),
-	CLI_OPTIONAL("heap", 0, &given.heap, "BYTES", "sample allocations, one in each BYTES (512K); 1 records all"),
-	CLI_FLAG("trace", 0, &given.trace, "count and time every call of code built with -finstrument-functions"),
-	CLI_FLAG("start-paused", 0, &given.start_paused, "record nothing until the program calls opsight_resume()"),
+	CLI_OPTIONAL("heap", 0, &given.heap, "BYTES",
+		     "sample allocations, one in each BYTES (512K); 1 records all"),
+	CLI_FLAG("trace", 0, &given.trace,
+		 "count and time every call of code built with -finstrument-functions"),
+	CLI_FLAG("start-paused", 0, &given.start_paused,
+		 "record nothing until the program calls opsight_resume()"),
 	CLI_FLAG("per-cpu", 0, &given.per_cpu,
 		 "sample by CPU, so that short processes are seen (privileged)"),
 	CLI_TEXT("pid", 'p', &typed_settings[OP_SET_PID], "PID[,...]",
@@ -66,7 +69,7 @@ static const struct cli_command command = {
 
 struct run {
 	struct opd_plan *plan;
-	struct opd_child *child; /* or NULL */
+	struct opd_child *child;     /* or NULL */
 	struct opd_channel *channel; /* to that child, or NULL */
 	struct op_store *store;
 	struct opd_recorder *recorder;
@@ -91,10 +94,14 @@ static void clear_run(struct run *run)
 
 static enum op_kind chosen_kind(void)
 {
-	return given.wall ? OP_KIND_WALL : given.heap ? OP_KIND_HEAP : given.trace ? OP_KIND_TRACE : OP_KIND_SAMPLES;
+	return given.wall    ? OP_KIND_WALL
+	       : given.heap  ? OP_KIND_HEAP
+	       : given.trace ? OP_KIND_TRACE
+			     : OP_KIND_SAMPLES;
 }
 
-static const char *const kind_options[OP_KINDS] = { "--start-paused", "--wall", "--heap", "--trace" };
+static const char *const kind_options[OP_KINDS] = { "--start-paused", "--wall", "--heap",
+						    "--trace" };
 
 static bool check_kind(const char *const *argv, uint64_t *heap_period, GError **error)
 {
@@ -102,13 +109,23 @@ static bool check_kind(const char *const *argv, uint64_t *heap_period, GError **
 	bool needs_runtime = given.heap || given.trace;
 
 	if (given.wall + !!given.heap + given.trace > 1)
-		return op_fail(error, OP_ERROR_USAGE, "--wall, --heap and --trace exclude each other");
-	if (chosen_kind() && (typed_events || given.separate_cpu || given.per_cpu || given.system_wide || typed_settings[OP_SET_CGROUP]))
-		return op_fail(error, OP_ERROR_USAGE, "%s follows threads, and excludes --events, --separate-cpu, --per-cpu, --cgroup and --system-wide", option);
-	if ((needs_runtime || given.start_paused) && (!*argv || given.system_wide || typed_settings[OP_SET_PID] || typed_settings[OP_SET_CGROUP]))
-		return op_fail(error, OP_ERROR_USAGE, "%s works only on a command that operf starts", needs_runtime ? option : *kind_options);
+		return op_fail(error, OP_ERROR_USAGE,
+			       "--wall, --heap and --trace exclude each other");
+	if (chosen_kind() && (typed_events || given.separate_cpu || given.per_cpu ||
+			      given.system_wide || typed_settings[OP_SET_CGROUP]))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "%s follows threads, and excludes --events, --separate-cpu, "
+			       "--per-cpu, --cgroup and --system-wide",
+			       option);
+	if ((needs_runtime || given.start_paused) &&
+	    (!*argv || given.system_wide || typed_settings[OP_SET_PID] ||
+	     typed_settings[OP_SET_CGROUP]))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "%s works only on a command that operf starts",
+			       needs_runtime ? option : *kind_options);
 	if (needs_runtime && (typed_settings[OP_SET_FREQUENCY] || typed_settings[OP_SET_UNWIND]))
-		return op_fail(error, OP_ERROR_USAGE, "%s takes neither --frequency nor --unwind", option);
+		return op_fail(error, OP_ERROR_USAGE, "%s takes neither --frequency nor --unwind",
+			       option);
 	if (given.heap && *given.heap && !op_parse_size(given.heap, "--heap", heap_period, error))
 		return false;
 	if (!*heap_period || *heap_period > UINT32_MAX)
@@ -135,7 +152,8 @@ static bool make_plan(struct run *run, const char *const *argv, GError **error)
 	if (!check_kind(argv, &heap_period, error))
 		return false;
 	apply_typed_settings(&settings);
-	op_settings_set(&settings, OP_SET_CALLGRAPH, given.callgraph || chosen_kind() ? "all" : NULL);
+	op_settings_set(&settings, OP_SET_CALLGRAPH,
+			given.callgraph || chosen_kind() ? "all" : NULL);
 	if (chosen_kind())
 		op_settings_set(&settings, OP_SET_EVENT, "cpu-clock");
 	op_settings_set(&settings, OP_SET_SEPARATE, separate);
@@ -159,14 +177,17 @@ static bool make_plan(struct run *run, const char *const *argv, GError **error)
 static bool fork_command(struct run *run, const char *const *argv, bool is_target, GError **error)
 {
 	struct opd_recorder_options *plan = &run->plan->options;
-	struct opd_channel_options wanted = { plan->perf.kind, plan->heap_period, plan->perf.stack_size, given.start_paused };
+	struct opd_channel_options wanted = { plan->perf.kind, plan->heap_period,
+					      plan->perf.stack_size, given.start_paused };
 	bool is_needed = given.heap || given.trace || given.start_paused;
 	g_auto(GStrv) environment = NULL;
 
 	g_clear_pointer(&run->channel, opd_channel_close);
-	plan->channel = run->channel = is_target ? opd_channel_open(&wanted, is_needed ? error : NULL) : NULL;
+	plan->channel = run->channel =
+		is_target ? opd_channel_open(&wanted, is_needed ? error : NULL) : NULL;
 	if (run->channel)
-		environment = opd_runtime_environment(run->channel, wanted.kind, is_needed ? error : NULL);
+		environment = opd_runtime_environment(run->channel, wanted.kind,
+						      is_needed ? error : NULL);
 	run->child = environment || !is_needed ? opd_child_fork(argv, environment, error) : NULL;
 	return run->child;
 }
@@ -306,7 +327,8 @@ static bool prepare_repeat(struct run *run, const char *const *argv, GError **er
 
 	g_clear_pointer(&run->recorder, opd_recorder_close);
 	g_clear_pointer(&run->child, opd_child_free);
-	if (fork_command(run, argv, op_target_is_launched(perf->target), error) && op_target_is_launched(perf->target))
+	if (fork_command(run, argv, op_target_is_launched(perf->target), error) &&
+	    op_target_is_launched(perf->target))
 		g_array_index(perf->pids, pid_t, 0) = run->child->pid;
 	run->recorder = run->child ? opd_recorder_open(&run->plan->options, error) : NULL;
 	return run->recorder;

@@ -67,9 +67,11 @@ uint32_t opd_books_hold(struct opd_books *books, struct opd_stack stack, uint64_
 		uint32_t known = held->frames.count;
 
 		if (location.image->jit)
-			location.offset = opd_jit_offset(location.image->jit, location.offset, location.is_return, time);
+			location.offset = opd_jit_offset(location.image->jit, location.offset,
+							 location.is_return, time);
 
-		uint32_t frame = op_pairs_intern(&held->frames, location.offset, location.image->serial << 1 | location.is_return);
+		uint32_t frame = op_pairs_intern(&held->frames, location.offset,
+						 location.image->serial << 1 | location.is_return);
 
 		if (frame > known) {
 			OP_SLOT(held->locations, struct opd_location, frame) = location;
@@ -94,7 +96,8 @@ uint32_t opd_books_marker(struct opd_books *books, const char *marker)
 	return id;
 }
 
-struct opd_place opd_books_place(struct opd_books *books, const struct opd_thread *thread, uint32_t stack)
+struct opd_place opd_books_place(struct opd_books *books, const struct opd_thread *thread,
+				 uint32_t stack)
 {
 	struct opd_held *held = held_of(books);
 
@@ -117,7 +120,8 @@ static void copy_labels(const void *data, struct op_context *context)
 	context->run = run;
 }
 
-void opd_books_add(struct opd_books *books, uint64_t time, struct opd_place place, const uint64_t *values)
+void opd_books_add(struct opd_books *books, uint64_t time, struct opd_place place,
+		   const uint64_t *values)
 {
 	struct opd_held *held = books->held;
 	struct op_context context = *op_context_at(held->labels, place.labels);
@@ -133,16 +137,19 @@ void opd_books_add(struct opd_books *books, uint64_t time, struct opd_place plac
 
 	context.frame = place.frame;
 	for (uint64_t id = place.stack; id; id = held->stacks.items[id].first)
-		held->unfolded[sample.depth++] = g_array_index(held->locations, struct opd_location, held->stacks.items[id].second);
+		held->unfolded[sample.depth++] = g_array_index(held->locations, struct opd_location,
+							       held->stacks.items[id].second);
 	opd_series_add(books->series->pdata[0], &sample);
 }
 
-void opd_books_count(struct opd_books *books, uint64_t time, enum op_counter counter, uint64_t amount)
+void opd_books_count(struct opd_books *books, uint64_t time, enum op_counter counter,
+		     uint64_t amount)
 {
 	opd_series_count(books->series->pdata[0], time + books->clock_offset, counter, amount);
 }
 
-void opd_books_count_stack(struct opd_books *books, uint64_t time, struct opd_stack stack, uint64_t samples)
+void opd_books_count_stack(struct opd_books *books, uint64_t time, struct opd_stack stack,
+			   uint64_t samples)
 {
 	opd_books_count(books, time, stack.ending, samples);
 	if (stack.is_unmapped)

@@ -39,12 +39,16 @@ uint32_t opd_books_hold(struct opd_books *books, struct opd_stack stack, uint64_
 uint32_t opd_books_marker(struct opd_books *books, const char *marker);
 
 /* @stack, with the labels that @thread has now. */
-struct opd_place opd_books_place(struct opd_books *books, const struct opd_thread *thread, uint32_t stack);
+struct opd_place opd_books_place(struct opd_books *books, const struct opd_thread *thread,
+				 uint32_t stack);
 
 /* @values has one for each column. */
-void opd_books_add(struct opd_books *books, uint64_t time, struct opd_place place, const uint64_t *values);
+void opd_books_add(struct opd_books *books, uint64_t time, struct opd_place place,
+		   const uint64_t *values);
 
-void opd_books_count(struct opd_books *books, uint64_t time, enum op_counter counter, uint64_t amount);
+void opd_books_count(struct opd_books *books, uint64_t time, enum op_counter counter,
+		     uint64_t amount);
 
 /* Counts how @stack ended, for so many @samples. */
-void opd_books_count_stack(struct opd_books *books, uint64_t time, struct opd_stack stack, uint64_t samples);
+void opd_books_count_stack(struct opd_books *books, uint64_t time, struct opd_stack stack,
+			   uint64_t samples);

@@ -15,9 +15,12 @@ void opd_calls_apply(struct opd_books *books, const struct opd_record *record)
 
 	struct opd_thread *thread = opd_tasks_thread(books->tasks, record);
 	struct opd_stack stack = opd_locate_functions(books->locator, record, thread);
-	struct opd_place place = opd_books_place(books, thread, opd_books_hold(books, stack, record->time));
+	struct opd_place place =
+		opd_books_place(books, thread, opd_books_hold(books, stack, record->time));
 
 	place.frame = calls->frame;
 	opd_books_count_stack(books, record->time, stack, calls->count);
-	opd_books_add(books, record->time, place, (uint64_t[]){ calls->count, calls->self_ns, [OP_TRACE_DEPTH] = calls->depth });
+	opd_books_add(
+		books, record->time, place,
+		(uint64_t[]){ calls->count, calls->self_ns, [OP_TRACE_DEPTH] = calls->depth });
 }

@@ -43,7 +43,8 @@ struct opd_heap *opd_heap_new(struct opd_books *books)
 {
 	struct opd_heap *heap = g_new(struct opd_heap, 1);
 
-	*heap = (struct opd_heap){ books, g_hash_table_new_full(NULL, NULL, NULL, free_arena), g_rand_new_with_seed(1) };
+	*heap = (struct opd_heap){ books, g_hash_table_new_full(NULL, NULL, NULL, free_arena),
+				   g_rand_new_with_seed(1) };
 	return heap;
 }
 
@@ -73,7 +74,8 @@ static struct site *visit_site(struct arena *arena, uint32_t id)
 	return site;
 }
 
-static void end_block(struct opd_heap *heap, struct arena *arena, const struct block *block, uint64_t time, bool is_leaked)
+static void end_block(struct opd_heap *heap, struct arena *arena, const struct block *block,
+		      uint64_t time, bool is_leaked)
 {
 	struct site *site = visit_site(arena, block->site);
 	double lifetime = (double)op_excess(time, block->time) / 1000;
@@ -96,13 +98,16 @@ static void end_arena(struct opd_heap *heap, struct arena *arena, uint64_t time)
 	GHashTableIter entries;
 	void *block;
 
-	for (g_hash_table_iter_init(&entries, arena->blocks); g_hash_table_iter_next(&entries, &block, NULL);)
+	for (g_hash_table_iter_init(&entries, arena->blocks);
+	     g_hash_table_iter_next(&entries, &block, NULL);)
 		end_block(heap, arena, block, time, true);
 	for (uint32_t id = 1; id <= arena->site_keys.count; id++) {
 		const struct site *site = visit_site(arena, id);
 
 		if (site->at_peak)
-			opd_books_add(heap->books, time, site->place, (uint64_t[OP_MOST_MEASURES]){ [OP_HEAP_PEAK_BYTES] = site->at_peak });
+			opd_books_add(heap->books, time, site->place,
+				      (uint64_t[OP_MOST_MEASURES]){ [OP_HEAP_PEAK_BYTES] =
+									    site->at_peak });
 	}
 }
 
@@ -111,15 +116,18 @@ void opd_heap_finish(struct opd_heap *heap, uint64_t time)
 	GHashTableIter entries;
 	void *arena;
 
-	for (g_hash_table_iter_init(&entries, heap->arenas); g_hash_table_iter_next(&entries, NULL, &arena);)
+	for (g_hash_table_iter_init(&entries, heap->arenas);
+	     g_hash_table_iter_next(&entries, NULL, &arena);)
 		end_arena(heap, arena, time);
 	g_hash_table_remove_all(heap->arenas);
 }
 
 /* The stack begins in the runtime, which is no part of the program. */
-static uint32_t hold_callers(struct opd_books *books, const struct opd_record *record, struct opd_thread *thread)
+static uint32_t hold_callers(struct opd_books *books, const struct opd_record *record,
+			     struct opd_thread *thread)
 {
-	struct opd_stack stack = opd_locate_user_stack(books->locator, record, thread, books->deepest_stack);
+	struct opd_stack stack =
+		opd_locate_user_stack(books->locator, record, thread, books->deepest_stack);
 	const struct opd_image *runtime = stack.frames->image;
 
 	opd_books_count_stack(books, record->time, stack, 1);
@@ -143,12 +151,17 @@ static void allocate(struct opd_heap *heap, struct arena *arena, const struct op
 {
 	struct opd_books *books = heap->books;
 	struct opd_thread *thread = opd_tasks_thread(books->tasks, record);
-	struct opd_place place = opd_books_place(books, thread, hold_callers(books, record, thread));
+	struct opd_place place =
+		opd_books_place(books, thread, hold_callers(books, record, thread));
 	uint64_t size = record->block.size, period = books->header->period;
 	double blocks = period > 1 ? -1 / expm1(-((double)size + 1) / (double)period) : 1;
 	struct block block = {
-		record->block.serial, record->time, round_fairly(heap, blocks * (double)size), round_fairly(heap, blocks),
-		op_pairs_intern(&arena->site_keys, (uint64_t)place.labels << 32 | place.stack, place.frame),
+		record->block.serial,
+		record->time,
+		round_fairly(heap, blocks * (double)size),
+		round_fairly(heap, blocks),
+		op_pairs_intern(&arena->site_keys, (uint64_t)place.labels << 32 | place.stack,
+				place.frame),
 	};
 
 	OP_SLOT(arena->sites, struct site, block.site).place = place;
@@ -158,13 +171,17 @@ static void allocate(struct opd_heap *heap, struct arena *arena, const struct op
 	arena->peak = MAX(arena->peak, arena->live);
 	g_hash_table_add(arena->blocks, g_memdup2(&block, sizeof(block)));
 	opd_books_add(books, record->time, place,
-		      (uint64_t[OP_MOST_MEASURES]){ 1, block.bytes, [OP_HEAP_COUNT] = block.count, [OP_HEAP_LEAST_SIZE] = size + 1, [OP_HEAP_GREATEST_SIZE] = size });
+		      (uint64_t[OP_MOST_MEASURES]){
+			      1, block.bytes, [OP_HEAP_COUNT] = block.count,
+			      [OP_HEAP_LEAST_SIZE] = size + 1, [OP_HEAP_GREATEST_SIZE] = size });
 }
 
 static bool ends_process(const struct opd_heap *heap, const struct opd_record *record)
 {
-	return record->type == OPD_EXEC || (record->type == OPD_FORK && record->pid != record->parent.pid) ||
-	       (record->type == OPD_EXIT && !opd_tasks_thread(heap->books->tasks, record)->process->live_threads);
+	return record->type == OPD_EXEC ||
+	       (record->type == OPD_FORK && record->pid != record->parent.pid) ||
+	       (record->type == OPD_EXIT &&
+		!opd_tasks_thread(heap->books->tasks, record)->process->live_threads);
 }
 
 void opd_heap_apply(struct opd_heap *heap, const struct opd_record *record)
@@ -174,7 +191,8 @@ void opd_heap_apply(struct opd_heap *heap, const struct opd_record *record)
 	if (record->type == OPD_ALLOCATION) {
 		allocate(heap, arena ? arena : add_arena(heap, record->pid), record);
 	} else if (arena && record->type == OPD_RELEASE) {
-		const struct block *block = g_hash_table_lookup(arena->blocks, &record->block.serial);
+		const struct block *block =
+			g_hash_table_lookup(arena->blocks, &record->block.serial);
 
 		if (block)
 			end_block(heap, arena, block, record->time, false);

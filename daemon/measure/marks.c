@@ -53,7 +53,8 @@ static void store_counters(struct opd_marks *marks, uint64_t frame, bool all)
 	GHashTableIter entries;
 	void *value;
 
-	for (g_hash_table_iter_init(&entries, marks->counters); g_hash_table_iter_next(&entries, NULL, &value);) {
+	for (g_hash_table_iter_init(&entries, marks->counters);
+	     g_hash_table_iter_next(&entries, NULL, &value);) {
 		const struct op_mark *mark = value;
 
 		if (all || mark->frame == frame) {
@@ -68,7 +69,8 @@ void opd_marks_flush(struct opd_marks *marks)
 	store_counters(marks, 0, true);
 }
 
-static void set_counter(struct opd_marks *marks, const struct opd_thread *thread, const struct opd_record *record)
+static void set_counter(struct opd_marks *marks, const struct opd_thread *thread,
+			const struct opd_record *record)
 {
 	struct op_mark *mark = g_hash_table_lookup(marks->counters, record->text);
 
@@ -91,12 +93,15 @@ static void set_counter(struct opd_marks *marks, const struct opd_thread *thread
 }
 
 /* A frame that a pause has touched has lost some of its samples, and is not kept. */
-static void set_frame(struct opd_marks *marks, struct opd_thread *thread, uint64_t frame, uint64_t time)
+static void set_frame(struct opd_marks *marks, struct opd_thread *thread, uint64_t frame,
+		      uint64_t time)
 {
 	struct opd_marked *marked = &thread->marked;
 
 	if (marked->frame_start > marks->last_pause) {
-		store(marks, (struct op_mark){ OP_MARK_FRAME, marked->frame_start, 0, marked->frame, thread->tid, (int64_t)op_excess(time, marked->frame_start) });
+		store(marks, (struct op_mark){ OP_MARK_FRAME, marked->frame_start, 0, marked->frame,
+					       thread->tid,
+					       (int64_t)op_excess(time, marked->frame_start) });
 		store_counters(marks, marked->frame, false);
 	}
 	if (frame || (marked->marks_frames && thread->process->frame == marked->frame))
@@ -123,21 +128,28 @@ static uint32_t find_range(struct opd_marks *marks, uint32_t outer_id, const cha
 {
 	struct range outer = g_array_index(marks->ranges, struct range, outer_id);
 	g_autofree char *name = g_strdelimit(g_strdup(*typed ? typed : "(unnamed)"), "\n", ' ');
-	uint32_t id = op_pairs_find(&marks->range_keys, outer_id, (uintptr_t)g_hash_table_lookup(marks->names, name));
+	uint32_t id = op_pairs_find(&marks->range_keys, outer_id,
+				    (uintptr_t)g_hash_table_lookup(marks->names, name));
 
 	if (id || outer.depth == DEEPEST_RANGE || marks->range_keys.count == MOST_RANGES)
 		return id;
 
-	struct range range = { intern(marks, outer_id ? g_strconcat(outer.path, "\n", name, NULL) : g_strdup(name)), outer.depth + 1 };
+	struct range range = { intern(marks, outer_id ? g_strconcat(outer.path, "\n", name, NULL)
+						      : g_strdup(name)),
+			       outer.depth + 1 };
 
 	g_array_append_val(marks->ranges, range);
-	return op_pairs_intern(&marks->range_keys, outer_id, (uintptr_t)intern(marks, g_steal_pointer(&name)));
+	return op_pairs_intern(&marks->range_keys, outer_id,
+			       (uintptr_t)intern(marks, g_steal_pointer(&name)));
 }
 
-static void set_range(struct opd_marks *marks, struct opd_marked *marked, const struct opd_record *record)
+static void set_range(struct opd_marks *marks, struct opd_marked *marked,
+		      const struct opd_record *record)
 {
 	if (record->mark.type == OPSIGHT_MARK_RANGE) {
-		uint32_t id = marked->ranges_left_out ? 0 : find_range(marks, marked->range, record->text);
+		uint32_t id = marked->ranges_left_out
+				      ? 0
+				      : find_range(marks, marked->range, record->text);
 
 		marked->range = id ? id : marked->range;
 		marked->ranges_left_out += !id;

@@ -17,7 +17,8 @@ static uint64_t perf_bit(unsigned dwarf_number)
 
 uint64_t opd_seen_registers(void)
 {
-	return perf_bit(opd_native_arch()->stack_pointer) | perf_bit(opd_native_arch()->program_counter);
+	return perf_bit(opd_native_arch()->stack_pointer) |
+	       perf_bit(opd_native_arch()->program_counter);
 }
 
 /* A frame pointer points at the one before it, which a return address follows. */
@@ -33,9 +34,12 @@ struct opd_stack opd_locate_seen_wait(struct opd_locator *locator, const struct 
 		return stack;
 	guess.sample.registers = registers;
 	guess.sample.register_mask |= perf_bit(opd_native_arch()->frame_pointer);
-	for (size_t at = 0, guesses = 0; at + sizeof(pair) <= sample->stack_size && guesses < MOST_GUESSES; at += sizeof(*pair)) {
+	for (size_t at = 0, guesses = 0;
+	     at + sizeof(pair) <= sample->stack_size && guesses < MOST_GUESSES;
+	     at += sizeof(*pair)) {
 		memcpy(pair, sample->stack + at, sizeof(pair));
-		if (!opd_space_find(&thread->process->space, pair[1] & opd_native_arch()->address_mask, record->time))
+		if (!opd_space_find(&thread->process->space,
+				    pair[1] & opd_native_arch()->address_mask, record->time))
 			continue;
 		registers[0] = registers[1] + at;
 		stack = opd_locate_user_stack(locator, &guess, thread, most);

@@ -40,8 +40,9 @@ void opd_wall_free(struct opd_wall *wall)
 	g_free(wall);
 }
 
-#define EACH_TIMELINE(line, entries, wall) \
-	for (g_hash_table_iter_init(&(entries), (wall)->timelines); g_hash_table_iter_next(&(entries), NULL, (void **)&(line));)
+#define EACH_TIMELINE(line, entries, wall)                                                         \
+	for (g_hash_table_iter_init(&(entries), (wall)->timelines);                                \
+	     g_hash_table_iter_next(&(entries), NULL, (void **)&(line));)
 
 static struct opd_place place_of(struct opd_wall *wall, const struct timeline *line, uint32_t stack)
 {
@@ -51,7 +52,8 @@ static struct opd_place place_of(struct opd_wall *wall, const struct timeline *l
 }
 
 /* @column is 0 for time that is not known to be of any of the three kinds. */
-static bool book(struct opd_wall *wall, uint64_t time, struct opd_place place, enum op_wall_column column, uint64_t samples, uint64_t amount)
+static bool book(struct opd_wall *wall, uint64_t time, struct opd_place place,
+		 enum op_wall_column column, uint64_t samples, uint64_t amount)
 {
 	uint64_t values[OP_MOST_MEASURES] = { 0 };
 
@@ -78,21 +80,34 @@ static void book_wait(struct opd_wall *wall, const struct timeline *line, uint64
 {
 	struct opd_books *books = wall->books;
 	uint32_t stack = line->is_lost ? 0 : line->stack ? line->stack : guess_stack(line, end);
-	struct opd_place place = place_of(wall, line, stack ? stack : opd_books_marker(books, line->is_lost ? OP_MARKER_LOST : OP_MARKER_UNSEEN_WAIT));
+	struct opd_place place =
+		place_of(wall, line,
+			 stack ? stack
+			       : opd_books_marker(books, line->is_lost ? OP_MARKER_LOST
+								       : OP_MARKER_UNSEEN_WAIT));
 	bool is_blocked = line->state == OPD_BLOCKED;
-	enum op_wall_column column = line->is_lost ? 0 : is_blocked ? OP_WALL_BLOCKED : OP_WALL_PREEMPTED;
+	enum op_wall_column column = line->is_lost ? 0
+				     : is_blocked  ? OP_WALL_BLOCKED
+						   : OP_WALL_PREEMPTED;
 	uint64_t bucket = books->header->bucket_ns, amount = end - line->settled;
 	bool is_booked = false;
 
 	for (uint64_t from = line->settled, step; from < end; from += step) {
-		step = MIN(end - from, bucket - op_excess(from + books->clock_offset, books->header->start_time) % bucket);
+		step = MIN(end - from, bucket - op_excess(from + books->clock_offset,
+							  books->header->start_time) %
+							bucket);
 		is_booked = book(wall, from, place, column, from == line->since, step);
 	}
 	if (!is_booked)
 		return;
-	opd_books_count(books, end, line->is_lost ? OP_COUNT_LOST_NS : is_blocked ? OP_COUNT_BLOCKED_NS : OP_COUNT_PREEMPTED_NS, amount);
+	opd_books_count(books, end,
+			line->is_lost ? OP_COUNT_LOST_NS
+			: is_blocked  ? OP_COUNT_BLOCKED_NS
+				      : OP_COUNT_PREEMPTED_NS,
+			amount);
 	if (!line->is_lost && (!line->stack || line->is_approximate))
-		opd_books_count(books, end, stack ? OP_COUNT_APPROXIMATE_NS : OP_COUNT_UNSEEN_WAIT_NS, amount);
+		opd_books_count(books, end,
+				stack ? OP_COUNT_APPROXIMATE_NS : OP_COUNT_UNSEEN_WAIT_NS, amount);
 }
 
 static void settle(struct opd_wall *wall, struct timeline *line, uint64_t time, bool is_last)
@@ -103,16 +118,20 @@ static void settle(struct opd_wall *wall, struct timeline *line, uint64_t time, 
 		line->arrears += (int64_t)op_excess(time, line->settled);
 	line->settled = MAX(line->settled, time);
 
-	int64_t excess = line->arrears - (is_last ? 0 : PERIODS_IN_ARREARS * (int64_t)wall->books->header->period);
+	int64_t excess = line->arrears -
+			 (is_last ? 0 : PERIODS_IN_ARREARS * (int64_t)wall->books->header->period);
 
 	if (excess <= 0)
 		return;
 	line->arrears -= excess;
-	if (book(wall, time, place_of(wall, line, opd_books_marker(wall->books, OP_MARKER_NOT_SAMPLED)), OP_WALL_CPU, 0, (uint64_t)excess))
+	if (book(wall, time,
+		 place_of(wall, line, opd_books_marker(wall->books, OP_MARKER_NOT_SAMPLED)),
+		 OP_WALL_CPU, 0, (uint64_t)excess))
 		opd_books_count(wall->books, time, OP_COUNT_NOT_SAMPLED_NS, (uint64_t)excess);
 }
 
-static void enter_state(struct opd_wall *wall, struct timeline *line, enum opd_thread_state state, uint64_t time)
+static void enter_state(struct opd_wall *wall, struct timeline *line, enum opd_thread_state state,
+			uint64_t time)
 {
 	/* Two switches the same way mean that the one between them was dropped. */
 	line->is_lost |= state != OPD_RUNNING && line->state != OPD_RUNNING;
@@ -126,11 +145,13 @@ static void enter_state(struct opd_wall *wall, struct timeline *line, enum opd_t
 	line->is_lost = line->is_approximate = line->was_looked_at = false;
 }
 
-static struct timeline *add_timeline(struct opd_wall *wall, const struct opd_record *record, enum opd_thread_state state)
+static struct timeline *add_timeline(struct opd_wall *wall, const struct opd_record *record,
+				     enum opd_thread_state state)
 {
 	struct timeline *line = g_new(struct timeline, 1);
 
-	*line = (struct timeline){ record->pid, record->tid, state, .since = record->time, .settled = record->time };
+	*line = (struct timeline){ record->pid, record->tid, state, .since = record->time,
+				   .settled = record->time };
 	g_hash_table_insert(wall->timelines, GUINT_TO_POINTER(record->tid), line);
 	return line;
 }
@@ -140,17 +161,23 @@ static struct timeline *get_timeline(struct opd_wall *wall, const struct opd_rec
 {
 	struct timeline *line = g_hash_table_lookup(wall->timelines, GUINT_TO_POINTER(record->tid));
 
-	if (line || record->pid == UINT32_MAX || opd_tasks_thread(wall->books->tasks, record)->has_exited)
+	if (line || record->pid == UINT32_MAX ||
+	    opd_tasks_thread(wall->books->tasks, record)->has_exited)
 		return line;
-	return add_timeline(wall, record, record->type == OPD_SWITCH && record->change.is_first ? record->change.state : OPD_RUNNING);
+	return add_timeline(wall, record,
+			    record->type == OPD_SWITCH && record->change.is_first
+				    ? record->change.state
+				    : OPD_RUNNING);
 }
 
-void opd_wall_add_sample(struct opd_wall *wall, const struct opd_record *record, struct opd_thread *thread, struct opd_stack stack, uint64_t weight)
+void opd_wall_add_sample(struct opd_wall *wall, const struct opd_record *record,
+			 struct opd_thread *thread, struct opd_stack stack, uint64_t weight)
 {
 	uint32_t held = opd_books_hold(wall->books, stack, record->time);
 	struct timeline *line;
 
-	if (book(wall, record->time, opd_books_place(wall->books, thread, held), OP_WALL_CPU, 1, weight))
+	if (book(wall, record->time, opd_books_place(wall->books, thread, held), OP_WALL_CPU, 1,
+		 weight))
 		opd_books_count_stack(wall->books, record->time, stack, 1);
 	line = get_timeline(wall, record);
 	if (!line)
@@ -163,7 +190,8 @@ void opd_wall_add_sample(struct opd_wall *wall, const struct opd_record *record,
 	line->last_sampled = held;
 }
 
-static void take_stack(struct opd_wall *wall, struct timeline *line, const struct opd_record *record)
+static void take_stack(struct opd_wall *wall, struct timeline *line,
+		       const struct opd_record *record)
 {
 	struct opd_books *books = wall->books;
 	struct opd_thread *thread = opd_tasks_thread(books->tasks, record);
@@ -173,8 +201,10 @@ static void take_stack(struct opd_wall *wall, struct timeline *line, const struc
 	    (is_seen && (line->state != OPD_BLOCKED || line->since > record->seen_since)))
 		return;
 
-	struct opd_stack stack = is_seen ? opd_locate_seen_wait(books->locator, record, thread, books->deepest_stack)
-					 : opd_locate_user_stack(books->locator, record, thread, books->deepest_stack);
+	struct opd_stack stack =
+		is_seen ? opd_locate_seen_wait(books->locator, record, thread, books->deepest_stack)
+			: opd_locate_user_stack(books->locator, record, thread,
+						books->deepest_stack);
 
 	/* During an exec, the registers are still those of the old program. */
 	if (stack.is_unmapped)
@@ -190,9 +220,11 @@ void opd_wall_settle(struct opd_wall *wall, uint64_t time, bool is_last)
 	GHashTableIter entries;
 	struct timeline *line;
 
-	EACH_TIMELINE(line, entries, wall) {
+	EACH_TIMELINE(line, entries, wall)
+	{
 		/* A wait that has only just begun may yet be looked at. */
-		if (is_last || line->stack || line->state != OPD_BLOCKED || time > line->since + OP_BUCKET_NS)
+		if (is_last || line->stack || line->state != OPD_BLOCKED ||
+		    time > line->since + OP_BUCKET_NS)
 			settle(wall, line, time, is_last);
 	}
 }
@@ -201,11 +233,13 @@ void opd_wall_settle(struct opd_wall *wall, uint64_t time, bool is_last)
 static void settle_for(struct opd_wall *wall, const struct opd_record *record)
 {
 	bool is_mark = record->type == OPD_MARK;
-	bool is_for_all = is_mark && (record->mark.type == OPSIGHT_MARK_PAUSE || record->mark.type == OPSIGHT_MARK_RESUME);
+	bool is_for_all = is_mark && (record->mark.type == OPSIGHT_MARK_PAUSE ||
+				      record->mark.type == OPSIGHT_MARK_RESUME);
 	GHashTableIter entries;
 	struct timeline *line;
 
-	EACH_TIMELINE(line, entries, wall) {
+	EACH_TIMELINE(line, entries, wall)
+	{
 		if (!is_for_all && line->pid != record->pid)
 			continue;
 		settle(wall, line, record->time, !is_mark);
@@ -214,7 +248,8 @@ static void settle_for(struct opd_wall *wall, const struct opd_record *record)
 	}
 }
 
-static void apply_to_thread(struct opd_wall *wall, struct timeline *line, const struct opd_record *record)
+static void apply_to_thread(struct opd_wall *wall, struct timeline *line,
+			    const struct opd_record *record)
 {
 	if (record->type == OPD_SWITCH && !record->change.is_first)
 		enter_state(wall, line, record->change.state, record->time);
@@ -237,13 +272,15 @@ void opd_wall_apply(struct opd_wall *wall, const struct opd_record *record)
 		add_timeline(wall, record, OPD_RUNNING);
 		break;
 	case OPD_MARK:
-		if (record->mark.type == OPSIGHT_MARK_RANGE || record->mark.type == OPSIGHT_MARK_RANGE_END)
+		if (record->mark.type == OPSIGHT_MARK_RANGE ||
+		    record->mark.type == OPSIGHT_MARK_RANGE_END)
 			line = get_timeline(wall, record);
 		else if (record->mark.type != OPSIGHT_MARK_COUNTER)
 			settle_for(wall, record);
 		break;
 	case OPD_LOST_SWITCHES:
-		EACH_TIMELINE(line, entries, wall) {
+		EACH_TIMELINE(line, entries, wall)
+		{
 			settle(wall, line, record->time, false);
 			line->is_lost = true;
 		}
@@ -268,7 +305,8 @@ void opd_wall_take_unseen(struct opd_wall *wall, GArray *tasks)
 	GHashTableIter entries;
 	struct timeline *line;
 
-	EACH_TIMELINE(line, entries, wall) {
+	EACH_TIMELINE(line, entries, wall)
+	{
 		if (line->state != OPD_BLOCKED || line->stack || line->was_looked_at)
 			continue;
 		line->was_looked_at = true;

@@ -3,7 +3,8 @@
 
 #include "daemon/measure/books.h"
 
-#define OPD_LOOK_INTERVAL (5 * OP_MILLISECOND) /* the mean time between looks at blocked threads */
+#define OPD_LOOK_INTERVAL (5 * OP_MILLISECOND) /* the mean time between looks at blocked threads   \
+						*/
 
 struct opd_wall;
 
@@ -13,7 +14,8 @@ void opd_wall_free(struct opd_wall *wall);
 /* Takes any record but a sample, before the tasks and marks see it. */
 void opd_wall_apply(struct opd_wall *wall, const struct opd_record *record);
 
-void opd_wall_add_sample(struct opd_wall *wall, const struct opd_record *record, struct opd_thread *thread, struct opd_stack stack, uint64_t weight);
+void opd_wall_add_sample(struct opd_wall *wall, const struct opd_record *record,
+			 struct opd_thread *thread, struct opd_stack stack, uint64_t weight);
 
 /* Books the waits that are going on up to @time. With @is_last, also all unsampled CPU time. */
 void opd_wall_settle(struct opd_wall *wall, uint64_t time, bool is_last);

@@ -54,8 +54,8 @@ static bool make_room(struct opr_shard *shard)
 	if (2 * shard->count < shard->capacity)
 		return true;
 
-	struct opr_shard grown = { .capacity = shard->capacity ? 2 * shard->capacity
-							       : FIRST_CAPACITY };
+	struct opr_shard grown = { .capacity =
+					   shard->capacity ? 2 * shard->capacity : FIRST_CAPACITY };
 
 	grown.blocks = opr_map(grown.capacity * sizeof(*grown.blocks));
 	if (!grown.blocks)

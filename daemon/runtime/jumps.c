@@ -104,7 +104,8 @@ DEFINE_JUMPER(__longjmp_chk, 6)
 static void *find_beside(const void *caller, const char *name)
 {
 	Dl_info info;
-	void *library = dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+	void *library =
+		dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 
 	return library ? dlsym(library, name) : NULL;
 }

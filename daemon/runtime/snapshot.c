@@ -58,8 +58,8 @@ static size_t copy_stack(void *to, uintptr_t from)
 	if (!known_high)
 		known_low = known_high = stack_top(from);
 
-	size_t size = known_high - from < opr_terms.stack_size ? known_high - from
-							       : opr_terms.stack_size;
+	size_t size =
+		known_high - from < opr_terms.stack_size ? known_high - from : opr_terms.stack_size;
 	struct iovec target = { to, size }, source = { (void *)from, size };
 
 	if (from < known_low || from >= known_high) {

@@ -94,7 +94,8 @@ __attribute__((noinline)) static uint32_t find_child(uint32_t caller, uint64_t f
 	return self.nodes[caller].last_child = child;
 }
 
-/* Gives the time since the last hook to the function that was running. The order is the reader's. */
+/* Gives the time since the last hook to the function that was running. The order is the reader's.
+ */
 static inline void switch_to(uint32_t next, uint64_t now)
 {
 	struct opr_slot *slot = self.slot;

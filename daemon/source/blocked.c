@@ -10,7 +10,8 @@
 void opd_announce_thread_states(struct opd_collector *collector, const GArray *pids)
 {
 	for (guint i = 0; i < pids->len; i++) {
-		struct opd_record record = { OPD_SWITCH, .pid = g_array_index(pids, uint32_t, i), .change.is_first = true };
+		struct opd_record record = { OPD_SWITCH, .pid = g_array_index(pids, uint32_t, i),
+					     .change.is_first = true };
 		g_autoptr(GArray) tids = op_list_tasks(record.pid);
 		struct op_task_status status;
 
@@ -53,16 +54,21 @@ void opd_look_at_blocked_threads(struct opd_collector *collector, size_t stack_s
 		struct op_pair task = g_array_index(tasks, struct op_pair, i);
 		uint64_t registers[2];
 		struct opd_record record = {
-			OPD_WAIT_STACK, .pid = (uint32_t)task.first, .tid = (uint32_t)task.second,
-			.sample = { .registers = registers, .register_mask = opd_seen_registers(), .stack = stack },
+			OPD_WAIT_STACK,
+			.pid = (uint32_t)task.first,
+			.tid = (uint32_t)task.second,
+			.sample = { .registers = registers,
+				    .register_mask = opd_seen_registers(),
+				    .stack = stack },
 			.seen_since = op_now(),
 		};
 
 		if (!read_registers(record.pid, record.tid, registers))
 			continue;
 
-		ssize_t size = process_vm_readv((pid_t)record.tid, &(struct iovec){ stack, stack_size }, 1,
-						&(struct iovec){ GSIZE_TO_POINTER(registers[0]), stack_size }, 1, 0);
+		ssize_t size = process_vm_readv(
+			(pid_t)record.tid, &(struct iovec){ stack, stack_size }, 1,
+			&(struct iovec){ GSIZE_TO_POINTER(registers[0]), stack_size }, 1, 0);
 
 		record.sample.stack_size = (size_t)MAX(size, 0);
 		record.time = op_now();

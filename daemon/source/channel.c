@@ -23,7 +23,8 @@ struct opd_channel {
 	struct opr_head *head;
 	struct opd_collector *collector;
 	struct opd_slot slots[OPR_MOST_SLOTS];
-	/* Read from the trees. They wait for the horizon, since their thread may have ended before. */
+	/* Read from the trees. They wait for the horizon, since their thread may have ended before.
+	 */
 	GPtrArray *readings;
 	struct opd_tick_clock first_clock;
 	uint64_t next_trees, patience;
@@ -33,10 +34,12 @@ struct opd_channel {
 /* The kernel keeps its own time by the counter only if that is steady, and alike on all CPUs. */
 static bool has_steady_counter(void)
 {
-	g_autofree char *source = op_read_text("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+	g_autofree char *source =
+		op_read_text("/sys/devices/system/clocksource/clocksource0/available_clocksource");
 	g_auto(GStrv) names = g_strsplit(source ? source : "", " ", -1);
 
-	return g_strv_contains((const char *const *)names, "tsc") || g_strv_contains((const char *const *)names, "arch_sys_counter");
+	return g_strv_contains((const char *const *)names, "tsc") ||
+	       g_strv_contains((const char *const *)names, "arch_sys_counter");
 }
 
 static struct opr_terms choose_terms(const struct opd_channel_options *options)
@@ -58,8 +61,10 @@ static struct opr_terms choose_terms(const struct opd_channel_options *options)
 	stat("/proc/self/ns/pid", &space);
 	getrlimit(RLIMIT_FSIZE, &limit);
 	terms.pid_namespace = space.st_ino;
-	terms.slot_size = OPR_PAGE + terms.ring_size + (traces ? OPR_MOST_NODES * sizeof(struct opr_node) : 0);
-	terms.slot_count = MIN(OPR_MOST_SLOTS, op_excess(limit.rlim_cur, OPR_HEAD_SIZE) / terms.slot_size);
+	terms.slot_size = OPR_PAGE + terms.ring_size +
+			  (traces ? OPR_MOST_NODES * sizeof(struct opr_node) : 0);
+	terms.slot_count =
+		MIN(OPR_MOST_SLOTS, op_excess(limit.rlim_cur, OPR_HEAD_SIZE) / terms.slot_size);
 	return terms;
 }
 
@@ -83,11 +88,13 @@ struct opd_channel *opd_channel_open(const struct opd_channel_options *options, 
 	channel->readings = g_ptr_array_new_with_free_func(g_free);
 	channel->fd = memfd_create("opsight", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (!channel->terms.slot_count) {
-		op_fail(error, OP_ERROR_UNSUPPORTED, "\"ulimit -f\" leaves no room for memory to share with the program");
+		op_fail(error, OP_ERROR_UNSUPPORTED,
+			"\"ulimit -f\" leaves no room for memory to share with the program");
 		return NULL;
 	}
 	/* Sealed, so that the program cannot take away what we have mapped. */
-	if (channel->fd >= 0 && !ftruncate(channel->fd, offset_of(channel, channel->terms.slot_count)) &&
+	if (channel->fd >= 0 &&
+	    !ftruncate(channel->fd, offset_of(channel, channel->terms.slot_count)) &&
 	    !fcntl(channel->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
 		channel->head = map(channel, 0, OPR_HEAD_SIZE);
 	if (!channel->head) {
@@ -103,7 +110,8 @@ struct opd_channel *opd_channel_open(const struct opd_channel_options *options, 
 
 void opd_channel_close(struct opd_channel *channel)
 {
-	for (struct opd_slot *slot = channel->slots; slot < channel->slots + OPR_MOST_SLOTS; slot++) {
+	for (struct opd_slot *slot = channel->slots; slot < channel->slots + OPR_MOST_SLOTS;
+	     slot++) {
 		if (slot->shared) {
 			munmap(slot->shared, channel->terms.slot_size);
 			opd_slot_reset(slot);
@@ -120,7 +128,8 @@ void opd_channel_close(struct opd_channel *channel)
 
 char *opd_channel_address(const struct opd_channel *channel)
 {
-	return g_strdup_printf("%" PRIx64 ":/proc/%d/fd/%d", channel->terms.cookie, getpid(), channel->fd);
+	return g_strdup_printf("%" PRIx64 ":/proc/%d/fd/%d", channel->terms.cookie, getpid(),
+			       channel->fd);
 }
 
 void opd_channel_start(struct opd_channel *channel, struct opd_collector *collector)
@@ -133,7 +142,8 @@ static struct opd_tick_clock read_clock(const struct opd_channel *channel)
 	struct opd_tick_clock clock = { opr_tick(&channel->terms), op_now(), 1 };
 
 	if (channel->terms.uses_counter)
-		clock.ns_per_tick = (double)(clock.time - channel->first_clock.time) / (double)(clock.tick - channel->first_clock.tick);
+		clock.ns_per_tick = (double)(clock.time - channel->first_clock.time) /
+				    (double)(clock.tick - channel->first_clock.tick);
 	return clock;
 }
 
@@ -151,7 +161,9 @@ static struct opd_slot *owned_slot(struct opd_channel *channel, uint32_t index)
 	const struct opr_owner *owner = &channel->head->owners[index];
 
 	if (!slot->since && OPR_LOAD(owner->since)) {
-		slot->shared = slot->shared ? slot->shared : map(channel, offset_of(channel, index), channel->terms.slot_size);
+		slot->shared = slot->shared ? slot->shared
+					    : map(channel, offset_of(channel, index),
+						  channel->terms.slot_size);
 		slot->terms = &channel->terms;
 		slot->since = slot->shared ? OPR_LOAD(owner->since) : 0;
 		slot->pid = OPR_LOAD(owner->pid);
@@ -161,10 +173,12 @@ static struct opd_slot *owned_slot(struct opd_channel *channel, uint32_t index)
 }
 
 /* Hands over the records that are up to @horizon, and those of @ended as from before its end. */
-static void hand_over(struct opd_channel *channel, GPtrArray *records, uint64_t horizon, const struct opd_slot *ended, uint64_t end)
+static void hand_over(struct opd_channel *channel, GPtrArray *records, uint64_t horizon,
+		      const struct opd_slot *ended, uint64_t end)
 {
 	gsize count;
-	g_autofree struct opd_record **all = (struct opd_record **)g_ptr_array_steal(records, &count);
+	g_autofree struct opd_record **all =
+		(struct opd_record **)g_ptr_array_steal(records, &count);
 
 	for (gsize i = 0; i < count; i++) {
 		bool has_ended = ended && all[i]->tid == ended->tid;
@@ -177,7 +191,8 @@ static void hand_over(struct opd_channel *channel, GPtrArray *records, uint64_t 
 	}
 }
 
-static void drain(struct opd_channel *channel, struct opd_slot *slot, const struct opd_tick_clock *clock)
+static void drain(struct opd_channel *channel, struct opd_slot *slot,
+		  const struct opd_tick_clock *clock)
 {
 	g_autoptr(GPtrArray) records = g_ptr_array_new();
 
@@ -206,11 +221,14 @@ void opd_channel_notice(struct opd_channel *channel, const struct opd_record *re
 	for (uint32_t index = slots_used(channel); index--;) {
 		struct opd_slot *slot = owned_slot(channel, index);
 
-		if (!slot || slot->since > record->time || (record->type == OPD_EXIT ? slot->tid != record->tid : slot->pid != record->pid))
+		if (!slot || slot->since > record->time ||
+		    (record->type == OPD_EXIT ? slot->tid != record->tid
+					      : slot->pid != record->pid))
 			continue;
 		retire(channel, slot, record->time);
 		opd_slot_reset(slot);
-		fallocate(channel->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset_of(channel, index), (off_t)channel->terms.slot_size);
+		fallocate(channel->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  offset_of(channel, index), (off_t)channel->terms.slot_size);
 		OPR_STORE(channel->head->owners[index].since, 0);
 		OPR_STORE(channel->head->owners[index].is_taken, 0);
 	}
@@ -230,10 +248,14 @@ void opd_channel_feed(struct opd_channel *channel, uint64_t horizon, bool is_las
 		if (slot)
 			drain(channel, slot, &clock);
 		if (slot && (reads_trees || (is_last && channel->terms.traces_calls)))
-			opd_slot_read_tree(slot, &clock, horizon, changes, false, channel->readings);
+			opd_slot_read_tree(slot, &clock, horizon, changes, false,
+					   channel->readings);
 	}
 	if (reads_trees)
-		channel->next_trees = clock.time + CLAMP((uint64_t)(channel->readings->len - waiting) * TREE_NS_A_RECORD, TREE_INTERVAL, LONGEST_TREE_INTERVAL);
+		channel->next_trees =
+			clock.time +
+			CLAMP((uint64_t)(channel->readings->len - waiting) * TREE_NS_A_RECORD,
+			      TREE_INTERVAL, LONGEST_TREE_INTERVAL);
 	hand_over(channel, channel->readings, is_last ? UINT64_MAX : horizon, NULL, 0);
 }
 
@@ -246,9 +268,12 @@ bool opd_channel_has_news(struct opd_channel *channel, uint64_t *patience)
 	for (uint32_t index = slots_used(channel); index-- && !is_filling;) {
 		const struct opd_slot *slot = owned_slot(channel, index);
 
-		is_filling = slot && OPR_LOAD(slot->shared->written) - slot->read > channel->terms.ring_size / WORTH_A_PASS;
+		is_filling = slot && OPR_LOAD(slot->shared->written) - slot->read >
+					     channel->terms.ring_size / WORTH_A_PASS;
 	}
-	channel->patience = is_filling ? 0 : CLAMP(channel->patience * 9 / 8, SHORTEST_PATIENCE, LONGEST_PATIENCE);
+	channel->patience =
+		is_filling ? 0
+			   : CLAMP(channel->patience * 9 / 8, SHORTEST_PATIENCE, LONGEST_PATIENCE);
 	*patience = channel->patience;
 	return has_news || is_filling;
 }
@@ -262,7 +287,8 @@ void opd_channel_finish(struct opd_channel *channel, size_t events)
 		[OP_COUNT_OWN_ALLOCATORS] = OPR_LOAD(tallies[OPR_OWN_ALLOCATORS]),
 		[OP_COUNT_MISSED_CALLS] = OPR_LOAD(tallies[OPR_MISSED_CALLS]),
 	};
-	double hook_ns = (double)OPR_LOAD(channel->head->hook_ticks) * read_clock(channel).ns_per_tick / OPR_TIMED_CALLS;
+	double hook_ns = (double)OPR_LOAD(channel->head->hook_ticks) *
+			 read_clock(channel).ns_per_tick / OPR_TIMED_CALLS;
 
 	for (uint32_t index = 0; index < OPR_MOST_SLOTS; index++) {
 		channel->calls += channel->slots[index].calls;
@@ -271,7 +297,8 @@ void opd_channel_finish(struct opd_channel *channel, size_t events)
 	counters[OP_COUNT_BAD_RUNTIME_RECORDS] = channel->bad_slots;
 	counters[OP_COUNT_HOOK_NS] = (uint64_t)MIN(hook_ns * (double)channel->calls, 0x1p62);
 	if (channel->terms.traces_calls || channel->terms.heap_period)
-		counters[OP_COUNT_UNRECORDED_PROGRAMS] = op_excess(channel->programs, OPR_LOAD(tallies[OPR_PROGRAMS]));
+		counters[OP_COUNT_UNRECORDED_PROGRAMS] =
+			op_excess(channel->programs, OPR_LOAD(tallies[OPR_PROGRAMS]));
 	for (size_t event = 0; event < events; event++) {
 		for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
 			opd_collector_count(channel->collector, event, counter, counters[counter]);

@@ -133,7 +133,8 @@ struct perf_event_attr opd_tracking_attr(const struct opd_perf_options *options,
 	return attr;
 }
 
-struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, bool stacks, struct opd_features features)
+struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, bool stacks,
+				       struct opd_features features)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -145,7 +146,8 @@ struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, b
 
 	if (stacks) {
 		attr.sample_period = 1;
-		attr.sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr.sample_type =
+			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		attr.exclude_callchain_kernel = 1;
 		attr.sample_regs_user = opd_native_arch()->perf_registers;
 		attr.sample_stack_user = (uint32_t)options->stack_size;
@@ -156,7 +158,8 @@ struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, b
 
 bool opd_takes_switch_stacks(const struct opd_perf_options *options)
 {
-	return options->kind == OP_KIND_WALL && ((struct op_event_spec *)options->events->pdata[0])->scope & OP_SCOPE_KERNEL;
+	return options->kind == OP_KIND_WALL &&
+	       ((struct op_event_spec *)options->events->pdata[0])->scope & OP_SCOPE_KERNEL;
 }
 
 uint64_t opd_expected_rate(const struct op_event_spec *spec)

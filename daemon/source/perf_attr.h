@@ -43,7 +43,8 @@ struct perf_event_attr opd_tracking_attr(const struct opd_perf_options *options,
 					 struct opd_features features);
 
 /* The event that reports context switches, or with @stacks the one that samples them. */
-struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, bool stacks, struct opd_features features);
+struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, bool stacks,
+				       struct opd_features features);
 
 /* Whether the stacks of waits are taken at the switch, which takes the right to see the kernel. */
 bool opd_takes_switch_stacks(const struct opd_perf_options *options);

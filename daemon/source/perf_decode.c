@@ -253,7 +253,10 @@ static bool decode_other(struct decoder *decoder, uint32_t type)
 		return true;
 	case PERF_RECORD_SWITCH:
 		record->type = OPD_SWITCH;
-		record->change.state = !(decoder->misc & PERF_RECORD_MISC_SWITCH_OUT) ? OPD_RUNNING : decoder->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OPD_PREEMPTED : OPD_BLOCKED;
+		record->change.state = !(decoder->misc & PERF_RECORD_MISC_SWITCH_OUT) ? OPD_RUNNING
+				       : decoder->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
+					       ? OPD_PREEMPTED
+					       : OPD_BLOCKED;
 		return true;
 	case PERF_RECORD_KSYMBOL:
 		decode_kernel_code(decoder);
@@ -277,7 +280,7 @@ bool opd_perf_decode(const struct perf_event_attr *attr, const void *bytes, size
 }
 
 bool opd_perf_decode_with_values(const struct perf_event_attr *attr, const void *bytes, size_t size,
-		     struct opd_record *record, struct op_cursor *values)
+				 struct opd_record *record, struct op_cursor *values)
 {
 	struct decoder decoder = { attr, op_cursor_over(bytes, size), 0, record, values };
 	uint32_t type = op_take_u32(&decoder.in);

@@ -39,7 +39,8 @@ static bool fail_open(const struct opd_rings *rings, const struct opd_ring *ring
 	if (!event_count(rings))
 		return op_perf_fail("task-clock", false, error);
 
-	const struct op_event_spec *spec = rings->options->events->pdata[ring->event < event_count(rings) ? ring->event : 0];
+	const struct op_event_spec *spec =
+		rings->options->events->pdata[ring->event < event_count(rings) ? ring->event : 0];
 
 	return op_perf_fail(spec->descr->name, op_event_needs_counter(spec->descr), error);
 }
@@ -121,11 +122,13 @@ static size_t size_of(const struct opd_rings *rings, const struct opd_ring *ring
 	size_t cpus = MAX(rings->list->len / rings->attr_count, 1), size = OPD_TASK_RING_BYTES;
 
 	if (ring->event < event_count(rings))
-		size = opd_ring_size(rings->options, rings->options->events->pdata[ring->event], cpus);
+		size = opd_ring_size(rings->options, rings->options->events->pdata[ring->event],
+				     cpus);
 	else if (ring->event == OPD_SWITCH_RECORDS)
 		size = SWITCH_RING_BYTES;
 	else if (ring->event == OPD_SWITCH_STACKS)
-		size = MIN(SWITCH_STACK_RING_BYTES, ALL_SWITCH_STACK_BYTES >> g_bit_storage(cpus - 1));
+		size = MIN(SWITCH_STACK_RING_BYTES,
+			   ALL_SWITCH_STACK_BYTES >> g_bit_storage(cpus - 1));
 	return MAX(size >> rings->shrink, opd_smallest_ring(ring->attr));
 }
 
@@ -211,7 +214,8 @@ struct opd_rings *opd_rings_open(const struct opd_perf_options *options, GError 
 
 	rings->options = options;
 	rings->list = g_ptr_array_new_with_free_func((GDestroyNotify)opd_ring_free);
-	rings->attr_count = count + 1 + (options->kind == OP_KIND_WALL) + opd_takes_switch_stacks(options);
+	rings->attr_count =
+		count + 1 + (options->kind == OP_KIND_WALL) + opd_takes_switch_stacks(options);
 	rings->attrs = g_new(struct perf_event_attr, rings->attr_count);
 	rings->cgroup = options->cgroup ? op_open_cgroup(options->cgroup, error) : -1;
 	if (options->cgroup && rings->cgroup < 0)
@@ -219,7 +223,10 @@ struct opd_rings *opd_rings_open(const struct opd_perf_options *options, GError 
 	for (uint32_t i = 0; i < rings->attr_count; i++) {
 		rings->attrs[i] =
 			i < count ? opd_sampling_attr(options, options->events->pdata[i], features)
-				  : i == count ? opd_tracking_attr(options, features) : opd_switch_attr(options, event_at(rings, i) == OPD_SWITCH_STACKS, features);
+			: i == count
+				? opd_tracking_attr(options, features)
+				: opd_switch_attr(options, event_at(rings, i) == OPD_SWITCH_STACKS,
+						  features);
 		if (!add_rings(rings, i, error))
 			return NULL;
 	}

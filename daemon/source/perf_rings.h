@@ -8,7 +8,7 @@ struct opd_rings {
 	const struct opd_perf_options *options;
 	struct perf_event_attr *attrs; /* one for each event, then those of ring.h */
 	uint32_t attr_count;
-	GPtrArray *list;	       /* struct opd_ring */
+	GPtrArray *list; /* struct opd_ring */
 	int cgroup;
 	unsigned shrink;      /* how often the rings were halved to fit the limit */
 	bool may_watch_twice; /* a thread born during the attach may have two sets of events */

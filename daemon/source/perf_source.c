@@ -310,7 +310,8 @@ static void announce_processes(struct opd_perf_source *source)
 		opd_collector_scan(source->collector, g_array_index(running, uint32_t, i));
 }
 
-void opd_perf_source_start(struct opd_perf_source *source, struct opd_collector *collector, struct opd_channel *channel)
+void opd_perf_source_start(struct opd_perf_source *source, struct opd_collector *collector,
+			   struct opd_channel *channel)
 {
 	source->collector = collector;
 	source->channel = channel;

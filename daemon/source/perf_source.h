@@ -15,7 +15,8 @@ void opd_perf_source_close(struct opd_perf_source *source);
  * Begins sampling, and tells @collector of the processes that are running already. @channel, which
  * may be NULL, is fed in step with the rings.
  */
-void opd_perf_source_start(struct opd_perf_source *source, struct opd_collector *collector, struct opd_channel *channel);
+void opd_perf_source_start(struct opd_perf_source *source, struct opd_collector *collector,
+			   struct opd_channel *channel);
 
 /* Ends sampling. What is still in the rings comes with the next sync. */
 void opd_perf_source_stop(struct opd_perf_source *source);

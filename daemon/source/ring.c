@@ -83,7 +83,9 @@ void opd_ring_report_loss(struct opd_ring *ring, uint64_t lost_total, uint64_t t
 			  GPtrArray *records)
 {
 	struct opd_record loss = {
-		.type = ring->event == OPD_TASK_RECORDS ? OPD_LOST_TASK_RECORDS : ring->event == OPD_SWITCH_RECORDS ? OPD_LOST_SWITCHES : OPD_LOST_SAMPLES,
+		.type = ring->event == OPD_TASK_RECORDS	    ? OPD_LOST_TASK_RECORDS
+			: ring->event == OPD_SWITCH_RECORDS ? OPD_LOST_SWITCHES
+							    : OPD_LOST_SAMPLES,
 		.event = ring->event,
 		.time = time,
 		.lost = op_excess(lost_total, ring->lost_reported),

@@ -20,7 +20,7 @@ struct opd_process {
 	struct opd_jit *jit; /* once it has anonymous code */
 	bool is_command;
 	bool lacks_program; /* imported, and the application only stands in for one */
-	bool is_replaced; /* by an exec, or by a new process with its pid */
+	bool is_replaced;   /* by an exec, or by a new process with its pid */
 	unsigned live_threads;
 	uint64_t frame; /* the last that any of its threads began, while it is open */
 	uint64_t last_seen;
@@ -30,7 +30,7 @@ struct opd_process {
 
 /* What <opsight.h> has told of a thread. */
 struct opd_marked {
-	uint64_t frame; /* its own, or else its process's */
+	uint64_t frame;	      /* its own, or else its process's */
 	uint64_t frame_start; /* 0 if its time is not to be kept */
 	bool marks_frames;
 	uint32_t range, ranges_left_out;

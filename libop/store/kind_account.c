@@ -18,10 +18,12 @@ struct op_coverage op_kind_coverage(const struct op_account *account)
 		.is_counted = true,
 		.has_cpu_time = true,
 		.sampled = counters[OP_COUNT_WEIGHT],
-		.gaps = { [OP_GAP_FILTERED] = counters[OP_COUNT_FILTERED_WEIGHT], [OP_GAP_PAUSED] = counters[OP_COUNT_PAUSED_WEIGHT] },
+		.gaps = { [OP_GAP_FILTERED] = counters[OP_COUNT_FILTERED_WEIGHT],
+			  [OP_GAP_PAUSED] = counters[OP_COUNT_PAUSED_WEIGHT] },
 	};
 
-	coverage.total = coverage.sampled + coverage.gaps[OP_GAP_FILTERED] + coverage.gaps[OP_GAP_PAUSED];
+	coverage.total =
+		coverage.sampled + coverage.gaps[OP_GAP_FILTERED] + coverage.gaps[OP_GAP_PAUSED];
 	return coverage;
 }
 
@@ -37,12 +39,17 @@ char *op_kind_summary(const struct op_account *account)
 			*bytes = g_format_size_full(weight, G_FORMAT_SIZE_IEC_UNITS);
 
 	if (account->header->kind == OP_KIND_WALL)
-		return g_strdup_printf("%s of thread time, of which %s blocked and %s preempted, in %s wall time", time, blocked, preempted, wall);
+		return g_strdup_printf(
+			"%s of thread time, of which %s blocked and %s preempted, in %s wall time",
+			time, blocked, preempted, wall);
 	if (account->header->kind == OP_KIND_TRACE)
-		return g_strdup_printf("%" PRIu64 " call%s took %s, in %s wall time", samples, plural, time, wall);
+		return g_strdup_printf("%" PRIu64 " call%s took %s, in %s wall time", samples,
+				       plural, time, wall);
 	if (account->header->period == 1)
-		return g_strdup_printf("%" PRIu64 " allocation%s of %s, in %s wall time", samples, plural, bytes, wall);
-	return g_strdup_printf("%" PRIu64 " sampled allocation%s for about %s, in %s wall time", samples, plural, bytes, wall);
+		return g_strdup_printf("%" PRIu64 " allocation%s of %s, in %s wall time", samples,
+				       plural, bytes, wall);
+	return g_strdup_printf("%" PRIu64 " sampled allocation%s for about %s, in %s wall time",
+			       samples, plural, bytes, wall);
 }
 
 static void note_runtime(const struct op_account *account, GPtrArray *notes)
@@ -51,29 +58,44 @@ static void note_runtime(const struct op_account *account, GPtrArray *notes)
 		enum op_counter counter;
 		const char *text;
 	} losses[] = {
-		{ OP_COUNT_LOST_RUNTIME_RECORDS, "marks or allocations were lost, because the recorder did not answer or a signal handler made them" },
-		{ OP_COUNT_BAD_RUNTIME_RECORDS, "threads lost records, because the program overwrote the memory that it shares with the recorder" },
-		{ OP_COUNT_UNRECORDED_THREADS, "threads could not tell of their marks, allocations or calls: they were in another pid namespace, out of memory, or more than 4096 at once" },
-		{ OP_COUNT_RANGES_LEFT_OUT, "ranges count for the range around them: they were over 32 deep, or came after 65536 different ones" },
-		{ OP_COUNT_UNRECORDED_PROGRAMS, "programs are missing, because they did not load the runtime: they are static or setuid, run as another user, or had their environment cleared" },
-		{ OP_COUNT_OWN_ALLOCATORS, "programs have a malloc or operator new of their own, whose allocations are missing; link them with the usual allocator" },
-		{ OP_COUNT_MISSED_CALLS, "calls are missing, because a signal handler made them while another was being counted" },
+		{ OP_COUNT_LOST_RUNTIME_RECORDS,
+		  "marks or allocations were lost, because the recorder did not answer or a signal "
+		  "handler made them" },
+		{ OP_COUNT_BAD_RUNTIME_RECORDS,
+		  "threads lost records, because the program overwrote the memory that it shares "
+		  "with the recorder" },
+		{ OP_COUNT_UNRECORDED_THREADS,
+		  "threads could not tell of their marks, allocations or calls: they were in "
+		  "another pid namespace, out of memory, or more than 4096 at once" },
+		{ OP_COUNT_RANGES_LEFT_OUT, "ranges count for the range around them: they were "
+					    "over 32 deep, or came after 65536 different ones" },
+		{ OP_COUNT_UNRECORDED_PROGRAMS,
+		  "programs are missing, because they did not load the runtime: they are static or "
+		  "setuid, run as another user, or had their environment cleared" },
+		{ OP_COUNT_OWN_ALLOCATORS,
+		  "programs have a malloc or operator new of their own, whose allocations are "
+		  "missing; link them with the usual allocator" },
+		{ OP_COUNT_MISSED_CALLS, "calls are missing, because a signal handler made them "
+					 "while another was being counted" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(losses); i++) {
 		uint64_t amount = account->counters[losses[i].counter];
 
 		if (amount)
-			g_ptr_array_add(notes, g_strdup_printf("%" PRIu64 " of the %s", amount, losses[i].text));
+			g_ptr_array_add(notes, g_strdup_printf("%" PRIu64 " of the %s", amount,
+							       losses[i].text));
 	}
 }
 
-static void note_share(const struct op_account *account, enum op_counter counter, double least, const char *text, GPtrArray *notes)
+static void note_share(const struct op_account *account, enum op_counter counter, double least,
+		       const char *text, GPtrArray *notes)
 {
 	double percent = op_percent(account->counters[counter], account->counters[OP_COUNT_WEIGHT]);
 
 	if (percent >= least)
-		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the time %s", MIN(percent, 100), text));
+		g_ptr_array_add(notes,
+				g_strdup_printf("%.0f%% of the time %s", MIN(percent, 100), text));
 }
 
 static void note_wall(const struct op_account *account, GPtrArray *notes)
@@ -81,15 +103,28 @@ static void note_wall(const struct op_account *account, GPtrArray *notes)
 	bool is_privileged = !(account->header->scope & OP_SCOPE_KERNEL_DENIED);
 
 	note_share(account, OP_COUNT_APPROXIMATE_NS, NOTICEABLE_PERCENT,
-		   is_privileged ? "is waiting with approximate stacks: it began before the recording, or its stack was dropped; the durations are exact"
-				 : "is waiting with approximate stacks, found by looking at the threads now and then; the durations are exact, and as root or with CAP_PERFMON the stacks are too",
+		   is_privileged ? "is waiting with approximate stacks: it began before the "
+				   "recording, or its stack was dropped; the durations are exact"
+				 : "is waiting with approximate stacks, found by looking at the "
+				   "threads now and then; the durations are exact, and as root or "
+				   "with CAP_PERFMON the stacks are too",
 		   notes);
-	note_share(account, OP_COUNT_UNSEEN_WAIT_NS, LARGE_PERCENT, "is in " OP_MARKER_UNSEEN_WAIT ": those waits were too brief to look at, or this user may not read the process's memory", notes);
+	note_share(account, OP_COUNT_UNSEEN_WAIT_NS, LARGE_PERCENT,
+		   "is in " OP_MARKER_UNSEEN_WAIT ": those waits were too brief to look at, or "
+						  "this user may not read the process's memory",
+		   notes);
 	note_share(account, OP_COUNT_NOT_SAMPLED_NS, LARGE_PERCENT,
-		   is_privileged ? "is in " OP_MARKER_NOT_SAMPLED ": CPU time of threads that ended within a sampling period, or whose samples were lost"
-				 : "is in " OP_MARKER_NOT_SAMPLED ": CPU time in the kernel, which is hidden from this user, or of brief threads",
+		   is_privileged ? "is in " OP_MARKER_NOT_SAMPLED
+				   ": CPU time of threads that ended within a sampling period, or "
+				   "whose samples were lost"
+				 : "is in " OP_MARKER_NOT_SAMPLED
+				   ": CPU time in the kernel, which is hidden from this user, or "
+				   "of brief threads",
 		   notes);
-	note_share(account, OP_COUNT_LOST_NS, NOTICEABLE_PERCENT, "is in " OP_MARKER_LOST ": the kernel dropped records of context switches; raise \"ulimit -l\" for larger buffers", notes);
+	note_share(account, OP_COUNT_LOST_NS, NOTICEABLE_PERCENT,
+		   "is in " OP_MARKER_LOST ": the kernel dropped records of context switches; "
+					   "raise \"ulimit -l\" for larger buffers",
+		   notes);
 }
 
 void op_kind_notes(const struct op_account *account, GPtrArray *notes)
@@ -97,21 +132,32 @@ void op_kind_notes(const struct op_account *account, GPtrArray *notes)
 	const struct op_header *header = account->header;
 	const uint64_t *counters = account->counters;
 	uint64_t samples = counters[OP_COUNT_SAMPLES];
-	double paused = op_percent(counters[OP_COUNT_PAUSED_WEIGHT], op_kind_coverage(account).total);
+	double paused =
+		op_percent(counters[OP_COUNT_PAUSED_WEIGHT], op_kind_coverage(account).total);
 
 	note_runtime(account, notes);
 	if (header->kind && paused >= LARGE_PERCENT)
-		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the time is missing: recording was paused", paused));
+		g_ptr_array_add(
+			notes,
+			g_strdup_printf("%.0f%% of the time is missing: recording was paused",
+					paused));
 	if (header->kind == OP_KIND_WALL)
 		note_wall(account, notes);
-	if (header->kind == OP_KIND_HEAP && header->period > 1 && samples < FEWEST_TELLING_ALLOCATIONS)
-		g_ptr_array_add(notes, g_strdup_printf("only %" PRIu64 " allocations were sampled, so the figures are rough; --heap=1 records all", samples));
+	if (header->kind == OP_KIND_HEAP && header->period > 1 &&
+	    samples < FEWEST_TELLING_ALLOCATIONS)
+		g_ptr_array_add(notes, g_strdup_printf("only %" PRIu64
+						       " allocations were sampled, so the figures "
+						       "are rough; --heap=1 records all",
+						       samples));
 	if (header->kind == OP_KIND_TRACE && samples) {
-		g_autofree char *text = g_strdup_printf("is the hooks' own, at %.0f ns a call; it is included, and inflates small functions most",
-			(double)counters[OP_COUNT_HOOK_NS] / (double)samples);
+		g_autofree char *text =
+			g_strdup_printf("is the hooks' own, at %.0f ns a call; it is included, and "
+					"inflates small functions most",
+					(double)counters[OP_COUNT_HOOK_NS] / (double)samples);
 
 		note_share(account, OP_COUNT_HOOK_NS, NOTICEABLE_PERCENT, text, notes);
 	}
 	if (header->kind == OP_KIND_TRACE && !samples && !counters[OP_COUNT_PAUSED])
-		g_ptr_array_add(notes, g_strdup("no call was traced; build the program with -finstrument-functions"));
+		g_ptr_array_add(notes, g_strdup("no call was traced; build the program with "
+						"-finstrument-functions"));
 }

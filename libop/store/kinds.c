@@ -6,32 +6,45 @@ static const struct {
 	const char *event, *description;
 	struct op_measure columns[OP_MOST_MEASURES];
 } kinds[OP_KINDS] = {
-	[OP_KIND_WALL] = { "wall-clock", "time of each thread, on and off the CPU", {
-		{ OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
-		{ OP_MEASURE_WEIGHT, OP_UNIT_NANOSECONDS },
-		[OP_WALL_CPU] = { "cpu", OP_UNIT_NANOSECONDS },
-		[OP_WALL_BLOCKED] = { "blocked", OP_UNIT_NANOSECONDS },
-		[OP_WALL_PREEMPTED] = { "preempted", OP_UNIT_NANOSECONDS },
-	} },
-	[OP_KIND_HEAP] = { "heap", "allocations by malloc and new", {
-		{ OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
-		{ OP_MEASURE_WEIGHT, OP_UNIT_BYTES },
-		[OP_HEAP_COUNT] = { "count", OP_UNIT_COUNT },
-		[OP_HEAP_PEAK_BYTES] = { "peak", OP_UNIT_BYTES },
-		[OP_HEAP_LEAKED_BYTES] = { "leaked", OP_UNIT_BYTES },
-		[OP_HEAP_LEAKED_COUNT] = { "leaks", OP_UNIT_COUNT },
-		[OP_HEAP_LEAST_SIZE] = { "least-size", OP_UNIT_BYTES, OP_AGGREGATE_LEAST },
-		[OP_HEAP_GREATEST_SIZE] = { "greatest-size", OP_UNIT_BYTES, OP_AGGREGATE_GREATEST },
-		[OP_HEAP_LIFETIMES] = { "lifetimes", OP_UNIT_COUNT },
-		[OP_HEAP_TOTAL_LIFETIME] = { "lifetime", OP_UNIT_MICROSECONDS },
-		[OP_HEAP_LEAST_LIFETIME] = { "least-lifetime", OP_UNIT_MICROSECONDS, OP_AGGREGATE_LEAST },
-		[OP_HEAP_GREATEST_LIFETIME] = { "greatest-lifetime", OP_UNIT_MICROSECONDS, OP_AGGREGATE_GREATEST },
-	} },
-	[OP_KIND_TRACE] = { "calls", "every call of an instrumented function", {
-		{ OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
-		{ OP_MEASURE_WEIGHT, OP_UNIT_NANOSECONDS },
-		[OP_TRACE_DEPTH] = { "depth", OP_UNIT_COUNT, OP_AGGREGATE_GREATEST },
-	} },
+	[OP_KIND_WALL] = { "wall-clock",
+			   "time of each thread, on and off the CPU",
+			   {
+				   { OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
+				   { OP_MEASURE_WEIGHT, OP_UNIT_NANOSECONDS },
+				   [OP_WALL_CPU] = { "cpu", OP_UNIT_NANOSECONDS },
+				   [OP_WALL_BLOCKED] = { "blocked", OP_UNIT_NANOSECONDS },
+				   [OP_WALL_PREEMPTED] = { "preempted", OP_UNIT_NANOSECONDS },
+			   } },
+	[OP_KIND_HEAP] = { "heap",
+			   "allocations by malloc and new",
+			   {
+				   { OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
+				   { OP_MEASURE_WEIGHT, OP_UNIT_BYTES },
+				   [OP_HEAP_COUNT] = { "count", OP_UNIT_COUNT },
+				   [OP_HEAP_PEAK_BYTES] = { "peak", OP_UNIT_BYTES },
+				   [OP_HEAP_LEAKED_BYTES] = { "leaked", OP_UNIT_BYTES },
+				   [OP_HEAP_LEAKED_COUNT] = { "leaks", OP_UNIT_COUNT },
+				   [OP_HEAP_LEAST_SIZE] = { "least-size", OP_UNIT_BYTES,
+							    OP_AGGREGATE_LEAST },
+				   [OP_HEAP_GREATEST_SIZE] = { "greatest-size", OP_UNIT_BYTES,
+							       OP_AGGREGATE_GREATEST },
+				   [OP_HEAP_LIFETIMES] = { "lifetimes", OP_UNIT_COUNT },
+				   [OP_HEAP_TOTAL_LIFETIME] = { "lifetime", OP_UNIT_MICROSECONDS },
+				   [OP_HEAP_LEAST_LIFETIME] = { "least-lifetime",
+								OP_UNIT_MICROSECONDS,
+								OP_AGGREGATE_LEAST },
+				   [OP_HEAP_GREATEST_LIFETIME] = { "greatest-lifetime",
+								   OP_UNIT_MICROSECONDS,
+								   OP_AGGREGATE_GREATEST },
+			   } },
+	[OP_KIND_TRACE] = { "calls",
+			    "every call of an instrumented function",
+			    {
+				    { OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
+				    { OP_MEASURE_WEIGHT, OP_UNIT_NANOSECONDS },
+				    [OP_TRACE_DEPTH] = { "depth", OP_UNIT_COUNT,
+							 OP_AGGREGATE_GREATEST },
+			    } },
 };
 
 void op_describe_kind(struct op_header *header, enum op_kind kind)
@@ -52,7 +65,8 @@ bool op_is_known_kind(const struct op_header *header)
 	const struct op_measure *columns = kinds[header->kind].columns;
 
 	for (size_t i = 0; columns[i].name; i++) {
-		if (i == header->measure_count || !g_str_equal(columns[i].name, header->measures[i].name))
+		if (i == header->measure_count ||
+		    !g_str_equal(columns[i].name, header->measures[i].name))
 			return false;
 	}
 	return true;

@@ -74,7 +74,8 @@ struct op_reader *op_reader_open(int directory, const char *path, GError **error
 	if (status == OP_BLOCK_OK && op_is_known_kind(&reader->header))
 		return g_steal_pointer(&reader);
 	if (status == OP_BLOCK_OK)
-		op_fail(error, OP_ERROR_UNSUPPORTED, "%s holds a kind of profile that needs a newer Opsight", path);
+		op_fail(error, OP_ERROR_UNSUPPORTED,
+			"%s holds a kind of profile that needs a newer Opsight", path);
 	else if (status == OP_BLOCK_UNFINISHED && op_reader_is_growing(reader))
 		op_fail(error, OP_ERROR_BUSY, "%s is only just being written", path);
 	else if (blank)
@@ -364,8 +365,7 @@ static const struct {
 	[OP_BLOCK_STACKS] = { read_stacks, true },   [OP_BLOCK_CONTEXTS] = { read_contexts, true },
 	[OP_BLOCK_ROWS] = { read_rows, true },	     [OP_BLOCK_COUNTERS] = { read_counters, false },
 	[OP_BLOCK_ALIASES] = { read_aliases, true }, [OP_BLOCK_CODE] = { read_code, true },
-	[OP_BLOCK_END] = { read_end, false },
-[OP_BLOCK_MARKS] = { read_marks, true },
+	[OP_BLOCK_END] = { read_end, false },	     [OP_BLOCK_MARKS] = { read_marks, true },
 };
 
 static enum op_block_status read_block(struct op_reader *reader, const struct op_block_head *head)

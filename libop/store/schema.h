@@ -107,9 +107,9 @@ struct op_header {
 	uint64_t cpu_khz;
 	uint64_t cpu_count;
 
-	uint64_t is_rolled_up; /* it has no pids, tids or CPUs, unless it separates by them */
+	uint64_t is_rolled_up;	   /* it has no pids, tids or CPUs, unless it separates by them */
 	const char *imported_from; /* the format that another tool recorded it in */
-	uint64_t kind; /* enum op_kind */
+	uint64_t kind;		   /* enum op_kind */
 
 	size_t measure_count;
 	struct op_measure measures[OP_MOST_MEASURES];
@@ -198,9 +198,9 @@ struct op_context {
 	uint64_t cpu_plus_one;
 	const char *cgroup;
 	uint64_t run;
-	const char *range; /* the open ranges, the outermost first, with a newline between them */
+	const char *range;   /* the open ranges, the outermost first, with a newline between them */
 	uint64_t is_command; /* the process that the user launched or named */
-	uint64_t frame; /* counts from 1 in each run */
+	uint64_t frame;	     /* counts from 1 in each run */
 };
 
 enum op_mark_type {

@@ -25,7 +25,7 @@ struct op_writer {
 	struct op_pairs counters; /* (bucket, run * OP_COUNTERS + counter) */
 	GArray *amounts;
 	uint64_t first_bucket, last_bucket;
-	GByteArray *marks; /* the payload of their next block */
+	GByteArray *marks;	  /* the payload of their next block */
 	struct op_mark last_mark; /* in it */
 
 	/* The highest ids that are encoded already. */

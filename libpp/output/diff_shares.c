@@ -66,8 +66,10 @@ static void write_figures(struct pp_text *text, const struct pp_diff *diff,
 {
 	const struct pp_cost *sums = symbol->changes[class].sums;
 	double change = pp_share_change(diff, symbol, class);
+	struct pp_cost total = pp_compared_class_at(diff->comparison, class)->totals[PP_AFTER];
 
-	pp_text_column(text, PP_NUMBER_WIDTH, "%" PRIu64, shown_cost(symbol, class).count);
+	pp_text_column(text, pp_figure_width(total), "%s",
+		       pp_format_figure(shown_cost(symbol, class), total).text);
 	if (sums[PP_AFTER].count || !sums[PP_BEFORE].count)
 		pp_text_percent(text, PP_NUMBER_WIDTH, sums[PP_AFTER],
 				diff->total->changes[class].sums[PP_AFTER]);
@@ -103,7 +105,9 @@ void pp_write_share_diff(struct pp_text *text, const struct pp_diff *diff,
 			if (symbol) {
 				write_figures(text, diff, symbol, class);
 			} else {
-				pp_text_cost_titles(text, "samples");
+				pp_text_cost_titles(text, NULL,
+						    pp_compared_class_at(diff->comparison, class)
+							    ->totals[PP_AFTER]);
 				pp_text_column(text, CHANGE_WIDTH, "diff %%");
 			}
 		}
@@ -159,7 +163,7 @@ static void write_counts(struct op_xml *xml, const struct pp_diff *diff, struct 
 		uint64_t sum = 0;
 
 		for (guint row = 0; row < count; row++)
-			sum += rows[row]->changes[i / PP_SIDES].sums[i % PP_SIDES].count;
+			sum += pp_cost_figure(rows[row]->changes[i / PP_SIDES].sums[i % PP_SIDES]);
 		op_xml_open(xml, "count");
 		write_class_name(xml, "class", i);
 		op_xml_content(xml, "%" PRIu64, sum);

@@ -24,12 +24,34 @@ struct writer {
 	size_t folded_count;
 };
 
+static const struct pp_series *series_of(const struct writer *writer, size_t class)
+{
+	return pp_compared_class_at(writer->report->diff->comparison, class)->model->series;
+}
+
+/* Bytes and counts are not slow. */
+static const char *word_for(const struct writer *writer, size_t class, enum pp_verdict verdict)
+{
+	const struct pp_measure *measure = series_of(writer, class)->measure;
+
+	if (!measure || g_str_equal(measure->unit, OP_UNIT_NANOSECONDS))
+		return pp_verdict_names[verdict];
+	return verdict == PP_SLOWER   ? "more"
+	       : verdict == PP_FASTER ? "less"
+				      : pp_verdict_names[verdict];
+}
+
 static char *format_amount(const struct writer *writer, double amount, bool with_sign)
 {
 	const char *sign = amount < 0 ? "-" : with_sign ? "+" : "";
-	g_autofree char *time = op_format_duration((uint64_t)fabs(amount));
+	const char *unit = pp_series_unit(series_of(writer, writer->class));
+	bool is_micro = g_str_equal(unit, OP_UNIT_MICROSECONDS);
+	g_autofree char *time =
+		op_format_duration((uint64_t)MIN(fabs(amount) * (is_micro ? 1000 : 1), 0x1p63));
 
-	if (pp_compared_class_at(writer->report->diff->comparison, writer->class)->is_time)
+	if (g_str_equal(unit, OP_UNIT_BYTES))
+		return g_strdup_printf("%s%.0f B", sign, fabs(amount));
+	if (is_micro || g_str_equal(unit, OP_UNIT_NANOSECONDS))
 		return g_strconcat(sign, time, NULL);
 	return g_strdup_printf("%s%.0f", sign, fabs(amount));
 }
@@ -88,8 +110,9 @@ static void write_row(const struct writer *writer, const struct pp_change *chang
 								       pp_change_percent(change))
 						     : g_strdup_printf("%s %8s", amount, "");
 
-	write_cells(writer, (const char *[]){ before, after, both, interval,
-					      pp_verdict_names[change->verdict], name });
+	write_cells(writer,
+		    (const char *[]){ before, after, both, interval,
+				      word_for(writer, writer->class, change->verdict), name });
 }
 
 static char *name_of(const struct writer *writer, const struct diff_symbol *symbol, size_t depth)
@@ -182,14 +205,14 @@ static void write_verdict(const struct writer *writer)
 	const char *bold = writer->is_markdown ? "**" : "";
 	g_autofree char *subject = writer->report->subject ? quote(writer, writer->report->subject)
 							   : g_strdup("Total");
-	g_autofree char *event = quote(writer, class->model->series->header.event),
+	g_autofree char *event = quote(writer, pp_series_name(class->model->series)),
 			*interval = format_interval(writer, &change->estimate);
 	g_autofree char *before = format_amount(writer, change->estimate.before, false),
 			*after = format_amount(writer, change->estimate.after, false);
 	g_autofree char *verdict =
 		change->verdict == PP_SLOWER || change->verdict == PP_FASTER
 			? g_strdup_printf("%.1f%% %s", fabs(pp_change_percent(change)),
-					  pp_verdict_names[change->verdict])
+					  word_for(writer, writer->class, change->verdict))
 			: g_strdup(change->verdict ? pp_verdict_names[change->verdict]
 						   : "no significant change");
 
@@ -237,8 +260,10 @@ static void write_gate(const struct writer *writer, const struct pp_findings *fi
 
 		g_ptr_array_add(failures, change->verdict == PP_NEW
 						  ? g_strdup_printf("%s is new", name)
-						  : g_strdup_printf("%s is %.1f%% slower", name,
-								    pp_change_percent(change)));
+						  : g_strdup_printf("%s is %.1f%% %s", name,
+								    pp_change_percent(change),
+								    word_for(writer, failure.class,
+									     PP_SLOWER)));
 	}
 
 	g_autofree char *list = op_join(failures, "; ");
@@ -246,9 +271,10 @@ static void write_gate(const struct writer *writer, const struct pp_findings *fi
 	if (failures->len)
 		write_paragraph(writer, "Gate: FAILED above %g%%: %s.", findings->limit, list);
 	else
-		write_paragraph(writer,
-				"Gate: passed. Nothing is significantly slower by more than %g%%.",
-				findings->limit);
+		write_paragraph(
+			writer, "Gate: passed. Nothing is significantly %s by more than %g%%.",
+			g_str_equal(word_for(writer, 0, PP_SLOWER), "more") ? "higher" : "slower",
+			findings->limit);
 }
 
 static void write_findings(const struct writer *writer, const struct pp_findings *findings)

@@ -52,7 +52,7 @@ void pp_write_folded(FILE *out, const struct pp_calls *calls)
 	PP_EACH_ROW(row, calls->profile)
 		OP_SLOT(counts, uint64_t,
 			op_pairs_intern(&stacks, (uintptr_t)row->application,
-					pp_row_call(calls, row))) += row->cost.count;
+					pp_row_call(calls, row))) += pp_cost_figure(row->cost);
 	for (uint32_t id = 1; id <= stacks.count; id++) {
 		char *line =
 			fold(calls, (char **)names->pdata, GSIZE_TO_POINTER(stacks.items[id].first),

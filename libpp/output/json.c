@@ -80,7 +80,9 @@ void pp_json_costs(json_object *object, const char *key, const struct pp_cost *c
 
 		pp_json_number(cost, "samples", costs[i].count);
 		pp_json_number(cost, "weight", costs[i].weight);
-		pp_json_real(cost, "percent", pp_cost_percent(costs[i], totals[i]));
+		pp_json_real(cost, "percent",
+			     pp_cost_adds_up(totals[i]) ? pp_cost_percent(costs[i], totals[i])
+							: NAN);
 	}
 }
 
@@ -137,9 +139,26 @@ static void add_account(json_object *event, const struct op_account *account)
 		"stacks_bad_address",
 		"stacks_too_deep",
 		"stacks_no_user_state",
+		"paused",
+		"paused_weight",
+		"lost_runtime_records",
+		"bad_runtime_records",
+		"unrecorded_threads",
+		"ranges_left_out",
+		"unrecorded_programs",
+		"own_allocators",
+		"missed_calls",
+		"hook_ns",
+		"blocked_ns",
+		"preempted_ns",
+		"not_sampled_ns",
+		"approximate_ns",
+		"unseen_wait_ns",
+		"lost_ns",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_FILTERED] = "filtered",
+		[OP_GAP_PAUSED] = "paused",
 		[OP_GAP_LOST] = "lost",
 		[OP_GAP_DISK_FULL] = "disk_full",
 		[OP_GAP_MULTIPLEXED] = "multiplexed",
@@ -155,7 +174,10 @@ static void add_account(json_object *event, const struct op_account *account)
 
 	for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
 		pp_json_number(counters, counter_keys[counter], account->counters[counter]);
-	pp_json_text(parts, "unit", coverage.is_time ? OP_UNIT_NANOSECONDS : OP_UNIT_EVENTS);
+	pp_json_text(parts, "unit",
+		     coverage.is_time	 ? OP_UNIT_NANOSECONDS
+		     : coverage.is_bytes ? OP_UNIT_BYTES
+					 : OP_UNIT_EVENTS);
 	pp_json_number(parts, "total", coverage.total);
 	pp_json_number(parts, "sampled", coverage.sampled);
 	for (enum op_gap gap = 0; gap < OP_GAPS; gap++)
@@ -167,6 +189,8 @@ static void add_event(json_object *event, const struct pp_series *series)
 	const struct op_header *header = &series->header;
 
 	pp_json_text(event, "name", header->event);
+	pp_json_text(event, "measure",
+		     series->measure ? series->measure->name : OP_MEASURE_SAMPLES);
 	pp_json_number(event, "count", header->period);
 	pp_json_number(event, "frequency", header->frequency);
 	pp_json_number(event, "unit_mask", header->unit_mask);

@@ -5,7 +5,7 @@
 #include "libop/text.h"
 #include "libpp/output/text.h"
 
-#define CLASS_WIDTH 15
+#define SAMPLES_WIDTH 6
 #define HOT_PERCENT 10
 #define WARM_PERCENT 1
 #define RED "\033[1;31m"
@@ -40,15 +40,29 @@ void pp_margin_add(GArray *lines, const struct pp_cost *counts, const char *pref
 			    1);
 }
 
+static int figure_width(const struct pp_symbols *symbols, size_t class)
+{
+	return symbols->totals[class].measure ? PP_MEASURE_WIDTH - 2 : SAMPLES_WIDTH;
+}
+
+static int margin_width(const struct pp_symbols *symbols)
+{
+	int width = -1;
+
+	for (size_t i = 0; i < symbols->profile->class_count; i++)
+		width += figure_width(symbols, i) + PP_NUMBER_WIDTH;
+	return width;
+}
+
 char *pp_margin_counts(const struct pp_annotation *annotation, const struct pp_cost *counts)
 {
 	const struct pp_symbols *symbols = annotation->symbols;
 	GString *text = g_string_new(NULL);
 
 	for (size_t i = 0; i < symbols->profile->class_count; i++)
-		g_string_append_printf(
-			text, "%s%6" PRIu64 " %s", i ? " " : "", counts[i].count,
-			pp_format_percent(pp_cost_percent(counts[i], symbols->totals[i])).text);
+		g_string_append_printf(text, "%s%*s %s", i ? " " : "", figure_width(symbols, i),
+				       pp_format_figure(counts[i], symbols->totals[i]).text,
+				       pp_format_share(counts[i], symbols->totals[i]).text);
 	return g_string_free(text, FALSE);
 }
 
@@ -62,7 +76,7 @@ static bool reaches(const struct pp_annotation *annotation, const struct pp_cost
 static void write_line(const struct pp_annotation *annotation, const struct pp_margin_line *line,
 		       const struct pp_cost *whole)
 {
-	int width = CLASS_WIDTH * (int)annotation->symbols->profile->class_count - 1;
+	int width = margin_width(annotation->symbols);
 	g_autofree char *counts = reaches(annotation, line->counts, whole, DBL_MIN)
 					  ? pp_margin_counts(annotation, line->counts)
 					  : NULL;

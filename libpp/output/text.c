@@ -17,6 +17,26 @@ struct pp_percent pp_format_percent(double percent)
 	return result;
 }
 
+struct pp_figure pp_format_figure(struct pp_cost cost, struct pp_cost total)
+{
+	struct pp_figure figure;
+	double per_ms = !g_str_has_suffix(pp_figure_title(total), " ms")	? 0
+			: g_str_equal(total.measure->unit, OP_UNIT_NANOSECONDS) ? 1e6
+										: 1e3;
+
+	if (per_ms > 0)
+		g_snprintf(figure.text, sizeof(figure.text), "%.3f", (double)cost.weight / per_ms);
+	else
+		g_snprintf(figure.text, sizeof(figure.text), "%" PRIu64, pp_cost_figure(cost));
+	return figure;
+}
+
+struct pp_percent pp_format_share(struct pp_cost cost, struct pp_cost total)
+{
+	return pp_cost_adds_up(total) ? pp_format_percent(pp_cost_percent(cost, total))
+				      : (struct pp_percent){ "      -" };
+}
+
 void pp_text_column(struct pp_text *text, size_t width, const char *format, ...)
 {
 	va_list arguments;
@@ -33,19 +53,26 @@ void pp_text_column(struct pp_text *text, size_t width, const char *format, ...)
 
 void pp_text_percent(struct pp_text *text, size_t width, struct pp_cost cost, struct pp_cost total)
 {
-	pp_text_column(text, width, "%s", pp_format_percent(pp_cost_percent(cost, total)).text);
+	if (pp_cost_adds_up(total))
+		pp_text_column(text, width, "%s", pp_format_share(cost, total).text);
 }
 
 void pp_text_cost(struct pp_text *text, struct pp_cost cost, struct pp_cost total)
 {
-	pp_text_column(text, PP_NUMBER_WIDTH, "%" PRIu64, cost.count);
+	pp_text_column(text, pp_figure_width(total), "%s", pp_format_figure(cost, total).text);
 	pp_text_percent(text, PP_NUMBER_WIDTH, cost, total);
 }
 
-void pp_text_cost_titles(struct pp_text *text, const char *title)
+void pp_text_cost_titles(struct pp_text *text, const char *role, struct pp_cost total)
 {
-	pp_text_column(text, PP_NUMBER_WIDTH, "%s", title);
-	pp_text_column(text, PP_NUMBER_WIDTH, "%%");
+	const char *unit = strrchr(pp_figure_title(total), ' ');
+
+	if (!role)
+		pp_text_column(text, pp_figure_width(total), "%s", pp_figure_title(total));
+	else
+		pp_text_column(text, pp_figure_width(total), "%s%s", role, unit ? unit : "");
+	if (pp_cost_adds_up(total))
+		pp_text_column(text, PP_NUMBER_WIDTH, "%%");
 }
 
 void pp_text_source(struct pp_text *text, struct pp_source source)
@@ -72,10 +99,11 @@ const char *pp_text_path(const struct pp_text *text, const char *path)
 
 static void describe_event(struct pp_text *text, const struct op_header *header, const char *prefix)
 {
-	g_autofree char *rate =
-		header->period ? g_strdup_printf("%" PRIu64, header->period)
-			       : !header->frequency ? g_strdup("0 (no fixed count was recorded)") : g_strdup_printf("0 (it varies, for %" PRIu64 " samples a second)",
-						 header->frequency);
+	g_autofree char *rate = header->period	     ? g_strdup_printf("%" PRIu64, header->period)
+				: !header->frequency ? g_strdup("0 (no fixed count was recorded)")
+						     : g_strdup_printf("0 (it varies, for %" PRIu64
+								       " samples a second)",
+								       header->frequency);
 
 	pp_text_column(text, 0,
 		       "%sCounted %s events (%s) with a unit mask of 0x%02" PRIx64 " (%s) count %s",
@@ -83,6 +111,30 @@ static void describe_event(struct pp_text *text, const struct op_header *header,
 		       header->description ? header->description : "no description",
 		       header->unit_mask,
 		       header->unit_mask_name ? header->unit_mask_name : "No unit mask", rate);
+	pp_text_end_line(text);
+}
+
+static void describe_measures(struct pp_text *text, const struct pp_profile *profile,
+			      const struct pp_series *first, const char *prefix)
+{
+	const struct op_header *header = &first->header;
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (series->measure && series->header.kind == header->kind &&
+		    series->header.start_time == header->start_time)
+			g_string_append_printf(
+				line, "%s%s%s", line->len ? ", " : "Measured ",
+				series->measure->name,
+				g_str_has_suffix(series->measure->title, " ms") ? " in ms" : "");
+	}
+	g_string_append_printf(line, " (%s)", header->description);
+	if (header->kind == OP_KIND_HEAP && header->period > 1)
+		g_string_append_printf(line, ", estimated from a sample each %" PRIu64 " bytes",
+				       header->period);
+	if (header->kind == OP_KIND_WALL && !(header->scope & OP_SCOPE_KERNEL))
+		g_string_append(line, ", with approximate stacks for waits");
+	pp_text_column(text, 0, "%s%s", prefix, line->str);
 	pp_text_end_line(text);
 }
 
@@ -112,9 +164,13 @@ void pp_text_describe(FILE *out, const struct pp_profile *profile, const char *p
 	pp_text_end_line(&text);
 	for (size_t i = 0; i < profile->class_count; i++) {
 		const struct pp_class *class = pp_class_at(profile, i);
+		const struct pp_series *series = class->series, *last = i ? class[-1].series : NULL;
 
-		if (!i || class->series != class[-1].series)
-			describe_event(&text, &class->series->header, prefix);
+		if (series != last && !series->measure)
+			describe_event(&text, &series->header, prefix);
+		else if (series != last && !(last && last->measure &&
+					     last->header.start_time == series->header.start_time))
+			describe_measures(&text, profile, series, prefix);
 		describe_class(out, class, prefix);
 	}
 }

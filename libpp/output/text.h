@@ -6,6 +6,7 @@
 #include "libpp/profile/profile.h"
 
 #define PP_NUMBER_WIDTH 9
+#define PP_MEASURE_WIDTH 14
 #define PP_NAME_WIDTH 25
 #define PP_SOURCE_WIDTH 28
 #define PP_NO_LOCATION "(no location information)"
@@ -29,14 +30,35 @@ struct pp_percent {
 
 struct pp_percent pp_format_percent(double percent);
 
+/* The figure of @cost, in the unit of pp_figure_title(). @total says which measure it is of. */
+struct pp_figure {
+	char text[24];
+};
+
+struct pp_figure pp_format_figure(struct pp_cost cost, struct pp_cost total);
+
+static inline const char *pp_figure_title(struct pp_cost total)
+{
+	return total.measure ? total.measure->title : "samples";
+}
+
+static inline size_t pp_figure_width(struct pp_cost total)
+{
+	return total.measure ? PP_MEASURE_WIDTH : PP_NUMBER_WIDTH;
+}
+
+/* The share of @cost in @total, or a dash for a measure that does not add up. */
+struct pp_percent pp_format_share(struct pp_cost cost, struct pp_cost total);
+
 /* Writes a left-aligned column of @width, or wider if need be. Untrusted text is made harmless. */
 G_GNUC_PRINTF(3, 4)
 void pp_text_column(struct pp_text *text, size_t width, const char *format, ...);
 
-/* Columns: a percentage; a count and its percentage, and their titles; a file and line. */
+/* Columns: a percentage; a figure and its percentage; their titles, in a @role or NULL; a file and
+ * line. */
 void pp_text_percent(struct pp_text *text, size_t width, struct pp_cost cost, struct pp_cost total);
 void pp_text_cost(struct pp_text *text, struct pp_cost cost, struct pp_cost total);
-void pp_text_cost_titles(struct pp_text *text, const char *title);
+void pp_text_cost_titles(struct pp_text *text, const char *role, struct pp_cost total);
 void pp_text_source(struct pp_text *text, struct pp_source source);
 
 void pp_text_end_line(struct pp_text *text);

@@ -9,6 +9,7 @@ static const struct {
 	[PP_BY_THREAD] = { "tid", "thread name" },
 	[PP_BY_CPU] = { "cpu", NULL },
 	[PP_BY_CGROUP] = { NULL, "cgroup" },
+	[PP_BY_RANGE] = { NULL, "range" },
 	[PP_BY_FILE] = { NULL, "source file" },
 	[PP_BY_LINE] = { "linenr info", "symbol name" },
 };
@@ -26,7 +27,10 @@ static void write_key(struct pp_text *text, enum pp_grouping by, const struct pp
 		pp_text_column(text, PP_NUMBER_WIDTH, group->number < 0 ? "-" : "%" PRId64,
 			       group->number);
 	if (titles[by].name && !group->name)
-		pp_text_column(text, 0, by == PP_BY_FILE ? PP_NO_LOCATION : "(unknown)");
+		pp_text_column(text, 0,
+			       by == PP_BY_FILE	   ? PP_NO_LOCATION
+			       : by == PP_BY_RANGE ? "(none)"
+						   : "(unknown)");
 	else if (titles[by].name)
 		pp_text_column(text, 0, "%s",
 			       by == PP_BY_PROCESS ? pp_text_path(text, group->name) : group->name);
@@ -39,7 +43,7 @@ void pp_write_groups(struct pp_text *text, const struct pp_groups *groups)
 	if (!text->no_header) {
 		pp_text_describe(text->out, groups->profile, "");
 		for (size_t i = 0; i < classes; i++)
-			pp_text_cost_titles(text, "samples");
+			pp_text_cost_titles(text, NULL, groups->totals[i]);
 		if (titles[groups->by].number)
 			pp_text_column(text,
 				       groups->by == PP_BY_LINE ? PP_SOURCE_WIDTH : PP_NUMBER_WIDTH,

@@ -51,9 +51,14 @@ static void write_recording(struct pp_text *text, const struct op_header *header
 
 	write_text(text, "Event", header->event);
 	write_text(text, "  imported from", header->imported_from);
-	write_text(text, "  rate", header->frequency || header->period ? rate : "not recorded");
+	if (header->kind == OP_KIND_HEAP)
+		write_count(text, "  bytes for each sample", header->period, 0);
+	else if (header->kind != OP_KIND_TRACE)
+		write_text(text, "  rate",
+			   header->frequency || header->period ? rate : "not recorded");
 	if (header->target != OP_TARGET_UNKNOWN)
-		write_text(text, "  code", scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
+		write_text(text, "  code",
+			   scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
 	write_text(text, "  target",
 		   header->target < G_N_ELEMENTS(targets) ? targets[header->target] : NULL);
 	write_text(text, "  command", header->command);
@@ -76,17 +81,64 @@ static void write_coverage(struct pp_text *text, const struct op_account *accoun
 		return;
 	if (coverage.is_time && !coverage.is_counted)
 		write_time(text, "Time, by its samples", coverage.total);
+	if (coverage.is_time && account->header->kind)
+		write_time(text,
+			   account->header->kind == OP_KIND_WALL ? "Thread time"
+								 : "Time in traced calls",
+			   coverage.total);
 	if (!coverage.is_time)
-		write_count(text, coverage.is_counted ? "Events" : "Events, by their samples",
+		write_count(text,
+			    coverage.is_bytes	  ? "Bytes allocated"
+			    : coverage.is_counted ? "Events"
+						  : "Events, by their samples",
 			    coverage.total, 0);
-	write_share(text, "  sampled", op_coverage_format(&coverage, coverage.sampled),
-		    coverage.sampled, coverage.total);
+	write_share(text, account->header->kind ? "  recorded" : "  sampled",
+		    op_coverage_format(&coverage, coverage.sampled), coverage.sampled,
+		    coverage.total);
 	for (enum op_gap gap = 0; gap < OP_GAPS; gap++) {
 		g_autofree char *label = g_strconcat("  ", op_gap_name(gap), NULL);
 
 		if (coverage.gaps[gap])
 			write_share(text, label, op_coverage_format(&coverage, coverage.gaps[gap]),
 				    coverage.gaps[gap], coverage.total);
+	}
+}
+
+/* These lines are there only if they have something to say. */
+static void write_kind(struct pp_text *text, const struct op_account *account)
+{
+	static const struct {
+		enum op_counter counter;
+		const char *label;
+	} times[] = {
+		{ OP_COUNT_BLOCKED_NS, "Blocked" },
+		{ OP_COUNT_PREEMPTED_NS, "Preempted" },
+		{ OP_COUNT_APPROXIMATE_NS, "Waits with approximate stacks" },
+		{ OP_COUNT_UNSEEN_WAIT_NS, "Waits without stacks" },
+		{ OP_COUNT_NOT_SAMPLED_NS, "CPU time without samples" },
+		{ OP_COUNT_LOST_NS, "Time with lost switches" },
+		{ OP_COUNT_HOOK_NS, "Time in the hooks" },
+	}, counts[] = {
+		{ OP_COUNT_PAUSED, "Samples while paused" },
+		{ OP_COUNT_LOST_RUNTIME_RECORDS, "Runtime records lost" },
+		{ OP_COUNT_BAD_RUNTIME_RECORDS, "Threads with bad records" },
+		{ OP_COUNT_UNRECORDED_THREADS, "Threads without the runtime" },
+		{ OP_COUNT_UNRECORDED_PROGRAMS, "Programs without the runtime" },
+		{ OP_COUNT_OWN_ALLOCATORS, "Programs with own allocators" },
+		{ OP_COUNT_MISSED_CALLS, "Calls missed" },
+		{ OP_COUNT_RANGES_LEFT_OUT, "Ranges past the limits" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(times); i++) {
+		uint64_t time = account->counters[times[i].counter];
+
+		if (time)
+			write_share(text, times[i].label, op_format_duration(time), time,
+				    account->counters[OP_COUNT_WEIGHT]);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
+		if (account->counters[counts[i].counter])
+			write_count(text, counts[i].label, account->counters[counts[i].counter], 0);
 	}
 }
 
@@ -115,6 +167,8 @@ static void write_samples(struct pp_text *text, const struct pp_calls *calls,
 	write_count(text, "  in damaged blocks", stored - series->rows_read, stored);
 	write_count(text, "  in no mapping", counters[OP_COUNT_UNMAPPED], stored);
 	write_count(text, "  out of order", counters[OP_COUNT_LATE], stored);
+	if (series->measure)
+		return;
 	write_count(text, "  selected", selected, stored);
 	write_count(text, "  selected, without a symbol", unnamed, stored);
 }
@@ -133,7 +187,12 @@ static void write_stacks(struct pp_text *text, const struct pp_series *series)
 	write_count(text, "Stacks", stacks, 0);
 	for (enum op_counter ending = OP_COUNT_STACKS_WHOLE;
 	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++) {
-		g_autofree char *label = g_strconcat("  ", is_bare_chain && ending == OP_COUNT_STACKS_WHOLE ? "to the end of perf's chain" : op_stack_ending_name(ending), NULL);
+		g_autofree char *label =
+			g_strconcat("  ",
+				    is_bare_chain && ending == OP_COUNT_STACKS_WHOLE
+					    ? "to the end of perf's chain"
+					    : op_stack_ending_name(ending),
+				    NULL);
 
 		write_count(text, label, counters[ending], stacks);
 	}
@@ -145,12 +204,12 @@ static void write_tasks_and_files(struct pp_text *text, const struct pp_series *
 	const uint64_t *counters = series->account.counters;
 
 	if (series->header.target != OP_TARGET_UNKNOWN) {
-	write_count(text, "Processes", counters[OP_COUNT_PROCESSES], 0);
-	if (!series->header.imported_from)
-	write_count(text, "  left running", counters[OP_COUNT_LEFT_RUNNING], 0);
-	write_count(text, "Threads", counters[OP_COUNT_THREADS], 0);
-	write_count(text, "Task records lost", counters[OP_COUNT_LOST_TASK_RECORDS], 0);
-	write_count(text, "Throttles", counters[OP_COUNT_THROTTLES], 0);
+		write_count(text, "Processes", counters[OP_COUNT_PROCESSES], 0);
+		if (!series->header.imported_from)
+			write_count(text, "  left running", counters[OP_COUNT_LEFT_RUNNING], 0);
+		write_count(text, "Threads", counters[OP_COUNT_THREADS], 0);
+		write_count(text, "Task records lost", counters[OP_COUNT_LOST_TASK_RECORDS], 0);
+		write_count(text, "Throttles", counters[OP_COUNT_THROTTLES], 0);
 	}
 	write_count(text, "Sample files", series->files, 0);
 	write_count(text, "  being written", series->growing_files, 0);
@@ -161,10 +220,13 @@ static void write_tasks_and_files(struct pp_text *text, const struct pp_series *
 void pp_write_quality(struct pp_text *text, const struct pp_calls *calls)
 {
 	OP_EACH(struct pp_series, series, calls->profile->series) {
+		if (series->place)
+			continue;
 		if (series != calls->profile->series->pdata[0])
 			pp_text_end_line(text);
 		write_recording(text, &series->header);
 		write_coverage(text, &series->account);
+		write_kind(text, &series->account);
 		write_samples(text, calls, series);
 		write_stacks(text, series);
 		write_tasks_and_files(text, series);

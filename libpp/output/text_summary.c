@@ -14,8 +14,15 @@ static char *title_of(const struct pp_class *class)
 		return g_strdup_printf("tgid:%" PRIu64, class->pid);
 	if (class->labels & PP_LABEL_CPU)
 		return g_strdup_printf("cpu:%" PRId64, (int64_t) class->cpu);
+	if (class->series->measure)
+		return g_strdup(class->series->measure->name);
 	return g_strdup_printf("%s:%" PRIu64, class->series->header.event,
 			       class->series->header.period);
+}
+
+static int figure_width(const struct pp_profile *profile, size_t class)
+{
+	return (int)pp_figure_width(profile->totals[class]);
 }
 
 static void write_titles(const struct pp_text *text, const struct pp_profile *profile,
@@ -29,31 +36,36 @@ static void write_titles(const struct pp_text *text, const struct pp_profile *pr
 		g_autofree char *own = title_of(class);
 		g_autofree char *raw =
 			g_strconcat(own, class->labels && profile->series->len > 1 ? " " : NULL,
-				    class->series->header.event, NULL);
+				    pp_series_name(class->series), NULL);
 		g_autofree char *title = op_escape(raw, NULL);
 		g_autofree char *start =
 			g_utf8_substring(title, 0, MIN(g_utf8_strlen(title, -1), TITLE_WIDTH - 3));
 
 		if (g_utf8_strlen(title, -1) > TITLE_WIDTH)
-			fprintf(text->out, "%s...|", start);
+			fprintf(text->out, "%*s%s...|", figure_width(profile, i) - PP_NUMBER_WIDTH,
+				"", start);
 		else
-			fprintf(text->out, "%*s|", TITLE_WIDTH, title);
+			fprintf(text->out, "%*s|",
+				figure_width(profile, i) + TITLE_WIDTH - PP_NUMBER_WIDTH, title);
 	}
 	fprintf(text->out, "\n%s", indent);
 	for (size_t i = 0; i < profile->class_count; i++)
-		fputs("  samples|      %|", text->out);
+		fprintf(text->out, "%*s|      %%|", figure_width(profile, i),
+			pp_figure_title(profile->totals[i]));
 	fprintf(text->out, "\n%s", indent);
 	for (size_t i = 0; i < profile->class_count; i++)
-		fputs("------------------", text->out);
+		fprintf(text->out, "%.*s", figure_width(profile, i) + PP_NUMBER_WIDTH,
+			"-----------------------");
 	fputc('\n', text->out);
 }
 
 static void write_row(struct pp_text *text, const struct pp_summary *row,
-		      const struct pp_cost *totals, size_t classes)
+		      const struct pp_cost *totals, const struct pp_profile *profile)
 {
-	for (size_t i = 0; i < classes; i++)
-		fprintf(text->out, "%9" PRIu64 " %s ", row->costs[i].count,
-			pp_format_percent(pp_cost_percent(row->costs[i], totals[i])).text);
+	for (size_t i = 0; i < profile->class_count; i++)
+		fprintf(text->out, "%*s %s ", figure_width(profile, i),
+			pp_format_figure(row->costs[i], profile->totals[i]).text,
+			pp_format_share(row->costs[i], totals[i]).text);
 	pp_text_column(text, 0, "%s", pp_text_path(text, row->path));
 	pp_text_end_line(text);
 }
@@ -67,7 +79,7 @@ void pp_write_summary(struct pp_text *text, const struct pp_profile *profile,
 	OP_EACH(struct pp_summary, application, summary->parts) {
 		const GPtrArray *images = application->parts;
 
-		write_row(text, application, summary->costs, profile->class_count);
+		write_row(text, application, summary->costs, profile);
 		if (!images->len ||
 		    (images->len == 1 &&
 		     ((struct pp_summary *)images->pdata[0])->path == application->path))
@@ -76,7 +88,7 @@ void pp_write_summary(struct pp_text *text, const struct pp_profile *profile,
 		OP_EACH(struct pp_summary, image, images) {
 			fputc('\t', text->out);
 			write_row(text, image, whole_totals ? summary->costs : application->costs,
-				  profile->class_count);
+				  profile);
 		}
 	}
 }

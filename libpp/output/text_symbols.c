@@ -55,13 +55,16 @@ static void write_titles(const struct table *table)
 	if (table->address_digits)
 		pp_text_column(text, (size_t)table->address_digits + 1, "vma");
 	for (size_t i = 0; i < table->classes; i++) {
+		struct pp_cost total = table->symbols->profile->totals[i];
+
 		if (table->symbols->options.inclusive)
-			pp_text_cost_titles(text, "total");
-		pp_text_column(text, PP_NUMBER_WIDTH, "samples");
+			pp_text_cost_titles(text, "total", total);
+		pp_text_column(text, pp_figure_width(total), "%s", pp_figure_title(total));
 		if (text->accumulated)
-			pp_text_column(text, SUM_WIDTH, "cum. samples");
-		pp_text_column(text, PP_NUMBER_WIDTH, "%%");
-		if (text->accumulated)
+			pp_text_column(text, SUM_WIDTH, total.measure ? "cum." : "cum. samples");
+		if (pp_cost_adds_up(total))
+			pp_text_column(text, PP_NUMBER_WIDTH, "%%");
+		if (text->accumulated && pp_cost_adds_up(total))
 			pp_text_column(text, SUM_PERCENT_WIDTH, "cum. %%");
 	}
 	if (table->symbols->options.lines)
@@ -83,15 +86,20 @@ static void write_figures(const struct table *table, struct run *run,
 	if (table->address_digits)
 		pp_text_column(text, 0, "%0*" PRIx64, table->address_digits, figures->address);
 	for (size_t i = 0; i < table->classes; i++) {
+		struct pp_cost total = run->totals[i];
+
+		total.measure = pp_class_at(table->symbols->profile, i)->series->measure;
 		pp_cost_add(&run->sums[i], figures->counts[i]);
 		if (table->symbols->options.inclusive)
-			pp_text_cost(text, inclusive[i], run->totals[i]);
-		pp_text_column(text, PP_NUMBER_WIDTH, "%" PRIu64, figures->counts[i].count);
+			pp_text_cost(text, inclusive[i], total);
+		pp_text_column(text, pp_figure_width(total), "%s",
+			       pp_format_figure(figures->counts[i], total).text);
 		if (text->accumulated)
-			pp_text_column(text, SUM_WIDTH, "%" PRIu64, run->sums[i].count);
-		pp_text_percent(text, PP_NUMBER_WIDTH, figures->counts[i], run->totals[i]);
+			pp_text_column(text, SUM_WIDTH, "%s",
+				       pp_format_figure(run->sums[i], total).text);
+		pp_text_percent(text, PP_NUMBER_WIDTH, figures->counts[i], total);
 		if (text->accumulated)
-			pp_text_percent(text, SUM_PERCENT_WIDTH, run->sums[i], run->totals[i]);
+			pp_text_percent(text, SUM_PERCENT_WIDTH, run->sums[i], total);
 	}
 	if (table->symbols->options.lines)
 		pp_text_source(text, figures->source);

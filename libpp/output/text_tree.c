@@ -30,7 +30,8 @@ static void write_node(struct drawing *drawing, const struct pp_node *node,
 {
 	const struct pp_profile *profile = drawing->tree->profile;
 	size_t used =
-		profile->class_count * 4 * PP_NUMBER_WIDTH + drawing->lines->len + strlen(branch);
+		profile->class_count * 2 * (pp_figure_width(*profile->totals) + PP_NUMBER_WIDTH) +
+		drawing->lines->len + strlen(branch);
 	size_t room = drawing->text->width
 			      ? MAX(op_excess(drawing->text->width, used), SHORTEST_NAME)
 			      : SIZE_MAX;
@@ -70,8 +71,8 @@ void pp_write_tree(struct pp_text *text, const struct pp_tree *tree)
 	if (!text->no_header) {
 		pp_text_describe(text->out, tree->profile, "");
 		for (size_t i = 0; i < tree->profile->class_count; i++) {
-			pp_text_cost_titles(text, "total");
-			pp_text_cost_titles(text, "self");
+			pp_text_cost_titles(text, "total", tree->profile->totals[i]);
+			pp_text_cost_titles(text, "self", tree->profile->totals[i]);
 		}
 		pp_text_column(text, 0, "function, with its %s below it",
 			       tree->options.of_callers ? "callers" : "callees");

@@ -56,7 +56,7 @@ static void write_counts(const struct writer *writer, const struct pp_cost *cost
 	bool is_empty = !has_counts(writer, costs);
 
 	for (size_t i = 0; i < writer->profile->class_count; i++)
-		sums[writer->classes[i]] += is_in_scope(writer, i) ? costs[i].count : 0;
+		sums[writer->classes[i]] += is_in_scope(writer, i) ? pp_cost_figure(costs[i]) : 0;
 	for (size_t i = 0; i < count; i++) {
 		if (!sums[i] && !(is_empty && i == 0))
 			continue;

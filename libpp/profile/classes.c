@@ -26,7 +26,8 @@ static const struct pp_series *merged_series(const struct pp_profile *profile,
 	OP_EACH(struct pp_series, other, profile->series) {
 		if (profile->request.merge & PP_LABEL_UNIT_MASK &&
 		    g_str_equal(other->header.event, series->header.event) &&
-		    other->header.period == series->header.period)
+		    other->header.period == series->header.period &&
+		    other->measure == series->measure)
 			return other;
 	}
 	return series;
@@ -53,6 +54,7 @@ static int compare_series(const struct pp_series *a, const struct pp_series *b)
 	const uint64_t keys[][2] = {
 		{ x->start_time, y->start_time },
 		{ x->event_index, y->event_index },
+		{ a->place, b->place },
 		{ (uintptr_t)a, (uintptr_t)b },
 	};
 
@@ -85,6 +87,15 @@ static struct pp_class class_of_row(const struct pp_profile *profile, const stru
 			op_context_at(profile->tables, row->context));
 }
 
+struct pp_cost *pp_new_totals(const struct pp_profile *profile)
+{
+	struct pp_cost *totals = g_new0(struct pp_cost, profile->class_count);
+
+	for (size_t i = 0; i < profile->class_count; i++)
+		totals[i].measure = pp_class_at(profile, i)->series->measure;
+	return totals;
+}
+
 bool pp_classify(struct pp_profile *profile, GError **error)
 {
 	GArray *classes = profile->classes;
@@ -102,7 +113,7 @@ bool pp_classify(struct pp_profile *profile, GError **error)
 		g_array_sort(g_array_append_val(classes, class), compare_classes);
 	}
 	profile->class_count = classes->len;
-	profile->totals = g_new0(struct pp_cost, classes->len);
+	profile->totals = pp_new_totals(profile);
 	PP_EACH_ROW(row, profile) {
 		struct pp_class class = class_of_row(profile, row);
 

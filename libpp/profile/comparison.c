@@ -6,7 +6,8 @@
 
 bool pp_is_same_event(const struct pp_series *a, const struct pp_series *b)
 {
-	return a->header.perf_type == b->header.perf_type &&
+	return a->header.kind == b->header.kind && a->measure == b->measure &&
+	       a->header.perf_type == b->header.perf_type &&
 	       a->header.perf_config == b->header.perf_config &&
 	       a->header.unit_mask == b->header.unit_mask &&
 	       g_str_equal(pp_series_unit(a), pp_series_unit(b));
@@ -29,7 +30,7 @@ static char *list_events(const struct pp_profile *profile)
 		const char *mask = series->header.unit_mask_name;
 
 		g_ptr_array_add(names,
-				g_strconcat(series->header.event, mask ? ":" : NULL, mask, NULL));
+				g_strconcat(pp_series_name(series), mask ? ":" : NULL, mask, NULL));
 	}
 	return op_join(names, " and ");
 }

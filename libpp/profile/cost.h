@@ -1,17 +1,40 @@
 /* What a row, a function or a whole profile costs. */
 #pragma once
 
-#include "libop/base.h"
+#include "libpp/profile/measure.h"
 
-/* Reports show @count, and rank and divide by @weight, since periods vary. */
+/* Reports rank and divide by @weight, since periods vary. All zeros is no cost. */
 struct pp_cost {
-	uint64_t count, weight;
+	uint64_t count, weight;		  /* samples, and what they stand for */
+	const struct pp_measure *measure; /* NULL for samples of an event */
+	uint64_t sum;			  /* of a mean, whose @count is its divisor */
 };
+
+/* The cost of a stored row. It has no count if it says nothing of @measure, which is not NULL. */
+struct pp_cost pp_cost_of(const struct pp_measure *measure, const uint64_t *values);
+
+static inline bool pp_cost_adds_up(struct pp_cost cost)
+{
+	return !cost.measure || cost.measure->join == PP_JOIN_SUM;
+}
+
+void pp_cost_join(struct pp_cost *whole, struct pp_cost part);
 
 static inline void pp_cost_add(struct pp_cost *sum, struct pp_cost cost)
 {
+	if (!pp_cost_adds_up(cost)) {
+		pp_cost_join(sum, cost);
+		return;
+	}
 	sum->count += cost.count;
 	sum->weight += cost.weight;
+	sum->measure = cost.measure ? cost.measure : sum->measure;
+}
+
+/* The number that reports show: the samples of an event, or else the measure in its unit. */
+static inline uint64_t pp_cost_figure(struct pp_cost cost)
+{
+	return cost.measure ? cost.weight : cost.count;
 }
 
 static inline double pp_cost_percent(struct pp_cost part, struct pp_cost whole)

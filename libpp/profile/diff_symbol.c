@@ -161,7 +161,31 @@ static void add_row(struct builder *builder, GArray *path)
 		add_cost(builder, diff->total);
 }
 
-struct pp_estimate pp_diff_estimate(const struct pp_diff *diff, size_t class, const double *runs)
+/* What one sample stands for in @own, or 0 if the side's figures are exact. */
+static double grain_of(const struct pp_comparison *comparison, enum pp_side side,
+		       const struct pp_series *model, struct pp_cost total, struct pp_cost own)
+{
+	double mean = (double)total.weight / (double)MAX(total.count, 1);
+	uint64_t period = 0;
+
+	if (!model->measure)
+		return mean;
+	OP_EACH(struct pp_series, series, comparison->profiles[side]->series)
+		period = MAX(period, pp_is_same_event(series, model) ? series->header.period : 0);
+	/* Waits and traced calls are timed exactly, but no clock repeats itself to the nanosecond.
+	 */
+	if (g_str_equal(model->measure->unit, OP_UNIT_NANOSECONDS))
+		return (double)MAX(period, OP_MILLISECOND);
+	if (period <= 1)
+		return 0;
+	if (g_str_equal(model->measure->unit, OP_UNIT_BYTES))
+		return (double)period;
+	/* A sampled block stands for the more blocks the smaller it is. */
+	return MAX(mean, (double)own.weight / (double)MAX(own.count, 1));
+}
+
+static struct pp_estimate estimate(const struct pp_diff *diff, size_t class, const double *runs,
+				   struct pp_cost own)
 {
 	const struct pp_compared_class *compared = pp_compared_class_at(diff->comparison, class);
 	struct pp_runs sides[PP_SIDES];
@@ -170,21 +194,28 @@ struct pp_estimate pp_diff_estimate(const struct pp_diff *diff, size_t class, co
 		struct pp_cost total =
 			compared->totals[compared->totals[side].count ? side : !side];
 
-		sides[side] =
-			(struct pp_runs){ runs + compared->first_run[side],
-					  compared->runs[side]->len,
-					  (double)total.weight / (double)MAX(total.count, 1) };
+		sides[side] = (struct pp_runs){
+			runs + compared->first_run[side], compared->runs[side]->len,
+			grain_of(diff->comparison, side, compared->model->series, total, own)
+		};
 	}
 	return pp_estimate_change(sides[PP_BEFORE], sides[PP_AFTER],
 				  diff->comparison->is_interleaved);
+}
+
+struct pp_estimate pp_diff_estimate(const struct pp_diff *diff, size_t class, const double *runs)
+{
+	return estimate(diff, class, runs, (struct pp_cost){ 0 });
 }
 
 static void judge(const struct pp_diff *diff, struct diff_symbol *symbol, size_t class,
 		  double share)
 {
 	struct pp_change *change = &symbol->changes[class];
+	struct pp_cost both = change->sums[PP_BEFORE];
 
-	change->estimate = pp_diff_estimate(diff, class, symbol->runs);
+	pp_cost_add(&both, change->sums[PP_AFTER]);
+	change->estimate = estimate(diff, class, symbol->runs, both);
 	change->level = PP_ERROR_RATE * share / diff->comparison->classes->len;
 	if (change->estimate.chance >= change->level)
 		change->verdict = PP_UNCHANGED;

@@ -40,6 +40,14 @@ static uint8_t *mark_calls(const struct pp_calls *calls, const char *const *focu
 	return marks;
 }
 
+/* Measures have different units, so only the first is counted. */
+static uint64_t figure_of(const struct pp_profile *profile, const struct pp_row *row)
+{
+	if (!row->cost.measure || !pp_cost_adds_up(row->cost))
+		return row->cost.count;
+	return pp_class_at(profile, row->class_index)->series->place ? 0 : row->cost.weight;
+}
+
 bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *const *ignore,
 	      enum pp_demangling demangling, GError **error)
 {
@@ -58,12 +66,13 @@ bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *
 		return pp_fail_no_function(calls, "--focus", focus, error);
 	if (ignore && !(seen & IGNORED))
 		g_ptr_array_add(profile->notes, g_strdup("--ignore matches no sampled function"));
-	memset(profile->totals, 0, profile->class_count * sizeof(*profile->totals));
+	g_free(profile->totals);
+	profile->totals = pp_new_totals(profile);
 	PP_EACH_ROW(row, profile) {
-		before += row->cost.count;
+		before += figure_of(profile, row);
 		if (marks[pp_row_call(calls, row)] != (focus ? IN_FOCUS : 0))
 			continue;
-		after += row->cost.count;
+		after += figure_of(profile, row);
 		pp_cost_add(&profile->totals[row->class_index], row->cost);
 		g_array_index(profile->rows, struct pp_row, kept++) = *row;
 	}

@@ -1,8 +1,7 @@
 #include "libpp/profile/groups.h"
 
-const char *const pp_grouping_names[] = {
-	"process", "thread", "cpu", "cgroup", "file", "line", NULL
-};
+const char *const pp_grouping_names[] = { "process", "thread", "cpu",  "cgroup",
+					  "range",   "file",   "line", NULL };
 
 unsigned pp_grouping_labels(enum pp_grouping by)
 {
@@ -11,6 +10,7 @@ unsigned pp_grouping_labels(enum pp_grouping by)
 		[PP_BY_THREAD] = PP_LABEL_PROCESS | PP_LABEL_THREAD,
 		[PP_BY_CPU] = PP_LABEL_CPU,
 		[PP_BY_CGROUP] = PP_LABEL_CGROUP,
+		[PP_BY_RANGE] = PP_LABEL_RANGE,
 		[PP_BY_LINE] = 0,
 	};
 
@@ -20,6 +20,14 @@ unsigned pp_grouping_labels(enum pp_grouping by)
 static int64_t known(uint64_t number)
 {
 	return number ? (int64_t)number : -1;
+}
+
+static const char *range_name(const struct pp_calls *calls, const char *path)
+{
+	g_autoptr(GString) name = g_string_new(path);
+
+	g_string_replace(name, "\n", " > ", 0);
+	return path ? g_string_chunk_insert_const(calls->strings, name->str) : NULL;
 }
 
 static struct pp_group group_of(const struct pp_calls *calls, enum pp_grouping by,
@@ -38,6 +46,8 @@ static struct pp_group group_of(const struct pp_calls *calls, enum pp_grouping b
 		return (struct pp_group){ (int64_t)context->cpu_plus_one - 1 };
 	case PP_BY_CGROUP:
 		return (struct pp_group){ -1, context->cgroup };
+	case PP_BY_RANGE:
+		return (struct pp_group){ -1, range_name(calls, context->range) };
 	default:
 		break;
 	}
@@ -78,7 +88,7 @@ struct pp_groups *pp_groups_new(const struct pp_calls *calls, enum pp_grouping b
 	g_autofree bool *included = g_new0(bool, calls->functions->len);
 
 	*groups = (struct pp_groups){ profile, by, g_ptr_array_new_with_free_func(free_group),
-				      g_new0(struct pp_cost, profile->class_count) };
+				      pp_new_totals(profile) };
 	for (guint id = 1; id < calls->functions->len; id++)
 		included[id] = pp_symbols_include(options, calls->functions->pdata[id]);
 	PP_EACH_ROW(row, profile) {

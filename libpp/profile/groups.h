@@ -1,4 +1,4 @@
-/* A profile summed by process, thread, CPU, cgroup, source file or line. */
+/* A profile summed by process, thread, CPU, cgroup, range, source file or line. */
 #pragma once
 
 #include "libpp/profile/symbol_entry.h"
@@ -8,6 +8,7 @@ enum pp_grouping {
 	PP_BY_THREAD,
 	PP_BY_CPU,
 	PP_BY_CGROUP,
+	PP_BY_RANGE,
 	PP_BY_FILE,
 	PP_BY_LINE,
 };
@@ -17,7 +18,7 @@ extern const char *const pp_grouping_names[];
 
 struct pp_group {
 	int64_t number;	  /* the pid, tid, CPU or line; -1 if there is none */
-	const char *name; /* the application, thread name, cgroup or file; or NULL */
+	const char *name; /* the application, thread name, cgroup, range or file; or NULL */
 	const struct pp_function *function; /* of a line */
 	struct pp_cost *counts;
 };

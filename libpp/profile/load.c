@@ -16,42 +16,52 @@ struct loader {
 	GArray *contexts;     /* from a context to itself with fewer labels, or REFUSED */
 	unsigned labels;      /* what that keeps */
 
-	struct op_pairs runs; /* (recording, run), since each host and session counts from 1 */
+	struct op_pairs runs;  /* (recording, run), since each host and session counts from 1 */
+	struct op_pairs marks; /* (time, thread and type), since the file of each event has them */
 
 	/* Of the file being read. */
 	const char *recording;
 	uint64_t last_run; /* for rows whose context was damaged */
-	struct pp_series *series;
-	uint32_t series_index;
+	GArray *series;	   /* the index of the one for each measure */
 	int count_measure, weight_measure;
 	uint64_t half_bucket;
 };
 
 static bool is_same_series(const struct op_header *a, const struct op_header *b)
 {
-	return g_str_equal(a->event, b->event) && a->period == b->period &&
+	return g_str_equal(a->event, b->event) && a->kind == b->kind && a->period == b->period &&
 	       a->frequency == b->frequency && a->unit_mask == b->unit_mask && a->scope == b->scope;
 }
 
-static void choose_series(struct loader *loader, const struct op_header *header)
+static struct pp_series *series_at(const struct loader *loader, guint place)
+{
+	return loader->profile->series->pdata[g_array_index(loader->series, uint32_t, place)];
+}
+
+static void choose_series(struct loader *loader, const struct op_header *header,
+			  const struct pp_measure *measure)
 {
 	GPtrArray *all = loader->profile->series;
 	uint32_t index = 0;
 
-	while (index < all->len &&
-	       !is_same_series(&((struct pp_series *)all->pdata[index])->header, header))
+	OP_EACH(struct pp_series, series, all) {
+		if (is_same_series(&series->header, header) && series->measure == measure) {
+			series->header.unwind = MAX(series->header.unwind, header->unwind);
+			break;
+		}
 		index++;
+	}
 	if (index == all->len) {
 		struct pp_series *series = g_new0(struct pp_series, 1);
 
 		series->header = *header;
+		series->measure = measure;
+		series->place = loader->series->len;
 		series->account.header = &series->header;
 		op_header_own_text(&series->header, loader->profile->tables->strings);
 		g_ptr_array_add(all, series);
 	}
-	loader->series_index = index;
-	loader->series = all->pdata[index];
-	loader->series->header.unwind = MAX(loader->series->header.unwind, header->unwind);
+	g_array_append_val(loader->series, index);
 }
 
 static char *describe_label(const struct op_context *context, enum pp_tag tag)
@@ -63,6 +73,13 @@ static char *describe_label(const struct op_context *context, enum pp_tag tag)
 		return g_strdup_printf("%" PRIu64, context->pid);
 	case PP_TAG_TID:
 		return g_strdup_printf("%" PRIu64, context->tid);
+	case PP_TAG_FRAME:
+		return context->frame ? g_strdup_printf("%" PRIu64, context->frame) : NULL;
+	case PP_TAG_RANGE:
+		return context->range ? g_strdup(strrchr(context->range, '\n')
+							 ? strrchr(context->range, '\n') + 1
+							 : context->range)
+				      : NULL;
 	default:
 		return g_strdup(tag == PP_TAG_COMM ? context->thread_name : context->cgroup);
 	}
@@ -72,7 +89,8 @@ static uint64_t number_run(struct loader *loader, uint64_t run)
 {
 	uint32_t number = op_pairs_intern(&loader->runs, (uintptr_t)loader->recording, run);
 
-	op_pairs_intern(&loader->series->runs, number, 0);
+	for (guint place = 0; place < loader->series->len; place++)
+		op_pairs_intern(&series_at(loader, place)->runs, number, 0);
 	return number;
 }
 
@@ -101,6 +119,8 @@ static uint32_t narrow_context(struct loader *loader, uint32_t id)
 	}
 	kept.cpu_plus_one = loader->labels & PP_LABEL_CPU ? whole->cpu_plus_one : 0;
 	kept.cgroup = loader->labels & PP_LABEL_CGROUP ? whole->cgroup : NULL;
+	kept.range = loader->labels & PP_LABEL_RANGE ? whole->range : NULL;
+	kept.frame = loader->labels & PP_LABEL_FRAME ? whole->frame : 0;
 	kept.run = loader->labels & PP_LABEL_RUN
 			   ? number_run(loader, whole->run ? whole->run : loader->last_run)
 			   : 0;
@@ -116,13 +136,35 @@ static bool is_in_window(const struct loader *loader, uint64_t time)
 	       time + loader->half_bucket < window.end;
 }
 
+static void add_row(struct loader *loader, const struct op_row *row, uint32_t context, guint place)
+{
+	const struct pp_measure *measure = series_at(loader, place)->measure;
+	struct pp_cost cost = measure ? pp_cost_of(measure, row->values)
+				      : (struct pp_cost){ row->values[loader->count_measure],
+							  row->values[loader->weight_measure] };
+	uint32_t series = g_array_index(loader->series, uint32_t, place);
+	uint64_t time = loader->labels & PP_LABEL_TIME ? row->time : 0;
+
+	if (!cost.count && !cost.weight && !cost.sum)
+		return;
+
+	uint32_t id = op_pairs_intern(&loader->rows, time / OP_MILLISECOND << 20 | series,
+				      (uint64_t)context << 32 | row->stack);
+	struct pp_row *sum = &OP_SLOT(loader->profile->rows, struct pp_row, id - 1);
+
+	sum->context = context;
+	sum->stack = row->stack;
+	sum->class_index = series;
+	sum->time = time;
+	pp_cost_add(&sum->cost, cost);
+}
+
 static void take_row(void *data, const struct op_row *row)
 {
 	struct loader *loader = data;
-	struct pp_cost cost = { row->values[loader->count_measure],
-				row->values[loader->weight_measure] };
 
-	loader->series->rows_read += cost.count;
+	for (guint place = 0; place < loader->series->len; place++)
+		series_at(loader, place)->rows_read += row->values[loader->count_measure];
 	if (!is_in_window(loader, row->time))
 		return;
 
@@ -130,20 +172,25 @@ static void take_row(void *data, const struct op_row *row)
 
 	if (!*context)
 		*context = narrow_context(loader, row->context);
-	if (*context == REFUSED)
+	for (guint place = 0; *context != REFUSED && place < loader->series->len; place++)
+		add_row(loader, row, *context, place);
+}
+
+static void take_mark(void *data, const struct op_mark *mark)
+{
+	struct loader *loader = data;
+	struct pp_profile *profile = loader->profile;
+	struct op_mark kept = *mark;
+	uint32_t known = loader->marks.count;
+
+	if (!(loader->labels & PP_LABEL_FRAME) || mark->time < profile->selection->window.start ||
+	    mark->time >= profile->selection->window.end ||
+	    !pp_allows_number(profile->request.spec->values[PP_TAG_TID], mark->tid) ||
+	    op_pairs_intern(&loader->marks, mark->time, mark->tid << 8 | mark->type) <= known)
 		return;
-
-	uint64_t time = loader->labels & PP_LABEL_TIME ? row->time : 0;
-	uint32_t id =
-		op_pairs_intern(&loader->rows, time / OP_MILLISECOND << 20 | loader->series_index,
-				(uint64_t)*context << 32 | row->stack);
-	struct pp_row *sum = &OP_SLOT(loader->profile->rows, struct pp_row, id - 1);
-
-	sum->context = *context;
-	sum->stack = row->stack;
-	sum->class_index = loader->series_index;
-	sum->time = time;
-	pp_cost_add(&sum->cost, cost);
+	kept.run = number_run(loader, mark->run);
+	kept.name = g_string_chunk_insert_const(profile->tables->strings, mark->name);
+	g_array_append_val(profile->marks, kept);
 }
 
 /* CPU time is read once a second, so the account is of whole files and not of the window. */
@@ -152,7 +199,8 @@ static void take_counter(void *data, G_GNUC_UNUSED uint64_t time, uint64_t run,
 {
 	struct loader *loader = data;
 
-	loader->series->account.counters[counter] += amount;
+	for (guint place = 0; place < loader->series->len; place++)
+		series_at(loader, place)->account.counters[counter] += amount;
 	loader->last_run = run;
 	/* A run without a single sample is a run all the same. */
 	if (loader->labels & PP_LABEL_RUN)
@@ -196,10 +244,18 @@ static void read_file(struct loader *loader, const char *path)
 	const struct op_header *header = op_reader_header(reader);
 	int weight = op_header_find_measure(header, OP_MEASURE_WEIGHT);
 
-	choose_series(loader, header);
+	g_autoptr(GPtrArray) measures = pp_choose_measures(
+		(enum op_kind)header->kind, profile->request.measures, profile->request.figures);
+
+	loader->refusals->kinds |= 1U << header->kind;
+	g_array_set_size(loader->series, 0);
+	for (guint i = 0; i < measures->len; i++)
+		choose_series(loader, header, measures->pdata[i]);
+	if (!measures->len)
+		return;
 
 	unsigned labels = profile->request.retain |
-			  pp_splitting_labels(&profile->request, &loader->series->header);
+			  pp_splitting_labels(&profile->request, &series_at(loader, 0)->header);
 
 	if (labels != loader->labels || labels & PP_LABEL_RUN)
 		g_array_set_size(loader->contexts, 0);
@@ -215,14 +271,19 @@ static void read_file(struct loader *loader, const char *path)
 		profile->search.vmlinux =
 			g_string_chunk_insert(profile->tables->strings, header->vmlinux);
 
-	enum op_file_state state = op_reader_read(
-		reader, &(struct op_visitor){ profile->tables, take_row, take_counter, loader });
+	enum op_file_state state =
+		op_reader_read(reader, &(struct op_visitor){ profile->tables, take_row,
+							     take_counter, loader, take_mark });
 	unsigned damaged = op_reader_damaged_blocks(reader);
 
-	loader->series->files++;
-	loader->series->growing_files += state == OP_FILE_GROWING;
-	loader->series->abandoned_files += state == OP_FILE_ABANDONED;
-	loader->series->damaged_blocks += damaged;
+	for (guint place = 0; place < loader->series->len; place++) {
+		struct pp_series *series = series_at(loader, place);
+
+		series->files++;
+		series->growing_files += state == OP_FILE_GROWING;
+		series->abandoned_files += state == OP_FILE_ABANDONED;
+		series->damaged_blocks += damaged;
+	}
 	if (damaged)
 		g_ptr_array_add(
 			profile->notes,
@@ -233,11 +294,14 @@ static void read_file(struct loader *loader, const char *path)
 
 void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
 {
-	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t);
-	struct loader loader = { .profile = profile, .refusals = refusals, .contexts = contexts };
+	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), series = OP_SLOTS_NEW(uint32_t);
+	struct loader loader = {
+		.profile = profile, .refusals = refusals, .contexts = contexts, .series = series
+	};
 
 	OP_EACH(char, path, profile->selection->files)
 		read_file(&loader, path);
 	op_pairs_clear(&loader.rows);
 	op_pairs_clear(&loader.runs);
+	op_pairs_clear(&loader.marks);
 }

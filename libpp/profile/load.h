@@ -7,6 +7,7 @@
 struct pp_refusals {
 	GHashTable *names[PP_TAGS]; /* by tag, the values that were seen instead */
 	bool has_dependents;	    /* samples were left out for being in libraries or the kernel */
+	unsigned kinds;		    /* a bit for each enum op_kind among the files */
 };
 
 void pp_refusals_add(struct pp_refusals *refusals, enum pp_tag tag, const char *name);
@@ -31,3 +32,6 @@ bool pp_classify(struct pp_profile *profile, GError **error);
 /* Adds to @notes how to name the generated code of each application that has much without a name.
  */
 void pp_note_unnamed_code(const struct pp_profile *profile, GPtrArray *notes);
+
+/* Gives what a heap profile has in C++'s operator new to the function that called it. */
+void pp_skip_allocators(struct pp_profile *profile);

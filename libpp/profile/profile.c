@@ -34,6 +34,7 @@ static struct pp_profile *new_profile(const struct pp_request *request)
 	profile->series = g_ptr_array_new_with_free_func(free_series);
 	profile->classes = g_array_new(FALSE, FALSE, sizeof(struct pp_class));
 	profile->rows = OP_SLOTS_NEW(struct pp_row);
+	profile->marks = OP_SLOTS_NEW(struct op_mark);
 	profile->images = g_ptr_array_new_with_free_func(free_image);
 	profile->notes = g_ptr_array_new_with_free_func(g_free);
 	profile->search = request->search;
@@ -49,6 +50,7 @@ void pp_profile_free(struct pp_profile *profile)
 	g_ptr_array_unref(profile->series);
 	g_array_unref(profile->classes);
 	g_array_unref(profile->rows);
+	g_array_unref(profile->marks);
 	g_ptr_array_unref(profile->notes);
 	g_free(profile->totals);
 	g_free(profile);
@@ -109,10 +111,15 @@ static struct pp_profile *load(const struct pp_request *request, GError **error)
 		return NULL;
 	profile->search.store = profile->selection->directory;
 	pp_read_rows(profile, &refusals);
+	for (const char *const *name = request->measures; name && *name && refusals.kinds; name++) {
+		if (!pp_check_measure(*name, refusals.kinds, request->figures, error))
+			return NULL;
+	}
 	g_ptr_array_add(profile->images, NULL);
 	for (uint32_t id = 1; id < profile->tables->images->len; id++)
 		g_ptr_array_add(profile->images,
 				pp_image_new(op_image_at(profile->tables, id), &profile->search));
+	pp_skip_allocators(profile);
 	filter_images(profile, &refusals);
 	if (!profile->rows->len && !request->allow_empty) {
 		pp_fail_empty(profile, &refusals, error);
@@ -172,6 +179,10 @@ bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error
 	const struct op_header *last =
 		&pp_class_at(profile, profile->class_count - 1)->series->header;
 
+	if (first != last && pp_class_at(profile, 0)->series->measure)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "this output holds one measure; choose, as with --measure=%s",
+			       pp_series_name(pp_class_at(profile, 0)->series));
 	return first == last ||
 	       op_fail(error, OP_ERROR_USAGE,
 		       "this output holds one event, and %s has several; choose, as with "
@@ -182,6 +193,8 @@ bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error
 
 const char *pp_series_unit(const struct pp_series *series)
 {
+	if (series->measure)
+		return series->measure->unit;
 	return series->header
 		.measures[MAX(op_header_find_measure(&series->header, OP_MEASURE_WEIGHT), 0)]
 		.unit;

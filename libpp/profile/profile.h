@@ -17,6 +17,8 @@ enum pp_label {
 	PP_LABEL_CGROUP = 64,
 	PP_LABEL_RUN = 128,
 	PP_LABEL_TIME = 256,
+	PP_LABEL_RANGE = 512,
+	PP_LABEL_FRAME = 1024, /* with it, the profile gets the marks too */
 };
 
 struct pp_request {
@@ -26,12 +28,16 @@ struct pp_request {
 	unsigned merge, separate, retain;
 	bool exclude_dependent; /* leave out libraries and the kernel */
 	bool allow_empty;
-	struct pp_search search; /* the loader sets its store and notes */
+	struct pp_search search;     /* the loader sets its store and notes */
+	const char *const *measures; /* as pp_choose_measures() takes them */
+	enum pp_figures figures;
 };
 
-/* One event, as far as its files were recorded alike. */
+/* One measure of one event, as far as its files were recorded alike. */
 struct pp_series {
-	struct op_header header; /* of its first file */
+	struct op_header header;	  /* of its first file */
+	const struct pp_measure *measure; /* NULL for its samples */
+	unsigned place;			  /* among the measures that were asked for */
 	struct op_account account;
 	struct op_pairs runs; /* the numbers that its runs have in rows, if those retain them */
 	uint64_t rows_read;   /* the samples in its readable rows, selected or not */
@@ -64,6 +70,7 @@ struct pp_profile {
 	bool splits_applications; /* otherwise each image is its own application */
 	struct pp_cost *totals;	  /* by class */
 	GArray *rows;
+	GArray *marks;	   /* struct op_mark, with runs numbered as in the rows */
 	GPtrArray *images; /* struct pp_image, by the id in @tables; slot 0 is unused */
 	struct pp_search search;
 	GPtrArray *notes; /* what the reader should know, beside the account */
@@ -79,6 +86,15 @@ GPtrArray *pp_profile_notes(const struct pp_profile *profile);
 
 /* The unit of the weights of @series. */
 const char *pp_series_unit(const struct pp_series *series);
+
+/* An empty cost for each class, which knows its measure. */
+struct pp_cost *pp_new_totals(const struct pp_profile *profile);
+
+/* The name of its measure, or else of its event. */
+static inline const char *pp_series_name(const struct pp_series *series)
+{
+	return series->measure ? series->measure->name : series->header.event;
+}
 
 /* Whether any of its events was recorded with call stacks. */
 bool pp_profile_has_stacks(const struct pp_profile *profile);

@@ -23,9 +23,13 @@ static bool fail_refused(const struct pp_profile *profile, enum pp_tag tag, GHas
 			 GError **error)
 {
 	static const char *const nouns[PP_TAGS] = {
-		[PP_TAG_CPU] = "CPUs ",	      [PP_TAG_TGID] = "processes ",
-		[PP_TAG_TID] = "threads ",    [PP_TAG_COMM] = "threads named ",
+		[PP_TAG_CPU] = "CPUs ",
+		[PP_TAG_TGID] = "processes ",
+		[PP_TAG_TID] = "threads ",
+		[PP_TAG_COMM] = "threads named ",
 		[PP_TAG_CGROUP] = "cgroups ",
+		[PP_TAG_FRAME] = "samples in the frames ",
+		[PP_TAG_RANGE] = "samples in the ranges ",
 	};
 	g_autofree char *wanted = pp_spec_describe(profile->request.spec, tag);
 	g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -66,9 +70,16 @@ static bool fail_no_samples(const struct pp_profile *profile, GError **error)
 		return op_fail(error, OP_ERROR_NO_SAMPLES,
 			       "%s has no samples yet; they are written once a second",
 			       profile->selection->title);
+	if (series && series->measure && series->rows_read)
+		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s has no %s",
+			       profile->selection->title, series->measure->name);
 	if (notes->len)
 		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s has no samples: %s",
 			       profile->selection->title, (char *)notes->pdata[0]);
+	if (series && series->header.kind)
+		return op_fail(error, OP_ERROR_NO_SAMPLES,
+			       "%s has no samples: the program gave none while recording was on",
+			       profile->selection->title);
 	return op_fail(
 		error, OP_ERROR_NO_SAMPLES,
 		"%s has no samples: %s gave none in %s of CPU time; profile a longer run, or "
@@ -82,8 +93,8 @@ bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *r
 	/* Images are checked last, so what they refused had passed all other tags. */
 	static const enum pp_tag last_first[] = {
 		PP_TAG_NONE,	      PP_TAG_LIB_IMAGE, PP_TAG_IMAGE, PP_TAG_LIB_IMAGE_EXCLUDE,
-		PP_TAG_IMAGE_EXCLUDE, PP_TAG_CGROUP,	PP_TAG_COMM,  PP_TAG_TID,
-		PP_TAG_TGID,	      PP_TAG_CPU,
+		PP_TAG_IMAGE_EXCLUDE, PP_TAG_RANGE,	PP_TAG_FRAME, PP_TAG_CGROUP,
+		PP_TAG_COMM,	      PP_TAG_TID,	PP_TAG_TGID,  PP_TAG_CPU,
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(last_first); i++) {

@@ -23,11 +23,14 @@ static const char *const tag_names[PP_TAGS] = {
 	"comm",
 	"cgroup",
 	"time",
+	"frame",
+	"range",
 };
 
 static bool takes_numbers(enum pp_tag tag)
 {
-	return tag == PP_TAG_COUNT || tag == PP_TAG_CPU || tag == PP_TAG_TGID || tag == PP_TAG_TID;
+	return tag == PP_TAG_COUNT || tag == PP_TAG_CPU || tag == PP_TAG_TGID ||
+	       tag == PP_TAG_TID || tag == PP_TAG_FRAME;
 }
 
 static bool takes_images(enum pp_tag tag)
@@ -163,7 +166,7 @@ bool pp_matches_path(const GPtrArray *patterns, const char *path)
 	return false;
 }
 
-static bool allows_number(const GPtrArray *ranges, uint64_t number)
+bool pp_allows_number(const GPtrArray *ranges, uint64_t number)
 {
 	uint64_t first, last;
 
@@ -202,14 +205,14 @@ static bool allows_unit_mask(const GPtrArray *masks, const struct op_header *hea
 		if (!g_ascii_strcasecmp(masks->pdata[i], header->unit_mask_name))
 			return true;
 	}
-	return allows_number(masks, header->unit_mask);
+	return pp_allows_number(masks, header->unit_mask);
 }
 
 enum pp_tag pp_spec_check_event(const struct pp_spec *spec, const struct op_header *header)
 {
 	if (!allows_event(spec->values[PP_TAG_EVENT], header->event))
 		return PP_TAG_EVENT;
-	if (!allows_number(spec->values[PP_TAG_COUNT], header->period))
+	if (!pp_allows_number(spec->values[PP_TAG_COUNT], header->period))
 		return PP_TAG_COUNT;
 	return allows_unit_mask(spec->values[PP_TAG_UNIT_MASK], header) ? PP_TAGS
 									: PP_TAG_UNIT_MASK;
@@ -228,19 +231,34 @@ static bool allows_cgroup(const GPtrArray *patterns, const char *cgroup)
 	return !patterns;
 }
 
+/* A range includes those inside it. */
+static bool allows_range(const GPtrArray *patterns, const char *path)
+{
+	g_auto(GStrv) names = patterns && path ? g_strsplit(path, "\n", -1) : NULL;
+
+	for (char **name = names; name && *name; name++) {
+		if (pp_matches(patterns, *name))
+			return true;
+	}
+	return !patterns;
+}
+
 enum pp_tag pp_spec_check_context(const struct pp_spec *spec, const struct op_context *context)
 {
-	if (!allows_number(spec->values[PP_TAG_CPU], context->cpu_plus_one - 1))
+	if (!pp_allows_number(spec->values[PP_TAG_CPU], context->cpu_plus_one - 1))
 		return PP_TAG_CPU;
-	if (!allows_number(spec->values[PP_TAG_TGID], context->pid))
+	if (!pp_allows_number(spec->values[PP_TAG_TGID], context->pid))
 		return PP_TAG_TGID;
-	if (!allows_number(spec->values[PP_TAG_TID], context->tid))
+	if (!pp_allows_number(spec->values[PP_TAG_TID], context->tid))
 		return PP_TAG_TID;
 	if (spec->values[PP_TAG_COMM] &&
 	    !pp_matches(spec->values[PP_TAG_COMM], context->thread_name))
 		return PP_TAG_COMM;
-	return allows_cgroup(spec->values[PP_TAG_CGROUP], context->cgroup) ? PP_TAGS
-									   : PP_TAG_CGROUP;
+	if (!allows_cgroup(spec->values[PP_TAG_CGROUP], context->cgroup))
+		return PP_TAG_CGROUP;
+	if (!pp_allows_number(spec->values[PP_TAG_FRAME], context->frame))
+		return PP_TAG_FRAME;
+	return allows_range(spec->values[PP_TAG_RANGE], context->range) ? PP_TAGS : PP_TAG_RANGE;
 }
 
 enum pp_tag pp_spec_check_image(const struct pp_spec *spec, const char *application,

@@ -21,6 +21,8 @@ enum pp_tag {
 	PP_TAG_COMM,
 	PP_TAG_CGROUP,
 	PP_TAG_TIME,
+	PP_TAG_FRAME,
+	PP_TAG_RANGE,
 	PP_TAG_NONE, /* a bare name: an application or a library */
 	PP_TAGS
 };
@@ -45,6 +47,9 @@ bool pp_matches(const GPtrArray *patterns, const char *name);
 
 /* The same for all of @path, or for its last part. @patterns may be NULL. */
 bool pp_matches_path(const GPtrArray *patterns, const char *path);
+
+/* Whether @number is in one of @ranges, the values of a numeric tag. True if that is NULL. */
+bool pp_allows_number(const GPtrArray *ranges, uint64_t number);
 
 /* These return the tag that rules their argument out, or PP_TAGS if none does. */
 enum pp_tag pp_spec_check_event(const struct pp_spec *spec, const struct op_header *header);

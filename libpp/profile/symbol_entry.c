@@ -231,6 +231,17 @@ bool pp_symbols_include(const struct pp_symbols_options *options,
 	       !(options->exclude && pp_function_matches(function, options->exclude));
 }
 
+static void take_in_callees(struct pp_cost *own, struct pp_cost inclusive)
+{
+	uint64_t calls = own->count;
+
+	if (!inclusive.measure || !inclusive.measure->has_callees)
+		return;
+	*own = pp_cost_adds_up(inclusive) ? inclusive : (struct pp_cost){ 0 };
+	if (!pp_cost_adds_up(inclusive))
+		pp_cost_join(own, (struct pp_cost){ calls, 0, inclusive.measure, inclusive.sum });
+}
+
 /* Returns whether any entry is included, whatever the threshold. */
 static bool select_entries(struct pp_symbols *symbols)
 {
@@ -247,6 +258,8 @@ static bool select_entries(struct pp_symbols *symbols)
 		     i < classes && (is_included || options->whole_totals || options->inclusive);
 		     i++)
 			pp_cost_add(&symbols->totals[i], entry->counts[i]);
+		for (size_t i = 0; i < classes; i++)
+			take_in_callees(&entry->counts[i], entry->inclusive[i]);
 		if (options->arcs || is_included)
 			complete_entry(symbols, entry);
 		if (is_included)
@@ -273,7 +286,7 @@ struct pp_symbols *pp_symbols_new(const struct pp_calls *calls,
 	symbols->profile = calls->profile;
 	symbols->options = *options;
 	symbols->entries = g_ptr_array_new();
-	symbols->totals = new_costs(symbols);
+	symbols->totals = pp_new_totals(symbols->profile);
 	symbols->all = g_ptr_array_new_with_free_func(free_entry);
 	symbols->arcs = g_ptr_array_new_with_free_func(free_arc);
 	g_ptr_array_add(symbols->all, NULL);
@@ -304,7 +317,8 @@ const struct symbol_entry *pp_symbols_mostly_inlined(const struct pp_symbols *sy
 
 	OP_EACH(struct symbol_entry, entry, symbols->entries)
 		top = top && top->counts->weight >= entry->counts->weight ? top : entry;
-	if (!top || top->counts->count < FEWEST_TELLING_SAMPLES ||
+	if (!top || pp_class_at(profile, 0)->series->header.kind == OP_KIND_TRACE ||
+	    !pp_cost_adds_up(*top->counts) || top->counts->count < FEWEST_TELLING_SAMPLES ||
 	    pp_cost_percent(*top->counts, *symbols->totals) < PROMINENT_PERCENT ||
 	    !pp_image_has_quick_sources(top->function->image))
 		return NULL;

@@ -1,0 +1,40 @@
+#include "libpp/profile/cost.h"
+
+#include "libop/store/kinds.h"
+
+static uint64_t mean_of(struct pp_cost cost)
+{
+	return cost.count ? (cost.sum + cost.count / 2) / cost.count : 0;
+}
+
+struct pp_cost pp_cost_of(const struct pp_measure *measure, const uint64_t *values)
+{
+	struct pp_cost cost = { .measure = measure };
+
+	for (uint32_t columns = measure->columns; columns; columns &= columns - 1)
+		cost.weight += values[__builtin_ctz(columns)];
+	if (measure->join == PP_JOIN_MEAN) {
+		cost.count = values[measure->divisor];
+		cost.sum = cost.weight;
+		cost.weight = mean_of(cost);
+	} else if (cost.weight) {
+		cost.count = MAX(values[OP_SAMPLES_COLUMN], 1);
+		cost.weight -= measure->join == PP_JOIN_LEAST;
+	}
+	return cost;
+}
+
+void pp_cost_join(struct pp_cost *whole, struct pp_cost part)
+{
+	bool is_first = !whole->count;
+
+	if (!part.count && !part.sum)
+		return;
+	whole->measure = part.measure;
+	whole->count += part.count;
+	whole->sum += part.sum;
+	if (part.measure->join == PP_JOIN_MEAN)
+		whole->weight = mean_of(*whole);
+	else if (is_first || (part.measure->join == PP_JOIN_LEAST) == (part.weight < whole->weight))
+		whole->weight = part.weight;
+}

@@ -1,0 +1,45 @@
+/* The frames that a program marked: how long they take, and what made the slowest slow. */
+#pragma once
+
+#include "libpp/profile/calls.h"
+
+/* What a request must retain and merge, so that its rows can be given to frames. */
+#define PP_FRAMES_RETAIN (PP_LABEL_FRAME | PP_LABEL_RUN | PP_LABEL_THREAD)
+#define PP_FRAMES_MERGE (PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU)
+#define PP_SLOW_RATIO 1.25 /* to the median */
+
+/* A function that cost more in a frame than in a typical one. Costs are weights of class 0. */
+struct pp_cause {
+	uint32_t call; /* its costliest in that frame */
+	double cost, typical;
+};
+
+struct pp_counter {
+	const char *name;
+	int64_t value, median;
+};
+
+struct pp_slow_frame {
+	const struct op_mark *mark;
+	GArray *causes; /* the greatest excess first */
+	GArray *counters;
+	double excess; /* of all functions together */
+};
+
+struct pp_frames {
+	const struct pp_calls *calls;
+	GPtrArray *all; /* struct op_mark, the quickest first */
+	uint64_t start, median, p99, worst;
+	bool has_runs;	  /* several, each of which counts its frames from 1 */
+	GArray *slow;	  /* the slowest first */
+	GArray *counters; /* with their last values */
+};
+
+/*
+ * Explains the slowest frames, or if @chosen is not NULL those that it lists as "frame:" does.
+ * Fails if the program marked nothing.
+ */
+struct pp_frames *pp_frames_new(const struct pp_calls *calls, const GPtrArray *chosen,
+				GError **error);
+void pp_frames_free(struct pp_frames *frames);
+OP_DEFINE_AUTO(pp_frames, pp_frames_free)
