@@ -1,10 +1,11 @@
 /* opdiff: tells what became slower or faster between two sessions, and can gate a merge on it. */
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "libop/store/session.h"
 #include "libop/text.h"
-#include "libpp/output/diff.h"
+#include "libpp/output/html.h"
 #include "pp/interleave.h"
 #include "pp/pair.h"
 
@@ -26,7 +27,8 @@ static const struct poptOption options[] = {
 	CLI_TEXT("by", 0, &given.by, "line",
 		 "compare the lines of the function given by -i, or of the most changed"),
 	CLI_FLAG("all", 0, &given.all, "also list what is within noise"),
-	CLI_TEXT("format", 'f', &given.format, "text|json|markdown", "how to write the result"),
+	CLI_TEXT("format", 'f', &given.format, "text|json|markdown|html",
+		 "how to write the result"),
 	CLI_TEXT("output-file", 'o', &given.output, "FILE", "write it to FILE"),
 	CLI_FLAG("run", 0, &given.run, "BEFORE and AFTER are shell commands, to record in turns"),
 	CLI_TEXT("repeat", 0, &given.repeat, "N", "with --run, record each N times (5)"),
@@ -51,7 +53,8 @@ static const struct cli_command command = {
 enum format {
 	TEXT,
 	JSON,
-	MARKDOWN
+	MARKDOWN,
+	HTML
 };
 
 struct run {
@@ -109,7 +112,7 @@ static bool record_sides(struct run *run, const char *const *commands, GError **
 
 	if (given.repeat && !op_parse_number(given.repeat, "--repeat", 1, 100000, &runs, error))
 		return false;
-	if (given.inclusive || given.tree || query_filters_stacks())
+	if (given.inclusive || given.tree || run->format == HTML || query_filters_stacks())
 		g_strv_builder_add(builder, "--callgraph");
 	if (given.event)
 		g_strv_builder_add_many(builder, "--events", given.event, NULL);
@@ -157,7 +160,7 @@ static bool choose_sides(struct run *run, const char *const *arguments, GError *
 
 static bool choose(struct run *run, const char *const *arguments, GError **error)
 {
-	static const char *const formats[] = { "text", "json", "markdown", NULL },
+	static const char *const formats[] = { "text", "json", "markdown", "html", NULL },
 				 *const groupings[] = { "line", NULL };
 	int format =
 		op_parse_choice(given.format ? given.format : "text", "--format", formats, error);
@@ -168,6 +171,8 @@ static bool choose(struct run *run, const char *const *arguments, GError **error
 		return false;
 	if (!!given.by + given.tree + given.inclusive > 1)
 		return op_fail(error, OP_ERROR_USAGE, "choose one of --inclusive, --tree and --by");
+	if (format == HTML && !given.output && isatty(STDOUT_FILENO))
+		return op_fail(error, OP_ERROR_USAGE, "a page is for a browser; add -o diff.html");
 	run->format = (enum format)format;
 	if (!choose_sides(run, arguments, error) ||
 	    !pair_parse(&run->pair, run->shared, run->own, error))
@@ -191,16 +196,39 @@ static void write_report(const struct run *run, struct pp_diff_report *report)
 		pp_write_diff_json(stdout, report);
 	else if (run->format == MARKDOWN)
 		pp_write_diff_markdown(stdout, report);
+	else if (run->format == HTML)
+		pp_write_diff_html(stdout, report);
 	else
 		pp_write_diff_text(stdout, report);
 	report->notes = NULL;
+}
+
+/* A flame graph has callers if both sides do, which is known only once they are loaded. */
+static bool use_any_stacks(struct pair *pair, GError **error)
+{
+	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
+
+	if (after->calls.whole_stacks)
+		return true;
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		if (!pp_profile_has_stacks(pair->queries[side].profile))
+			query_note(&pair->queries[side],
+				   "without operf -g, the flame graph has no callers");
+	}
+	if (!pp_profile_has_stacks(before->profile) || !pp_profile_has_stacks(after->profile))
+		return true;
+	after->calls.whole_stacks = true;
+	pp_comparison_free(pair->comparison);
+	pair->comparison = pp_comparison_new(before->profile, after->profile, &after->calls, error);
+	return pair->comparison;
 }
 
 static bool compare(struct run *run, GError **error)
 {
 	struct pp_symbols_options *choice = &run->pair.queries[PP_AFTER].symbols;
 
-	if (!pair_load(&run->pair, error))
+	if (!pair_load(&run->pair, error) ||
+	    (run->format == HTML && !use_any_stacks(&run->pair, error)))
 		return false;
 	run->pair.comparison->is_interleaved = given.run;
 
@@ -218,22 +246,26 @@ static bool compare(struct run *run, GError **error)
 		((struct diff_symbol *)functions->total->children->pdata[0])->entry.name, NULL
 	};
 	OP_AUTO(pp_diff) other =
-		given.by || given.tree
+		given.by || (given.tree && run->format != HTML)
 			? pp_diff_new(
 				  run->pair.comparison, given.by ? PP_DIFF_LINES : PP_DIFF_TREE,
 				  &(struct pp_symbols_options){ .include = given.by ? top : NULL },
 				  NULL)
 			: NULL;
+	OP_AUTO(pp_diff) tree = run->format == HTML
+					? pp_diff_new(run->pair.comparison, PP_DIFF_TREE,
+						      &(struct pp_symbols_options){ 0 }, NULL)
+					: NULL;
 	OP_SCOPED(pp_findings_clear) struct pp_findings findings = pp_find(functions, run->limit);
 	const char *subject = given.by ? *top
-			      : !given.tree && (choice->include || choice->exclude)
+			      : !other && (choice->include || choice->exclude)
 				      ? "The chosen functions"
 				      : NULL;
 
 	if (!cli_redirect(given.output, error))
 		return false;
 	write_report(run, &(struct pp_diff_report){ other ? other : functions, &findings, subject,
-						    given.all });
+						    given.all, .tree = tree });
 	run->has_failed = findings.failures->len;
 	return true;
 }

@@ -1,7 +1,9 @@
 /* opreport: shows where the samples of a session fell. */
 
+#include <unistd.h>
+
 #include "libop/text.h"
-#include "libpp/output/diff.h"
+#include "libpp/output/html.h"
 #include "libpp/output/json_report.h"
 #include "libpp/output/text_groups.h"
 #include "libpp/output/text_quality.h"
@@ -15,11 +17,13 @@
 #define USUAL_TREE_LINES 60
 #define FEWEST_TREE_LINES 20
 #define LINES_BESIDE_A_TREE 6
+#define USUAL_LISTED_PERCENT 0.1
+#define USUAL_LISTINGS 100
 
 static struct {
 	char *output, *tree, *by;
-	const char **sort;
-	int symbols, callgraph, details, quality, sessions, xml, json, inclusive, inlines,
+	const char **sort, **search_dirs, **base_dirs;
+	int symbols, callgraph, details, quality, sessions, xml, json, html, inclusive, inlines,
 		no_inlines;
 	int accumulated, long_names, lines, no_header, reverse, addresses, global_percent;
 } given;
@@ -35,6 +39,7 @@ static const struct poptOption view_options[] = {
 		 "list each process, thread, cpu, cgroup, file or line"),
 	CLI_FLAG("quality", 0, &given.quality, "account for all time and samples"),
 	CLI_FLAG("sessions", 0, &given.sessions, "list the stored sessions"),
+	CLI_FLAG("html", 0, &given.html, "write one page with a flame graph, a timeline and code"),
 	POPT_TABLEEND,
 };
 
@@ -42,7 +47,7 @@ static const struct poptOption layout_options[] = {
 	CLI_FLAG("inclusive", 0, &given.inclusive,
 		 "rank functions by their cost with all that they call"),
 	CLI_FLAG("inline", 0, &given.inlines, "make inlined functions rows of their own"),
-	CLI_FLAG("no-inline", 0, &given.no_inlines, "leave them out of a tree"),
+	CLI_FLAG("no-inline", 0, &given.no_inlines, "leave them out of a tree or page"),
 	CLI_FLAG("debug-info", 'g', &given.lines, "show source files and lines"),
 	CLI_FLAG("show-address", 'w', &given.addresses, "show each function's address"),
 	CLI_FLAG("accumulated", 'a', &given.accumulated, "show running sums"),
@@ -55,6 +60,9 @@ static const struct poptOption layout_options[] = {
 	CLI_FLAG("no-header", 'n', &given.no_header, "leave out the header lines"),
 	CLI_FLAG("xml", 'X', &given.xml, "write XML, in OProfile's schema"),
 	CLI_FLAG("json", 0, &given.json, "write JSON"),
+	CLI_LIST("search-dirs", 0, &given.search_dirs, "DIR[,...]",
+		 "with --html, look for source files here"),
+	CLI_LIST("base-dirs", 0, &given.base_dirs, "DIR[,...]", "and strip these from their paths"),
 	CLI_TEXT("output-file", 'o', &given.output, "FILE", "write to FILE"),
 	POPT_TABLEEND,
 };
@@ -83,6 +91,7 @@ enum view {
 	TREE,
 	GROUPS,
 	QUALITY,
+	HTML,
 };
 
 struct report {
@@ -93,6 +102,7 @@ struct report {
 	struct pp_text text;
 	json_object *json; /* the document, if that is the format */
 	struct pp_calls *calls;
+	char **search_dirs, **base_dirs;
 };
 
 static void clear_report(struct report *report)
@@ -100,6 +110,8 @@ static void clear_report(struct report *report)
 	g_clear_pointer(&report->calls, pp_calls_free);
 	json_object_put(report->json);
 	query_clear(&report->query);
+	g_strfreev(report->search_dirs);
+	g_strfreev(report->base_dirs);
 }
 
 static bool choose_order(struct pp_symbols_options *symbols, GError **error)
@@ -123,6 +135,30 @@ static bool choose_order(struct pp_symbols_options *symbols, GError **error)
 	return true;
 }
 
+static bool choose_page(struct report *report, GError **error)
+{
+	struct query *query = &report->query;
+
+	if (given.json || query->include || query->exclude)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "--html excludes --json, -i and -e; a page is narrowed with --focus "
+			       "and --ignore");
+	if (!given.output && isatty(STDOUT_FILENO))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "a page is for a browser; add -o profile.html");
+	report->view = HTML;
+	report->search_dirs = query_split(given.search_dirs);
+	report->base_dirs = query_split(given.base_dirs);
+	query->request.search.source_directories = (const char *const *)report->search_dirs;
+	query->request.search.base_directories = (const char *const *)report->base_dirs;
+	query->request.retain = PP_HTML_RETAINS;
+	query->request.merge |= PP_HTML_MERGES;
+	query->request.separate |= PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
+	query->calls.whole_stacks = true;
+	query->calls.inlines = !given.no_inlines;
+	return true;
+}
+
 static bool choose_view(struct report *report, GError **error)
 {
 	static const char *const directions[] = { "callees", "callers", NULL };
@@ -138,11 +174,14 @@ static bool choose_view(struct report *report, GError **error)
 
 	if (choice < 0)
 		return false;
-	if (asks_symbols + !!given.tree + !!given.by + given.quality + given.sessions > 1 ||
+	if (asks_symbols + !!given.tree + !!given.by + given.quality + given.sessions + given.html >
+		    1 ||
 	    (given.details && given.callgraph))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "choose one view: -l, -d, -c, --tree, --by, --quality or "
-			       "--sessions; XML has the first three");
+			       "choose one view: -l, -d, -c, --tree, --by, --quality, --sessions "
+			       "or --html; XML has the first three");
+	if (given.html)
+		return choose_page(report, error);
 	if (given.xml && (given.json || given.inclusive))
 		return op_fail(error, OP_ERROR_USAGE, "--xml excludes --json and --inclusive");
 	if (given.tree && (query->include || query->exclude))
@@ -241,6 +280,15 @@ static void write_groups(struct report *report)
 		pp_write_groups(&report->text, groups);
 }
 
+static void write_page(const struct report *report)
+{
+	struct pp_html_options page = { USUAL_LISTED_PERCENT, USUAL_LISTINGS };
+
+	if (report->query.has_threshold)
+		page = (struct pp_html_options){ report->query.symbols.threshold, SIZE_MAX };
+	pp_write_html(stdout, report->calls, &page);
+}
+
 static bool write_view(struct report *report, GError **error)
 {
 	switch (report->view) {
@@ -254,6 +302,9 @@ static bool write_view(struct report *report, GError **error)
 		break;
 	case GROUPS:
 		write_groups(report);
+		break;
+	case HTML:
+		write_page(report);
 		break;
 	case QUALITY:
 		if (!report->json)
@@ -331,7 +382,7 @@ static bool write_comparison(struct pair *pair, const char *const *arguments, st
 	struct query *query = &pair->queries[PP_AFTER];
 
 	if (given.details || given.callgraph || given.tree || given.by || given.quality ||
-	    given.sessions || given.accumulated)
+	    given.sessions || given.accumulated || given.html)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "a comparison lists functions; opdiff has the other views");
 	if (!split_braces(arguments, shared, own, error) || !pair_parse(pair, shared, own, error) ||

@@ -304,3 +304,13 @@ void pp_write_diff_markdown(FILE *out, const struct pp_diff_report *report)
 {
 	write_report(out, report, true);
 }
+
+void pp_write_diff_verdict(FILE *out, const struct pp_diff_report *report, size_t class)
+{
+	write_verdict(&(struct writer){ { out }, report, .class = class });
+}
+
+void pp_write_diff_findings(FILE *out, const struct pp_diff_report *report)
+{
+	write_findings(&(struct writer){ { out }, report }, report->findings);
+}

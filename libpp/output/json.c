@@ -30,14 +30,19 @@ void pp_json_number(json_object *object, const char *key, uint64_t number)
 	add(object, key, json_object_new_uint64(number));
 }
 
-void pp_json_real(json_object *object, const char *key, double number)
+json_object *pp_json_new_real(double number)
 {
 	char text[G_ASCII_DTOSTR_BUF_SIZE];
 
-	add(object, key,
-	    isfinite(number) ? json_object_new_double_s(
-				       number, g_ascii_formatd(text, sizeof(text), "%.10g", number))
-			     : NULL);
+	return isfinite(number)
+		       ? json_object_new_double_s(
+				 number, g_ascii_formatd(text, sizeof(text), "%.10g", number))
+		       : NULL;
+}
+
+void pp_json_real(json_object *object, const char *key, double number)
+{
+	add(object, key, pp_json_new_real(number));
 }
 
 void pp_json_flag(json_object *object, const char *key, bool flag)

@@ -16,6 +16,9 @@ void pp_json_address(json_object *object, const char *key, uint64_t address);
 json_object *pp_json_array(json_object *object, const char *key);
 json_object *pp_json_object(json_object *object, const char *key);
 
+/* Null unless @number is finite. */
+json_object *pp_json_new_real(double number);
+
 /* Adds an object to @array. */
 json_object *pp_json_append(json_object *array);
 

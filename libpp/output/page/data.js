@@ -1,0 +1,101 @@
+// The data that html_profile.c and html_diff.c put in the page. All text in it is untrusted.
+
+/** @typedef {"application" | "program" | "library" | "kernel" | "generated" | "unknown"} Kind */
+
+/**
+ * @typedef {object} SharedData
+ * @property {{path: string, kind: Kind}[]} images
+ * @property {{name: string, image: number, inlined?: boolean}[]} functions
+ * @property {{steps: number[], functions: number[]}} nodes The call tree. The parent of node n is
+ *   n - steps[n]. Node 0 is the root, and its children are applications.
+ * @property {string[]} notes
+ */
+
+/**
+ * Columns of equal length. An instruction counts from 1, and is 0 if it is not listed.
+ * @typedef {Record<"events" | "slices" | "contexts" | "nodes" | "instructions" | "weights" |
+ *   "counts", number[]>} Rows
+ */
+
+/**
+ * @typedef {object} Instruction
+ * @property {string} address
+ * @property {string} text
+ * @property {([number, number] | null)[]} places The file and line in each function that it is
+ *   part of, from the innermost inlined one to the one that was really called.
+ */
+
+/**
+ * @typedef {object} Listing The instructions of one function.
+ * @property {number} function
+ * @property {number} start
+ * @property {number} end
+ * @property {number[]} gaps The instructions before which some were left out.
+ * @property {string | null} problem Why they have no text.
+ */
+
+/**
+ * @typedef {object} Context
+ * @property {string} application
+ * @property {number} pid
+ * @property {number} started
+ * @property {number} tid
+ * @property {string | null} thread
+ */
+
+/** @typedef {{name: string, unit: string, counted?: string}} Measure */
+
+/**
+ * @typedef {object} ProfileOnly
+ * @property {"profile"} view
+ * @property {string} title
+ * @property {string} session
+ * @property {string | null} host
+ * @property {string} started
+ * @property {Measure[]} events
+ * @property {Context[]} contexts
+ * @property {{width: number, first: number, count: number}} timeline Slices of `width` ns.
+ * @property {Rows} rows
+ * @property {Listing[]} listings
+ * @property {Instruction[]} instructions
+ * @property {{name: string, warning: string | null, lines: Record<number, string>}[]} files
+ * @property {string[]} quality The lines of `opreport --quality`.
+ */
+
+/** @typedef {Record<"before" | "after" | "margins" | "verdicts", number[]>} Changes */
+
+/**
+ * @typedef {object} DiffOnly
+ * @property {"diff"} view
+ * @property {"self" | "inclusive" | "lines"} kind What the rows are.
+ * @property {{session: string, command: string | null}} before
+ * @property {{session: string, command: string | null}} after
+ * @property {{application: string, function?: number, line?: string}[]} rows
+ * @property {(Measure & {verdict: string[], nodes: Changes, rows: Changes})[]} events
+ * @property {string[]} findings
+ */
+
+/** @typedef {SharedData & ProfileOnly} ProfileData */
+/** @typedef {SharedData & DiffOnly} DiffData */
+
+/**
+ * @typedef {object} Func
+ * @property {number} id
+ * @property {string} name
+ * @property {string} path Of its image.
+ * @property {Kind} kind
+ * @property {boolean} inlined
+ */
+
+/**
+ * @param {SharedData} data
+ * @returns {Func[]}
+ */
+export function readFunctions(data) {
+  return data.functions.map(({ name, image, inlined = false }, id) => ({
+    id,
+    name,
+    inlined,
+    ...data.images[image],
+  }));
+}

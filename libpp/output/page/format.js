@@ -1,0 +1,84 @@
+// Numbers and names as text.
+
+import { make } from "./dom.js";
+
+/** @import { Func, Measure } from "./data.js" */
+
+/** @type {Record<string, {step: number, names: string[]}>} */
+const SCALES = {
+  nanoseconds: { step: 1000, names: ["ns", "µs", "ms", "s"] },
+  bytes: { step: 1024, names: ["B", "KiB", "MiB", "GiB", "TiB"] },
+};
+
+const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+/** @param {number} count */
+export function formatCount(count) {
+  return WHOLE_NUMBERS.format(count);
+}
+
+/**
+ * @param {number} amount
+ * @param {string} unit
+ */
+export function formatAmount(amount, unit) {
+  const scale = SCALES[unit];
+  if (!scale || !amount) return formatCount(amount);
+  let power = 0;
+  for (; Math.abs(amount) >= scale.step && power < scale.names.length - 1; power++) {
+    amount /= scale.step;
+  }
+  const digits = power && Math.abs(amount) < 100 ? amount.toPrecision(3) : formatCount(amount);
+  return `${digits} ${scale.names[power]}`;
+}
+
+/**
+ * @param {number} amount
+ * @param {string} unit
+ */
+export function formatChange(amount, unit) {
+  return (amount < 0 ? "−" : "+") + formatAmount(Math.abs(amount), unit);
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+export function formatShare(part, whole) {
+  const percent = whole ? (100 * part) / whole : 0;
+  return percent && percent < 0.005 ? "<0.01%" : `${percent.toFixed(2)}%`;
+}
+
+/**
+ * "1.20 s · 1,197 samples". A measure may have no count.
+ * @param {{weight: number, count: number}} cost
+ * @param {Measure} measure
+ */
+export function formatCost({ weight, count }, measure) {
+  const amount = formatAmount(weight, measure.unit);
+  return count ? `${amount} · ${formatCount(count)} ${measure.counted}` : amount;
+}
+
+/** @param {string} path */
+export function baseName(path) {
+  return path.slice(path.lastIndexOf("/") + 1) || path;
+}
+
+/**
+ * A function's name, with the colour of its kind and a mark if it is inlined.
+ * @param {Func} func
+ */
+export function nameLabel(func) {
+  const label = make("span", `label ${func.kind}`, make("span", "name", func.name));
+  if (func.inlined) label.append(make("span", "tag", "inlined"));
+  label.title = func.name;
+  return label;
+}
+
+/**
+ * Where a function is, in words, so that colour is never the only sign of it.
+ * @param {Func} func
+ */
+export function formatOrigin(func) {
+  return func.path && `${func.inlined ? "inlined, " : ""}${func.kind}: ${func.path}`;
+}

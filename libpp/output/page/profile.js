@@ -1,0 +1,296 @@
+// The page of one profile. The filters choose rows, and every view is a sum of those.
+
+import { CallTree, Costs, Sums } from "./calls.js";
+import { searchMatches, setUpChrome } from "./chrome.js";
+import { Annotation, showCode } from "./code.js";
+import { readFunctions } from "./data.js";
+import { byId, inputById, make, meter, onKeys, selectById } from "./dom.js";
+import { Flame } from "./flame.js";
+import { baseName, formatAmount, formatCost, formatCount, formatShare } from "./format.js";
+import { formatOrigin, nameLabel } from "./format.js";
+import { qualityBlocks } from "./quality.js";
+import { Table } from "./table.js";
+import { TaskFilter } from "./tasks.js";
+import { Timeline } from "./timeline.js";
+
+/** @import { Func, ProfileData } from "./data.js" */
+/** @import { Frame } from "./flame.js" */
+/** @import { Column } from "./table.js" */
+
+const TABS = ["calls", "source", "assembly"];
+const SHADES = 3;
+
+/** @type {Column<Func>} */
+const NAME_COLUMN = { title: "Function", style: "wide", key: ({ name }) => name, cell: nameLabel };
+
+/** @type {Column<Func>} */
+const IMAGE_COLUMN = {
+  title: "Image",
+  style: "short",
+  key: ({ path }) => baseName(path),
+  cell: ({ path }) => baseName(path),
+};
+
+export class ProfilePage {
+  /** @type {number[]} The rows of the event and the tasks, and those that are also in the time. */
+  #taskRows = [];
+  /** @type {number[]} */
+  #rows = [];
+  /** @type {CallTree | undefined} */
+  #treeWithoutInlines;
+  /** @type {Func | undefined} */
+  #chosen;
+  /** @type {boolean[] | null} */
+  #matches = null;
+  #self = new Costs(0);
+  #inclusive = new Costs(0);
+  #tab = TABS[0];
+  #data;
+  #funcs;
+  #tree;
+  #sums;
+  #flame;
+  #timeline;
+  #tasks;
+  #tables;
+
+  /** @param {ProfileData} data */
+  constructor(data) {
+    const subtitle = [data.session, data.host, data.started].filter(Boolean).join(" · ");
+    setUpChrome(data, data.title, subtitle);
+    const filter = () => this.#filter();
+    const choose = (/** @type {Func} */ func) => this.#choose(func);
+    this.#data = data;
+    this.#funcs = readFunctions(data);
+    this.#tree = CallTree.read(data);
+    this.#sums = new Sums(this.#tree, this.#funcs, data.rows, []);
+    this.#timeline = new Timeline(data.timeline, filter);
+    this.#tasks = new TaskFilter(data.contexts, filter);
+    this.#flame = new Flame({
+      figures: (frame) => this.#figures(frame),
+      look: (_, func) => ({ classes: `${func.kind} shade${func.id % SHADES}` }),
+      choose,
+    });
+    this.#tables = {
+      functions: new Table(byId("functions"), "Self %", choose),
+      callers: new Table(byId("callers"), "Share", choose),
+      callees: new Table(byId("callees"), "Share", choose),
+    };
+    this.#listen();
+    this.#showLegend();
+    byId("accounts").append(...qualityBlocks(data.quality));
+    this.#filter();
+  }
+
+  get #measure() {
+    return this.#data.events[selectById("event").selectedIndex];
+  }
+
+  /** What percentages are of. */
+  get #whole() {
+    return this.#sums.total.weights[0];
+  }
+
+  #listen() {
+    byId("event").addEventListener("change", () => this.#filter());
+    byId("inlines").addEventListener("change", () => this.#filter());
+    byId("search").addEventListener("input", () => this.#search());
+    byId("invert").addEventListener("change", () => {
+      this.#flame.forgetZoom();
+      this.#showFlame();
+    });
+    TABS.forEach((tab, i) => {
+      byId(`tab-${tab}`).addEventListener("click", () => this.#openTab(tab));
+      onKeys(byId(`tab-${tab}`), {
+        ArrowLeft: () => this.#openTab(TABS[(i + TABS.length - 1) % TABS.length]),
+        ArrowRight: () => this.#openTab(TABS[(i + 1) % TABS.length]),
+      });
+    });
+  }
+
+  #showLegend() {
+    const kinds = new Set(this.#funcs.map(({ kind }) => kind));
+    kinds.delete("application");
+    const keys = [...kinds].sort().map((kind) => make("li", kind, kind));
+    const hasInlines = this.#funcs.some(({ inlined }) => inlined);
+    if (hasInlines) keys.push(make("li", "program inlined", "inlined"));
+    byId("legend").append(...keys);
+    byId("inlines-label").hidden = !hasInlines;
+  }
+
+  #filter() {
+    const { rows, contexts } = this.#data;
+    const event = selectById("event").selectedIndex;
+    const { start, end } = this.#timeline.range;
+    const isInTime = (/** @type {number} */ row) =>
+      rows.slices[row] >= start && rows.slices[row] < end;
+    const eventRows = [...rows.events.keys()].filter((row) => rows.events[row] === event);
+    const byContext = new Float64Array(contexts.length);
+    let eventWeight = 0;
+    for (const row of eventRows) {
+      eventWeight += rows.weights[row];
+      if (isInTime(row)) byContext[rows.contexts[row]] += rows.weights[row];
+    }
+    const admitted = this.#tasks.update(byContext);
+    this.#taskRows = eventRows.filter((row) => admitted[rows.contexts[row]]);
+    this.#rows = this.#taskRows.filter(isInTime);
+
+    const tree = inputById("inlines").checked
+      ? this.#tree
+      : (this.#treeWithoutInlines ??= this.#tree.withoutInlines(this.#funcs));
+    this.#sums = new Sums(tree, this.#funcs, rows, this.#rows);
+    this.#self = this.#sums.selfByFunction();
+    this.#inclusive = this.#sums.totalBy((id) => id);
+    const isAll = this.#rows.length === eventRows.length;
+    byId("total").textContent = formatCost(this.#sums.total.at(0), this.#measure);
+    byId("total-of").textContent =
+      (isAll ? "" : `${formatShare(this.#whole, eventWeight)} of `) + this.#measure.name;
+    if (!this.#chosen || !this.#inclusive.has(this.#chosen.id)) this.#chosen = this.#hottest();
+    this.#showFlame();
+    this.#search();
+    this.#choose(this.#chosen);
+  }
+
+  #hottest() {
+    const { weights } = this.#self;
+    const func = this.#funcs.reduce((a, b) => (weights[b.id] > weights[a.id] ? b : a));
+    return func.id ? func : undefined;
+  }
+
+  #showFlame() {
+    this.#flame.show(inputById("invert").checked ? this.#sums.bottomUp() : this.#sums.topDown());
+  }
+
+  /** @param {Frame} frame */
+  #figures(frame) {
+    const figures = `${formatShare(frame.weight, this.#whole)} · ${formatCost(frame, this.#measure)}`;
+    const self = frame.node ? this.#sums.self.weights[frame.node] : 0;
+    return self ? `${figures} · self ${formatShare(self, this.#whole)}` : figures;
+  }
+
+  /**
+   * The columns of one cost: its share of `whole`, and its amount.
+   * @param {string} shareTitle
+   * @param {string} amountTitle
+   * @param {Costs} costs
+   * @param {number} whole
+   * @returns {Column<Func>[]}
+   */
+  #costColumns(shareTitle, amountTitle, { weights }, whole) {
+    const key = (/** @type {Func} */ { id }) => weights[id];
+    const { unit } = this.#measure;
+    return [
+      {
+        title: shareTitle,
+        style: "share",
+        key,
+        cell: (func) => meter(formatShare(key(func), whole), key(func) / whole),
+      },
+      { title: amountTitle, style: "number", key, cell: (func) => formatAmount(key(func), unit) },
+    ];
+  }
+
+  /**
+   * None, if the measure has no count.
+   * @param {Costs} costs
+   * @returns {Column<Func>[]}
+   */
+  #countColumns({ counts }) {
+    const title = this.#measure.counted;
+    const key = (/** @type {Func} */ { id }) => counts[id];
+    if (!title || !this.#sums.total.counts[0]) return [];
+    return [{ title, style: "number", key, cell: (func) => formatCount(key(func)) }];
+  }
+
+  /** @param {Costs} costs */
+  #functionsIn(costs) {
+    return this.#funcs.filter(({ id, kind }) => costs.has(id) && kind !== "application");
+  }
+
+  #search() {
+    const matches = (this.#matches = searchMatches(this.#funcs));
+    const listed = this.#functionsIn(this.#inclusive).filter(({ id }) => !matches || matches[id]);
+    const found = matches && this.#sums.totalBy((id) => (matches[id] ? 0 : -1)).weights[0];
+    byId("found").textContent = found === null ? "" : `${formatShare(found, this.#whole)} match`;
+    byId("function-count").textContent = formatCount(listed.length);
+    const columns = [
+      ...this.#costColumns("Self %", "Self", this.#self, this.#whole),
+      ...this.#countColumns(this.#self),
+      ...this.#costColumns("Total %", "Total", this.#inclusive, this.#whole),
+      NAME_COLUMN,
+      IMAGE_COLUMN,
+    ];
+    this.#tables.functions.show(columns, listed, "No function fits the search and the filters.");
+    this.#flame.highlight(matches, this.#chosen?.id ?? -1);
+  }
+
+  /** @param {Func | undefined} func */
+  #choose(func) {
+    this.#chosen = func;
+    this.#tables.functions.mark((item) => item === func);
+    this.#flame.highlight(this.#matches, func?.id ?? -1);
+    byId("detail").hidden = !func;
+    byId("timeline-function").textContent = func?.name ?? "";
+    this.#showTimeline();
+    if (!func) return;
+    const cost = (/** @type {Costs} */ costs) => formatCost(costs.at(func.id), this.#measure);
+    byId("chosen").replaceChildren(nameLabel(func));
+    byId("chosen-cost").textContent = `Self ${cost(this.#self)}; total ${cost(this.#inclusive)}`;
+    byId("chosen-origin").textContent = formatOrigin(func);
+    this.#showTab(func);
+  }
+
+  #showTimeline() {
+    const { rows, timeline } = this.#data;
+    const { tree } = this.#sums;
+    const event = selectById("event").selectedIndex;
+    const marks = tree.markBelow(this.#chosen?.id ?? -1);
+    const [all, tasks, below] = [0, 1, 2].map(() => new Float64Array(timeline.count));
+    rows.events.forEach((own, row) => {
+      if (own === event) all[rows.slices[row]] += rows.weights[row];
+    });
+    for (const row of this.#taskRows) {
+      tasks[rows.slices[row]] += rows.weights[row];
+      if (marks[tree.home(rows.nodes[row])]) below[rows.slices[row]] += rows.weights[row];
+    }
+    this.#timeline.draw({ all, tasks, function: below }, this.#measure.unit);
+  }
+
+  /** @param {string} name */
+  #openTab(name) {
+    this.#tab = name;
+    for (const tab of TABS) {
+      byId(`tab-${tab}`).ariaSelected = String(tab === name);
+      byId(`tab-${tab}`).tabIndex = tab === name ? 0 : -1;
+      byId(tab).hidden = tab !== name;
+    }
+    byId(`tab-${name}`).focus();
+    if (this.#chosen) this.#showTab(this.#chosen);
+  }
+
+  /** @param {Func} func */
+  #showTab(func) {
+    if (this.#tab !== "calls") {
+      const code = new Annotation(this.#data, this.#tree, this.#rows, func, this.#measure);
+      showCode(byId(this.#tab), this.#tab === "source" ? code.source() : code.assembly());
+      return;
+    }
+    /**
+     * @param {Table<Func>} table
+     * @param {string} title
+     * @param {Costs} costs
+     */
+    const show = (table, title, costs) => {
+      const columns = [
+        ...this.#costColumns("Share", "Cost", costs, this.#inclusive.weights[func.id]),
+        ...this.#countColumns(costs),
+        { ...NAME_COLUMN, title },
+      ];
+      table.show(columns, this.#functionsIn(costs), `No ${title.toLowerCase()} was seen.`);
+    };
+    const callers = this.#sums.totalBy((id, caller) => (id === func.id ? caller : -1));
+    const callees = this.#sums.totalBy((id, caller) => (caller === func.id ? id : -1));
+    show(this.#tables.callers, "Caller", callers);
+    show(this.#tables.callees, "Callee", callees);
+  }
+}
