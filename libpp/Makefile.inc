@@ -1,6 +1,18 @@
 noinst_LIBRARIES += libpp/libpp.a
 LIBPP = libpp/libpp.a $(BFD_LIBS) $(LZMA_LIBS) $(JSON_LIBS)
 
+# The HTML page's modules become one script, so each comes after those that it imports.
+PAGE_MODULES = $(addprefix libpp/output/page/,data.js dom.js format.js calls.js table.js \
+	flame.js timeline.js tasks.js code.js quality.js chrome.js profile.js diff.js main.js)
+PAGE_FILES = libpp/output/page/page.html libpp/output/page/page.css
+EXTRA_DIST += $(PAGE_MODULES) $(PAGE_FILES)
+CLEANFILES += page.js page_files.c
+nodist_libpp_libpp_a_SOURCES = page_files.c
+page.js: $(PAGE_MODULES)
+	$(AM_V_GEN)sed -e '/^import .*;$$/d' -e 's/^export //' $^ >$@
+page_files.c: $(PAGE_FILES) page.js
+	$(AM_V_GEN)$(EMBED)
+
 libpp_libpp_a_SOURCES = \
 	libpp/image/debuginfod.c libpp/image/debuginfod.h \
 	libpp/image/demangle.c libpp/image/demangle.h \
@@ -24,6 +36,11 @@ libpp_libpp_a_SOURCES = \
 	libpp/output/diff_table.c \
 	libpp/output/folded.c libpp/output/folded.h \
 	libpp/output/gmon.c libpp/output/gmon.h \
+	libpp/output/html.h \
+	libpp/output/html_code.c libpp/output/html_code.h \
+	libpp/output/html_diff.c \
+	libpp/output/html_page.c libpp/output/html_page.h \
+	libpp/output/html_profile.c \
 	libpp/output/json.c libpp/output/json.h \
 	libpp/output/json_report.c libpp/output/json_report.h \
 	libpp/output/margin.c libpp/output/margin.h \

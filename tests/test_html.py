@@ -1,0 +1,407 @@
+"""opreport --html and opdiff --format=html, in Chromium. The text reports are the oracle."""
+
+import collections
+import json
+import os
+import pty
+import re
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from html_page import Page, number
+from test_jit import record as record_jit
+from test_opdiff import record as record_app
+from test_opreport import HOSTILE
+
+MARKUP = [
+    b"</script><script>document.title='run'</script>",
+    b"<!--<script>",
+    b"<img src=x onerror=document.title='run'>",
+    b"&lt;",
+    b"__proto__",
+    "a\u2028\u202eb".encode(),
+]
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens the page that a command writes. No page may log an error."""
+    pages = []
+
+    def open_page(work, *arguments, command=("opreport", "--html"), edit=str, status=0):
+        path = tmp_path / f"{len(pages)}.html"
+        path.write_text(edit(work.out(*command, *arguments, status=status)))
+        pages.append(Page(browser, path))
+        return pages[-1]
+
+    yield open_page
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {})
+    assert not pages[-1].complaints()
+
+
+@pytest.fixture(scope="module")
+def nested(new_workspace):
+    """Two processes: one recurses, and the other is in inlined code."""
+    work = new_workspace()
+    work.compile("stacks", work.source("stacks.c"))
+    work.run("operf", "-g", "sh", "-c", "./stacks recurses; ./stacks inlines")
+    return work
+
+
+@pytest.fixture(scope="module")
+def changed(new_workspace):
+    work = new_workspace()
+    record_app(work, "-g", "--repeat=2", extra="old")
+    record_app(work, "-g", "--repeat=2", varies=250, right=200, extra="fresh")
+    return work
+
+
+def label(symbol):
+    return symbol["name"] + "inlined" * symbol["inlined"]
+
+
+def reported(work, *arguments):
+    """The samples of each function, by opreport."""
+    counts = collections.Counter()
+    for symbol in work.json("opreport", "-l", *arguments)["symbols"]:
+        counts[label(symbol)] += sum(cost["samples"] for cost in symbol["counts"])
+    return +counts
+
+
+def with_data(change):
+    """An edit of a page's data, for what no small recording has."""
+
+    def replace(match):
+        data = json.loads(match[2])
+        change(data)
+        return match[1] + json.dumps(data).replace("<", "\\u003c")
+
+    return lambda text: re.sub(r'(id="data">)([^<]*)', replace, text)
+
+
+@pytest.mark.parametrize("session", ["current", "threads", "cpus"])
+def test_totals_equal_the_text_report(demo, show, session):
+    page = show(demo, f"session:{session}")
+    expected = reported(demo, f"session:{session}", "--inline")
+    assert page.counts() == expected and page.samples() == expected.total()
+    assert page.frame("plugged")["percent"] == pytest.approx(50, abs=5)
+    assert "library" in page.frame("plugged")["classes"]
+
+
+def test_inlined_functions_are_marked_and_can_be_folded(nested, show):
+    page = show(nested)
+    assert "inlined" in page.frame("inner")["classes"]
+    assert page.frame("inner")["depth"] == page.frame("middle")["depth"] + 1
+    assert page.counts() == reported(nested, "--inline")
+    page["inlines"].click()
+    assert page.counts() == reported(nested) and not page.all(".frame.inlined")
+    assert show(nested, "--no-inline").counts() == reported(nested)
+
+
+def test_recursion_counts_once(nested, show):
+    page = show(nested)
+    report = nested.json("opreport", "-c", "--inline", "-%")["symbols"]
+    totals = {row["Function"]: row["Total %"] for row in page.table()}
+    for name in ("direct", "ping", "pong"):
+        (symbol,) = [symbol for symbol in report if symbol["name"] == name]
+        assert number(totals[name]) == pytest.approx(symbol["inclusive"][0]["percent"], abs=0.006)
+        page.choose(name)
+        for side, title in (("callers", "Caller"), ("callees", "Callee")):
+            arcs = {label(arc): arc["counts"][0]["samples"] for arc in symbol[side]}
+            assert page.counts(side, title) == arcs and arcs
+    page["search"].send_keys("/^p[io]ng$/")
+    assert page.text("found") == f"{totals['ping']} match"
+
+
+def test_process_and_thread_filters(demo, nested, show):
+    page = show(demo)
+    page.pick("thread", "worker")
+    assert page.counts() == reported(demo, "--inline", f"tid:{tid_of(page, 'thread')}")
+    assert page.frame("plugged")["percent"] > 90
+    page = show(nested)
+    page.pick("process", "stacks")
+    assert page.counts() == reported(nested, "--inline", f"tgid:{tid_of(page, 'process')}")
+    assert len(page.all("#thread option")) == 2
+
+
+def tid_of(page, menu):
+    return page.all(f"#{menu} :checked")[0].text.split()[1]
+
+
+def test_timeline_selection_equals_a_time_specification(demo, show):
+    page = show(demo)
+    whole, width = page.samples(), page["timeline"].size["width"]
+    drag = ActionChains(page.browser, 0).move_to_element_with_offset(
+        page["timeline"], -width // 4, 0
+    )
+    drag.click_and_hold().move_by_offset(width // 3, 0).release().perform()
+    window = "time:" + page.text("range").replace(" to ", "-").replace(" ", "")
+    assert page.counts() == reported(demo, "--inline", window)
+    assert 0 < page.samples() < whole
+    selected = page.text("range"), page.samples()
+    page["all-time"].click()
+    assert page.samples() == whole
+    page = show(demo, window)
+    assert (page.text("range"), page.samples()) == selected
+
+
+def test_each_event_has_its_own_figures(demo, show):
+    page = show(demo, "session:events")
+    for event in ("page-faults", "cpu-clock"):
+        page.pick("event", event)
+        assert page.counts() == reported(demo, "session:events", "--inline", f"event:{event}")
+        assert (" ms " in page.text("total")) == (event == "cpu-clock")
+    assert len(page.all(".account")) == 2
+
+
+def test_zoom_search_invert_and_sort(demo, show):
+    page = show(demo)
+    page.frame("main")["element"].click()
+    assert page.frame("main")["percent"] == pytest.approx(100) and page.text("chosen") == "main"
+    assert page.frame("sixty")["percent"] == pytest.approx(67, abs=6)
+    page["unzoom"].click()
+    page["search"].send_keys("SIXT")
+    assert {f["name"] for f in page.frames() if "match" in f["classes"]} == {"sixty"}
+    assert [row["Function"] for row in page.table()] == ["sixty"]
+    page["search"].send_keys(Keys.BACKSPACE * 4, "/(/")
+    assert page["search"].get_attribute("aria-invalid") and not page.table()
+    page["search"].send_keys(Keys.BACKSPACE * 3)
+    page["invert"].click()
+    assert [page.frame(name)["depth"] for name in ("sixty", "main", "worker")] == [1, 2, 2]
+    assert page.frame("plugged")["percent"] == pytest.approx(
+        number(page.table()[0]["Self %"]), abs=0.1
+    )
+    for is_reversed in (False, True):
+        page.all("#functions th.wide button")[0].click()
+        names = [row["Function"].removesuffix("inlined") for row in page.table()]
+        assert names == sorted(names, reverse=is_reversed)
+
+
+def test_everything_works_by_keyboard(demo, show):
+    page = show(demo)
+    page.tab_to("#timeline")
+    page.press(Keys.RIGHT)
+    page.press(Keys.RIGHT, holding=Keys.SHIFT)
+    assert (
+        page.samples()
+        == reported(demo, "time:" + re.sub(" ", "", page.text("range")).replace("to", "-")).total()
+    )
+    page.press(Keys.ESCAPE)
+    assert page.samples() == reported(demo).total()
+    page.tab_to("#flame")
+    page.press(Keys.DOWN * 3, Keys.UP, Keys.RIGHT)
+    name = page.all("#frame-status b")[0].text
+    page.press(Keys.ENTER)
+    assert page.frame(name)["depth"] == 2 and page.frame(name)["percent"] == pytest.approx(100)
+    page.press(Keys.ESCAPE)
+    assert page.frame(name)["percent"] < 60
+    page.tab_to("#functions tbody tr")
+    page.press(Keys.DOWN, Keys.ENTER)
+    assert page.text("chosen") == "sixty"
+    page.tab_to("#callers tbody tr")
+    page.press(Keys.ENTER)
+    assert page.text("chosen") == "main"
+    page.press("/", "plugged", Keys.ENTER, Keys.ENTER)
+    page.tab_to("#tab-calls")
+    page.press(Keys.RIGHT)
+    assert "SPINNER(NAME)" in page["source"].text
+
+
+def weights(page, panel):
+    rows = page.all(f"#{panel} .sampled")
+    return {
+        row.find_element("css selector", ".place").text: int(row.get_attribute("data-weight"))
+        for row in rows
+    }
+
+
+def test_code_has_the_costs_of_opannotate(demo, nested, show):
+    page = show(demo)
+    page.choose("sixty")
+    page["tab-assembly"].click()
+    (symbol,) = demo.json("opannotate", "-i", "sixty")["symbols"]
+    listed = {i["address"][2:]: i["counts"][0]["weight"] for i in symbol["instructions"]}
+    assert weights(page, "assembly") == {key: value for key, value in listed.items() if value}
+    assert [row[2] for row in page.rows("assembly") if row[2]] == list(listed)
+    page.pick("thread", "worker")
+    assert page.text("chosen") == "plugged"
+
+    page = show(nested)
+    page["tab-source"].click()
+    for name, text in (("inner", "/* the hot line */"), ("middle", "inner();")):
+        page.choose(name)
+        assert [row[0] for row in page.rows("source") if text in row[3]] == ["100.00%"]
+
+
+def test_threshold_and_search_directories_decide_what_code_is_shown(work, show):
+    work.compile("split", work.source("split.c"), f"-fdebug-prefix-map={work.path}=/gone")
+    (work / "moved").mkdir()
+    (work / "split.c").rename(work / "moved/split.c")
+    work.run("operf", "./split")
+    page = show(work, "-t", 20)
+    page["tab-source"].click()
+    assert "cannot find /gone/split.c" in page["source"].text and weights(page, "source")
+    page.choose("ten")
+    assert "costliest functions only" in page["source"].text
+    page = show(work, "--search-dirs=moved")
+    page["tab-source"].click()
+    assert "sixty" in page["source"].text and not page.all("#source .warning")
+
+    # It is also a profile without stacks.
+    assert "no call stacks" in page["notes"].text and page.frame("sixty")["depth"] == 2
+    assert page.counts() == reported(work, "--inline")
+    work.run("operf", "./split")
+    page = show(work, command=("opdiff", "--format=html"))
+    assert "no callers" in page["notes"].text and page.frame("sixty")["depth"] == 2
+
+
+def test_quality_and_notes_are_those_of_the_text(demo, show):
+    page = show(demo, "--focus=main")
+    text = demo.run("opreport", "--quality", "--focus=main")
+    shown = [" ".join(cells).split() for cells in page.rows("accounts")]
+    assert shown == [line.split() for line in text.stdout.splitlines()]
+    notes = [
+        f"opreport: {note.get_attribute('textContent')[:-1]}" for note in page.all("#notes li")
+    ]
+    assert notes == text.stderr.splitlines() and notes
+
+
+@pytest.mark.parametrize("kind, name", [("dump", "first"), ("map", "second one")])
+def test_generated_code(work, show, kind, name):
+    work.provide("jit", "jit.c")
+    record_jit(work, "./jit", kind)
+    page = show(work)
+    assert (
+        page.counts() == reported(work, "--inline") and "generated" in page.frame(name)["classes"]
+    )
+    page["tab-assembly"].click()
+    assert ("ret" if kind == "dump" else "Only addresses") in page["assembly"].text
+
+
+def test_hostile_names_stay_text(work, show):
+    names = HOSTILE + MARKUP
+    calls = "".join(f"f{i}(25);" for i in range(len(names)))
+    spinners = "".join(f"SPINNER(f{i}) /* </script><img src=x> */\n" for i in range(len(names)))
+    work.write("<img>.c", f'#include "spin.h"\n{spinners}int main(void) {{ {calls} }}')
+    work.compile("plain", "<img>.c")
+    # The option's own syntax ends the old name at the first "=".
+    renames = [os.fsdecode(b"--redefine-sym=f%d=%s" % pair) for pair in enumerate(names)]
+    work.run("objcopy", *renames, "plain", "<img src=x>")
+    for _ in range(2):
+        work.run("operf", "-g", "./<img src=x>", "</title><img src=x>")
+    expected = {row["name"] for row in work.json("opreport", "-l", "-t", 3)["symbols"]}
+    assert len(expected) == len(names)
+    for command in (("opreport", "--html"), ("opdiff", "--format=html")):
+        page = show(work, command=command)
+        assert expected <= {frame["name"] for frame in page.frames()}
+        frame = page.frame(MARKUP[2].decode())["element"]
+        ActionChains(page.browser, 0).move_to_element(frame).perform()
+        assert MARKUP[2].decode() in page["tip"].text
+        if command[0] == "opreport":
+            assert page.counts() == reported(work, "--inline")
+            page["tab-source"].click()
+            assert "/* </script><img src=x> */" in page["source"].text
+        assert not page.all("img") and len(page.all("script")) == 2
+        assert "</title><img src=x>" in page.browser.title and not page.complaints()
+
+
+def test_policy_allows_nothing_but_the_page_itself(demo, show):
+    page = show(demo, edit=lambda text: text + "<script>document.title='run'</script>")
+    assert page.browser.title == "./demo · Opsight"
+    assert not page.browser.execute_script("return performance.getEntriesByType('resource')")
+    fetch = "fetch('data:,x').then(() => arguments[0]('read'), () => arguments[0]('refused'))"
+    assert page.browser.execute_async_script(fetch) == "refused"
+    assert all("Content Security Policy" in message for message in page.complaints())
+
+
+def luminance(colour):
+    linear = [c / 3294.6 if c <= 10 else ((c / 255 + 0.055) / 1.055) ** 2.4 for c in colour]
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_themes_follow_the_system_and_are_legible(demo, changed, browser, show, scheme):
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+    for work, command in ((demo, ("opreport", "--html")), (changed, ("opdiff", "-f", "html"))):
+        page = show(work, command=command)
+        for element in {str(f["classes"]): f["element"] for f in page.frames()}.values():
+            dim, bright = sorted(
+                luminance(page.colour(element, part)) for part in ("color", "backgroundColor")
+            )
+            assert (bright + 0.05) / (dim + 0.05) >= 4.5, element.get_attribute("class")
+    for is_dark in (scheme == "dark", scheme != "dark"):
+        assert (luminance(page.colour(page.all("html")[0])) < 0.1) == is_dark
+        page["theme"].click()
+
+
+def test_bytes_without_counts_and_a_crowd_of_narrow_frames(demo, show):
+    def scatter(data):
+        size = 3000
+        data["events"][0]["unit"] = "bytes"
+        data["functions"][2:] = [{"name": f"f{i}", "image": 2} for i in range(size)]
+        data["nodes"] = {"steps": [0, 1, *range(1, size + 1)], "functions": list(range(size + 2))}
+        data["rows"] = {column: [0] * size for column in data["rows"]}
+        data["rows"].update(nodes=list(range(2, size + 2)), weights=[1 << 30] * size)
+        data["listings"] = []
+
+    page = show(demo, edit=with_data(scatter))
+    assert page.text("total") == "2.93 TiB" and "samples" not in page["functions"].text.lower()
+    assert page.frame("3,000 narrow frames")["percent"] == pytest.approx(100)
+    page.frame("3,000 narrow frames")["element"].click()
+    page.frame("375 narrow frames")["element"].click()
+    assert len([frame for frame in page.frames() if frame["name"].startswith("f")]) == 375
+
+
+def test_only_significant_change_has_colour(changed, show):
+    page = show(changed, "--fail-above=5", command=("opdiff", "--format=html"), status=1)
+    text = changed.out("opdiff", "--fail-above=5", status=1).splitlines()
+    assert page.text("verdict") == text[0] and text[-1] in page["findings"].text
+    tree = json.loads(changed.out("opdiff", "--tree", "-f", "json"))["rows"]
+    signs = {"slower": "▲ ", "new": "▲ ", "faster": "▼ ", "gone": "▼ ", "unchanged": ""}
+    expected = {
+        (signs[row["changes"][0]["verdict"]] + row["name"], row["depth"] + 1) for row in tree
+    }
+    wide = [frame for frame in page.frames()[1:] if frame["percent"] > 3]
+    assert {(frame["name"], frame["depth"]) for frame in wide} <= expected
+    assert {"▲ changing", "▲ fresh", "▼ old", "steady", "left"} <= {f["name"] for f in wide}
+    for frame in wide:
+        red, _, blue = page.colour(frame["element"])
+        sign = "▲" if red > blue + 30 else "▼" if blue > red + 30 else ""
+        assert sign == re.match("[▲▼]?", frame["name"])[0]
+    page.pick("widths", "Widths before")
+    assert "▲ fresh" not in {frame["name"] for frame in page.frames()}
+    assert page.frame("▼ old")["percent"] == pytest.approx(25, abs=3)
+
+
+def test_diff_table_has_the_rows_of_the_chosen_view(changed, show):
+    for view in ([], ["--inclusive"], ["--by=line"]):
+        page = show(changed, *view, command=("opdiff", "--format=html"))
+        rows = json.loads(changed.out("opdiff", "-f", "json", *view))["rows"]
+        moved = [row for row in rows if row["changes"][0]["verdict"] != "unchanged"]
+        shown = page.rows("functions")[1:]
+        assert len(shown) == len(moved) > 0
+        for cells, row in zip(shown, moved):
+            assert cells[5].endswith(row["changes"][0]["verdict"]) and cells[6].endswith(
+                row["name"]
+            )
+        page["noise"].click()
+        assert len(page.table()) == len(rows)
+
+
+def test_misuse_is_refused_before_a_file_is_written(demo, work):
+    for words, message in (
+        (["-l"], "choose one view"),
+        (["--json"], "excludes"),
+        (["-i", "ten"], "--focus"),
+        (["{", "}", "{", "}"], "opdiff"),
+        (["session:absent"], "absent"),
+    ):
+        assert message in demo.error("opreport", "--html", "-o", work / "p.html", *words)
+    assert not (work / "p.html").exists()
+    screen, terminal = pty.openpty()
+    assert "add -o" in demo.error("opreport", "--html", stdout=terminal)
+    assert "add -o" in demo.error("opdiff", "-f", "html", stdout=terminal, status=2)
+    os.close(screen)
+    os.close(terminal)
