@@ -246,6 +246,17 @@ def test_interleaved_runs(anyone):
     assert "oops" in said and "ended with status 7" in said
 
 
+def test_programs_that_a_shell_starts_match_whatever_their_names(work):
+    for name in ("old", "new"):
+        work.compile(name, work.source("split.c"))
+    busy = "i=0; while [ $i -lt 5000 ]; do i=$((i + 1)); done; "
+    for start in ("", busy):
+        commands = [f"{start}./old 100; :", f"{start}./new 300; :"]
+        document = diff(work, "--repeat=1", "--run", *commands)
+        assert [row["name"] for row in document["rows"]].count("sixty") == 1
+        assert verdicts(document)["sixty"] == "slower"
+
+
 def test_repeat_gives_each_run_a_clean_start_and_stops_on_failure(anyone):
     probe = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -Sn; ls /proc/self/fd"
     direct, profiled = (

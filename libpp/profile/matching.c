@@ -4,7 +4,7 @@
 
 struct pp_matcher {
 	struct pp_calls *const *calls;
-	const char *commands[PP_SIDES]; /* the applications that were profiled */
+	const char *commands[PP_SIDES]; /* two programs that match despite their names, or NULL */
 	GStringChunk *strings;
 	GHashTable *images[PP_SIDES]; /* from a path to its stable name */
 	GHashTable *repeats; /* from an image's stable name to the set of names that repeat in it */
@@ -48,8 +48,8 @@ static char *without_rust_hash(const char *name)
 	return strstr(name, "::h") ? without(name, "::h[0-9a-f]{16}$", &regex) : g_strdup(name);
 }
 
-/* Of the programs that the command's process ran, the costliest. */
-static const char *find_command(const struct pp_profile *profile)
+/* The costliest of the programs that the command's process ran, or that all it launched did. */
+static const char *find_command(const struct pp_profile *profile, bool with_children)
 {
 	g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
 	const char *command = NULL;
@@ -58,7 +58,10 @@ static const char *find_command(const struct pp_profile *profile)
 	PP_EACH_ROW(row, profile) {
 		const struct op_context *context = op_context_at(profile->tables, row->context);
 
-		if (!context->is_command)
+		if (!context->is_command &&
+		    !(with_children &&
+		      op_target_is_launched(
+			      pp_class_at(profile, row->class_index)->series->header.target)))
 			continue;
 
 		size_t weight =
@@ -71,36 +74,6 @@ static const char *find_command(const struct pp_profile *profile)
 		most = MAX(most, weight);
 	}
 	return command;
-}
-
-struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
-{
-	struct pp_matcher *matcher = g_new0(struct pp_matcher, 1);
-
-	matcher->calls = calls;
-	matcher->strings = g_string_chunk_new(4096);
-	matcher->repeats =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
-	matcher->names = g_ptr_array_new_with_free_func(g_free);
-	for (enum pp_side side = 0; side < PP_SIDES; side++) {
-		matcher->commands[side] = find_command(calls[side]->profile);
-		matcher->images[side] = g_hash_table_new(NULL, NULL);
-		matcher->ids[side] = OP_SLOTS_NEW(uint32_t);
-	}
-	return matcher;
-}
-
-void pp_matcher_free(struct pp_matcher *matcher)
-{
-	for (enum pp_side side = 0; side < PP_SIDES; side++) {
-		g_hash_table_unref(matcher->images[side]);
-		g_array_unref(matcher->ids[side]);
-	}
-	g_hash_table_unref(matcher->repeats);
-	g_ptr_array_unref(matcher->names);
-	op_pairs_clear(&matcher->keys);
-	g_string_chunk_free(matcher->strings);
-	g_free(matcher);
 }
 
 static bool has_namesake(const struct pp_profile *profile, const char *path)
@@ -117,20 +90,64 @@ static bool has_namesake(const struct pp_profile *profile, const char *path)
 	return false;
 }
 
+/* Fails if either program ran on both sides. */
+static bool pair_commands(struct pp_matcher *matcher, bool with_children)
+{
+	const struct pp_profile *before = matcher->calls[PP_BEFORE]->profile,
+				*after = matcher->calls[PP_AFTER]->profile;
+	const char *earlier = find_command(before, with_children),
+		   *later = find_command(after, with_children);
+
+	if (!earlier || !later || has_namesake(after, earlier) || has_namesake(before, later))
+		return false;
+	matcher->commands[PP_BEFORE] = earlier;
+	matcher->commands[PP_AFTER] = later;
+	return true;
+}
+
+struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
+{
+	struct pp_matcher *matcher = g_new0(struct pp_matcher, 1);
+
+	matcher->calls = calls;
+	matcher->strings = g_string_chunk_new(4096);
+	matcher->repeats =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+	matcher->names = g_ptr_array_new_with_free_func(g_free);
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		matcher->images[side] = g_hash_table_new(NULL, NULL);
+		matcher->ids[side] = OP_SLOTS_NEW(uint32_t);
+	}
+	/* A command that ran on both sides may be just the shell that started the programs. */
+	if (!pair_commands(matcher, false))
+		pair_commands(matcher, true);
+	return matcher;
+}
+
+void pp_matcher_free(struct pp_matcher *matcher)
+{
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		g_hash_table_unref(matcher->images[side]);
+		g_array_unref(matcher->ids[side]);
+	}
+	g_hash_table_unref(matcher->repeats);
+	g_ptr_array_unref(matcher->names);
+	op_pairs_clear(&matcher->keys);
+	g_string_chunk_free(matcher->strings);
+	g_free(matcher);
+}
+
 const char *pp_match_image(struct pp_matcher *matcher, enum pp_side side, const char *path)
 {
-	const char *key = g_hash_table_lookup(matcher->images[side], path),
-		   *later = matcher->commands[PP_AFTER];
+	const char *key = g_hash_table_lookup(matcher->images[side], path);
 
 	if (key)
 		return key;
 
-	/* The earlier command goes by the later one's name, unless one of them ran on both sides.
-	 */
-	bool is_renamed = side == PP_BEFORE && path == matcher->commands[side] && later &&
-			  !has_namesake(matcher->calls[PP_AFTER]->profile, path) &&
-			  !has_namesake(matcher->calls[PP_BEFORE]->profile, later);
-	g_autofree char *name = pp_stable_image_name(is_renamed ? later : path);
+	/* The earlier command goes by the later one's name. */
+	bool is_renamed = side == PP_BEFORE && path == matcher->commands[side];
+	g_autofree char *name =
+		pp_stable_image_name(is_renamed ? matcher->commands[PP_AFTER] : path);
 
 	key = g_string_chunk_insert_const(matcher->strings, name);
 	g_hash_table_insert(matcher->images[side], (void *)path, (void *)key);
