@@ -3,7 +3,11 @@
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 
-TABLE = """const box = document.getElementById(arguments[0]), text = (e) => e.textContent;
+TABLE = """const box = document.getElementById(arguments[0]),
+      // A brief name is read as the whole one that follows it.
+      text = (e) => e.querySelector(".whole")
+        ? e.querySelector(".whole").textContent + (e.querySelector(".tag")?.textContent ?? "")
+        : e.textContent;
     for (let known = -1; known < (known = box.querySelectorAll("tr").length); ) {
       box.scrollTop = box.scrollHeight;
       box.dispatchEvent(new Event("scroll"));

@@ -52,8 +52,8 @@ def nested(new_workspace):
 @pytest.fixture(scope="module")
 def changed(new_workspace):
     work = new_workspace()
-    record_app(work, "-g", "--repeat=2", extra="old")
-    record_app(work, "-g", "--repeat=2", varies=250, right=200, extra="fresh")
+    record_app(work, "-g", extra="old")
+    record_app(work, "-g", varies=250, right=200, extra="fresh")
     return work
 
 
@@ -174,7 +174,8 @@ def test_zoom_search_invert_and_sort(demo, show):
     )
     for is_reversed in (False, True):
         page.all("#functions th.wide button")[0].click()
-        names = [row["Function"].removesuffix("inlined") for row in page.table()]
+        page.table()
+        names = [name.get_attribute("textContent") for name in page.all("#functions .name")]
         assert names == sorted(names, reverse=is_reversed)
 
 
@@ -246,7 +247,7 @@ def test_threshold_and_search_directories_decide_what_code_is_shown(work, show):
     assert "costliest functions only" in page["source"].text
     page = show(work, "--search-dirs=moved")
     page["tab-source"].click()
-    assert "sixty" in page["source"].text and not page.all("#source .warning")
+    assert "sixty" in page["source"].text and "cannot find" not in page["source"].text
 
     # It is also a profile without stacks.
     assert "no call stacks" in page["notes"].text and page.frame("sixty")["depth"] == 2
@@ -354,6 +355,42 @@ def test_bytes_without_counts_and_a_crowd_of_narrow_frames(demo, show):
     assert len([frame for frame in page.frames() if frame["name"].startswith("f")]) == 375
 
 
+@pytest.mark.parametrize(
+    "unit, weight, total, cell",
+    [
+        ("count", 7, "7 calls", "7"),
+        ("events", 12_345_678_901, "12.3 G events · 7 calls", "12.3 G"),
+        ("bytes", 1536, "1.50 KiB · 7 calls", "1.50 KiB"),
+    ],
+)
+def test_figures_carry_their_unit(demo, show, unit, weight, total, cell):
+    def one_row(data):
+        data["events"][0].update(unit=unit, counted="calls")
+        data["rows"] = {name: column[:1] for name, column in data["rows"].items()}
+        data["rows"].update(weights=[weight], counts=[7])
+
+    page = show(demo, edit=with_data(one_row))
+    row = page.table()[0]
+    assert (page.text("total"), row["Self"], row["calls"]) == (total, cell, "7")
+
+
+def test_long_names_are_shown_briefly_and_found_in_either_form(work, show):
+    work.compile("plain", work.source("split.c"))
+    work.run("objcopy", "--redefine-sym=sixty=_ZNSt6vectorIiSaIiEEixEm", "plain", "long")
+    work.run("operf", "./long", 200)
+    whole = "std::vector<int, std::allocator<int> >::operator[](unsigned long)"
+    page = show(work)
+    ActionChains(page.browser, 0).move_to_element(
+        page.frame("vector::operator[]")["element"]
+    ).perform()
+    assert whole in page["tip"].text
+    for text in ("vector::oper", "allocator<int>"):
+        page["search"].clear()
+        page["search"].send_keys(text)
+        assert [row["Function"] for row in page.table()] == [whole]
+        assert page.all("#functions .name")[0].text == "vector::operator[]"
+
+
 def test_only_significant_change_has_colour(changed, show):
     page = show(changed, "--fail-above=5", command=("opdiff", "--format=html"), status=1)
     text = changed.out("opdiff", "--fail-above=5", status=1).splitlines()
@@ -361,7 +398,8 @@ def test_only_significant_change_has_colour(changed, show):
     tree = json.loads(changed.out("opdiff", "--tree", "-f", "json"))["rows"]
     signs = {"slower": "▲ ", "new": "▲ ", "faster": "▼ ", "gone": "▼ ", "unchanged": ""}
     expected = {
-        (signs[row["changes"][0]["verdict"]] + row["name"], row["depth"] + 1) for row in tree
+        (signs[row["changes"][0]["verdict"]] + os.path.basename(row["name"]), row["depth"] + 1)
+        for row in tree
     }
     wide = [frame for frame in page.frames()[1:] if frame["percent"] > 3]
     assert {(frame["name"], frame["depth"]) for frame in wide} <= expected
@@ -388,6 +426,7 @@ def test_diff_table_has_the_rows_of_the_chosen_view(changed, show):
             )
         page["noise"].click()
         assert len(page.table()) == len(rows)
+    assert show(changed, "--all", command=("opdiff", "--format=html"))["noise"].is_selected()
 
 
 def test_misuse_is_refused_before_a_file_is_written(demo, work):

@@ -19,7 +19,9 @@ static size_t operator_length(const char *name, const char *at)
 	if (*at != 'o' || strncmp(at, word, length) != 0 ||
 	    (at > name && (g_ascii_isalnum(at[-1]) || at[-1] == '_')))
 		return 0;
-	return length + (g_str_has_prefix(at + length, "()") ? 2 : strspn(at + length, "<>=-"));
+	if (g_str_has_prefix(at + length, "()") || g_str_has_prefix(at + length, "[]"))
+		return length + 2;
+	return length + strspn(at + length, "<>=-");
 }
 
 char *pp_bare_name(const char *name)

@@ -5,6 +5,7 @@
 #include "libop/text.h"
 
 #define SHA256_SIZE 32
+#define LONGEST_PLAIN_NAME 24
 
 extern const char op_embedded_page_html[], op_embedded_page_css[], op_embedded_page_js[];
 
@@ -37,6 +38,23 @@ static uint32_t number_image(struct pp_page *page, const char *path, const char 
 	return id - 1;
 }
 
+/* What tells a long C++ name from its neighbours is near its end, where a frame would cut it off.
+ */
+static void add_brief_name(json_object *item, const char *name, const struct pp_function *function)
+{
+	if (strlen(name) <= LONGEST_PLAIN_NAME ||
+	    !(function->is_inlined || g_str_has_prefix(function->linker_name, "_Z")))
+		return;
+
+	/* A last word in brackets tells namesakes and clones apart. */
+	const char *remark = g_str_has_suffix(name, "]") ? g_strrstr(name, " [") : NULL;
+	g_autofree char *bare = pp_bare_name(name), *shortened = pp_shorten_name(bare),
+			*brief = g_strconcat(shortened, remark, NULL);
+
+	if (*shortened && !g_str_equal(brief, name))
+		pp_json_text(item, "brief", brief);
+}
+
 uint32_t pp_page_function(struct pp_page *page, const char *name, const char *image,
 			  const struct pp_function *function, const char *application)
 {
@@ -50,6 +68,8 @@ uint32_t pp_page_function(struct pp_page *page, const char *name, const char *im
 		pp_json_number(item, "image",
 			       number_image(page, function ? function->image->path : application,
 					    kind_of(function, application)));
+		if (function)
+			add_brief_name(item, name, function);
 		if (function && function->is_inlined)
 			pp_json_flag(item, "inlined", true);
 	}

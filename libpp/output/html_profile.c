@@ -1,5 +1,6 @@
 /* The page of one profile. It carries rows, not sums, so that its filters can sum them again. */
 
+#include "libop/store/fields.h"
 #include "libpp/output/html_code.h"
 #include "libpp/output/text_quality.h"
 
@@ -129,11 +130,12 @@ static void add_events(json_object *array, const struct pp_profile *profile)
 {
 	for (size_t i = 0; i < profile->class_count; i++) {
 		const struct pp_series *series = pp_class_at(profile, i)->series;
+		int count = MAX(op_header_find_measure(&series->header, OP_MEASURE_SAMPLES), 0);
 		json_object *event = pp_json_append(array);
 
 		pp_json_text(event, "name", series->header.event);
 		pp_json_text(event, "unit", pp_series_unit(series));
-		pp_json_text(event, "counted", OP_MEASURE_SAMPLES);
+		pp_json_text(event, "counted", series->header.measures[count].name);
 	}
 }
 

@@ -73,5 +73,7 @@ export function searchTest() {
  */
 export function searchMatches(funcs) {
   const test = searchTest();
-  return test && funcs.map(({ kind, name }) => kind !== "application" && test(name));
+  return (
+    test && funcs.map(({ kind, name, brief }) => kind !== "application" && [name, brief].some(test))
+  );
 }

@@ -114,9 +114,15 @@ export class Annotation {
     return weight > 0 ? [make("p", "empty", `${share} of its cost ${reason}.`)] : [];
   }
 
+  /** What the percentages are of. */
+  #caption() {
+    const cost = formatCost(this.#total.at(0), this.#measure);
+    return make("p", "caption", `100% is its own and inlined code: ${cost}`);
+  }
+
   /** Why there is nothing to show, if so. */
   #absence() {
-    if (!this.#total.has(0)) return [make("p", "empty", "No samples fell in its own code.")];
+    if (!this.#total.has(0)) return [make("p", "empty", "Nothing was recorded in its own code.")];
     if (this.#listings().length) return null;
     const hint = "The page has the code of the costliest functions only; opreport -t 0 adds all.";
     return [make("p", "empty", hint)];
@@ -139,18 +145,30 @@ export class Annotation {
       return this.#block(name, warning, rows);
     });
     const reason = "has no source line here, for lack of debug information or of a listing";
-    return this.#absence() ?? [...blocks, ...this.#remainder(this.#unplaced.weights[0], reason)];
+    return (
+      this.#absence() ?? [
+        this.#caption(),
+        ...blocks,
+        ...this.#remainder(this.#unplaced.weights[0], reason),
+      ]
+    );
   }
 
   assembly() {
     const listed = this.#instructions.weights.reduce((sum, weight) => sum + weight, 0);
     const blocks = this.#listings().map((listing) => {
-      const title = this.#data.functions[listing.function].name;
+      const { name, brief: title = name } = this.#data.functions[listing.function];
       const warning = listing.problem && `Only addresses can be shown: ${listing.problem}.`;
       return this.#block(title, warning, this.#instructionRows(listing));
     });
     const rest = this.#total.weights[0] - listed;
-    return this.#absence() ?? [...blocks, ...this.#remainder(rest, "is in unlisted functions")];
+    return (
+      this.#absence() ?? [
+        this.#caption(),
+        ...blocks,
+        ...this.#remainder(rest, "is in unlisted functions"),
+      ]
+    );
   }
 
   /** @param {Listing} listing */

@@ -5,7 +5,7 @@
 /**
  * @typedef {object} SharedData
  * @property {{path: string, kind: Kind}[]} images
- * @property {{name: string, image: number, inlined?: boolean}[]} functions
+ * @property {{name: string, brief?: string, image: number, inlined?: boolean}[]} functions
  * @property {{steps: number[], functions: number[]}} nodes The call tree. The parent of node n is
  *   n - steps[n]. Node 0 is the root, and its children are applications.
  * @property {string[]} notes
@@ -64,12 +64,15 @@
 
 /** @typedef {Record<"before" | "after" | "margins" | "verdicts", number[]>} Changes */
 
+/** @typedef {{session: string, directory: string, command: string | null}} Side */
+
 /**
  * @typedef {object} DiffOnly
  * @property {"diff"} view
  * @property {"self" | "inclusive" | "lines"} kind What the rows are.
- * @property {{session: string, command: string | null}} before
- * @property {{session: string, command: string | null}} after
+ * @property {Side} before
+ * @property {Side} after
+ * @property {boolean} all Whether the table starts with what is within noise too.
  * @property {{application: string, function?: number, line?: string}[]} rows
  * @property {(Measure & {verdict: string[], nodes: Changes, rows: Changes})[]} events
  * @property {string[]} findings
@@ -82,6 +85,7 @@
  * @typedef {object} Func
  * @property {number} id
  * @property {string} name
+ * @property {string} brief A long name without its parameters and template arguments.
  * @property {string} path Of its image.
  * @property {Kind} kind
  * @property {boolean} inlined
@@ -92,9 +96,10 @@
  * @returns {Func[]}
  */
 export function readFunctions(data) {
-  return data.functions.map(({ name, image, inlined = false }, id) => ({
+  return data.functions.map(({ name, brief = name, image, inlined = false }, id) => ({
     id,
     name,
+    brief,
     inlined,
     ...data.images[image],
   }));

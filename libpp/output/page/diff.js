@@ -62,7 +62,11 @@ export class DiffPage {
   constructor(data) {
     const { before, after } = data;
     const commands = new Set([before, after].map(({ command, session }) => command ?? session));
-    setUpChrome(data, [...commands].join(" → "), `${before.session} → ${after.session}`);
+    const sessions = [before, after].map(({ session, directory }) =>
+      before.directory === after.directory ? session : `${session} in ${directory}`,
+    );
+    setUpChrome(data, [...commands].join(" → "), sessions.join(" → "));
+    inputById("noise").checked = data.all;
     this.#data = data;
     this.#funcs = readFunctions(data);
     this.#tree = CallTree.read(data);
@@ -126,7 +130,7 @@ export class DiffPage {
     const { nodes, unit } = this.#event;
     const { before, after, percent, interval, verdict } = changeAt(nodes, node, unit);
     const costs = `${formatAmount(before, unit)} → ${formatAmount(after, unit)} a run`;
-    return [verdict.name, costs, percent, interval()].filter(Boolean).join(" · ");
+    return [verdict.name, costs, percent, `95% interval ${interval()}`].filter(Boolean).join(" · ");
   }
 
   /** @returns {Column<DiffRow>[]} */
@@ -181,13 +185,15 @@ export class DiffPage {
   #showRows() {
     const { rows, unit } = this.#event;
     const test = searchTest();
+    const matches = searchMatches(this.#funcs);
     const found = this.#data.rows
       .map((row, index) => ({
         ...row,
         ...changeAt(rows, index, unit),
-        name: row.line ?? this.#funcs[row.function ?? 0].name,
+        name: row.line ?? this.#funcs[row.function ?? 0].brief,
       }))
-      .filter((row) => (row.before || row.after) && (!test || test(row.name)));
+      .filter((row) => row.before || row.after)
+      .filter((row) => !test || (row.line ? test(row.line) : matches?.[row.function ?? 0]));
     const listed = found.filter((row) => inputById("noise").checked || row.verdict.sign);
     byId("function-count").textContent =
       `${formatCount(listed.length)} of ${formatCount(found.length)}`;

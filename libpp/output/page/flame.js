@@ -77,9 +77,12 @@ function drawnChildren(frame, least) {
   return drawn;
 }
 
-/** @param {Frame} frame */
-function frameName(frame) {
-  return frame.func?.name ?? `${formatCount(childrenOf(frame).length)} narrow frames`;
+/**
+ * @param {Frame} frame
+ * @param {"name" | "brief"} form
+ */
+function frameName(frame, form = "brief") {
+  return frame.func?.[form] ?? `${formatCount(childrenOf(frame).length)} narrow frames`;
 }
 
 export class Flame {
@@ -243,10 +246,13 @@ export class Flame {
     return this.#sheet.appendChild(element);
   }
 
-  /** @param {Frame} frame */
-  #describe(frame) {
+  /**
+   * @param {Frame} frame
+   * @param {"name" | "brief"} form
+   */
+  #describe(frame, form) {
     return [
-      make("b", "", frameName(frame)),
+      make("b", "", frameName(frame, form)),
       make("span", "", this.#owner.figures(frame)),
       make("small", "", frame.func ? formatOrigin(frame.func) : "zoom in to see them"),
     ];
@@ -264,7 +270,7 @@ export class Flame {
     const top = box.depth * ROW_HEIGHT;
     const view = this.#view;
     view.scrollTop = clamp(view.scrollTop, top + ROW_HEIGHT - view.clientHeight, top);
-    byId("frame-status").replaceChildren(...this.#describe(box.frame));
+    byId("frame-status").replaceChildren(...this.#describe(box.frame, "brief"));
   }
 
   /** @param {Box | undefined} box */
@@ -296,7 +302,7 @@ export class Flame {
     const tip = this.#tip;
     tip.hidden = !box;
     if (!box) return;
-    tip.replaceChildren(...this.#describe(box.frame));
+    tip.replaceChildren(...this.#describe(box.frame, "name"));
     const fitsBelow = clientY + tip.offsetHeight + 24 < innerHeight;
     tip.style.left = `${clamp(clientX + 12, 0, innerWidth - tip.offsetWidth - 24)}px`;
     tip.style.top = `${fitsBelow ? clientY + 18 : clientY - tip.offsetHeight - 10}px`;

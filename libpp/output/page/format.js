@@ -12,18 +12,24 @@ const SCALES = {
 
 const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
+const PLAIN_SCALE = { step: 1000, names: ["", "k", "M", "G", "T", "P"] };
+const LONGEST_PLAIN_AMOUNT = 999_999;
+
 /** @param {number} count */
 export function formatCount(count) {
   return WHOLE_NUMBERS.format(count);
 }
 
 /**
+ * Short enough for a column.
  * @param {number} amount
  * @param {string} unit
  */
 export function formatAmount(amount, unit) {
-  const scale = SCALES[unit];
-  if (!scale || !amount) return formatCount(amount);
+  const scale = SCALES[unit] ?? (Math.abs(amount) > LONGEST_PLAIN_AMOUNT && PLAIN_SCALE);
+  if (!amount) return "0";
+  // The mean of several runs can be a fraction.
+  if (!scale) return Math.abs(amount) < 10 ? `${Number(amount.toFixed(2))}` : formatCount(amount);
   let power = 0;
   for (; Math.abs(amount) >= scale.step && power < scale.names.length - 1; power++) {
     amount /= scale.step;
@@ -55,8 +61,12 @@ export function formatShare(part, whole) {
  * @param {Measure} measure
  */
 export function formatCost({ weight, count }, measure) {
-  const amount = formatAmount(weight, measure.unit);
-  return count ? `${amount} · ${formatCount(count)} ${measure.counted}` : amount;
+  const { unit, counted } = measure;
+  const amount =
+    formatAmount(weight, unit) + (unit in SCALES || unit === "count" ? "" : ` ${unit}`);
+  if (!count) return amount;
+  const number = `${formatCount(count)} ${counted}`;
+  return unit === "count" && weight === count ? number : `${amount} · ${number}`;
 }
 
 /** @param {string} path */
@@ -69,8 +79,9 @@ export function baseName(path) {
  * @param {Func} func
  */
 export function nameLabel(func) {
-  const label = make("span", `label ${func.kind}`, make("span", "name", func.name));
+  const label = make("span", `label ${func.kind}`, make("span", "name", func.brief));
   if (func.inlined) label.append(make("span", "tag", "inlined"));
+  if (func.brief !== func.name) label.append(make("span", "whole", func.name));
   label.title = func.name;
   return label;
 }

@@ -21,7 +21,12 @@ const TABS = ["calls", "source", "assembly"];
 const SHADES = 3;
 
 /** @type {Column<Func>} */
-const NAME_COLUMN = { title: "Function", style: "wide", key: ({ name }) => name, cell: nameLabel };
+const NAME_COLUMN = {
+  title: "Function",
+  style: "wide",
+  key: ({ brief }) => brief,
+  cell: nameLabel,
+};
 
 /** @type {Column<Func>} */
 const IMAGE_COLUMN = {
@@ -199,7 +204,7 @@ export class ProfilePage {
     const title = this.#measure.counted;
     const key = (/** @type {Func} */ { id }) => counts[id];
     if (!title || !this.#sums.total.counts[0]) return [];
-    return [{ title, style: "number", key, cell: (func) => formatCount(key(func)) }];
+    return [{ title, style: "number", key, cell: (func) => formatAmount(key(func), "count") }];
   }
 
   /** @param {Costs} costs */
@@ -210,6 +215,8 @@ export class ProfilePage {
   #search() {
     const matches = (this.#matches = searchMatches(this.#funcs));
     const listed = this.#functionsIn(this.#inclusive).filter(({ id }) => !matches || matches[id]);
+    // Those of equal self cost, often none, keep this order.
+    listed.sort((a, b) => this.#inclusive.weights[b.id] - this.#inclusive.weights[a.id]);
     const found = matches && this.#sums.totalBy((id) => (matches[id] ? 0 : -1)).weights[0];
     byId("found").textContent = found === null ? "" : `${formatShare(found, this.#whole)} match`;
     byId("function-count").textContent = formatCount(listed.length);
@@ -230,7 +237,7 @@ export class ProfilePage {
     this.#tables.functions.mark((item) => item === func);
     this.#flame.highlight(this.#matches, func?.id ?? -1);
     byId("detail").hidden = !func;
-    byId("timeline-function").textContent = func?.name ?? "";
+    byId("timeline-function").textContent = func?.brief ?? "";
     this.#showTimeline();
     if (!func) return;
     const cost = (/** @type {Costs} */ costs) => formatCost(costs.at(func.id), this.#measure);

@@ -6,9 +6,10 @@ const LABEL_COLUMNS = 30;
 
 /** @param {string} line */
 function qualityRow(line) {
-  const [, value, share] =
-    /^(.*?)(?: {2,}([\d.]+%))?$/.exec(line.slice(LABEL_COLUMNS).trim()) ?? [];
-  const label = make("th", line.startsWith(" ") ? "part" : "", line.slice(0, LABEL_COLUMNS).trim());
+  const overrun = /^\S+(?: \S+)*/.exec(line.slice(LABEL_COLUMNS - 1))?.[0].length ?? 0;
+  const end = LABEL_COLUMNS - 1 + overrun;
+  const [, value, share] = /^(.*?)(?: {2,}([\d.]+%))?$/.exec(line.slice(end).trim()) ?? [];
+  const label = make("th", line.startsWith(" ") ? "part" : "", line.slice(0, end).trim());
   const figure = make("td", "", value);
   const row = make("tr", value === "0" ? "nothing" : "", label, figure);
   label.scope = "row";

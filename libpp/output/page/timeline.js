@@ -49,6 +49,7 @@ export class Timeline {
       Escape: () => this.#clear(),
     });
     byId("bars").setAttribute("viewBox", `0 0 ${slices.count} 1`);
+    byId("time").hidden = slices.count < 2;
     this.#drawTicks();
     this.#drawSelection();
   }
