@@ -257,9 +257,9 @@ def test_threshold_and_search_directories_decide_what_code_is_shown(work, show):
     assert "no callers" in page["notes"].text and page.frame("sixty")["depth"] == 2
 
 
-def test_quality_and_notes_are_those_of_the_text(demo, show):
-    page = show(demo, "--focus=main")
-    text = demo.run("opreport", "--quality", "--focus=main")
+def test_quality_and_notes_are_those_of_the_text(nested, show):
+    page = show(nested, "--focus=main")
+    text = nested.run("opreport", "--quality", "--focus=main")
     shown = [" ".join(cells).split() for cells in page.rows("accounts")]
     assert shown == [line.split() for line in text.stdout.splitlines()]
     notes = [

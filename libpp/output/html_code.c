@@ -36,15 +36,6 @@ struct pp_page_code {
 	GPtrArray *sources; /* struct pp_source_file, in the order of @files */
 };
 
-static const struct pp_function *host_of(const struct pp_calls *calls, const struct pp_row *row)
-{
-	uint32_t call = pp_row_call(calls, row);
-
-	while (pp_call_function(calls, call)->is_inlined)
-		call = pp_call_parent(calls, call);
-	return pp_call_function(calls, call);
-}
-
 static uint64_t address_of(const struct pp_calls *calls, const struct pp_row *row)
 {
 	return pp_frame_address(calls->profile, pp_row_frame(calls->profile, row));
@@ -69,7 +60,7 @@ static GArray *find_hosts(struct pp_page_code *code)
 
 	g_array_set_clear_func(hosts, clear_host);
 	PP_EACH_ROW(row, profile) {
-		const struct pp_function *function = host_of(code->calls, row);
+		const struct pp_function *function = pp_row_host(code->calls, row);
 		struct host *host = &OP_SLOT(hosts, struct host, function->id);
 		struct pp_cost *cost =
 			&OP_SLOT(costs, struct pp_cost,
@@ -292,6 +283,6 @@ void pp_page_code_free(struct pp_page_code *code)
 uint32_t pp_page_instruction(const struct pp_page_code *code, const struct pp_row *row)
 {
 	return g_array_index(code->numbers, uint32_t,
-			     op_pairs_find(&code->places, host_of(code->calls, row)->id,
+			     op_pairs_find(&code->places, pp_row_host(code->calls, row)->id,
 					   address_of(code->calls, row)));
 }

@@ -93,7 +93,7 @@ static void write_samples(struct pp_text *text, const struct pp_calls *calls,
 		if (pp_class_at(calls->profile, row->class_index)->series != series)
 			continue;
 		selected += row->cost.count;
-		if (!pp_call_function(calls, pp_row_call(calls, row))->symbol)
+		if (!pp_row_host(calls, row)->symbol)
 			unnamed += row->cost.count;
 	}
 	write_count(text, "Samples taken", taken, 0);

@@ -68,3 +68,14 @@ static inline struct pp_function *pp_call_function(const struct pp_calls *calls,
 {
 	return calls->functions->pdata[calls->tree.items[call].second];
 }
+
+/* The function that was really called, and in whose code @row was sampled. */
+static inline const struct pp_function *pp_row_host(const struct pp_calls *calls,
+						    const struct pp_row *row)
+{
+	uint32_t call = pp_row_call(calls, row);
+
+	while (pp_call_function(calls, call)->is_inlined)
+		call = pp_call_parent(calls, call);
+	return pp_call_function(calls, call);
+}
