@@ -20,6 +20,8 @@ dist_doc_DATA = \
 	doc/events.md \
 	doc/format.md \
 	doc/guide.md \
+	doc/html.md \
+	doc/html.png \
 	doc/jit.md \
 	doc/json.md \
 	doc/migrating.md \
