@@ -45,6 +45,14 @@ AC_CHECK_DECL([PERF_FORMAT_LOST], [],
 	[OP_MISSING([perf_event.h of Linux 6.0 or later], [linux-libc-dev], [kernel-headers])],
 	[#include <linux/perf_event.h>])
 
+dnl Only its header is needed here: opexport loads the library when it pushes.
+AC_ARG_WITH([libcurl], [AS_HELP_STRING([--without-libcurl], [leave out opexport --push])])
+AS_IF([test "$with_libcurl" != no], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.66],
+	[AC_DEFINE([HAVE_LIBCURL], [1], [libcurl's header is there.])],
+	[AS_IF([test "$with_libcurl" = yes],
+		[OP_MISSING([libcurl], [libcurl4-openssl-dev], [libcurl-devel])],
+		[AC_MSG_WARN([opexport --push is left out: it needs libcurl4-openssl-dev (Debian) or libcurl-devel (Fedora)])])])])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wstrict-prototypes"
 WARNINGS="$WARNINGS -Wmissing-prototypes -Wwrite-strings -Wvla -Wno-missing-field-initializers"

@@ -18,6 +18,7 @@ dist_doc_DATA = \
 	doc/development.md \
 	doc/diff.md \
 	doc/events.md \
+	doc/export.md \
 	doc/format.md \
 	doc/guide.md \
 	doc/jit.md \

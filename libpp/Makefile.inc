@@ -1,6 +1,12 @@
 noinst_LIBRARIES += libpp/libpp.a
 LIBPP = libpp/libpp.a $(BFD_LIBS) $(LZMA_LIBS) $(JSON_LIBS)
 
+EXTRA_DIST += libpp/output/svg.js
+CLEANFILES += svg_script.c
+nodist_libpp_libpp_a_SOURCES = svg_script.c
+svg_script.c: libpp/output/svg.js
+	$(AM_V_GEN)$(EMBED)
+
 libpp_libpp_a_SOURCES = \
 	libpp/image/debuginfod.c libpp/image/debuginfod.h \
 	libpp/image/demangle.c libpp/image/demangle.h \
@@ -18,15 +24,27 @@ libpp_libpp_a_SOURCES = \
 	libpp/output/annotation.c libpp/output/annotation.h \
 	libpp/output/archive.c libpp/output/archive.h \
 	libpp/output/arrows.c libpp/output/arrows.h \
+	libpp/output/callgrind.c libpp/output/callgrind.h \
 	libpp/output/diff.h \
 	libpp/output/diff_json.c \
 	libpp/output/diff_shares.c \
 	libpp/output/diff_table.c \
+	libpp/output/export.c libpp/output/export.h \
 	libpp/output/folded.c libpp/output/folded.h \
 	libpp/output/gmon.c libpp/output/gmon.h \
 	libpp/output/json.c libpp/output/json.h \
 	libpp/output/json_report.c libpp/output/json_report.h \
+	libpp/output/llvm_sample.c libpp/output/llvm_sample.h \
 	libpp/output/margin.c libpp/output/margin.h \
+	libpp/output/pprof.c libpp/output/pprof.h \
+	libpp/output/push.c libpp/output/push.h \
+	libpp/output/push_credentials.c \
+	libpp/output/push_http.c libpp/output/push_http.h \
+	libpp/output/push_news.c libpp/output/push_news.h \
+	libpp/output/push_outbox.c libpp/output/push_outbox.h \
+	libpp/output/push_request.c libpp/output/push_request.h \
+	libpp/output/speedscope.c libpp/output/speedscope.h \
+	libpp/output/svg.c libpp/output/svg.h \
 	libpp/output/text.c libpp/output/text.h \
 	libpp/output/text_groups.c libpp/output/text_groups.h \
 	libpp/output/text_quality.c libpp/output/text_quality.h \

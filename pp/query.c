@@ -68,6 +68,11 @@ bool query_filters_stacks(void)
 	return given.focus || given.ignore;
 }
 
+bool query_is_verbose(void)
+{
+	return given.verbose;
+}
+
 char **query_split(const char *const *lists)
 {
 	g_autofree char *joined = lists ? g_strjoinv(",", (char **)lists) : NULL;

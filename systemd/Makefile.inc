@@ -1,7 +1,7 @@
 unitdir = $(prefix)/lib/systemd/system
-unit_DATA = oprofiled.service
+unit_DATA = opexport-push.service oprofiled.service
 CLEANFILES += $(unit_DATA)
-EXTRA_DIST += systemd/oprofiled.service.in
+EXTRA_DIST += systemd/opexport-push.service.in systemd/oprofiled.service.in
 
-oprofiled.service: systemd/oprofiled.service.in Makefile
+$(unit_DATA): %: systemd/%.in Makefile
 	$(AM_V_GEN)sed 's|@bindir[@]|$(bindir)|' $< >$@

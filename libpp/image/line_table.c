@@ -152,6 +152,7 @@ static void emit(struct program *program)
 	    g_array_index(lines, struct pp_line, lines->len - 1).address == program->state.address)
 		g_array_set_size(lines, lines->len - 1);
 	g_array_append_val(lines, program->state);
+	program->state.discriminator = 0;
 }
 
 static void start_sequence(struct program *program)
@@ -183,6 +184,8 @@ static void run_extended(struct program *program, struct op_cursor *in)
 		end_sequence(program);
 	else if (opcode == DW_LNE_set_address)
 		program->state.address = op_take_fixed(&operands, MIN(operands.left, 8));
+	else if (opcode == DW_LNE_set_discriminator)
+		program->state.discriminator = (uint32_t)op_take_varint(&operands);
 }
 
 static void run_standard(struct program *program, struct op_cursor *in, unsigned opcode)

@@ -15,6 +15,7 @@ struct pp_line_sections {
 struct pp_line {
 	uint64_t address;
 	uint32_t file, line; /* @file is UINT32_MAX at the end of a sequence */
+	uint32_t discriminator;
 };
 
 struct pp_line_table {

@@ -8,6 +8,7 @@
 #include "libpp/image/line_table.h"
 
 #define DEEPEST_NESTING 256
+#define CALL_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator */
 
 /* An address range of a unit, function or inlined call. Ranges nest, or do not meet. */
 struct range {
@@ -212,7 +213,8 @@ struct pp_source pp_sources_line(struct pp_sources *sources, uint64_t address)
 	const struct pp_line *line =
 		unit ? pp_line_table_find(lines_of(sources, unit), address) : NULL;
 
-	return line ? (struct pp_source){ pp_line_table_file(unit->lines, line->file), line->line }
+	return line ? (struct pp_source){ pp_line_table_file(unit->lines, line->file), line->line,
+					  .discriminator = line->discriminator }
 		    : (struct pp_source){ 0 };
 }
 
@@ -254,8 +256,7 @@ static void add_inlined_calls(struct pp_sources *sources, GArray *ranges, Dwarf_
 	}
 }
 
-static struct scope *find_inlined_call(struct pp_sources *sources, struct scope *unit,
-				       uint64_t address)
+static struct scope *find_function(struct pp_sources *sources, struct scope *unit, uint64_t address)
 {
 	if (!unit->inner) {
 		Dwarf_Die split = { 0 };
@@ -267,8 +268,13 @@ static struct scope *find_inlined_call(struct pp_sources *sources, struct scope 
 		add_functions(sources, unit->inner, split.addr ? &split : &unit->die, 0);
 		finish_ranges(unit->inner);
 	}
+	return find_scope(unit->inner, address);
+}
 
-	struct scope *function = find_scope(unit->inner, address);
+static struct scope *find_inlined_call(struct pp_sources *sources, struct scope *unit,
+				       uint64_t address)
+{
+	struct scope *function = find_function(sources, unit, address);
 
 	if (function && !function->inner) {
 		function->inner = new_ranges();
@@ -284,6 +290,20 @@ static const char *name_of(Dwarf_Die *die)
 
 	name = name ? name : text_of(die, DW_AT_MIPS_linkage_name);
 	return name ? name : text_of(die, DW_AT_name);
+}
+
+struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t address)
+{
+	struct scope *unit =
+		sources->lacks_shared_file ? NULL : find_scope(sources->units, address);
+	struct scope *function = unit ? find_function(sources, unit, address) : NULL;
+
+	if (!function)
+		return (struct pp_source){ 0 };
+	return (struct pp_source){
+		.function = name_of(&function->die),
+		.function_line = (unsigned)number_of(&function->die, DW_AT_decl_line),
+	};
 }
 
 bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain)
@@ -302,6 +322,7 @@ bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chai
 		step = (struct pp_source){
 			pp_line_table_file(unit->lines, number_of(&call->die, DW_AT_call_file)),
 			(unsigned)number_of(&call->die, DW_AT_call_line),
+			.discriminator = (unsigned)number_of(&call->die, CALL_DISCRIMINATOR),
 		};
 	}
 	g_array_append_val(chain, step);

@@ -10,6 +10,7 @@ struct pp_source {
 	const char
 		*function; /* the linker name of an inlined function; NULL in the outermost step */
 	unsigned function_line; /* where that function is declared */
+	unsigned discriminator; /* tells apart the blocks of one line */
 };
 
 struct pp_sources;
@@ -28,6 +29,9 @@ struct pp_source pp_sources_line(struct pp_sources *sources, uint64_t address);
  * missing.
  */
 bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain);
+
+/* The linker name and first line of the function that was compiled at @address, if known. */
+struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t address);
 
 /* The path of the dwz file that holds a part of the data, or NULL. */
 const char *pp_sources_shared_path(const struct pp_sources *sources);

@@ -2,22 +2,12 @@
 
 #include <inttypes.h>
 
-#include "libop/text.h"
-#include "libpp/output/text.h"
-
-static char *frame_name(const struct pp_function *function)
-{
-	g_autofree char *image = g_path_get_basename(function->image->path);
-	g_autofree char *place = g_strdup_printf(*image == '[' ? "%s" : "[%s]", image);
-
-	/* Unnamed code of different images must not fold into one frame. */
-	return op_escape(function->symbol || function->is_inlined ? function->name : place, ";");
-}
+#include "libpp/output/export.h"
 
 static char *fold(const struct pp_calls *calls, char **names, const char *application,
 		  uint32_t call, GPtrArray *path)
 {
-	g_autofree char *root = op_escape(pp_text_path(&(struct pp_text){ 0 }, application), ";");
+	g_autofree char *root = pp_export_application(application, ";");
 	GString *line = g_string_new(root);
 
 	g_ptr_array_set_size(path, 0);
@@ -46,13 +36,15 @@ void pp_write_folded(FILE *out, const struct pp_calls *calls)
 	g_autoptr(GTree) lines = g_tree_new_full(compare_lines, NULL, g_free, NULL);
 	OP_SCOPED(op_pairs_clear) struct op_pairs stacks = { 0 };
 	g_autoptr(GArray) counts = OP_SLOTS_NEW(uint64_t);
+	struct pp_export_measure measure = pp_export_measure(calls->profile, 0);
 
 	for (guint id = 0; id < calls->functions->len; id++)
-		g_ptr_array_add(names, id ? frame_name(calls->functions->pdata[id]) : NULL);
+		g_ptr_array_add(names, id ? pp_export_name(calls->functions->pdata[id], false, ";")
+					  : NULL);
 	PP_EACH_ROW(row, calls->profile)
 		OP_SLOT(counts, uint64_t,
 			op_pairs_intern(&stacks, (uintptr_t)row->application,
-					pp_row_call(calls, row))) += row->cost.count;
+					pp_row_call(calls, row))) += pp_figure(&measure, row->cost);
 	for (uint32_t id = 1; id <= stacks.count; id++) {
 		char *line =
 			fold(calls, (char **)names->pdata, GSIZE_TO_POINTER(stacks.items[id].first),
@@ -63,4 +55,5 @@ void pp_write_folded(FILE *out, const struct pp_calls *calls)
 		g_tree_insert(lines, line, GSIZE_TO_POINTER(count));
 	}
 	g_tree_foreach(lines, write_line, out);
+	pp_note_figures(calls->profile, &measure);
 }

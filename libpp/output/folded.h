@@ -5,5 +5,5 @@
 
 #include "libpp/profile/calls.h"
 
-/* One sorted line for each stack: the application, the functions from the root, and the samples. */
+/* One sorted line for each stack: the application, the functions from the root, and the figure. */
 void pp_write_folded(FILE *out, const struct pp_calls *calls);

@@ -121,9 +121,10 @@ static void take_row(void *data, const struct op_row *row)
 	struct loader *loader = data;
 	struct pp_cost cost = { row->values[loader->count_measure],
 				row->values[loader->weight_measure] };
+	const struct pp_sieve *sieve = loader->profile->request.sieve;
 
 	loader->series->rows_read += cost.count;
-	if (!is_in_window(loader, row->time))
+	if ((sieve && !sieve->wants_row(sieve->data, row)) || !is_in_window(loader, row->time))
 		return;
 
 	uint32_t *context = &OP_SLOT(loader->contexts, uint32_t, row->context);
@@ -195,7 +196,10 @@ static void read_file(struct loader *loader, const char *path)
 
 	const struct op_header *header = op_reader_header(reader);
 	int weight = op_header_find_measure(header, OP_MEASURE_WEIGHT);
+	const struct pp_sieve *sieve = profile->request.sieve;
 
+	if (sieve && !sieve->wants_file(sieve->data, path, reader))
+		return;
 	choose_series(loader, header);
 
 	unsigned labels = profile->request.retain |

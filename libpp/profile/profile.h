@@ -19,6 +19,15 @@ enum pp_label {
 	PP_LABEL_TIME = 256,
 };
 
+struct op_reader;
+
+/* Lets a caller that loads again and again pass over what it has had. Rows follow their file. */
+struct pp_sieve {
+	bool (*wants_file)(void *data, const char *path, const struct op_reader *reader);
+	bool (*wants_row)(void *data, const struct op_row *row);
+	void *data;
+};
+
 struct pp_request {
 	const struct pp_spec *spec;
 	const char *directory; /* NULL for the usual one */
@@ -26,7 +35,8 @@ struct pp_request {
 	unsigned merge, separate, retain;
 	bool exclude_dependent; /* leave out libraries and the kernel */
 	bool allow_empty;
-	struct pp_search search; /* the loader sets its store and notes */
+	const struct pp_sieve *sieve; /* or NULL */
+	struct pp_search search;      /* the loader sets its store and notes */
 };
 
 /* One event, as far as its files were recorded alike. */
