@@ -9,13 +9,14 @@ struct pp_export_measure pp_export_measure(const struct pp_profile *profile, siz
 	const struct pp_series *series = pp_class_at(profile, class_index)->series;
 	const struct op_header *header = &series->header;
 	int count = MAX(op_header_find_measure(header, OP_MEASURE_SAMPLES), 0);
-	struct pp_export_measure measure = { header, header->event, pp_series_unit(series),
-					     .is_uniform = true };
+	struct pp_export_measure measure = { header, header->event, pp_series_unit(series) };
 
 	if (g_str_equal(header->event, "cpu-clock") || g_str_equal(header->event, "task-clock"))
 		measure.name = "cpu";
-	if (profile->totals[class_index].count)
+	if (profile->totals[class_index].count &&
+	    g_str_equal(header->measures[count].unit, OP_UNIT_COUNT))
 		measure.count_name = header->measures[count].name;
+	measure.is_uniform = measure.count_name && !g_str_equal(measure.unit, "bytes");
 
 	/* Without a period, the weights can only be the counts themselves. */
 	uint64_t period = MAX(header->period, 1);

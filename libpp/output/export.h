@@ -11,7 +11,7 @@ struct pp_export_measure {
 	const char *name; /* of the weight: "cpu" for the clock events, or else the event */
 	const char *unit;
 	const char *count_name; /* NULL if nothing was counted */
-	bool is_uniform;	/* each weight is its count times the period */
+	bool is_uniform;	/* each weight is its count times the period, and is not bytes */
 };
 
 struct pp_export_measure pp_export_measure(const struct pp_profile *profile, size_t class_index);

@@ -112,8 +112,7 @@ static void put_type(struct encoder *encoder, enum field field, const char *name
 				      g_str_equal(unit, OP_UNIT_EVENTS) ? OP_UNIT_COUNT : unit)));
 }
 
-/* A line has no file of its own, so a function is defined once for each file that it has code in.
- */
+/* A line has no file of its own, so a function is defined once for each file of its code. */
 static uint32_t function_id(struct encoder *encoder, const struct pp_step *step)
 {
 	const struct pp_function *function = step->function;
@@ -308,7 +307,7 @@ static void put_description(struct encoder *encoder)
 	put_type(encoder, SAMPLE_TYPE, measure->name, measure->unit);
 	put_type(encoder, PERIOD_TYPE, measure->name, measure->unit);
 	put_number(encoder->out, PERIOD, measure->header->period);
-	put_number(encoder->out, TIME, start);
+	put_number(encoder->out, TIME, start + pprof->delay_ns);
 	put_number(encoder->out, DURATION, end - start);
 }
 

@@ -91,7 +91,34 @@ static void back_off(struct pusher *pusher, const struct pp_reply *reply, uint64
 	pause_for(pusher, delay);
 }
 
-/* Deals with the oldest request. @failures counts the tries that have failed in a row. */
+/* @failures counts the tries that have failed in a row. */
+static bool take_failure(struct pusher *pusher, const struct pp_reply *reply, uint64_t *failures,
+			 GError **error)
+{
+	if (reply->outcome == PP_MISCONFIGURED || *failures >= pusher->options->retries)
+		return op_fail(error, OP_ERROR_SYSTEM,
+			       "cannot push to %s: %s; the next run goes on from here",
+			       pp_http_url(pusher->http), reply->cause);
+	if (pusher->outbox->requests.length)
+		back_off(pusher, reply, *failures);
+	++*failures;
+	return true;
+}
+
+/* A server that hangs, or a proxy before a dead one, would swallow request after request. */
+static bool probe(struct pusher *pusher, uint64_t *failures, GError **error)
+{
+	static const char empty[] = "{\"series\":[]}";
+	struct pp_reply reply =
+		pp_http_post(pusher->http, (struct pp_post){ empty, strlen(empty) });
+
+	if (!reply.is_answer)
+		return take_failure(pusher, &reply, failures, error);
+	pusher->outbox->is_server_silent = false;
+	return true;
+}
+
+/* Deals with the oldest request. */
 static bool send_one(struct pusher *pusher, uint64_t *failures, GError **error)
 {
 	struct pp_request_file *request = pusher->outbox->requests.head->data;
@@ -122,21 +149,16 @@ static bool send_one(struct pusher *pusher, uint64_t *failures, GError **error)
 		skip(pusher, request->lot, "", reply.cause);
 		return pp_outbox_drop(pusher->outbox, error);
 	}
-	if (reply.outcome == PP_UNANSWERED)
+	if (reply.outcome == PP_UNANSWERED) {
 		skip(pusher, request->lot,
 		     "sent without an answer, so the server may have them: ", reply.cause);
+		pusher->outbox->is_server_silent = true;
+		return pp_outbox_drop(pusher->outbox, error) &&
+		       take_failure(pusher, &reply, failures, error);
+	}
 	request->is_in_flight = false;
-	if (reply.outcome == PP_UNANSWERED ? !pp_outbox_drop(pusher->outbox, error)
-					   : !pp_outbox_save(pusher->outbox, error))
-		return false;
-	if (reply.outcome == PP_MISCONFIGURED || *failures >= pusher->options->retries)
-		return op_fail(error, OP_ERROR_SYSTEM,
-			       "cannot push to %s: %s; the next run goes on from here",
-			       pp_http_url(pusher->http), reply.cause);
-	if (pusher->outbox->requests.length)
-		back_off(pusher, &reply, *failures);
-	++*failures;
-	return true;
+	return pp_outbox_save(pusher->outbox, error) &&
+	       take_failure(pusher, &reply, failures, error);
 }
 
 static bool send_all(struct pusher *pusher, GError **error)
@@ -150,10 +172,12 @@ static bool send_all(struct pusher *pusher, GError **error)
 			skip(pusher, request->lot,
 			     "an earlier run ended while it sent them, so the server may have them",
 			     "");
+			pusher->outbox->is_server_silent = true;
 		} else if (request->lot.start + slack < oldest_time(pusher)) {
 			skip_as_old(pusher, request->lot);
 		} else {
-			if (!send_one(pusher, &failures, error))
+			if (!(pusher->outbox->is_server_silent ? probe : send_one)(
+				    pusher, &failures, error))
 				return false;
 			continue;
 		}

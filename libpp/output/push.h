@@ -1,4 +1,4 @@
-/* Sends a session to Grafana Pyroscope, once or as it grows. No sample is sent twice. */
+/* Sends a session to Grafana Pyroscope, once or as it grows. */
 #pragma once
 
 #include "libpp/output/push_http.h"

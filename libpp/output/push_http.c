@@ -84,7 +84,7 @@ static size_t give_body(char *buffer, size_t size, size_t count, void *data)
 	struct pp_http *http = data;
 	size_t length = MIN(size * count, http->post.size - http->sent);
 
-	if (!http->sent && !http->post.begins(http->post.data))
+	if (!http->sent && http->post.begins && !http->post.begins(http->post.data))
 		return CURL_READFUNC_ABORT;
 	memcpy(buffer, http->post.body + http->sent, length);
 	http->sent += length;
@@ -199,6 +199,7 @@ struct pp_reply pp_http_post(struct pp_http *http, struct pp_post post)
 	if (status >= 200) {
 		const char *answer = g_strstrip(http->answer->str);
 
+		reply.is_answer = true;
 		reply.outcome = judge_status(status);
 		reply.delay_ns = (uint64_t)CLAMP(delay, 0, LONGEST_DELAY_SECONDS) * OP_SECOND;
 		g_snprintf(reply.cause, sizeof(reply.cause), "the server answered %ld%s%s%s%s",

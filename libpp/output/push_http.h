@@ -37,6 +37,7 @@ enum pp_outcome {
 
 struct pp_reply {
 	enum pp_outcome outcome;
+	bool is_answer;	   /* there was a status */
 	uint64_t delay_ns; /* that the server asks for, or 0 */
 	char cause[512];
 };
@@ -44,7 +45,7 @@ struct pp_reply {
 struct pp_post {
 	const char *body;
 	size_t size;
-	/* Called once connected, before the body's first byte. False gives the request up. */
+	/* Unless NULL, called once connected, before the body. False gives the request up. */
 	bool (*begins)(void *data);
 	void *data;
 };

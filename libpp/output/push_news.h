@@ -1,5 +1,4 @@
-/* The samples that a pusher has not had yet. A position counts rows, so late ones are not missed.
- */
+/* The samples that a pusher has not had yet. A position counts rows, so as to catch late ones. */
 #pragma once
 
 #include "libpp/output/push_outbox.h"

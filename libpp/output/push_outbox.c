@@ -8,6 +8,7 @@
 #include "libpp/profile/window.h"
 
 #define STATE_FILE "state"
+#define GENERAL "general"
 #define POSITION "position "
 #define REQUEST "request "
 #define DURABLY (G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE)
@@ -56,7 +57,10 @@ static uint64_t take_number(GKeyFile *file, const char *group, const char *key, 
 
 static void take_group(struct pp_outbox *outbox, GKeyFile *file, const char *group, GError **error)
 {
-	if (g_str_has_prefix(group, POSITION)) {
+	if (g_str_equal(group, GENERAL)) {
+		outbox->batches = take_number(file, group, "batches", error);
+		outbox->is_server_silent = take_number(file, group, "server_silent", error);
+	} else if (g_str_has_prefix(group, POSITION)) {
 		struct pp_position *position = pp_outbox_position(outbox, group + strlen(POSITION));
 
 		position->file = take_number(file, group, "file", error);
@@ -158,6 +162,8 @@ bool pp_outbox_save(const struct pp_outbox *outbox, GError **error)
 	g_autofree char *path = g_build_filename(outbox->path, STATE_FILE, NULL);
 	GHashTableIter positions;
 
+	g_key_file_set_uint64(file, GENERAL, "batches", outbox->batches);
+	g_key_file_set_uint64(file, GENERAL, "server_silent", outbox->is_server_silent);
 	g_hash_table_iter_init(&positions, outbox->positions);
 	for (void *key, *value; g_hash_table_iter_next(&positions, &key, &value);) {
 		const struct pp_position *position = value;

@@ -36,6 +36,8 @@ struct pp_outbox {
 	int lock;
 	GHashTable *positions; /* struct pp_position, by recording and event */
 	GQueue requests;       /* struct pp_request_file, the oldest first */
+	uint64_t batches;      /* how often new rows were made into requests */
+	bool is_server_silent; /* it took a request without an answer, and has given none since */
 };
 
 /* Opens or creates the folder for @identity in @parent. Fails if another process has it. */

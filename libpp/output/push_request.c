@@ -32,6 +32,8 @@ struct packer {
 	GHashTable *labels;
 	struct pp_export_measure *measures; /* by class */
 	struct pp_lot *too_large;
+	bool is_replaced[OWN_LABELS]; /* by one of @labels */
+	unsigned parts;		      /* the profiles that the rows being packed have made so far */
 
 	/* Of the request being made. */
 	json_object *series;
@@ -119,7 +121,7 @@ static void add_labels(const struct packer *packer, json_object *list, const str
 
 		if (strlen(value) > LONGEST_LABEL_VALUE)
 			*g_utf8_find_prev_char(value, value + LONGEST_LABEL_VALUE) = 0;
-		if (!g_hash_table_contains(packer->labels, own_labels[i]))
+		if (!packer->is_replaced[i])
 			add_label((void *)own_labels[i], value, list);
 	}
 	g_hash_table_foreach(packer->labels, add_label, list);
@@ -171,10 +173,23 @@ static void add_series(struct packer *packer, const struct pp_row *row, const GB
 	pp_json_text(sample, "rawProfile", text);
 }
 
+/*
+ * Of profiles with the same labels and the same millisecond, the server shows only one. Rows of one
+ * bucket can be in several parts, and in two batches in a row.
+ */
+static uint64_t distinguishing_delay(const struct packer *packer)
+{
+	return (2 * (uint64_t)packer->parts + packer->outbox->batches % 2) * OP_MILLISECOND;
+}
+
 static bool pack(struct packer *packer, const struct pp_row *rows, size_t count, GError **error)
 {
-	struct pp_pprof pprof = { packer->calls, &packer->measures[rows->class_index], rows, count,
-				  .deepest = DEEPEST_STACK };
+	struct pp_pprof pprof = { packer->calls,
+				  &packer->measures[rows->class_index],
+				  rows,
+				  count,
+				  .deepest = DEEPEST_STACK,
+				  .delay_ns = distinguishing_delay(packer) };
 	g_autoptr(GByteArray) encoded = pp_pprof_encode(&pprof);
 
 	if (encoded->len < LARGEST_PROFILE && pprof.samples < MOST_SAMPLES) {
@@ -183,6 +198,7 @@ static bool pack(struct packer *packer, const struct pp_row *rows, size_t count,
 			return false;
 		add_series(packer, rows, encoded);
 		add_rows(&packer->lot, rows, count);
+		packer->parts++;
 		return true;
 	}
 	if (pprof.samples == 1) {
@@ -199,32 +215,43 @@ static int compare_times(const void *a, const void *b)
 	return OP_COMPARE(((const struct pp_row *)a)->time, ((const struct pp_row *)b)->time);
 }
 
-static int compare_series(const struct pp_row *a, const struct pp_row *b,
-			  const struct pp_profile *profile)
+/* As much of the application's path as the labels show, since the user can replace them. */
+static const char *shown_application(const struct packer *packer, const struct pp_row *row)
 {
+	if (!packer->is_replaced[APPLICATION])
+		return row->application;
+
+	const char *slash = strrchr(row->application, '/');
+
+	return packer->is_replaced[SERVICE] ? "" : slash ? slash + 1 : row->application;
+}
+
+static int compare_series(const struct pp_row *a, const struct pp_row *b,
+			  const struct packer *packer)
+{
+	const struct pp_profile *profile = packer->calls->profile;
 	int order = OP_COMPARE(a->class_index, b->class_index);
 
-	order = order ? order : strcmp(a->application, b->application);
+	order = order ? order : strcmp(shown_application(packer, a), shown_application(packer, b));
 	return order ? order : g_strcmp0(cgroup_of(profile, a), cgroup_of(profile, b));
 }
 
 /* Like stacks end up together, so that the halves of a profile share few names. */
-static int compare_rows(const void *left, const void *right, void *profile)
+static int compare_rows(const void *left, const void *right, void *packer)
 {
 	const struct pp_row *a = left, *b = right;
-	int order = compare_series(a, b, profile);
+	int order = compare_series(a, b, packer);
 
 	return order ? order : OP_COMPARE(a->stack, b->stack);
 }
 
 static bool pack_slice(struct packer *packer, struct pp_row *rows, size_t count, GError **error)
 {
-	struct pp_profile *profile = packer->calls->profile;
-
-	qsort_r(rows, count, sizeof(*rows), compare_rows, profile);
+	qsort_r(rows, count, sizeof(*rows), compare_rows, packer);
 	for (size_t first = 0, end = 0; first < count; first = end) {
-		while (end < count && !compare_series(&rows[first], &rows[end], profile))
+		while (end < count && !compare_series(&rows[first], &rows[end], packer))
 			end++;
+		packer->parts = 0;
 		if (!pack(packer, rows + first, end - first, error))
 			return false;
 	}
@@ -240,8 +267,15 @@ bool pp_queue_requests(struct pp_outbox *outbox, const struct pp_calls *calls, G
 	struct packer packer = { outbox, calls, labels, measures, too_large };
 	struct pp_row *rows = (struct pp_row *)(void *)profile->rows->data;
 
-	for (size_t i = 0; i < profile->class_count; i++)
+	for (int i = 0; i < OWN_LABELS; i++)
+		packer.is_replaced[i] = g_hash_table_contains(labels, own_labels[i]);
+	for (size_t i = 0; i < profile->class_count; i++) {
 		measures[i] = pp_export_measure(profile, i);
+		/* A query names a profile's type by joining its parts with colons. */
+		measures[i].name = g_strdelimit(
+			g_string_chunk_insert(calls->strings, measures[i].name), ":", '_');
+	}
+	outbox->batches += profile->rows->len > 0;
 	g_array_sort(profile->rows, compare_times);
 	for (size_t first = 0, end = 0; first < profile->rows->len; first = end) {
 		while (end < profile->rows->len && rows[end].time < rows[first].time + SLICE_NS)

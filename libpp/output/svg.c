@@ -59,8 +59,7 @@ static char *describe_cost(const struct painter *painter, struct pp_cost cost)
 	return g_strdup_printf("%s, %" PRIu64 " %s", weight, cost.count, count);
 }
 
-/* Warm for user code, blue for the kernel and grey for what is no function. A name keeps its shade.
- */
+/* Warm for user code, blue for the kernel, grey for the rest. A name keeps its shade. */
 static void paint(struct op_xml *xml, const struct pp_function *function, const char *name)
 {
 	unsigned hash = g_str_hash(name) * 2654435761U >> 16, shade = hash % 64;

@@ -1,0 +1,352 @@
+"""opexport --push, against the loopback server of pyroscope.py."""
+
+import base64
+import fcntl
+import re
+import ssl
+import time
+
+import pytest
+
+import pyroscope
+from go_pprof import own_samples, top
+from harness import NOBODY, SPLIT, needs_root
+from made_session import SampleFile
+
+MINUTE = 60 * 10**9
+SECRET = "s3cret: #=word"
+BASIC = "Basic " + base64.b64encode(f"ada:{SECRET}".encode()).decode()
+
+
+@pytest.fixture
+def closed_server():
+    server = pyroscope.Server()
+    yield server
+    server.close()
+    assert server.faults == []
+
+
+@pytest.fixture
+def server(closed_server):
+    return closed_server.open()
+
+
+@pytest.fixture
+def three(work):
+    """A session that makes three requests, of 1, 10 and 100 samples."""
+    file = SampleFile(work)
+    for i in range(3):
+        file.samples({f"main;f{i}": 10**i}, 20 * i)
+    file.end()
+    return work
+
+
+@pytest.fixture
+def follow(work, closed_server):
+    started = []
+
+    def start(*options):
+        url = f"--push={closed_server.url}"
+        started.append(work.start("opexport", url, "--follow", "--interval=100ms", *options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def push(workspace, server, *options, **more):
+    return workspace.run("opexport", f"--push={server.url}", *options, **more).stderr
+
+
+def stop(workspace, process):
+    process.terminate()
+    return workspace.finish(process).stderr
+
+
+def test_planted_shares_arrive_once(work, server):
+    work.provide("split", "split.c")
+    work.run("operf", "-g", "./split")
+    stored = work.count("stored")
+    assert f"sent {stored} samples" in push(work, server, "--label", " env = prod ")
+    labels = server.profiles[0].labels
+    assert (labels["__name__"], labels["service_name"]) == ("process_cpu", "split")
+    assert labels["env"] == "prod" and labels["host"] == work.out("uname", "-n").strip()
+    assert server.profiles[0].types == ["samples/count", "cpu/nanoseconds"]
+    rows = top(work, *server.save(work))
+    assert {name: 100 * rows[name][1] / stored for name in SPLIT} == pytest.approx(SPLIT, abs=3)
+    assert "nothing was sent" in push(work, server)
+    work.run("operf", "--append", "-g", "./split", 100)
+    push(work, server)
+    stored = work.count("stored")
+    assert server.count() == stored
+    work.run("operf", "./split", 100)
+    push(work, server, "session:previous")
+    push(work, server)
+    assert server.count() == stored + work.count("stored")
+
+
+def test_applications_and_cgroups_are_series(work, server):
+    file = SampleFile(work).samples({"a": 1}).samples({"a": 2}, cgroup="/other")
+    file.samples({"x\n\udcff": 4}, application='/bin/"\n\udcff' + "é" * 2000).end()
+    push(work, server)
+    found = {p.count: (p.labels["service_name"][:10], p.labels["cgroup"]) for p in server.profiles}
+    assert found == {
+        1: ("shop", "/shop.slice"),
+        2: ("shop", "/other"),
+        4: ('"\\x0a\\xffé', "/shop.slice"),
+    }
+    assert own_samples(work, *server.save(work)) == {"a": 3, "x\\x0a\\xff": 4}
+
+
+def test_labels_that_make_series_alike_lose_nothing(work, server):
+    SampleFile(work).samples({"a": 1}).samples({"a": 2}, application="/bin/b", cgroup="/b").end()
+    push(work, server, "--label=service_name=all", "--label=application=", "--label=cgroup=")
+    assert server.count() == 3
+    assert server.profiles[0].labels == {
+        "__name__": "process_cpu",
+        "service_name": "all",
+        "host": "alpha",
+    }
+
+
+@pytest.mark.parametrize(
+    "event, unit, name, kind",
+    [
+        ("heap", "bytes", "memory", "heap/bytes"),
+        ("wall", "nanoseconds", "wall", "wall/nanoseconds"),
+        ("sched:sched_switch", "events", "events", "sched_sched_switch/count"),
+    ],
+)
+def test_other_events_do_not_pass_for_cpu_time(work, server, event, unit, name, kind):
+    measures = ("samples", "count"), ("weight", unit)
+    SampleFile(work, event=event, period=0, measures=measures).add({("a",): (1, 77)}).end()
+    push(work, server)
+    assert (server.profiles[0].labels["__name__"], server.profiles[0].types[1]) == (name, kind)
+
+
+@pytest.mark.parametrize("stacks, length", [(17000, 1), (500, 9000)])
+def test_large_profile_is_split(work, server, stacks, length):
+    truth = {f"f{i}_".ljust(length, "x"): 1 + i % 3 for i in range(stacks)}
+    SampleFile(work).samples({f"main;{name}": n for name, n in truth.items()}).end()
+    push(work, server)
+    assert 1 < len(server.profiles) <= 4
+    assert own_samples(work, *server.save(work)) == truth
+
+
+def test_deep_stack_keeps_its_innermost_frames(work, server):
+    stacks = {";".join(["root", *["r"] * (n - 2), f"at{n}"]): n for n in (1000, 1001)}
+    SampleFile(work).samples(stacks).end()
+    push(work, server)
+    rows = top(work, *server.save(work))
+    assert (rows["root"], rows["[truncated]"], rows["at1001"]) == (
+        (0, 1000),
+        (0, 1001),
+        (1001, 1001),
+    )
+
+
+def test_what_cannot_be_sent_is_counted(work, server):
+    start = time.time_ns() - 90 * MINUTE
+    SampleFile(work, start=start).samples({"old": 5}).end()
+    file = SampleFile(work, "00000002", start).samples({"old": 2}, 60)
+    file.samples({"new": 3, "x" * 2_000_000: 11}, 80 * 60).end()
+    said = push(work, server, status=1)
+    assert re.search("skipped 7 samples .* too old", said) and server.count() == 3
+    assert re.search("skipped 11 samples .* exceed", said)
+    assert "nothing was sent" in push(work, server)
+
+
+def test_backs_off_and_honours_retry_after(three, server):
+    server.script = [(503, "down"), (500, ""), None, (429, "slow down", {"Retry-After": 2})]
+    said = push(three, server)
+    gaps = [b - a for a, b in zip(server.arrivals, server.arrivals[1:])]
+    assert gaps[0] >= 0.5 and gaps[1] >= 1 and gaps[3] >= 2
+    assert server.count() == 111 and "429 (slow down)" in said
+
+
+def test_next_run_resumes_after_an_outage(three, closed_server):
+    assert "goes on from here" in push(three, closed_server, "--retries=0", status=1)
+    server = closed_server.open()
+    server.script = [None, (503, "")]
+    assert "sent 1 sample " in push(three, server, "--retries=0", status=1)
+    assert "sent 110 samples" in push(three, server)
+    assert own_samples(three, *server.save(three)) == {"f0": 1, "f1": 10, "f2": 100}
+    assert [path.name for path in (three / ".local/state/opsight").glob("*/*")] == ["state"]
+
+
+def test_rejected_request_does_not_block_the_rest(three, server):
+    server.script = [None, (400, "bad\x1b[2J\nthing")]
+    said = push(three, server, status=1)
+    assert re.search(r"skipped 10 samples .* 400 \(bad\\x1b\[2J", said) and server.count() == 101
+
+
+def test_silent_server_costs_one_request(three, server):
+    server.script = ["hang up"] * 3
+    assert "skipped 1 sample " in push(three, server, "--retries=1", status=1)
+    assert "skipped" not in push(three, server)
+    assert server.count() == 110
+
+
+@pytest.mark.parametrize("how", ["timeout", "kill"])
+def test_request_in_doubt_is_not_sent_twice(three, server, follow, how):
+    server.script = ["store and stall"]
+    if how == "kill":
+        follower = follow()
+        three.wait_for(server.count)
+        follower.kill()
+        follower.wait()
+    assert "the server may have them" in push(three, server, "--timeout=2s", status=1)
+    assert server.count() == 111
+
+
+def test_follows_a_growing_file_through_an_outage_and_a_restart(work, closed_server, follow):
+    follower = follow()
+    assert "waiting for samples" in follower.stderr.readline()
+    file = SampleFile(work).samples({"a": 1})
+    with file.path.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        stop(work, follower)
+        follower = follow()
+        assert "trying again" in follower.stderr.readline()
+        server = closed_server.open()
+        work.wait_for(lambda: server.count() == 1)
+        assert "another opexport" in push(work, server, status=1)
+        file.samples({"a": 2})  # late, for a bucket that was sent
+        work.wait_for(lambda: server.count() == 3)
+        stop(work, follower)
+        file.samples({"b": 4}, 1).end()
+    SampleFile(work, "00000002", file.start).samples({"c": 8}, 2).end()
+    follower = follow()
+    work.wait_for(lambda: server.count() == 15)
+    assert "skipped" not in stop(work, follower)
+    assert own_samples(work, *server.save(work)) == {"a": 3, "b": 4, "c": 8}
+
+
+def test_removed_and_rolled_up_files(work, server):
+    first = SampleFile(work).samples({"a": 1})
+    first.end()
+    push(work, server)
+    first.path.unlink()
+    SampleFile(work, "00000001-00000002", first.start).samples({"a": 1}).samples({"b": 2}, 60).end()
+    assert "a roll-up has merged" in push(work, server, status=1)
+    (first.path.parent / "00000001-00000002.ops").unlink()
+    SampleFile(work, "00000004", first.start).samples({"d": 8}, 180).end()
+    assert "removed before they were read" in push(work, server, status=1)
+    assert own_samples(work, *server.save(work)) == {"a": 1, "b": 2, "d": 8}
+
+
+@needs_root
+def test_follows_the_daemon_across_save(work, server, follow):
+    work.provide("split", "split.c")
+    follower = follow("--session-dir=data", "image:split")
+    try:
+        work.shell("opcontrol --session-dir=data -e cpu-clock -s; ./split 300; opcontrol -d")
+        work.wait_for(server.count)
+        work.shell("./split 200; opcontrol --save=one; ./split 300; opcontrol --dump")
+        later = sum(row.samples for row in work.symbols("image:split"))
+    finally:
+        work.run("opcontrol", "--shutdown", status=None)
+    stop(work, follower)
+    for session in "one", "current":
+        push(work, server, "--session-dir=data", "image:split", f"session:{session}", status=None)
+    earlier = sum(row.samples for row in work.symbols("image:split", "session:one"))
+    assert server.count() == earlier + later and later > 250
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"OPSIGHT_PUSH_USER=ada\nOPSIGHT_PUSH_PASSWORD={SECRET}\nOPSIGHT_PUSH_TENANT=team",
+        f"\ufeff# ours\r\n\r\nexport OPSIGHT_PUSH_USER = ada \r\nopsight_push_password='{SECRET}'\r\n",
+    ],
+)
+def test_credentials_from_a_file_come_before_the_environment(three, server, text):
+    server.required = {"Authorization": BASIC, "X-Scope-OrgID": "team"}
+    environment = {"OPSIGHT_PUSH_USER": "bob", "OPSIGHT_PUSH_TENANT": "team"}
+    three.write("secrets", text)
+    assert SECRET not in push(
+        three, server, "--credentials=secrets", "--verbose=all", env=environment
+    )
+    assert server.count() == 111
+
+
+def test_wrong_credentials_or_url_lose_nothing(three, server):
+    server.required["Authorization"] = "Bearer right"
+    said = push(three, server, "--follow", env={"OPSIGHT_PUSH_TOKEN": "wrong"}, status=1)
+    assert "401" in said and "check the credentials" in said and "wrong" not in said
+    server.script = [(302, "", {"Location": server.url + "/elsewhere"})]
+    assert "check the URL" in push(three, server, status=1) and len(server.arrivals) == 2
+    three.run(
+        "opexport", f"--push={server.url}{pyroscope.PATH}/", env={"OPSIGHT_PUSH_TOKEN": "right"}
+    )
+    assert server.count() == 111 and "nothing was sent" in push(three, server)
+
+
+def test_certificate_is_checked(three, closed_server):
+    three.shell(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
+        " -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    )
+    server, context = closed_server, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(three / "cert", three / "key")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.url = server.open().url.replace("http", "https")
+    assert "OPSIGHT_PUSH_CA_FILE" in push(three, server, status=1) and not server.arrivals
+    push(three, server, env={"OPSIGHT_PUSH_CA_FILE": "cert"})
+    assert server.count() == 111
+
+
+def test_refusals_send_nothing(three, server):
+    url = f"--push={server.url}"
+    three.write("typo", f"OPSIGHT_PUSH_PASSWD={SECRET}")
+    three.write("half", "OPSIGHT_PUSH_USER=ada")
+    for *options, cause in [
+        ("--follow", "no default server"),
+        ("--push=", "needs a URL"),
+        (url.replace("http://", ""), "needs a URL"),
+        (url.replace("//", "//ada:s3cret@"), "password in a URL"),
+        (url, "--label=env", "NAME=VALUE"),
+        (url, "--label=a-b=c", "letters"),
+        (url, "--label=a=1", "--label=a=2", "twice"),
+        (url, "--label=service_name=", "requires a value"),
+        (url, *[f"--label=l{i}=x" for i in range(26)], "25 can be yours"),
+        (url, "--credentials=typo", "line 1 of typo"),
+        (url, "--credentials=half", "go together"),
+        (url, "--credentials=none", "cannot read none"),
+        (url, "--state-dir=half", "cannot keep"),
+        (url, "--interval=1s", "needs --follow"),
+        (url, "--timeout=0", "above 0"),
+        (url, "-f", "svg", "no other format"),
+        (url, "--focus=main", "no --focus"),
+        (url, "session:none", "none"),
+    ]:
+        said = three.error("opexport", *options)
+        assert cause in said and "s3cret" not in said
+    assert "line break" in push(three, server, env={"OPSIGHT_PUSH_TENANT": "a\nb"}, status=1)
+    assert not server.arrivals
+    push(three, server, *[f"--label=l{i}=x" for i in range(25)])
+    assert len(server.profiles[0].labels) == 30
+    next((three / ".local/state/opsight").glob("*/state")).write_text("garbage")
+    assert "removing it sends recent samples again" in push(three, server, status=1)
+
+
+@needs_root
+def test_unit_runs_with_its_own_capabilities(three, server):
+    unit = (three.installed / "lib/systemd/system/opexport-push.service").read_text()
+    command = re.search(r"^ExecStart=\S+/(opexport .*)", unit, re.M)[1]
+    capabilities = re.search("^CapabilityBoundingSet=CAP_(.*)", unit, re.M)[1].lower()
+    three.shell(
+        f"chown -R {NOBODY} oprofile_data; chmod 700 oprofile_data; mv oprofile_data oprofile"
+    )
+    follower = three.start(
+        *f"setpriv --no-new-privs --bounding-set=-all,+{capabilities} bash -c".split(),
+        "exec " + command.replace("/var/lib/", ""),
+        env={"OPSIGHT_PUSH_URL": server.url, "OPSIGHT_PUSH_OPTIONS": "--label env=prod"},
+    )
+    try:
+        three.wait_for(lambda: server.count() == 111)
+    finally:
+        stop(three, follower)
+    assert server.profiles[0].labels["env"] == "prod"
