@@ -337,6 +337,14 @@ def test_svg_says_what_is_too_narrow_to_draw(work, browser):
     assert "under 0.01% are not drawn" in browser.find_element("css selector", "#summary").text
 
 
+@pytest.mark.parametrize("form", FORMATS[:-1])
+def test_profile_that_weighs_nothing(work, form):
+    measures = ("samples", "count"), ("weight", "bytes")
+    SampleFile(work, event="heap", measures=measures).add({("main",): (1, 0)}).end()
+    content = export(work, form).read_bytes()
+    assert content and not re.search(rb"\b(nan|inf)\b", content)
+
+
 def test_focus_and_specification_select(planted):
     assert set(own_samples(planted, export(planted, "pprof", "-x", "comm:worker"))) == {"bottom"}
     focused = json.loads(export(planted, "speedscope", "--focus=seldom").read_text())
