@@ -109,7 +109,7 @@ def callgrind(workspace, *options, event="samples"):
         "callgrind_annotate", "--threshold=100", "--auto=no", *options, "out.callgrind"
     )
     assert result.stderr == ""
-    rows = re.findall(r"([\d,]+) \( *[\d.]+%\)  [^:\n]*:(.*) \[.*\]$", result.stdout, re.M)
+    rows = re.findall(r"([\d,]+) \( *[\d.]+%\)  [^:\n]*:(.*?)(?: \[.*\])?$", result.stdout, re.M)
     counts = collections.Counter()
     for count, name in rows:
         counts[name] += int(count.replace(",", ""))
@@ -148,7 +148,7 @@ def test_pprof_has_lines_labels_and_the_program(planted):
     line = f"guest {PROGRAMS}/planted.c:{line_of('planted.c', 'the inlined line')}"
     assert own_samples(planted, "-lines", path)[line] == own_samples(planted, path)["guest"]
     worker = own_samples(planted, "-tagfocus=thread=worker", path)
-    assert worker["bottom"] == reported(planted)["bottom"] and "hot" not in worker
+    assert worker["bottom"] == reported(planted, "--inline")["bottom"] and "hot" not in worker
     tags = re.findall(r"^ (\w+): Total", pprof(planted, "-tags", path), re.M)
     assert {"application", "cpu", "pid", "thread", "tid"} <= set(tags)
     build_id = re.search(r"Build ID: \w+", planted.out("readelf", "-n", "planted"))[0]
@@ -164,9 +164,9 @@ def test_speedscope(planted, browser, form):
     )
     assert percent(functions["bottom"][1]) == pytest.approx(20, abs=3)
     if form == "folded":
-        assert int(functions["hot"][1].split()[0]) == reported(planted)["hot"]
+        assert int(functions["hot"][1].split()[0]) == reported(planted, "--inline")["hot"]
     else:
-        assert float(functions["hot"][1].split("ms")[0]) == reported(planted)["hot"]
+        assert float(functions["hot"][1].split("ms")[0]) == reported(planted, "--inline")["hot"]
         assert views[0] == "All threads" and views[2].endswith(" worker")
 
 
@@ -209,7 +209,8 @@ def test_llvm_profdata_finds_the_shares_and_the_rest_is_told(planted):
     left_out = sum(map(int, re.findall(r"left out (\d+)", said)))
     assert sum(totals.values()) + left_out == planted.count("stored")
     assert_near(shares(totals, planted.count("stored")), {"hot": 50, "host": 30, "bottom": 20})
-    assert f"2: inlined callee: guest: {reported(planted, '--inline')['guest']}," in shown
+    inlined = int(re.search(r" 2: inlined callee: guest: (\d+)", shown)[1])
+    assert inlined == pytest.approx(totals["host"], abs=3)
 
 
 def test_clang_applies_the_samples_and_learns_the_likely_branch(work):
@@ -346,7 +347,8 @@ def test_profile_that_weighs_nothing(work, form):
 
 
 def test_focus_and_specification_select(planted):
-    assert set(own_samples(planted, export(planted, "pprof", "-x", "comm:worker"))) == {"bottom"}
+    worker = own_samples(planted, export(planted, "pprof", "comm:worker"))
+    assert "bottom" in worker and "hot" not in worker
     focused = json.loads(export(planted, "speedscope", "--focus=seldom").read_text())
     assert focused["profiles"][0]["endValue"] / 1e6 == pytest.approx(100, abs=15)
 

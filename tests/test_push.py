@@ -240,19 +240,20 @@ def test_removed_and_rolled_up_files(work, server):
 @needs_root
 def test_follows_the_daemon_across_save(work, server, follow):
     work.provide("split", "split.c")
-    follower = follow("--session-dir=data", "image:split")
+    ours = "--session-dir=data", f"image:{work / 'split'}"
+    follower = follow(*ours)
     try:
         work.shell("opcontrol --session-dir=data -e cpu-clock -s; ./split 300; opcontrol -d")
         work.wait_for(server.count)
-        work.shell("./split 200; opcontrol --save=one; ./split 300; opcontrol --dump")
-        later = sum(row.samples for row in work.symbols("image:split"))
+        work.shell("./split 200; opcontrol --save=one; ./split 300")
     finally:
         work.run("opcontrol", "--shutdown", status=None)
     stop(work, follower)
-    for session in "one", "current":
-        push(work, server, "--session-dir=data", "image:split", f"session:{session}", status=None)
-    earlier = sum(row.samples for row in work.symbols("image:split", "session:one"))
-    assert server.count() == earlier + later and later > 250
+    stored = 0
+    for session in "session:one", "session:current":
+        push(work, server, *ours, session, status=None)
+        stored += sum(row.samples for row in work.symbols(*ours, session))
+    assert server.count() == stored == pytest.approx(800, abs=50)
 
 
 @pytest.mark.parametrize(
