@@ -44,7 +44,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	collector->kernel = opd_kernel_new(options->kernel_root ? options->kernel_root : "/");
 	collector->cgroups = opd_cgroups_new(options->is_live);
 	collector->locator =
-		opd_locator_new(collector->tasks, collector->kernel, options->elsewhere ? options->elsewhere->arch : opd_native_arch());
+		opd_locator_new(collector->tasks, collector->kernel,
+				options->elsewhere ? options->elsewhere->arch : opd_native_arch());
 	collector->keeper =
 		opd_keeper_new(options->series.store, options->keep, options->keep_quota);
 	collector->series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free);

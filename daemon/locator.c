@@ -183,7 +183,8 @@ static enum op_counter add_user_chain(struct opd_locator *locator, const struct 
 			return OP_COUNT_STACKS_TOO_DEEP;
 		locator->frames[locator->depth++] = location;
 	}
-	return locator->depth == PERF_MAX_STACK_DEPTH ? OP_COUNT_STACKS_TOO_DEEP : OP_COUNT_STACKS_WHOLE;
+	return locator->depth == PERF_MAX_STACK_DEPTH ? OP_COUNT_STACKS_TOO_DEEP
+						      : OP_COUNT_STACKS_WHOLE;
 }
 
 static enum op_counter add_callers(struct opd_locator *locator, const struct opd_sample *sample,
@@ -198,7 +199,8 @@ static enum op_counter add_callers(struct opd_locator *locator, const struct opd
 		return ending;
 	if (sample->mode == OPD_MODE_KERNEL && process->lacks_program && !process->space.current)
 		return ending; /* a kernel thread */
-	for (size_t i = 0; !sample->register_mask && process->application && i < sample->chain_length; i++) {
+	for (size_t i = 0;
+	     !sample->register_mask && process->application && i < sample->chain_length; i++) {
 		if (sample->chain[i] == PERF_CONTEXT_USER)
 			return add_user_chain(locator, sample, i, most);
 	}

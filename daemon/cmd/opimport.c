@@ -15,22 +15,33 @@ static struct {
 } given;
 
 static const struct poptOption options[] = {
-	CLI_TEXT("session-dir", 'd', &given.session_dir, "DIR", "store the session in DIR (" OP_LOCAL_DIRECTORY ")"),
+	CLI_TEXT("session-dir", 'd', &given.session_dir, "DIR",
+		 "store the session in DIR (" OP_LOCAL_DIRECTORY ")"),
 	CLI_TEXT("save", 0, &given.save, "NAME", "also keep the session as NAME"),
-	CLI_TEXT("private", 0, &given.private, "yes|no", "let only the owner read the session (yes unless all may read FILE)"),
-	CLI_TEXT("keep-images", 0, &given.keep, "auto|all|none", "which sampled files to copy into the session directory (auto: all but the distribution's)"),
-	CLI_TEXT("image-path", 'p', &given.image_path, "DIR[,...]", "also look for programs and libraries in these folders"),
-	CLI_TEXT("root", 'R', &given.root, "DIR", "also look for them below DIR, a copy of the recorded machine's tree"),
-	CLI_TEXT("vmlinux", 'k', &given.vmlinux, "FILE", "for perf.data: the image of the recorded kernel"),
-	CLI_TEXT("session", 0, &given.session, "NAME", "for OProfile's folder: the session to import (current)"),
-	CLI_TEXT("event", 'e', &given.event, "NAME", "for folded stacks: what they count (samples)"),
-	CLI_FLAG("first-is-program", 0, &given.first_is_program, "for folded stacks: each begins with its program, not with a function"),
+	CLI_TEXT("private", 0, &given.private, "yes|no",
+		 "let only the owner read the session (yes unless all may read FILE)"),
+	CLI_TEXT("keep-images", 0, &given.keep, "auto|all|none",
+		 "which sampled files to copy into the session directory (auto: all but the "
+		 "distribution's)"),
+	CLI_TEXT("image-path", 'p', &given.image_path, "DIR[,...]",
+		 "also look for programs and libraries in these folders"),
+	CLI_TEXT("root", 'R', &given.root, "DIR",
+		 "also look for them below DIR, a copy of the recorded machine's tree"),
+	CLI_TEXT("vmlinux", 'k', &given.vmlinux, "FILE",
+		 "for perf.data: the image of the recorded kernel"),
+	CLI_TEXT("session", 0, &given.session, "NAME",
+		 "for OProfile's folder: the session to import (current)"),
+	CLI_TEXT("event", 'e', &given.event, "NAME",
+		 "for folded stacks: what they count (samples)"),
+	CLI_FLAG("first-is-program", 0, &given.first_is_program,
+		 "for folded stacks: each begins with its program, not with a function"),
 	POPT_TABLEEND,
 };
 
 static const struct cli_command command = {
 	.name = "opimport",
-	.usage = "[OPTION...] FILE\nMake a session from perf.data, OProfile's oprofile_data folder, or folded stacks. \"-\" is standard input.\n",
+	.usage = "[OPTION...] FILE\nMake a session from perf.data, OProfile's oprofile_data "
+		 "folder, or folded stacks. \"-\" is standard input.\n",
 	.options = options,
 };
 
@@ -45,15 +56,23 @@ static bool apply_options(struct opd_import_options *import, const char *path, G
 	bool is_input = g_str_equal(path, "-");
 
 	if (is_input && isatty(STDIN_FILENO))
-		return op_fail(error, OP_ERROR_USAGE, "standard input is a terminal; pipe a profile in, or give its file");
+		return op_fail(error, OP_ERROR_USAGE,
+			       "standard input is a terminal; pipe a profile in, or give its file");
 	if (given.event && !*given.event)
 		return op_fail(error, OP_ERROR_USAGE, "--event needs a name");
 	/* The first Ctrl-C is for the perf that writes to us, whose samples are still wanted. */
-	if (!(is_input ? fstat(STDIN_FILENO, &status) : stat(path, &status)) && is_input && S_ISFIFO(status.st_mode))
-		sigaction(SIGINT, &(struct sigaction){ .sa_handler = wait_for_writer, .sa_flags = (int)SA_RESETHAND | SA_RESTART }, NULL);
+	if (!(is_input ? fstat(STDIN_FILENO, &status) : stat(path, &status)) && is_input &&
+	    S_ISFIFO(status.st_mode))
+		sigaction(SIGINT,
+			  &(struct sigaction){ .sa_handler = wait_for_writer,
+					       .sa_flags = (int)SA_RESETHAND | SA_RESTART },
+			  NULL);
 
-	int is_private = given.private ? op_parse_choice(given.private, "--private", answers, error) : !(status.st_mode & S_IROTH);
-	int keep = given.keep && is_private >= 0 ? op_parse_choice(given.keep, "--keep-images", opd_keep_names, error) : OPD_KEEP_AUTO;
+	int is_private = given.private ? op_parse_choice(given.private, "--private", answers, error)
+				       : !(status.st_mode & S_IROTH);
+	int keep = given.keep && is_private >= 0
+			   ? op_parse_choice(given.keep, "--keep-images", opd_keep_names, error)
+			   : OPD_KEEP_AUTO;
 
 	import->is_private = is_private;
 	import->keep = (enum opd_keep)keep;
@@ -66,7 +85,8 @@ int main(int argc, char **argv)
 	g_autoptr(GPtrArray) notes = cli_notes_new(), summaries = cli_notes_new();
 	g_auto(GStrv) folders = op_split_list(given.image_path ? given.image_path : "");
 	g_autofree char *cache = g_build_filename(g_get_home_dir(), ".debug", NULL);
-	g_autofree char *vmlinux = given.vmlinux ? g_canonicalize_filename(given.vmlinux, NULL) : NULL;
+	g_autofree char *vmlinux =
+		given.vmlinux ? g_canonicalize_filename(given.vmlinux, NULL) : NULL;
 	g_autoptr(GError) error = NULL;
 	struct opd_import_result result = { notes, summaries };
 	struct opd_import_options import = {
@@ -80,10 +100,12 @@ int main(int argc, char **argv)
 	};
 
 	if (!arguments[0] || arguments[1]) {
-		op_fail(&error, OP_ERROR_USAGE, "give one file to import, as in \"opimport perf.data\"");
+		op_fail(&error, OP_ERROR_USAGE,
+			"give one file to import, as in \"opimport perf.data\"");
 		return cli_fail(error);
 	}
-	if (!apply_options(&import, arguments[0], &error) || !opd_import_path(arguments[0], &import, &result, &error))
+	if (!apply_options(&import, arguments[0], &error) ||
+	    !opd_import_path(arguments[0], &import, &result, &error))
 		return cli_fail(error);
 	if (result.has_kept_programs)
 		keep_sources(import.directory, OP_CURRENT_SESSION);
@@ -91,6 +113,7 @@ int main(int argc, char **argv)
 	g_autofree char *summary = op_join(summaries, ", ");
 
 	cli_say_notes(notes);
-	cli_say("%s; session in %s/%s/%s", summary, import.directory, OP_SAMPLES_DIRECTORY, given.save ? given.save : OP_CURRENT_SESSION);
+	cli_say("%s; session in %s/%s/%s", summary, import.directory, OP_SAMPLES_DIRECTORY,
+		given.save ? given.save : OP_CURRENT_SESSION);
 	return EXIT_SUCCESS;
 }

@@ -53,7 +53,8 @@ static struct site *site_at(struct opd_arcs *arcs, uint32_t id)
 	return &OP_SLOT(arcs->sites, struct site, id);
 }
 
-bool opd_arcs_add(struct opd_arcs *arcs, uint32_t context, struct op_frame frame, const struct op_frame *caller, uint64_t count, GError **error)
+bool opd_arcs_add(struct opd_arcs *arcs, uint32_t context, struct op_frame frame,
+		  const struct op_frame *caller, uint64_t count, GError **error)
 {
 	uint32_t id = intern_site(arcs, context, frame);
 	uint32_t from = caller ? intern_site(arcs, context, *caller) : id;
@@ -70,19 +71,26 @@ bool opd_arcs_add(struct opd_arcs *arcs, uint32_t context, struct op_frame frame
 		site->samples += count;
 	}
 	return MAX(arcs->places.count, arcs->arcs->len) <= MOST_ENTRIES ||
-	       op_fail(error, OP_ERROR_FORMAT, "it has more than the limit of %u addresses or calls", MOST_ENTRIES);
+	       op_fail(error, OP_ERROR_FORMAT,
+		       "it has more than the limit of %u addresses or calls", MOST_ENTRIES);
 }
 
 static bool add_path(struct opd_arcs *arcs, size_t depth, uint64_t count, GError **error)
 {
 	struct op_tables *tables = arcs->tally->tables;
-	uint32_t stack = depth < DEEPEST ? 0 : op_intern_stack(tables, 0, op_intern_marker(tables, OP_MARKER_TRUNCATED));
+	uint32_t stack =
+		depth < DEEPEST
+			? 0
+			: op_intern_stack(tables, 0, op_intern_marker(tables, OP_MARKER_TRUNCATED));
 	struct op_pair place = { 0 };
 
 	arcs->steps += depth;
 	while (depth--) {
 		place = arcs->places.items[arcs->path[depth]];
-		stack = op_intern_stack(tables, stack, op_intern_frame(tables, (struct op_frame){ (uint32_t)place.second, depth > 0, place.first }));
+		stack = op_intern_stack(
+			tables, stack,
+			op_intern_frame(tables, (struct op_frame){ (uint32_t)place.second,
+								   depth > 0, place.first }));
 	}
 	return opd_tally_add(arcs->tally, (uint32_t)(place.second >> 32), stack, count, error);
 }
@@ -95,7 +103,8 @@ static uint64_t divide(struct opd_arcs *arcs, struct site *site, uint64_t count,
 	site->passing = op_excess(site->passing, count);
 	for (guint i = site->first_arc; i && count; arcs->steps++) {
 		struct arc *arc = &g_array_index(arcs->arcs, struct arc, i);
-		uint64_t fair = (uint64_t)((double)count * (double)arc->count / (double)MAX(pool, 1) + 0.5);
+		uint64_t fair =
+			(uint64_t)((double)count * (double)arc->count / (double)MAX(pool, 1) + 0.5);
 		struct arc share = { MIN(fair, MIN(count, arc->count)), arc->caller };
 
 		pool = op_excess(pool, arc->count);
@@ -119,7 +128,8 @@ static bool climb(struct opd_arcs *arcs, uint32_t id, size_t depth, uint64_t cou
 	uint64_t ending = depth < DEEPEST ? divide(arcs, site_at(arcs, id), count, shares) : count;
 
 	if (arcs->steps > MOST_STEPS)
-		return op_fail(error, OP_ERROR_FORMAT, "its call graph takes more than the limit of 2^28 steps to follow");
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "its call graph takes more than the limit of 2^28 steps to follow");
 	if (ending && !add_path(arcs, depth, ending, error))
 		return false;
 	for (guint i = 0; i < shares->len; i++) {

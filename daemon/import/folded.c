@@ -21,7 +21,8 @@ static bool take_line(struct op_cursor *in, GString *line)
 {
 	size_t length = 0;
 
-	while (length < in->left && length <= LONGEST_LINE && in->at[length] != '\n' && in->at[length] != '\r')
+	while (length < in->left && length <= LONGEST_LINE && in->at[length] != '\n' &&
+	       in->at[length] != '\r')
 		length++;
 	g_string_append_len(g_string_truncate(line, 0), op_take(in, length), (gssize)length);
 	if (!in->left)
@@ -37,8 +38,11 @@ static char *unescape(char *name)
 	char *to = name;
 
 	for (const char *at = name; *at; to++) {
-		bool is_escape = g_str_has_prefix(at, "\\x") && g_ascii_isxdigit(at[2]) && g_ascii_isxdigit(at[3]);
-		int byte = is_escape ? g_ascii_xdigit_value(at[2]) * 16 + g_ascii_xdigit_value(at[3]) : 0;
+		bool is_escape = g_str_has_prefix(at, "\\x") && g_ascii_isxdigit(at[2]) &&
+				 g_ascii_isxdigit(at[3]);
+		int byte = is_escape
+				   ? g_ascii_xdigit_value(at[2]) * 16 + g_ascii_xdigit_value(at[3])
+				   : 0;
 
 		*to = (char)(byte ? byte : *at);
 		at += byte ? strlen("\\xNN") : 1;
@@ -58,10 +62,14 @@ static uint32_t intern_function(struct folded *folded, char *name)
 		return op_intern_marker(tables, *name ? OP_MARKER_TRUNCATED : OP_MARKER_SKIPPED);
 
 	char *key = g_strdup(name);
-	bool is_kernel = g_str_has_suffix(name, KERNEL_SUFFIX) && strlen(name) > strlen(KERNEL_SUFFIX);
+	bool is_kernel =
+		g_str_has_suffix(name, KERNEL_SUFFIX) && strlen(name) > strlen(KERNEL_SUFFIX);
 	/* Offsets are only the order of first mention, so no other import may share the image. */
-	g_autofree char *identity = g_compute_checksum_for_string(G_CHECKSUM_SHA1, folded->job->recording, -1);
-	uint32_t image = op_intern_image(tables, &(struct op_image){ OP_IMAGE_ANONYMOUS, is_kernel ? "[kernel]" : FOLDED_PATH, identity });
+	g_autofree char *identity =
+		g_compute_checksum_for_string(G_CHECKSUM_SHA1, folded->job->recording, -1);
+	uint32_t image = op_intern_image(
+		tables, &(struct op_image){ OP_IMAGE_ANONYMOUS,
+					    is_kernel ? "[kernel]" : FOLDED_PATH, identity });
 	struct op_stored_symbol symbol = { g_hash_table_size(folded->frames) + 1, 1, name };
 
 	if (is_kernel)
@@ -75,7 +83,8 @@ static uint32_t intern_function(struct folded *folded, char *name)
 static bool start_tally(struct folded *folded, GError **error)
 {
 	const char *event = folded->job->options->event;
-	struct op_header header = opd_job_header(folded->job, OP_FROM_FOLDED, event ? event : "samples", NULL);
+	struct op_header header =
+		opd_job_header(folded->job, OP_FROM_FOLDED, event ? event : "samples", NULL);
 
 	header.description = OP_FROM_FOLDED;
 	header.unwind = OP_UNWIND_FRAME_POINTERS;
@@ -93,9 +102,12 @@ static bool add_stack(struct folded *folded, char *names, uint64_t count, GError
 		char *name = unescape(g_strstrip(strsep(&names, ";")));
 
 		if (depth > OPD_DEEPEST_STACK + 1)
-			return op_fail(error, OP_ERROR_FORMAT, "the stack is deeper than the limit of %d frames", OPD_DEEPEST_STACK);
+			return op_fail(error, OP_ERROR_FORMAT,
+				       "the stack is deeper than the limit of %d frames",
+				       OPD_DEEPEST_STACK);
 		if (strlen(name) > LONGEST_NAME)
-			return op_fail(error, OP_ERROR_FORMAT, "a name is longer than the limit of 64 KiB");
+			return op_fail(error, OP_ERROR_FORMAT,
+				       "a name is longer than the limit of 64 KiB");
 		/* Some tools put a semicolon after the last frame, or before the first. */
 		if (!*name && (stack ? !names : names != NULL))
 			continue;
@@ -104,7 +116,8 @@ static bool add_stack(struct folded *folded, char *names, uint64_t count, GError
 		if (depth || !names || !folded->job->options->first_is_program)
 			stack = op_intern_stack(tables, stack, intern_function(folded, name));
 	}
-	return opd_tally_add(folded->tally, op_intern_context(tables, &context), stack, count, error);
+	return opd_tally_add(folded->tally, op_intern_context(tables, &context), stack, count,
+			     error);
 }
 
 /* Where the last word of @text begins, or NULL if it has only one. */
@@ -128,17 +141,22 @@ static bool read_stack(struct folded *folded, char *text, GError **error)
 	guint64 count;
 
 	if (!word || !strpbrk(word, G_CSET_DIGITS))
-		return op_fail(error, OP_ERROR_FORMAT, "\"%.60s\" is not a folded stack, such as \"main;work 12\"", text);
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "\"%.60s\" is not a folded stack, such as \"main;work 12\"", text);
 
 	/* 12.0 is whole, but 12.000 may be twelve thousand. */
 	if (g_str_has_suffix(word, ".0") || g_str_has_suffix(word, ".00"))
 		*strrchr(word, '.') = '\0';
 	if (!g_ascii_string_to_unsigned(word, 10, 0, INT64_MAX, &count, NULL))
-		return op_fail(error, OP_ERROR_FORMAT, "the count \"%.40s\" must be a whole number below 2^63, in plain digits", word);
+		return op_fail(
+			error, OP_ERROR_FORMAT,
+			"the count \"%.40s\" must be a whole number below 2^63, in plain digits",
+			word);
 	*word = '\0';
 	folded->stacks++;
 	folded->with_two_counts += is_number(last_word(g_strchomp(text)));
-	return (folded->tally || start_tally(folded, error)) && add_stack(folded, text, count, error);
+	return (folded->tally || start_tally(folded, error)) &&
+	       add_stack(folded, text, count, error);
 }
 
 static bool read_line(struct folded *folded, GString *line, bool has_end, GError **error)
@@ -158,7 +176,8 @@ static bool read_line(struct folded *folded, GString *line, bool has_end, GError
 		return true;
 	if (has_end || !folded->stacks || (word && g_ascii_isdigit(*word)))
 		return read_stack(folded, text, error);
-	opd_job_note(folded->job, "the file is cut short: its last line has no count, and is left out");
+	opd_job_note(folded->job,
+		     "the file is cut short: its last line has no count, and is left out");
 	return true;
 }
 
@@ -178,7 +197,10 @@ static bool read_lines(struct folded *folded, struct op_cursor in, GError **erro
 	if (!folded->tally || !folded->tally->account.counters[OP_COUNT_SAMPLES])
 		return op_fail(error, OP_ERROR_NO_SAMPLES, "it has no samples");
 	if (folded->stacks > 1 && folded->with_two_counts == folded->stacks)
-		return op_fail(error, OP_ERROR_FORMAT, "every line ends in two numbers, as in a differential file; import each side, and compare them with opdiff. If the first is part of a name, put a semicolon after it");
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "every line ends in two numbers, as in a differential file; import "
+			       "each side, and compare them with opdiff. If the first is part of a "
+			       "name, put a semicolon after it");
 	return opd_tally_finish(folded->tally, error);
 }
 

@@ -47,7 +47,9 @@ static bool check_input(struct op_cursor head, uint64_t size, GError **error)
 			return op_fail(error, OP_ERROR_FORMAT, "%s", others[i].cause);
 	}
 	if (!is_perf(head) && memchr(head.at, 0, MIN(head.left, PIECE_SIZE)))
-		return op_fail(error, OP_ERROR_FORMAT, "it is neither perf.data nor folded stacks, nor a folder of OProfile's");
+		return op_fail(
+			error, OP_ERROR_FORMAT,
+			"it is neither perf.data nor folded stacks, nor a folder of OProfile's");
 	return size <= (uint64_t)most << 30 ||
 	       op_fail(error, OP_ERROR_FORMAT, "it is larger than the limit of %u GiB", most);
 }
@@ -108,7 +110,8 @@ static bool import_file(int fd, const struct opd_import_options *options,
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-	return file && opd_import_bytes(op_cursor_over(g_mapped_file_get_contents(file), g_mapped_file_get_length(file)),
+	return file && opd_import_bytes(op_cursor_over(g_mapped_file_get_contents(file),
+						       g_mapped_file_get_length(file)),
 					op_nanoseconds(status.st_mtim), options, result, error);
 }
 
@@ -123,8 +126,11 @@ static bool import_folder(const char *path, const struct opd_import_options *opt
 	g_autofree char *first_thread = g_build_filename(path, "data.0", NULL);
 
 	return op_fail(error, OP_ERROR_FORMAT, "%s",
-		       access(first_thread, F_OK) ? "it is a folder without samples of OProfile's; give the one that holds samples/current/{root}"
-		       : "it is a folder from \"perf record --threads\", which is not supported; record without that option");
+		       access(first_thread, F_OK)
+			       ? "it is a folder without samples of OProfile's; give the one that "
+				 "holds samples/current/{root}"
+			       : "it is a folder from \"perf record --threads\", which is not "
+				 "supported; record without that option");
 }
 
 static bool import_path(const char *path, const struct opd_import_options *options,
@@ -151,6 +157,7 @@ bool opd_import_path(const char *path, const struct opd_import_options *options,
 {
 	if (import_path(path, options, result, error))
 		return true;
-	g_prefix_error(error, "cannot import %s: ", g_str_equal(path, "-") ? "standard input" : path);
+	g_prefix_error(error,
+		       "cannot import %s: ", g_str_equal(path, "-") ? "standard input" : path);
 	return false;
 }

@@ -10,11 +10,12 @@ struct opd_import_options {
 	const char *save;      /* a second name for the session, or NULL */
 	bool is_private;
 	enum opd_keep keep;
-	struct opd_elsewhere places; /* where the programs are; the importer sets the architecture */
-	const char *vmlinux;	     /* of perf.data, or NULL */
-	const char *session;	     /* of an OProfile folder; NULL for the current one */
-	const char *event;	     /* what folded stacks count, or NULL */
-	bool first_is_program;	     /* of the frames of folded stacks */
+	struct opd_elsewhere
+		places;	       /* where the programs are; the importer sets the architecture */
+	const char *vmlinux;   /* of perf.data, or NULL */
+	const char *session;   /* of an OProfile folder; NULL for the current one */
+	const char *event;     /* what folded stacks count, or NULL */
+	bool first_is_program; /* of the frames of folded stacks */
 };
 
 /* The caller makes both lists, which take over their strings. */

@@ -28,12 +28,15 @@ bool opd_odb_read_layout(const char *text, struct opd_odb_layout *layout, GError
 		.modified_at = abi_value(text, "offsetof_header_mtime ", 40),
 	};
 	if (!abi_value(text, "little_endian ", 1))
-		return op_fail(error, OP_ERROR_UNSUPPORTED, "it is from a big-endian machine, which is not supported");
-	if (abi_value(text, "sizeof_odb_key_t ", 8) != 8 || abi_value(text, "sizeof_odb_value_t ", 4) != 4 ||
-	    layout->node_size < 12 || layout->node_size > LARGEST_STRUCTURE ||
-	    layout->key_at > layout->node_size - 8 || layout->value_at > layout->node_size - 4 ||
-	    layout->header_size < 8 || layout->table_head_size < 4 || layout->used_at > layout->table_head_size - 4)
-		return op_fail(error, OP_ERROR_FORMAT, "its abi file gives a layout that is not known");
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "it is from a big-endian machine, which is not supported");
+	if (abi_value(text, "sizeof_odb_key_t ", 8) != 8 ||
+	    abi_value(text, "sizeof_odb_value_t ", 4) != 4 || layout->node_size < 12 ||
+	    layout->node_size > LARGEST_STRUCTURE || layout->key_at > layout->node_size - 8 ||
+	    layout->value_at > layout->node_size - 4 || layout->header_size < 8 ||
+	    layout->table_head_size < 4 || layout->used_at > layout->table_head_size - 4)
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "its abi file gives a layout that is not known");
 	return true;
 }
 
@@ -43,17 +46,21 @@ static uint64_t number_at(struct op_cursor in, uint64_t offset, size_t size)
 	return op_take_fixed(&in, size);
 }
 
-bool opd_odb_open(struct op_cursor bytes, const struct opd_odb_layout *layout, struct opd_odb *odb, GError **error)
+bool opd_odb_open(struct op_cursor bytes, const struct opd_odb_layout *layout, struct opd_odb *odb,
+		  GError **error)
 {
 	uint64_t magic = number_at(bytes, 0, 4), version = number_at(bytes, 4, 4);
 
 	if (bytes.left >= 8 && magic != MAGIC)
 		return op_fail(error, OP_ERROR_FORMAT, "it is not a sample file of OProfile's");
 	if (bytes.left >= 8 && (version < OLDEST_VERSION || version > NEWEST_VERSION))
-		return op_fail(error, OP_ERROR_UNSUPPORTED, "its format has version %#x, not %#x to %#x", (unsigned)version, OLDEST_VERSION, NEWEST_VERSION);
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "its format has version %#x, not %#x to %#x", (unsigned)version,
+			       OLDEST_VERSION, NEWEST_VERSION);
 
 	struct op_cursor header = op_take_cursor(&bytes, layout->header_size);
-	uint64_t used = number_at(op_take_cursor(&bytes, layout->table_head_size), layout->used_at, 4);
+	uint64_t used =
+		number_at(op_take_cursor(&bytes, layout->table_head_size), layout->used_at, 4);
 	uint64_t speed = number_at(header, layout->speed_at, sizeof(double));
 	double megahertz;
 
@@ -66,7 +73,8 @@ bool opd_odb_open(struct op_cursor bytes, const struct opd_odb_layout *layout, s
 	return true;
 }
 
-bool opd_odb_next(struct opd_odb *odb, const struct opd_odb_layout *layout, uint64_t *key, uint64_t *count)
+bool opd_odb_next(struct opd_odb *odb, const struct opd_odb_layout *layout, uint64_t *key,
+		  uint64_t *count)
 {
 	struct op_cursor node = op_take_cursor(&odb->nodes, layout->node_size);
 
@@ -83,11 +91,13 @@ static struct opd_odb_place parse_place(const char *text, GStringChunk *strings)
 	if (!path)
 		return (struct opd_odb_place){ 0 };
 	if (g_str_has_prefix(text, "{anon"))
-		return (struct opd_odb_place){ OP_IMAGE_ANONYMOUS, strstr(text, "vdso") ? "[vdso]" : "[anon]" };
+		return (struct opd_odb_place){ OP_IMAGE_ANONYMOUS,
+					       strstr(text, "vdso") ? "[vdso]" : "[anon]" };
 	if (g_str_has_suffix(path, "/kallsyms") || g_str_has_suffix(path, "/no-vmlinux") ||
 	    g_str_has_prefix(strrchr(path, '/'), "/vmlinux"))
 		return (struct opd_odb_place){ OP_IMAGE_KERNEL, OPD_KERNEL_PATH };
-	return (struct opd_odb_place){ g_str_has_prefix(text, "{kern}") ? OP_IMAGE_MODULE : OP_IMAGE_FILE,
+	return (struct opd_odb_place){ g_str_has_prefix(text, "{kern}") ? OP_IMAGE_MODULE
+									: OP_IMAGE_FILE,
 				       g_string_chunk_insert_const(strings, path) };
 }
 
@@ -102,7 +112,8 @@ static char *cut_at(char *text, const char *separator)
 	return found + strlen(separator);
 }
 
-/* "APPLICATION/{dep}/IMAGE[/{cg}/CALLEE]/EVENT.COUNT.MASK.PROCESS.THREAD.CPU", with "all" for any. */
+/* "APPLICATION/{dep}/IMAGE[/{cg}/CALLEE]/EVENT.COUNT.MASK.PROCESS.THREAD.CPU", with "all" for any.
+ */
 bool opd_odb_parse_name(const char *path, GStringChunk *strings, struct opd_odb_name *name)
 {
 	g_autofree char *folders = g_path_get_dirname(path), *event = g_path_get_basename(path);
@@ -113,7 +124,9 @@ bool opd_odb_parse_name(const char *path, GStringChunk *strings, struct opd_odb_
 		char *dot = strrchr(event, '.');
 
 		numbers[i] = UINT64_MAX;
-		if (!dot || ((i < 2 || !g_str_equal(dot, ".all")) && !g_ascii_string_to_unsigned(dot + 1, 10, 0, INT64_MAX, &numbers[i], NULL)))
+		if (!dot ||
+		    ((i < 2 || !g_str_equal(dot, ".all")) &&
+		     !g_ascii_string_to_unsigned(dot + 1, 10, 0, INT64_MAX, &numbers[i], NULL)))
 			return false;
 		*dot = '\0';
 	}
@@ -129,5 +142,6 @@ bool opd_odb_parse_name(const char *path, GStringChunk *strings, struct opd_odb_
 		.image = parse_place(image ? image : "", strings),
 		.callee = parse_place(callee ? callee : "", strings),
 	};
-	return *event && name->context.application && name->image.path && (!callee || name->callee.path);
+	return *event && name->context.application && name->image.path &&
+	       (!callee || name->callee.path);
 }

@@ -21,10 +21,12 @@ struct opd_odb {
 	bool is_cut;
 };
 
-bool opd_odb_open(struct op_cursor bytes, const struct opd_odb_layout *layout, struct opd_odb *odb, GError **error);
+bool opd_odb_open(struct op_cursor bytes, const struct opd_odb_layout *layout, struct opd_odb *odb,
+		  GError **error);
 
 /* Takes the next count. Its key is an offset, or (caller's offset << 32 | callee's). */
-bool opd_odb_next(struct opd_odb *odb, const struct opd_odb_layout *layout, uint64_t *key, uint64_t *count);
+bool opd_odb_next(struct opd_odb *odb, const struct opd_odb_layout *layout, uint64_t *key,
+		  uint64_t *count);
 
 struct opd_odb_place {
 	enum op_image_kind kind;

@@ -37,7 +37,8 @@ static bool is_still_here(const struct feed *feed, const struct opd_perf_entry *
 
 	if (fd < 0 || fstat(fd, &status) || status.st_ino != record->mapped.inode)
 		return false;
-	if (entry->generation && !ioctl(fd, FS_IOC_GETVERSION, &generation) && (uint32_t)generation != (uint32_t)entry->generation)
+	if (entry->generation && !ioctl(fd, FS_IOC_GETVERSION, &generation) &&
+	    (uint32_t)generation != (uint32_t)entry->generation)
 		return false;
 	return op_nanoseconds(status.st_ctim) <= feed->start + record->time - feed->survey->first;
 }
@@ -59,7 +60,8 @@ static bool assign_loss(struct feed *feed, struct opd_perf_entry *entry, uint32_
 	struct opd_record *record = &entry->record;
 
 	if (entry->loss == OPD_LOSS_FILTERED) {
-		opd_collector_count(feed->collector, record->event, OP_COUNT_FILTERED, record->lost);
+		opd_collector_count(feed->collector, record->event, OP_COUNT_FILTERED,
+				    record->lost);
 		return false;
 	}
 	if (entry->loss == OPD_LOSS_TOTAL) {
@@ -74,7 +76,9 @@ static void end_batch(struct feed *feed, uint64_t horizon)
 	const struct opd_perf_survey *survey = feed->survey;
 
 	if (survey->lacks_times || horizon >= survey->first)
-		opd_collector_advance(feed->collector, survey->lacks_times ? survey->last : MIN(horizon, survey->last));
+		opd_collector_advance(feed->collector, survey->lacks_times
+							       ? survey->last
+							       : MIN(horizon, survey->last));
 	opd_collector_flush(feed->collector, &feed->trouble);
 }
 
@@ -97,7 +101,8 @@ static void feed_entry(void *data, struct opd_perf_entry *entry)
 	if (is_wanted)
 		opd_collector_add(feed->collector, opd_record_copy(record));
 	if (feed->batch < survey->batches->len) {
-		const struct opd_perf_batch *batch = &g_array_index(survey->batches, struct opd_perf_batch, feed->batch);
+		const struct opd_perf_batch *batch =
+			&g_array_index(survey->batches, struct opd_perf_batch, feed->batch);
 
 		if (++feed->entries == batch->end) {
 			end_batch(feed, batch->horizon);
@@ -140,7 +145,8 @@ static void describe_events(struct feed *feed)
 		header.target = target_of(feed);
 		g_array_append_val(feed->headers, header);
 		if (event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
-			opd_job_note(feed->job, "the LBR call stacks of %s are not imported", header.event);
+			opd_job_note(feed->job, "the LBR call stacks of %s are not imported",
+				     header.event);
 	}
 }
 
@@ -155,7 +161,9 @@ static const struct opd_arch *arch_of(const struct opd_perf_file *file)
 		if (!name && (event->attr.sample_regs_user & ~(UINT64_C(1) << 46)) == 0x1ffffffff)
 			name = "aarch64";
 	}
-	return !g_strcmp0(name, "x86_64") ? &opd_x86_64 : !g_strcmp0(name, "aarch64") ? &opd_aarch64 : NULL;
+	return !g_strcmp0(name, "x86_64")    ? &opd_x86_64
+	       : !g_strcmp0(name, "aarch64") ? &opd_aarch64
+					     : NULL;
 }
 
 static void note_omissions(struct feed *feed, const struct opd_arch *arch)
@@ -164,14 +172,21 @@ static void note_omissions(struct feed *feed, const struct opd_arch *arch)
 	const struct op_header *first = &g_array_index(feed->headers, struct op_header, 0);
 
 	if (feed->file->is_cut)
-		opd_job_note(feed->job, "the file is cut short, and only its whole records are imported%s",
-			     g_hash_table_size(feed->file->build_ids) ? "" : "; perf writes build ids last, so names may be missing");
+		opd_job_note(feed->job,
+			     "the file is cut short, and only its whole records are imported%s",
+			     g_hash_table_size(feed->file->build_ids)
+				     ? ""
+				     : "; perf writes build ids last, so names may be missing");
 	if (omissions->strays)
-		opd_job_note(feed->job, "%" PRIu64 " samples are left out: the file does not describe their event", omissions->strays);
+		opd_job_note(feed->job,
+			     "%" PRIu64
+			     " samples are left out: the file does not describe their event",
+			     omissions->strays);
 	if (omissions->has_traces)
 		opd_job_note(feed->job, "the hardware trace in the file is not imported");
 	if (omissions->has_deferred_stacks)
-		opd_job_note(feed->job, "deferred user stacks are not imported; record without \"defer\"");
+		opd_job_note(feed->job,
+			     "deferred user stacks are not imported; record without \"defer\"");
 	if (first->stack_size && !arch)
 		opd_job_note(feed->job, "stack copies can be walked only for x86-64 and aarch64");
 }
@@ -187,7 +202,9 @@ static bool collect(struct feed *feed, GError **error)
 	opd_collector_advance(collector, survey->first);
 	if (target_of(feed) == OP_TARGET_COMMAND)
 		opd_collector_mark_command(collector, survey->first_named);
-	if (!opd_perf_place_kernel(feed->job, feed->file, survey->has_kernel_code ? survey->kernel_mappings : none, opd_collector_kernel(collector), error) ||
+	if (!opd_perf_place_kernel(feed->job, feed->file,
+				   survey->has_kernel_code ? survey->kernel_mappings : none,
+				   opd_collector_kernel(collector), error) ||
 	    !opd_perf_read_entries(feed->file, false, feed_entry, feed, &omissions, error))
 		return false;
 	opd_collector_advance(collector, survey->last);
@@ -200,7 +217,8 @@ static bool collect(struct feed *feed, GError **error)
 	for (guint i = 0; i < feed->headers->len; i++)
 		opd_job_account(feed->job, opd_collector_account(collector, i));
 	opd_keeper_take_notes(opd_collector_keeper(collector), feed->job->result->notes);
-	feed->job->result->has_kept_programs = opd_keeper_has_programs(opd_collector_keeper(collector));
+	feed->job->result->has_kept_programs =
+		opd_keeper_has_programs(opd_collector_keeper(collector));
 	return true;
 }
 
@@ -213,7 +231,8 @@ bool opd_import_perf(struct opd_job *job, struct op_cursor bytes, GError **error
 		return false;
 
 	g_autoptr(GArray) headers = OP_SLOTS_NEW(struct op_header);
-	struct feed feed = { job, file, survey, .headers = headers, .is_from_here = opd_perf_is_from_here(file) };
+	struct feed feed = { job, file, survey, .headers = headers,
+			     .is_from_here = opd_perf_is_from_here(file) };
 	struct opd_elsewhere elsewhere = job->options->places;
 
 	elsewhere.arch = arch_of(file);

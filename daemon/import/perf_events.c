@@ -9,12 +9,27 @@ bool opd_perf_is_dummy(const struct opd_perf_event *event)
 
 static const char *generic_name(const struct perf_event_attr *attr)
 {
-	static const char *const hardware[] = { "cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses", "bus-cycles", "stalled-cycles-frontend", "stalled-cycles-backend", "ref-cycles" };
-	static const char *const software[] = { "cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults", "alignment-faults", "emulation-faults", "dummy" };
+	static const char *const hardware[] = { "cycles",
+						"instructions",
+						"cache-references",
+						"cache-misses",
+						"branches",
+						"branch-misses",
+						"bus-cycles",
+						"stalled-cycles-frontend",
+						"stalled-cycles-backend",
+						"ref-cycles" };
+	static const char *const software[] = { "cpu-clock",	    "task-clock",
+						"page-faults",	    "context-switches",
+						"cpu-migrations",   "minor-faults",
+						"major-faults",	    "alignment-faults",
+						"emulation-faults", "dummy" };
 
 	if (attr->type == PERF_TYPE_HARDWARE && attr->config < G_N_ELEMENTS(hardware))
 		return hardware[attr->config];
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config < G_N_ELEMENTS(software) ? software[attr->config] : NULL;
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config < G_N_ELEMENTS(software)
+		       ? software[attr->config]
+		       : NULL;
 }
 
 /* "cycles:pu" and "cycles/period=9/" are "cycles": the header has fields for the rest. */
@@ -31,7 +46,8 @@ static char *plain_name(const struct opd_perf_event *event)
 
 	while (end > name && strchr(MODIFIERS, end[-1]))
 		end--;
-	if (end > name + 1 && end[-1] == ':' && (event->attr.type != PERF_TYPE_TRACEPOINT || strchr(name, ':') < end - 1))
+	if (end > name + 1 && end[-1] == ':' &&
+	    (event->attr.type != PERF_TYPE_TRACEPOINT || strchr(name, ':') < end - 1))
 		*--end = '\0';
 	if (end > name + 1 && end[-1] == '/')
 		end[-1] = '\0';
@@ -52,27 +68,37 @@ static char *distinct_name(const struct opd_perf_file *file, const struct opd_pe
 		is_shared = true;
 		is_twin |= !event->name || !g_strcmp0(other->name, event->name);
 	}
-	return is_twin ? g_strdup_printf("%s-%u", plain, event->index + 1) : g_strdup(is_shared ? event->name : plain);
+	return is_twin ? g_strdup_printf("%s-%u", plain, event->index + 1)
+		       : g_strdup(is_shared ? event->name : plain);
 }
 
-struct op_header opd_perf_describe(struct opd_job *job, const struct opd_perf_file *file, const struct opd_perf_event *event, const struct opd_perf_periods *periods)
+struct op_header opd_perf_describe(struct opd_job *job, const struct opd_perf_file *file,
+				   const struct opd_perf_event *event,
+				   const struct opd_perf_periods *periods)
 {
 	const struct perf_event_attr *attr = &event->attr;
-	bool is_clock = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+	bool is_clock =
+		attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 	bool has_weights = periods->greatest || !periods->samples;
 	g_autofree char *name = distinct_name(file, event);
-	g_autofree char *description = g_strdup_printf("perf's %s", event->name ? event->name : name);
-	struct op_header header = opd_job_header(job, OP_FROM_PERF, name, !has_weights ? NULL : is_clock ? OP_UNIT_NANOSECONDS : OP_UNIT_EVENTS);
+	g_autofree char *description =
+		g_strdup_printf("perf's %s", event->name ? event->name : name);
+	struct op_header header = opd_job_header(job, OP_FROM_PERF, name,
+						 !has_weights ? NULL
+						 : is_clock   ? OP_UNIT_NANOSECONDS
+							      : OP_UNIT_EVENTS);
 
 	header.description = g_string_chunk_insert(job->strings, description);
 	header.frequency = attr->freq ? attr->sample_freq : 0;
 	if (periods->least == periods->greatest && (is_clock || !attr->freq))
-		header.period = attr->freq || periods->samples ? periods->least : attr->sample_period;
+		header.period =
+			attr->freq || periods->samples ? periods->least : attr->sample_period;
 	if (attr->sample_type & PERF_SAMPLE_READ && !attr->freq)
 		header.period = attr->sample_period;
 	header.perf_type = attr->type;
 	header.perf_config = attr->config;
-	header.scope = (attr->exclude_user ? 0U : OP_SCOPE_USER) | (attr->exclude_kernel ? 0U : OP_SCOPE_KERNEL);
+	header.scope = (attr->exclude_user ? 0U : OP_SCOPE_USER) |
+		       (attr->exclude_kernel ? 0U : OP_SCOPE_KERNEL);
 	if (attr->sample_type & PERF_SAMPLE_STACK_USER) {
 		header.unwind = OP_UNWIND_RULES;
 		header.stack_size = attr->sample_stack_user;

@@ -13,4 +13,6 @@ struct opd_perf_periods {
 bool opd_perf_is_dummy(const struct opd_perf_event *event);
 
 /* The header of @event, but for its index, target and start. */
-struct op_header opd_perf_describe(struct opd_job *job, const struct opd_perf_file *file, const struct opd_perf_event *event, const struct opd_perf_periods *periods);
+struct op_header opd_perf_describe(struct opd_job *job, const struct opd_perf_file *file,
+				   const struct opd_perf_event *event,
+				   const struct opd_perf_periods *periods);

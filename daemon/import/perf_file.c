@@ -30,7 +30,9 @@ static const char *keep_text(struct opd_perf_file *file, struct op_cursor in)
 {
 	size_t length = in.left ? strnlen((const char *)in.at, MIN(in.left, LONGEST_TEXT)) : 0;
 
-	return length ? g_string_chunk_insert_len(file->strings, (const char *)in.at, (gssize)length) : NULL;
+	return length ? g_string_chunk_insert_len(file->strings, (const char *)in.at,
+						  (gssize)length)
+		      : NULL;
 }
 
 static const char *take_text(struct opd_perf_file *file, struct op_cursor *in)
@@ -38,12 +40,17 @@ static const char *take_text(struct opd_perf_file *file, struct op_cursor *in)
 	return keep_text(file, op_take_cursor(in, op_take_u32(in)));
 }
 
-static bool add_event(struct opd_perf_file *file, struct op_cursor attr, struct op_cursor ids, GError **error)
+static bool add_event(struct opd_perf_file *file, struct op_cursor attr, struct op_cursor ids,
+		      GError **error)
 {
 	if (attr.left < PERF_ATTR_SIZE_VER0 || ids.failed)
-		return op_fail(error, OP_ERROR_FORMAT, "the description of an event is damaged or cut short");
-	if (file->events->len == OPD_MOST_IMPORTED_EVENTS || ids.left / sizeof(uint64_t) > MOST_IDS - file->ids.count)
-		return op_fail(error, OP_ERROR_FORMAT, "it has more than the limit of %d events, or of %u opened ones", OPD_MOST_IMPORTED_EVENTS, MOST_IDS);
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "the description of an event is damaged or cut short");
+	if (file->events->len == OPD_MOST_IMPORTED_EVENTS ||
+	    ids.left / sizeof(uint64_t) > MOST_IDS - file->ids.count)
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "it has more than the limit of %d events, or of %u opened ones",
+			       OPD_MOST_IMPORTED_EVENTS, MOST_IDS);
 
 	struct opd_perf_event *event = g_new0(struct opd_perf_event, 1);
 
@@ -53,7 +60,8 @@ static bool add_event(struct opd_perf_file *file, struct op_cursor attr, struct 
 	/* Mappings that perf makes up are filed under the first event, whichever asked for them. */
 	((struct opd_perf_event *)file->events->pdata[0])->attr.build_id |= event->attr.build_id;
 	while (ids.left >= sizeof(uint64_t))
-		OP_SLOT(file->id_events, uint32_t, op_pairs_intern(&file->ids, op_take_u64(&ids), 0)) = event->index;
+		OP_SLOT(file->id_events, uint32_t,
+			op_pairs_intern(&file->ids, op_take_u64(&ids), 0)) = event->index;
 	return true;
 }
 
@@ -61,7 +69,8 @@ struct opd_perf_event *opd_perf_event_by_id(const struct opd_perf_file *file, ui
 {
 	uint32_t number = op_pairs_find(&file->ids, id, 0);
 
-	return number ? file->events->pdata[g_array_index(file->id_events, uint32_t, number)] : NULL;
+	return number ? file->events->pdata[g_array_index(file->id_events, uint32_t, number)]
+		      : NULL;
 }
 
 static size_t bytes_of(uint64_t fields)
@@ -70,7 +79,8 @@ static size_t bytes_of(uint64_t fields)
 }
 
 /* perf sees to it that the id has one place in the records of all events. */
-struct opd_perf_event *opd_perf_event_of(const struct opd_perf_file *file, const struct opd_perf_item *item)
+struct opd_perf_event *opd_perf_event_of(const struct opd_perf_file *file,
+					 const struct opd_perf_item *item)
 {
 	struct opd_perf_event *first = file->events->len ? file->events->pdata[0] : NULL;
 	bool is_sample = item->type == PERF_RECORD_SAMPLE;
@@ -80,8 +90,9 @@ struct opd_perf_event *opd_perf_event_of(const struct opd_perf_file *file, const
 		return first;
 
 	uint64_t fields = first->attr.sample_type;
-	uint64_t between = is_sample ? PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR
-				     : PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
+	uint64_t between =
+		is_sample ? PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR
+			  : PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
 	size_t distance = fields & PERF_SAMPLE_IDENTIFIER ? 0 : bytes_of(fields & between);
 
 	if (!(fields & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)))
@@ -108,7 +119,8 @@ static void add_build_id(struct opd_perf_file *file, struct opd_perf_item item)
 	size_t size = op_take_u32(&item.body) & 0xff;
 	const char *path = op_take_string(&item.body);
 
-	if (item.body.failed || mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+	if (item.body.failed || mode == PERF_RECORD_MISC_GUEST_KERNEL ||
+	    mode == PERF_RECORD_MISC_GUEST_USER)
 		return;
 	/* Before Linux 5.10, a short id was only padded with zeros. */
 	if (!(item.misc & HAS_BUILD_ID_SIZE) || size > OPD_LONGEST_BUILD_ID) {
@@ -125,7 +137,8 @@ static void add_build_id(struct opd_perf_file *file, struct opd_perf_item item)
 		opd_perf_file_distrust(file, path);
 }
 
-void opd_perf_file_identify(const struct opd_perf_file *file, const char *path, struct opd_mapped *mapped)
+void opd_perf_file_identify(const struct opd_perf_file *file, const char *path,
+			    struct opd_mapped *mapped)
 {
 	GBytes *id = g_hash_table_lookup(file->build_ids, path);
 
@@ -146,7 +159,8 @@ static void read_command_line(struct opd_perf_file *file, struct op_cursor in)
 
 		words[i] = word ? word : "";
 		is_option &= !g_str_equal(words[i], "--");
-		file->is_system_wide |= is_option && (g_str_equal(words[i], "-a") || g_str_equal(words[i], "--all-cpus"));
+		file->is_system_wide |= is_option && (g_str_equal(words[i], "-a") ||
+						      g_str_equal(words[i], "--all-cpus"));
 	}
 
 	g_autofree char *command = op_quote_command(words);
@@ -164,7 +178,8 @@ static void read_event_names(struct opd_perf_file *file, struct op_cursor in)
 		uint64_t id_count = op_take_u32(&in);
 		const char *name = take_text(file, &in);
 		struct op_cursor ids = op_take_cursor(&in, id_count * sizeof(uint64_t));
-		struct opd_perf_event *event = id_count ? opd_perf_event_by_id(file, op_take_u64(&ids)) : NULL;
+		struct opd_perf_event *event =
+			id_count ? opd_perf_event_by_id(file, op_take_u64(&ids)) : NULL;
 
 		if (!event && count == file->events->len)
 			event = file->events->pdata[i];
@@ -173,7 +188,8 @@ static void read_event_names(struct opd_perf_file *file, struct op_cursor in)
 	}
 }
 
-static bool read_feature(struct opd_perf_file *file, uint64_t feature, struct op_cursor in, GError **error)
+static bool read_feature(struct opd_perf_file *file, uint64_t feature, struct op_cursor in,
+			 GError **error)
 {
 	switch (feature) {
 	case BUILD_IDS:
@@ -203,7 +219,9 @@ static bool read_feature(struct opd_perf_file *file, uint64_t feature, struct op
 		read_event_names(file, in);
 		break;
 	case DIRECTORY_FORMAT:
-		return op_fail(error, OP_ERROR_UNSUPPORTED, "it is part of a folder from \"perf record --threads\", which is not supported; record without that option");
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "it is part of a folder from \"perf record --threads\", which is "
+			       "not supported; record without that option");
 	case CLOCK_DATA:
 		op_take_u64(&in); /* a version, and which clock it is */
 		file->clock_real_time = op_take_u64(&in);
@@ -215,7 +233,8 @@ static bool read_feature(struct opd_perf_file *file, uint64_t feature, struct op
 	return true;
 }
 
-bool opd_perf_file_learn(struct opd_perf_file *file, const struct opd_perf_item *item, GError **error)
+bool opd_perf_file_learn(struct opd_perf_file *file, const struct opd_perf_item *item,
+			 GError **error)
 {
 	struct op_cursor in = item->body, ahead = in;
 	uint64_t first = op_take_u64(&ahead);
@@ -250,7 +269,8 @@ static struct op_cursor take_section(struct op_cursor *in, struct op_cursor byte
 }
 
 /* @table has a section for each bit that is set in @flags. */
-static bool read_features(struct opd_perf_file *file, struct op_cursor flags, struct op_cursor table, struct op_cursor bytes, GError **error)
+static bool read_features(struct opd_perf_file *file, struct op_cursor flags,
+			  struct op_cursor table, struct op_cursor bytes, GError **error)
 {
 	uint8_t bits = 0;
 
@@ -304,7 +324,8 @@ struct opd_perf_file *opd_perf_file_open(struct op_cursor bytes, GError **error)
 
 	file->events = g_ptr_array_new_with_free_func(g_free);
 	file->id_events = OP_SLOTS_NEW(uint32_t);
-	file->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+	file->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+						(GDestroyNotify)g_bytes_unref);
 	file->strings = g_string_chunk_new(1024);
 	return read_head(file, bytes, error) ? g_steal_pointer(&file) : NULL;
 }

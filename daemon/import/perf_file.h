@@ -33,14 +33,17 @@ void opd_perf_file_close(struct opd_perf_file *file);
 OP_DEFINE_AUTO(opd_perf_file, opd_perf_file_close)
 
 /* The pipe form has as records what the file form has in its head. Others are ignored. */
-bool opd_perf_file_learn(struct opd_perf_file *file, const struct opd_perf_item *item, GError **error);
+bool opd_perf_file_learn(struct opd_perf_file *file, const struct opd_perf_item *item,
+			 GError **error);
 
 /* These return NULL if the file does not declare the event. */
 struct opd_perf_event *opd_perf_event_by_id(const struct opd_perf_file *file, uint64_t id);
-struct opd_perf_event *opd_perf_event_of(const struct opd_perf_file *file, const struct opd_perf_item *item);
+struct opd_perf_event *opd_perf_event_of(const struct opd_perf_file *file,
+					 const struct opd_perf_item *item);
 
 /* Gives @mapped the build id that is listed for @path, unless it has one. */
-void opd_perf_file_identify(const struct opd_perf_file *file, const char *path, struct opd_mapped *mapped);
+void opd_perf_file_identify(const struct opd_perf_file *file, const char *path,
+			    struct opd_mapped *mapped);
 
 /* Says that several files were at @path, so that no listed build id can be trusted for it. */
 void opd_perf_file_distrust(struct opd_perf_file *file, const char *path);

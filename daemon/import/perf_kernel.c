@@ -58,7 +58,8 @@ static uint64_t find_in_file(const struct op_elf *vmlinux, const char *name)
  * Returns the running kernel's image if it is the recorded one, in which @symbol was at @address.
  * Without a build id, that takes the same machine, release and address.
  */
-static struct opd_image *borrow_kernel(struct placing *placing, const char *build_id, const char *symbol, uint64_t address, uint64_t *base)
+static struct opd_image *borrow_kernel(struct placing *placing, const char *build_id,
+				       const char *symbol, uint64_t address, uint64_t *base)
 {
 	g_autofree char *running_id = op_read_build_id("/sys/kernel/notes");
 
@@ -76,11 +77,13 @@ static struct opd_image *borrow_kernel(struct placing *placing, const char *buil
 	return opd_image_ref(opd_kernel_locate(placing->running, text, 0).image);
 }
 
-static struct opd_image *image_of_vmlinux(const char *path, const char *build_id, const char *symbol, uint64_t *base, GError **error)
+static struct opd_image *image_of_vmlinux(const char *path, const char *build_id,
+					  const char *symbol, uint64_t *base, GError **error)
 {
 	OP_AUTO(op_elf) vmlinux = op_elf_open(path, OP_ELF_MAP, error);
 
-	if (!vmlinux || !op_elf_check_identity(vmlinux, &(struct op_image){ .build_id = build_id }, error))
+	if (!vmlinux ||
+	    !op_elf_check_identity(vmlinux, &(struct op_image){ .build_id = build_id }, error))
 		return NULL;
 
 	uint64_t linked = find_in_file(vmlinux, symbol), text = find_in_file(vmlinux, BASE_SYMBOL);
@@ -98,13 +101,15 @@ static struct opd_image *image_of_vmlinux(const char *path, const char *build_id
 }
 
 /* Its mapping is named after a symbol, and has that symbol's address for an offset. */
-static bool place_own_text(struct placing *placing, const struct opd_record *record, const char *vmlinux, GError **error)
+static bool place_own_text(struct placing *placing, const struct opd_record *record,
+			   const char *vmlinux, GError **error)
 {
 	struct opd_mapped mapped = record ? record->mapped : (struct opd_mapped){ 0 };
 	const char *symbol = record ? record->text + strlen(KERNEL_NAME) : "";
 	g_autofree char *build_id = recorded_id(placing, KERNEL_NAME, mapped);
 	uint64_t address = mapped.offset, base = address;
-	OP_AUTO(opd_image) image = address ? borrow_kernel(placing, build_id, symbol, address, &base) : NULL;
+	OP_AUTO(opd_image) image =
+		address ? borrow_kernel(placing, build_id, symbol, address, &base) : NULL;
 
 	if (!image && address && vmlinux) {
 		image = image_of_vmlinux(vmlinux, build_id, symbol, &base, error);
@@ -112,13 +117,18 @@ static bool place_own_text(struct placing *placing, const struct opd_record *rec
 			return false;
 	}
 	if (!image) {
-		/* It gets no build id, or a report would read a vmlinux at offsets that may be wrong. */
+		/* It gets no build id, or a report would read a vmlinux at offsets that may be
+		 * wrong. */
 		image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
-		image->problem = g_strdup(!address ? "perf did not record its address"
-			: build_id ? "another kernel was running at the import, or hid its addresses; give opimport --vmlinux"
-			: "the recording has no build id for it, and nothing shows that it was the running one");
+		image->problem =
+			g_strdup(!address   ? "perf did not record its address"
+				 : build_id ? "another kernel was running at the import, or hid "
+					      "its addresses; give opimport --vmlinux"
+					    : "the recording has no build id for it, and nothing "
+					      "shows that it was the running one");
 	}
-	opd_kernel_place(placing->kernel, image, base, address, address ? mapped.start + mapped.size : 0);
+	opd_kernel_place(placing->kernel, image, base, address,
+			 address ? mapped.start + mapped.size : 0);
 	return true;
 }
 
@@ -131,18 +141,22 @@ static char *module_name(const char *path)
 	return end ? g_strdelimit(g_strndup(name, (size_t)(end - name)), "-", '_') : NULL;
 }
 
-static struct opd_image *borrow_module(struct placing *placing, const char *name, const char *build_id, uint64_t start)
+static struct opd_image *borrow_module(struct placing *placing, const char *name,
+				       const char *build_id, uint64_t start)
 {
 	for (guint i = 0; placing->modules && i < placing->modules->len; i++) {
-		const struct opd_module *module = &g_array_index(placing->modules, struct opd_module, i);
+		const struct opd_module *module =
+			&g_array_index(placing->modules, struct opd_module, i);
 
 		if (!g_str_equal(module->name, name))
 			continue;
 
-		struct opd_image *image = opd_kernel_locate(placing->running, module->start, 0).image;
+		struct opd_image *image =
+			opd_kernel_locate(placing->running, module->start, 0).image;
 
 		if (image->description.kind == OP_IMAGE_MODULE &&
-		    (build_id ? !g_strcmp0(build_id, image->build_id) : placing->is_same_boot && module->start == start))
+		    (build_id ? !g_strcmp0(build_id, image->build_id)
+			      : placing->is_same_boot && module->start == start))
 			return opd_image_ref(image);
 	}
 	return NULL;
@@ -165,10 +179,12 @@ static void place_module(struct placing *placing, const struct opd_record *recor
 		image->build_id = g_steal_pointer(&build_id);
 		image->problem = g_strdup("that build of the module was not loaded at the import");
 	}
-	opd_kernel_place(placing->kernel, image, mapped->start, mapped->start, mapped->start + mapped->size);
+	opd_kernel_place(placing->kernel, image, mapped->start, mapped->start,
+			 mapped->start + mapped->size);
 }
 
-bool opd_perf_place_kernel(struct opd_job *job, const struct opd_perf_file *file, const GPtrArray *mappings, struct opd_kernel *kernel, GError **error)
+bool opd_perf_place_kernel(struct opd_job *job, const struct opd_perf_file *file,
+			   const GPtrArray *mappings, struct opd_kernel *kernel, GError **error)
 {
 	struct placing placing = { file, kernel, opd_kernel_new("/"), g_string_chunk_new(1 << 16) };
 	const struct opd_record *own = NULL;

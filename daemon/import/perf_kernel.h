@@ -9,4 +9,5 @@
 bool opd_perf_is_from_here(const struct opd_perf_file *file);
 
 /* Places in @kernel the code of @mappings, which are struct opd_record. */
-bool opd_perf_place_kernel(struct opd_job *job, const struct opd_perf_file *file, const GPtrArray *mappings, struct opd_kernel *kernel, GError **error);
+bool opd_perf_place_kernel(struct opd_job *job, const struct opd_perf_file *file,
+			   const GPtrArray *mappings, struct opd_kernel *kernel, GError **error);

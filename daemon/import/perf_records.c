@@ -17,7 +17,8 @@ struct reading {
 	uint64_t last_time;
 };
 
-static void take_member(struct reading *reading, const struct opd_perf_entry *leader, uint64_t id, uint64_t value)
+static void take_member(struct reading *reading, const struct opd_perf_entry *leader, uint64_t id,
+			uint64_t value)
 {
 	const struct opd_perf_event *event = opd_perf_event_by_id(reading->file, id);
 	struct opd_perf_entry member = *leader;
@@ -28,7 +29,8 @@ static void take_member(struct reading *reading, const struct opd_perf_entry *le
 	}
 
 	uint64_t *last = &OP_SLOT(reading->values, uint64_t,
-				  op_pairs_intern(&reading->counters, id, event->attr.inherit ? leader->record.tid : 0));
+				  op_pairs_intern(&reading->counters, id,
+						  event->attr.inherit ? leader->record.tid : 0));
 
 	member.record.event = event->index;
 	member.record.sample.period = value >= *last ? value - *last : value;
@@ -38,9 +40,12 @@ static void take_member(struct reading *reading, const struct opd_perf_entry *le
 }
 
 /* A sample that reads a group is one of each member that has counted since the last, as in perf. */
-static void take_group(struct reading *reading, const struct opd_perf_entry *leader, uint64_t format, struct op_cursor in)
+static void take_group(struct reading *reading, const struct opd_perf_entry *leader,
+		       uint64_t format, struct op_cursor in)
 {
-	size_t times = sizeof(uint64_t) * (size_t)__builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+	size_t times = sizeof(uint64_t) *
+		       (size_t)__builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
+							      PERF_FORMAT_TOTAL_TIME_RUNNING));
 	bool is_group = format & PERF_FORMAT_GROUP;
 	uint64_t count = is_group ? op_take_u64(&in) : 1;
 
@@ -54,7 +59,8 @@ static void take_group(struct reading *reading, const struct opd_perf_entry *lea
 	}
 }
 
-static void take_sample(struct reading *reading, struct opd_perf_entry *entry, const struct perf_event_attr *attr, struct op_cursor values)
+static void take_sample(struct reading *reading, struct opd_perf_entry *entry,
+			const struct perf_event_attr *attr, struct op_cursor values)
 {
 	struct opd_sample *sample = &entry->record.sample;
 
@@ -70,7 +76,8 @@ static void take_sample(struct reading *reading, struct opd_perf_entry *entry, c
 }
 
 /* Adds what only the raw record says. False if the entry is of no use. */
-static bool complete(const struct reading *reading, struct opd_perf_entry *entry, const struct opd_perf_item *item)
+static bool complete(const struct reading *reading, struct opd_perf_entry *entry,
+		     const struct opd_perf_item *item)
 {
 	struct opd_record *record = &entry->record;
 	unsigned mode = item->misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -83,7 +90,8 @@ static bool complete(const struct reading *reading, struct opd_perf_entry *entry
 		entry->generation = record->mapped.inode ? op_take_u64(&in) : 0;
 		entry->is_of_kernel = mode == PERF_RECORD_MISC_KERNEL;
 		record->mapped.size = MIN(record->mapped.size, UINT64_MAX - record->mapped.start);
-		return (record->mapped.size || entry->is_of_kernel) && mode != PERF_RECORD_MISC_GUEST_KERNEL && mode != PERF_RECORD_MISC_GUEST_USER;
+		return (record->mapped.size || entry->is_of_kernel) &&
+		       mode != PERF_RECORD_MISC_GUEST_KERNEL && mode != PERF_RECORD_MISC_GUEST_USER;
 	case OPD_FORK:
 		/* perf announces a running process so, but it has none of its parent's mappings. */
 		return record->time && !(item->misc & PERF_RECORD_MISC_FORK_EXEC);
@@ -135,9 +143,12 @@ static bool take_item(void *data, const struct opd_perf_item *item, GError **err
 		reading->omissions->strays += item->type == PERF_RECORD_SAMPLE;
 		return true;
 	}
-	if (!opd_perf_decode_with_values(&event->attr, item->whole.at, item->whole.left, &entry.record, &values))
+	if (!opd_perf_decode_with_values(&event->attr, item->whole.at, item->whole.left,
+					 &entry.record, &values))
 		return !is_essential(item) ||
-		       op_fail(error, OP_ERROR_FORMAT, "a record of type %u is damaged: it is too short for its fields", item->type);
+		       op_fail(error, OP_ERROR_FORMAT,
+			       "a record of type %u is damaged: it is too short for its fields",
+			       item->type);
 	entry.record.event = event->index;
 	if (entry.record.time == UINT64_MAX)
 		entry.record.time = 0;

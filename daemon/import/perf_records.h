@@ -8,8 +8,8 @@ struct opd_perf_entry {
 	bool is_of_kernel;	  /* a mapping */
 	uint64_t generation;	  /* of a mapping's inode, or 0 */
 	enum {
-		OPD_LOSS_OF_RING,  /* a ring was full */
-		OPD_LOSS_TOTAL,	   /* perf's sum for one event, which repeats those of its rings */
+		OPD_LOSS_OF_RING, /* a ring was full */
+		OPD_LOSS_TOTAL,	  /* perf's sum for one event, which repeats those of its rings */
 		OPD_LOSS_IN_COUNTER, /* the hardware dropped samples */
 		OPD_LOSS_FILTERED,
 	} loss;

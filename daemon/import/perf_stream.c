@@ -78,10 +78,16 @@ static bool unpack(struct walk *walk, const struct opd_perf_item *item, GError *
 		size_t status = ZSTD_decompressStream(walk->zstd, &walk->out, &in);
 
 		if (ZSTD_isError(status))
-			return op_fail(error, OP_ERROR_FORMAT, "a compressed record cannot be unpacked: %s", ZSTD_getErrorName(status));
+			return op_fail(error, OP_ERROR_FORMAT,
+				       "a compressed record cannot be unpacked: %s",
+				       ZSTD_getErrorName(status));
 		walk->unpacked += walk->out.pos - before;
-		if (walk->unpacked > MIN(FREE_UNPACKED + HIGHEST_RATIO * walk->packed, MOST_UNPACKED))
-			return op_fail(error, OP_ERROR_FORMAT, "it unpacks to more than the limit of %d times its size, or 256 GiB", HIGHEST_RATIO);
+		if (walk->unpacked >
+		    MIN(FREE_UNPACKED + HIGHEST_RATIO * walk->packed, MOST_UNPACKED))
+			return op_fail(error, OP_ERROR_FORMAT,
+				       "it unpacks to more than the limit of %d times its size, or "
+				       "256 GiB",
+				       HIGHEST_RATIO);
 		is_full = walk->out.pos == walk->out.size;
 		if (!visit_unpacked(walk, error))
 			return false;
@@ -97,7 +103,8 @@ static uint64_t appendix_size(struct opd_perf_item item)
 						  : 0;
 }
 
-bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, bool *is_cut, GError **error)
+bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, bool *is_cut,
+		   GError **error)
 {
 	g_autofree uint8_t *buffer = g_malloc(BUFFER_SIZE);
 	struct walk walk = { visit, data, ZSTD_createDStream(), { buffer, BUFFER_SIZE, 0 } };

@@ -29,4 +29,5 @@ typedef bool opd_perf_visitor(void *data, const struct opd_perf_item *item, GErr
 bool opd_perf_take_item(struct op_cursor *in, struct opd_perf_item *item);
 
 /* Visits the records of @in in their order. Sets @is_cut if it ends inside one. */
-bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, bool *is_cut, GError **error);
+bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, bool *is_cut,
+		   GError **error);

@@ -35,11 +35,13 @@ static void note_sample(struct opd_perf_survey *survey, const struct opd_record 
 static void note_time(struct opd_perf_survey *survey, const struct opd_record *record)
 {
 	if (!survey->batches->len || survey->batch_bytes > BATCH_BYTES) {
-		g_array_append_vals(survey->batches, &(struct opd_perf_batch){ .least = UINT64_MAX }, 1);
+		g_array_append_vals(survey->batches,
+				    &(struct opd_perf_batch){ .least = UINT64_MAX }, 1);
 		survey->batch_bytes = 0;
 	}
 
-	struct opd_perf_batch *batch = &g_array_index(survey->batches, struct opd_perf_batch, survey->batches->len - 1);
+	struct opd_perf_batch *batch =
+		&g_array_index(survey->batches, struct opd_perf_batch, survey->batches->len - 1);
 
 	survey->batch_bytes += opd_record_size(record);
 	batch->end = ++survey->entries;
@@ -74,7 +76,9 @@ static void set_horizons(GArray *batches)
 	uint64_t least = UINT64_MAX;
 
 	for (guint i = batches->len; i--;) {
-		all[i].horizon = MAX(op_excess(least, 1), i >= MOST_HELD_BATCHES ? all[i - MOST_HELD_BATCHES].greatest : 0);
+		all[i].horizon =
+			MAX(op_excess(least, 1),
+			    i >= MOST_HELD_BATCHES ? all[i - MOST_HELD_BATCHES].greatest : 0);
 		least = MIN(least, all[i].least);
 	}
 }
@@ -84,12 +88,17 @@ static bool check(const struct opd_perf_survey *survey, GError **error)
 	if (!survey->samples)
 		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s",
 			       survey->file->is_cut ? "it ends before its first sample"
-			       : survey->omissions.has_traces ? "it has only a hardware trace; make samples of it with \"perf inject --itrace\""
-			       : "it has no samples");
+			       : survey->omissions.has_traces
+				       ? "it has only a hardware trace; make samples of it with "
+					 "\"perf inject --itrace\""
+				       : "it has no samples");
 	if (survey->kernel_mappings->len > MOST_KERNEL_MAPPINGS)
-		return op_fail(error, OP_ERROR_FORMAT, "it has more than the limit of %d kernel modules", MOST_KERNEL_MAPPINGS);
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "it has more than the limit of %d kernel modules",
+			       MOST_KERNEL_MAPPINGS);
 	return (survey->last - survey->first) / OP_SECOND / (UINT64_C(24) * 3600) < LONGEST_DAYS ||
-	       op_fail(error, OP_ERROR_FORMAT, "its times span more than the limit of %d days", LONGEST_DAYS);
+	       op_fail(error, OP_ERROR_FORMAT, "its times span more than the limit of %d days",
+		       LONGEST_DAYS);
 }
 
 struct opd_perf_survey *opd_perf_survey(struct opd_perf_file *file, GError **error)
@@ -100,7 +109,8 @@ struct opd_perf_survey *opd_perf_survey(struct opd_perf_file *file, GError **err
 	survey->kernel_mappings = g_ptr_array_new_with_free_func(g_free);
 	survey->batches = OP_SLOTS_NEW(struct opd_perf_batch);
 	survey->inodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	if (!opd_perf_read_entries(file, true, note_entry, survey, &survey->omissions, error) || !check(survey, error))
+	if (!opd_perf_read_entries(file, true, note_entry, survey, &survey->omissions, error) ||
+	    !check(survey, error))
 		return NULL;
 	set_horizons(survey->batches);
 	if (survey->lacks_times)

@@ -4,7 +4,9 @@
 
 struct opd_tally *opd_tally_new(struct opd_job *job, const struct op_header *header, GError **error)
 {
-	int fd = opd_job_open(job, error) ? op_store_create_file(job->store, OPD_IMPORT_SESSION, header->event, error) : -1;
+	int fd = opd_job_open(job, error) ? op_store_create_file(job->store, OPD_IMPORT_SESSION,
+								 header->event, error)
+					  : -1;
 
 	if (fd < 0)
 		return NULL;
@@ -22,17 +24,21 @@ void opd_tally_free(struct opd_tally *tally)
 	g_free(tally);
 }
 
-bool opd_tally_add(struct opd_tally *tally, uint32_t context, uint32_t stack, uint64_t count, GError **error)
+bool opd_tally_add(struct opd_tally *tally, uint32_t context, uint32_t stack, uint64_t count,
+		   GError **error)
 {
 	uint64_t *counters = tally->account.counters;
 	uint64_t values[] = { count, count * tally->header.period };
 
 	if (count > INT64_MAX / MAX(tally->header.period, 1) - counters[OP_COUNT_SAMPLES])
-		return op_fail(error, OP_ERROR_FORMAT, "its counts add up to more than the limit of 2^63");
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "its counts add up to more than the limit of 2^63");
 	if (tally->tables->stacks.count > MOST_STACKS || tally->tables->contexts->len > MOST_STACKS)
-		return op_fail(error, OP_ERROR_FORMAT, "it has more than the limit of %u call paths", MOST_STACKS);
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "it has more than the limit of %u call paths", MOST_STACKS);
 	if (count)
-		op_writer_add_row(tally->writer, &(struct op_row){ tally->header.start_time, context, stack, values });
+		op_writer_add_row(tally->writer, &(struct op_row){ tally->header.start_time,
+								   context, stack, values });
 	counters[OP_COUNT_SAMPLES] += values[0];
 	counters[OP_COUNT_WEIGHT] += values[1];
 	return true;
@@ -41,7 +47,8 @@ bool opd_tally_add(struct opd_tally *tally, uint32_t context, uint32_t stack, ui
 bool opd_tally_finish(struct opd_tally *tally, GError **error)
 {
 	for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
-		op_writer_count(tally->writer, tally->header.start_time, 1, counter, tally->account.counters[counter]);
+		op_writer_count(tally->writer, tally->header.start_time, 1, counter,
+				tally->account.counters[counter]);
 	opd_job_account(tally->job, &tally->account);
 	return op_writer_finish(tally->writer, error);
 }

@@ -12,12 +12,14 @@ struct opd_tally {
 	struct op_tables *tables;
 };
 
-struct opd_tally *opd_tally_new(struct opd_job *job, const struct op_header *header, GError **error);
+struct opd_tally *opd_tally_new(struct opd_job *job, const struct op_header *header,
+				GError **error);
 void opd_tally_free(struct opd_tally *tally);
 OP_DEFINE_AUTO(opd_tally, opd_tally_free)
 
 /* Adds @count samples, each of the header's period. Fails past the limits of a sample file. */
-bool opd_tally_add(struct opd_tally *tally, uint32_t context, uint32_t stack, uint64_t count, GError **error);
+bool opd_tally_add(struct opd_tally *tally, uint32_t context, uint32_t stack, uint64_t count,
+		   GError **error);
 
 /* Completes the file, with the counters of the account. */
 bool opd_tally_finish(struct opd_tally *tally, GError **error);

@@ -273,7 +273,7 @@ bool opd_perf_decode(const struct perf_event_attr *attr, const void *bytes, size
 }
 
 bool opd_perf_decode_with_values(const struct perf_event_attr *attr, const void *bytes, size_t size,
-		     struct opd_record *record, struct op_cursor *values)
+				 struct opd_record *record, struct op_cursor *values)
 {
 	struct decoder decoder = { attr, op_cursor_over(bytes, size), 0, record, values };
 	uint32_t type = op_take_u32(&decoder.in);

@@ -16,4 +16,4 @@ bool opd_perf_decode(const struct perf_event_attr *attr, const void *bytes, size
 
 /* The same. For a sample with PERF_SAMPLE_READ, @values is set to where that field begins. */
 bool opd_perf_decode_with_values(const struct perf_event_attr *attr, const void *bytes, size_t size,
-		     struct opd_record *record, struct op_cursor *values);
+				 struct opd_record *record, struct op_cursor *values);

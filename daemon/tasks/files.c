@@ -167,7 +167,8 @@ static void open_vdso(struct opd_image *image)
 		opd_image_set_file(image, elf);
 }
 
-GPtrArray *opd_elsewhere_paths(const struct opd_elsewhere *elsewhere, const char *path, const char *build_id)
+GPtrArray *opd_elsewhere_paths(const struct opd_elsewhere *elsewhere, const char *path,
+			       const char *build_id)
 {
 	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *name = g_path_get_basename(path);
@@ -178,7 +179,10 @@ GPtrArray *opd_elsewhere_paths(const struct opd_elsewhere *elsewhere, const char
 	for (const char *const *folder = elsewhere->folders; folder && *folder; folder++)
 		g_ptr_array_add(paths, g_build_filename(*folder, name, NULL));
 	if (elsewhere->perf_cache && build_id)
-		g_ptr_array_add(paths, g_strdup_printf("%s/.build-id/%.2s/%s/%s", elsewhere->perf_cache, build_id, build_id + 2, *path == '/' ? "elf" : "vdso"));
+		g_ptr_array_add(paths,
+				g_strdup_printf("%s/.build-id/%.2s/%s/%s", elsewhere->perf_cache,
+						build_id, build_id + 2,
+						*path == '/' ? "elf" : "vdso"));
 	return paths;
 }
 
@@ -201,8 +205,11 @@ static void open_elsewhere(const struct opd_elsewhere *elsewhere, struct opd_ima
 	for (guint i = 0; i < paths->len && !image->elf; i++)
 		try_path(&search, "%s", (char *)paths->pdata[i]);
 	if (!image->elf) {
-		refuse(&search, image->build_id ? "the import found no file with its build id; give the folder of one with --image-path"
-				: "the recording has no build id for it, and nothing shows that a file here is the one that ran");
+		refuse(&search, image->build_id
+					? "the import found no file with its build id; give the "
+					  "folder of one with --image-path"
+					: "the recording has no build id for it, and nothing shows "
+					  "that a file here is the one that ran");
 		image->problem = g_steal_pointer(&search.problem);
 	}
 	g_free(search.problem);
@@ -249,7 +256,8 @@ struct opd_image *opd_files_find(struct opd_files *files, const struct opd_recor
 	struct opd_image *image = g_hash_table_lookup(files->images, key);
 
 	/* A file that one process took with it may be within reach through the next. */
-	if (image && !opd_image_was_overwritten(image) && (image->elf || kind != OP_IMAGE_FILE || files->elsewhere))
+	if (image && !opd_image_was_overwritten(image) &&
+	    (image->elf || kind != OP_IMAGE_FILE || files->elsewhere))
 		return image;
 	image = opd_image_new(kind, path);
 	image->build_id = *build_id ? g_steal_pointer(&build_id) : NULL;

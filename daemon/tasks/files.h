@@ -8,12 +8,14 @@
 struct opd_elsewhere {
 	const struct opd_arch *arch; /* NULL if its stack copies cannot be walked */
 	const char *root;	     /* a copy of that machine's tree, or NULL */
-	const char *const *folders;  /* hold files under their last names; NULL-terminated, or NULL */
-	const char *perf_cache;	     /* perf's copies by build id, or NULL */
+	const char *const
+		*folders;	/* hold files under their last names; NULL-terminated, or NULL */
+	const char *perf_cache; /* perf's copies by build id, or NULL */
 };
 
 /* The paths at which the file that was at @path may be now. @build_id may be NULL. */
-GPtrArray *opd_elsewhere_paths(const struct opd_elsewhere *elsewhere, const char *path, const char *build_id);
+GPtrArray *opd_elsewhere_paths(const struct opd_elsewhere *elsewhere, const char *path,
+			       const char *build_id);
 
 struct opd_files;
 

@@ -237,8 +237,9 @@ struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t addres
 
 	if (address >= kernel->text && address < kernel->text_end)
 		return own;
-	if (!kernel->is_placed && (modules_changed(kernel, time) || (!opd_space_find(&kernel->extras, address, time) &&
-					      should_look_for_new_code(kernel, time))))
+	if (!kernel->is_placed &&
+	    (modules_changed(kernel, time) || (!opd_space_find(&kernel->extras, address, time) &&
+					       should_look_for_new_code(kernel, time))))
 		load(kernel, time);
 
 	const struct opd_mapping *mapping = opd_space_find(&kernel->extras, address, time);
@@ -250,13 +251,17 @@ struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t addres
 		       : (struct opd_location){ .image = kernel->image, .offset = UINT64_MAX };
 }
 
-void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64_t base, uint64_t start, uint64_t end)
+void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64_t base,
+		      uint64_t start, uint64_t end)
 {
 	kernel->is_placed = true;
 	if (!kernel->image)
 		kernel->image = opd_image_ref(image);
 	if (start < end)
-		opd_space_map(&kernel->extras, &(struct opd_mapping){ .start = start, .end = end, .offset = start - base, .image = image });
+		opd_space_map(&kernel->extras, &(struct opd_mapping){ .start = start,
+								      .end = end,
+								      .offset = start - base,
+								      .image = image });
 }
 
 void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record)

@@ -17,7 +17,8 @@ void opd_kernel_free(struct opd_kernel *kernel);
  * Describes a kernel that ran earlier: the offsets of @image count from @base, and it lay from
  * @start to @end. The kernel's own image comes first. Nothing is read below the root after this.
  */
-void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64_t base, uint64_t start, uint64_t end);
+void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64_t base,
+		      uint64_t start, uint64_t end);
 
 /* Applies an OPD_KERNEL_CODE record. */
 void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record);

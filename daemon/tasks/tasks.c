@@ -167,7 +167,8 @@ static void infer_program(struct opd_tasks *tasks, struct opd_process *process, 
 {
 	struct opd_thread *leader = find_thread(tasks, process->pid, process->pid);
 	const char *name = strrchr(path, '/') + 1;
-	bool is_namesake = leader && leader->name && !strncmp(name, leader->name, LONGEST_THREAD_NAME);
+	bool is_namesake =
+		leader && leader->name && !strncmp(name, leader->name, LONGEST_THREAD_NAME);
 
 	if (!is_namesake && (!process->lacks_program || strstr(name, ".so")))
 		return;

@@ -20,7 +20,7 @@ struct opd_process {
 	struct opd_jit *jit; /* once it has anonymous code */
 	bool is_command;
 	bool lacks_program; /* imported, and the application only stands in for one */
-	bool is_replaced; /* by an exec, or by a new process with its pid */
+	bool is_replaced;   /* by an exec, or by a new process with its pid */
 	unsigned live_threads;
 	uint64_t last_seen;
 	uint64_t last_scan;   /* when its mappings were last known to be complete */

@@ -197,7 +197,8 @@ char *op_account_summary(const struct op_account *account)
 	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_WALL_NS]);
 
 	if (!coverage.has_cpu_time)
-		return g_strdup_printf("%" PRIu64 " sample%s of %s", samples, samples == 1 ? "" : "s", account->header->event);
+		return g_strdup_printf("%" PRIu64 " sample%s of %s", samples,
+				       samples == 1 ? "" : "s", account->header->event);
 	if (coverage.is_time)
 		return g_strdup_printf("%" PRIu64 " %s %s of %s CPU time, in %s wall time", samples,
 				       cover, sampled, cpu, wall);
@@ -251,7 +252,9 @@ static void note_lost_samples(const struct op_account *account, uint64_t lost, e
 				       "%" PRIu64 " %s samples (%.1f%%) were lost: %s; %s", lost,
 				       account->header->event,
 				       op_percent(lost, lost + account->counters[OP_COUNT_SAMPLES]),
-				       gap_texts[gap].cause, account->header->imported_from ? RECORD_AGAIN : gap_texts[gap].advice));
+				       gap_texts[gap].cause,
+				       account->header->imported_from ? RECORD_AGAIN
+								      : gap_texts[gap].advice));
 }
 
 static void note_losses(const struct op_account *account, GPtrArray *notes)
@@ -266,7 +269,10 @@ static void note_losses(const struct op_account *account, GPtrArray *notes)
 			notes, g_strdup_printf("%" PRIu64 " records of processes and mappings were "
 					       "lost, so samples near that time may have the wrong "
 					       "image; %s",
-					       counters[OP_COUNT_LOST_TASK_RECORDS], account->header->imported_from ? RECORD_AGAIN : "raise \"ulimit -l\" for larger buffers"));
+					       counters[OP_COUNT_LOST_TASK_RECORDS],
+					       account->header->imported_from
+						       ? RECORD_AGAIN
+						       : "raise \"ulimit -l\" for larger buffers"));
 	if (unmapped >= NOTICEABLE_PERCENT)
 		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the samples were in no known "
 						       "mapping and appear as " OP_MARKER_UNMAPPED,
@@ -335,11 +341,21 @@ static void note_import(const struct op_account *account, GPtrArray *notes)
 	double percent = op_percent(cut, counters[OP_COUNT_SAMPLES]);
 
 	if (percent >= LARGE_CUT_PERCENT && cut >= FEWEST_MISSING_SAMPLES)
-		g_ptr_array_add(notes, g_strdup_printf("%.0f%% of the stacks hang under " OP_MARKER_TRUNCATED "; opreport --quality gives the causes", percent));
+		g_ptr_array_add(
+			notes,
+			g_strdup_printf("%.0f%% of the stacks hang under " OP_MARKER_TRUNCATED
+					"; opreport --quality gives the causes",
+					percent));
 	if (counters[OP_COUNT_THROTTLES])
-		g_ptr_array_add(notes, g_strdup_printf("the kernel throttled %s %" PRIu64 " times, and took no samples meanwhile", account->header->event, counters[OP_COUNT_THROTTLES]));
-	if (account->header->unwind && g_str_equal(account->header->imported_from, OP_FROM_OPROFILE))
-		g_ptr_array_add(notes, g_strdup("OProfile stores only pairs of caller and callee, so paths of more than two functions are estimates"));
+		g_ptr_array_add(notes, g_strdup_printf("the kernel throttled %s %" PRIu64
+						       " times, and took no samples meanwhile",
+						       account->header->event,
+						       counters[OP_COUNT_THROTTLES]));
+	if (account->header->unwind &&
+	    g_str_equal(account->header->imported_from, OP_FROM_OPROFILE))
+		g_ptr_array_add(notes,
+				g_strdup("OProfile stores only pairs of caller and callee, so "
+					 "paths of more than two functions are estimates"));
 }
 
 void op_account_notes(const struct op_account *account, GPtrArray *notes)

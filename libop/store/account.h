@@ -24,8 +24,8 @@ enum op_gap {
 
 /* @sampled and the gaps add up to @total, unless more was sampled than counted. */
 struct op_coverage {
-	bool is_time;	 /* nanoseconds of CPU time; otherwise events */
-	bool is_counted; /* otherwise the total is known only from the samples */
+	bool is_time;	   /* nanoseconds of CPU time; otherwise events */
+	bool is_counted;   /* otherwise the total is known only from the samples */
 	bool has_cpu_time; /* no imported format records it */
 	uint64_t total, sampled, gaps[OP_GAPS];
 };

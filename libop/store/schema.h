@@ -96,7 +96,7 @@ struct op_header {
 	uint64_t cpu_khz;
 	uint64_t cpu_count;
 
-	uint64_t is_rolled_up; /* it has no pids, tids or CPUs, unless it separates by them */
+	uint64_t is_rolled_up;	   /* it has no pids, tids or CPUs, unless it separates by them */
 	const char *imported_from; /* the format that another tool recorded it in */
 
 	size_t measure_count;

@@ -33,7 +33,8 @@ GPtrArray *op_session_names(const char *directory, GError **error)
 
 	if (op_is_oprofile_directory(AT_FDCWD, directory))
 		op_fail(error, OP_ERROR_FORMAT,
-			"%s was written by OProfile, whose sample files have another format; convert it with \"opimport --session-dir=NEW %s\"",
+			"%s was written by OProfile, whose sample files have another format; "
+			"convert it with \"opimport --session-dir=NEW %s\"",
 			directory, directory);
 	else if (names && names->len)
 		return g_steal_pointer(&names);

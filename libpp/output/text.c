@@ -72,10 +72,11 @@ const char *pp_text_path(const struct pp_text *text, const char *path)
 
 static void describe_event(struct pp_text *text, const struct op_header *header, const char *prefix)
 {
-	g_autofree char *rate =
-		header->period ? g_strdup_printf("%" PRIu64, header->period)
-			       : !header->frequency ? g_strdup("0 (no fixed count was recorded)") : g_strdup_printf("0 (it varies, for %" PRIu64 " samples a second)",
-						 header->frequency);
+	g_autofree char *rate = header->period	     ? g_strdup_printf("%" PRIu64, header->period)
+				: !header->frequency ? g_strdup("0 (no fixed count was recorded)")
+						     : g_strdup_printf("0 (it varies, for %" PRIu64
+								       " samples a second)",
+								       header->frequency);
 
 	pp_text_column(text, 0,
 		       "%sCounted %s events (%s) with a unit mask of 0x%02" PRIx64 " (%s) count %s",

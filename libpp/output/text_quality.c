@@ -53,7 +53,8 @@ static void write_recording(struct pp_text *text, const struct op_header *header
 	write_text(text, "  imported from", header->imported_from);
 	write_text(text, "  rate", header->frequency || header->period ? rate : "not recorded");
 	if (header->target != OP_TARGET_UNKNOWN)
-		write_text(text, "  code", scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
+		write_text(text, "  code",
+			   scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
 	write_text(text, "  target",
 		   header->target < G_N_ELEMENTS(targets) ? targets[header->target] : NULL);
 	write_text(text, "  command", header->command);
@@ -133,7 +134,12 @@ static void write_stacks(struct pp_text *text, const struct pp_series *series)
 	write_count(text, "Stacks", stacks, 0);
 	for (enum op_counter ending = OP_COUNT_STACKS_WHOLE;
 	     ending <= OP_COUNT_STACKS_NO_USER_STATE; ending++) {
-		g_autofree char *label = g_strconcat("  ", is_bare_chain && ending == OP_COUNT_STACKS_WHOLE ? "to the end of perf's chain" : op_stack_ending_name(ending), NULL);
+		g_autofree char *label =
+			g_strconcat("  ",
+				    is_bare_chain && ending == OP_COUNT_STACKS_WHOLE
+					    ? "to the end of perf's chain"
+					    : op_stack_ending_name(ending),
+				    NULL);
 
 		write_count(text, label, counters[ending], stacks);
 	}
@@ -145,12 +151,12 @@ static void write_tasks_and_files(struct pp_text *text, const struct pp_series *
 	const uint64_t *counters = series->account.counters;
 
 	if (series->header.target != OP_TARGET_UNKNOWN) {
-	write_count(text, "Processes", counters[OP_COUNT_PROCESSES], 0);
-	if (!series->header.imported_from)
-	write_count(text, "  left running", counters[OP_COUNT_LEFT_RUNNING], 0);
-	write_count(text, "Threads", counters[OP_COUNT_THREADS], 0);
-	write_count(text, "Task records lost", counters[OP_COUNT_LOST_TASK_RECORDS], 0);
-	write_count(text, "Throttles", counters[OP_COUNT_THROTTLES], 0);
+		write_count(text, "Processes", counters[OP_COUNT_PROCESSES], 0);
+		if (!series->header.imported_from)
+			write_count(text, "  left running", counters[OP_COUNT_LEFT_RUNNING], 0);
+		write_count(text, "Threads", counters[OP_COUNT_THREADS], 0);
+		write_count(text, "Task records lost", counters[OP_COUNT_LOST_TASK_RECORDS], 0);
+		write_count(text, "Throttles", counters[OP_COUNT_THROTTLES], 0);
 	}
 	write_count(text, "Sample files", series->files, 0);
 	write_count(text, "  being written", series->growing_files, 0);
