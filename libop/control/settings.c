@@ -8,6 +8,8 @@
 
 #define GROUP "daemon"
 #define LARGEST_FILE (64 << 10)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define COMMENT "\\s+[#;].*"
 
 const char *const op_setting_names[] = {
 	[OP_SET_SESSION_DIR] = "session-dir",
@@ -58,15 +60,22 @@ static char *resolve_images(const char *list)
 	return g_strjoinv(",", names);
 }
 
+static bool means_nothing(enum op_setting setting, const char *value)
+{
+	g_autofree char *text = g_strstrip(g_strdup(value));
+	const char *nothing = words_for_nothing[setting];
+
+	return !*text || !g_ascii_strcasecmp(text, "default") ||
+	       (nothing && !g_ascii_strcasecmp(text, nothing));
+}
+
 void op_settings_set(struct op_settings *settings, enum op_setting setting, const char *value)
 {
 	g_autofree char *text = g_strstrip(g_strdup(value ? value : ""));
-	const char *nothing = words_for_nothing[setting];
 	char **slot = &settings->values[setting];
 
 	g_clear_pointer(slot, g_free);
-	if (!*text || !g_ascii_strcasecmp(text, "default") ||
-	    (nothing && !g_ascii_strcasecmp(text, nothing)))
+	if (means_nothing(setting, text))
 		return;
 	if (setting == OP_SET_SESSION_DIR || setting == OP_SET_VMLINUX)
 		*slot = g_canonicalize_filename(text, NULL);
@@ -107,6 +116,29 @@ char *op_settings_directory(const struct op_settings *settings)
 			 : g_strdup(OP_SYSTEM_DIRECTORY);
 }
 
+/* Returns @typed without its quotes and comment, which a key file would take for part of it. */
+static char *bare_value(enum op_setting setting, const char *typed, GError **error)
+{
+	g_auto(GStrv) quoted = g_regex_split_simple("^([\"'])(.*?)\\1(?:" COMMENT "|\\s*)$", typed,
+						    G_REGEX_RAW, 0);
+	g_auto(GStrv) plain = g_regex_split_simple(COMMENT, typed, G_REGEX_RAW, 0);
+	bool is_quoted = g_strv_length(quoted) > 2;
+	bool is_path = setting == OP_SET_SESSION_DIR || setting == OP_SET_VMLINUX;
+	const char *value = is_quoted ? quoted[2] : *plain ? *plain : "";
+
+	if (!is_quoted && g_strv_length(plain) > 1 &&
+	    (is_path || setting == OP_SET_IMAGE || setting == OP_SET_CGROUP))
+		op_fail(error, OP_ERROR_FORMAT,
+			"%s=%s may end in a comment; put the path in quotes",
+			op_setting_names[setting], typed);
+	else if (is_path && *value != '/' && !means_nothing(setting, value))
+		op_fail(error, OP_ERROR_FORMAT, "%s=%s must be a path that begins with /",
+			op_setting_names[setting], typed);
+	else
+		return g_strdup(value);
+	return NULL;
+}
+
 static bool read_group(struct op_settings *settings, GKeyFile *file, const char *group,
 		       GError **error)
 {
@@ -117,8 +149,10 @@ static bool read_group(struct op_settings *settings, GKeyFile *file, const char 
 			       group);
 	for (char **key = keys; *key; key++) {
 		int setting = op_parse_choice(*key, "a key", op_setting_names, error);
-		g_autofree char *value =
+		g_autofree char *typed =
 			setting < 0 ? NULL : g_key_file_get_string(file, group, *key, error);
+		g_autofree char *value =
+			typed ? bare_value((enum op_setting)setting, typed, error) : NULL;
 
 		if (!value)
 			return false;
@@ -127,19 +161,31 @@ static bool read_group(struct op_settings *settings, GKeyFile *file, const char 
 	return true;
 }
 
+static bool parse(GKeyFile *file, char *text, size_t size, GError **error)
+{
+	size_t mark = g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+
+	if (strlen(text) != size)
+		return op_fail(error, OP_ERROR_FORMAT, "it is not UTF-8 text");
+	return g_key_file_load_from_data(file, g_strdelimit(text + mark, "\r", '\n'), size - mark,
+					 G_KEY_FILE_NONE, error);
+}
+
 bool op_settings_load(struct op_settings *settings, GError **error)
 {
 	g_autofree char *path = op_settings_path();
 	g_autoptr(GKeyFile) file = g_key_file_new();
 	g_autoptr(GError) cause = NULL;
+	g_autofree char *text = NULL;
 	struct stat status;
+	gsize size;
 
 	if (stat(path, &status))
 		return true;
 	if (!S_ISREG(status.st_mode) || status.st_size > LARGEST_FILE)
 		op_fail(&cause, OP_ERROR_FORMAT, "it is not a regular file of at most 64 KiB");
-	else
-		g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, &cause);
+	else if (g_file_get_contents(path, &text, &size, &cause))
+		parse(file, text, size, &cause);
 
 	g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
 
@@ -150,6 +196,16 @@ bool op_settings_load(struct op_settings *settings, GError **error)
 				 path, cause->message);
 }
 
+/* The text from which bare_value() gets @value back. */
+static char *quote(const char *value)
+{
+	const char *mark = strchr(value, '"') ? "'" : "\"";
+
+	return g_regex_match_simple("^[\"']|" COMMENT, value, G_REGEX_RAW, 0)
+		       ? g_strconcat(mark, value, mark, NULL)
+		       : g_strdup(value);
+}
+
 bool op_settings_save(const struct op_settings *settings, GError **error)
 {
 	g_autofree char *path = op_settings_path();
@@ -157,9 +213,11 @@ bool op_settings_save(const struct op_settings *settings, GError **error)
 	g_autoptr(GKeyFile) file = g_key_file_new();
 
 	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++) {
-		if (settings->values[setting])
-			g_key_file_set_string(file, GROUP, op_setting_names[setting],
-					      settings->values[setting]);
+		g_autofree char *value =
+			settings->values[setting] ? quote(settings->values[setting]) : NULL;
+
+		if (value)
+			g_key_file_set_string(file, GROUP, op_setting_names[setting], value);
 	}
 	if (g_mkdir_with_parents(directory, 0700))
 		return op_fail_errno(error, "cannot save the settings in %s", directory);
