@@ -15,6 +15,7 @@ daemon_libopd_a_SOURCES = \
 	daemon/import/perf_events.c daemon/import/perf_events.h \
 	daemon/import/perf_file.c daemon/import/perf_file.h \
 	daemon/import/perf_kernel.c daemon/import/perf_kernel.h \
+	daemon/import/perf_origin.c daemon/import/perf_origin.h \
 	daemon/import/perf_records.c daemon/import/perf_records.h \
 	daemon/import/perf_stream.c daemon/import/perf_stream.h \
 	daemon/import/perf_survey.c daemon/import/perf_survey.h \

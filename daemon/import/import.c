@@ -123,14 +123,22 @@ static bool import_folder(const char *path, const struct opd_import_options *opt
 	if (op_is_oprofile_directory(AT_FDCWD, path))
 		return opd_import_oprofile(&job, path, error) && opd_job_publish(&job, error);
 
-	g_autofree char *first_thread = g_build_filename(path, "data.0", NULL);
+	g_autofree char *data = g_build_filename(path, "data", NULL);
+	g_autofree char *first_thread = g_strconcat(data, ".0", NULL);
+	g_autofree char *kcore = g_build_filename(path, "kcore_dir", NULL);
 
-	return op_fail(error, OP_ERROR_FORMAT, "%s",
-		       access(first_thread, F_OK)
-			       ? "it is a folder without samples of OProfile's; give the one that "
-				 "holds samples/current/{root}"
-			       : "it is a folder from \"perf record --threads\", which is not "
-				 "supported; record without that option");
+	if (!access(first_thread, F_OK))
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "it is a folder from \"perf record --threads\", which is not "
+			       "supported; record without that option");
+	if (access(kcore, F_OK))
+		return op_fail(error, OP_ERROR_FORMAT,
+			       "it is a folder without samples of OProfile's; give the one that "
+			       "holds samples/current/{root}");
+
+	OP_AUTO_FD fd = op_open_regular(AT_FDCWD, data, error);
+
+	return fd >= 0 && import_file(fd, options, result, error);
 }
 
 static bool import_path(const char *path, const struct opd_import_options *options,

@@ -289,7 +289,7 @@ static bool import_session(struct folder *folder, GError **error)
 	if (folder->cut_files)
 		opd_job_note(job,
 			     "%" PRIu64 " of the sample files are cut short, and only their whole "
-					"entries are imported",
+			     "entries are imported",
 			     folder->cut_files);
 	g_ptr_array_sort(folder->files, compare_files);
 	folder->keeper = opd_keeper_new(job->store, job->options->keep, OPD_DEFAULT_KEEP_QUOTA);

@@ -1,15 +1,12 @@
 /* The second pass over a perf.data file, which drives the collector. */
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 
 #include "daemon/collector.h"
 #include "daemon/import/perf_kernel.h"
+#include "daemon/import/perf_origin.h"
 #include "daemon/import/perf_survey.h"
 #include "daemon/unwind/walker.h"
-#include "libop/files.h"
 
 #define NO_SERIES UINT32_MAX
 
@@ -21,38 +18,11 @@ struct feed {
 	GArray *headers;
 	uint32_t series[OPD_MOST_IMPORTED_EVENTS]; /* by the file's event */
 	uint64_t start;				   /* the first record's time since 1970 */
-	bool is_from_here;
+	struct opd_perf_origin origin;
 	uint64_t entries;
 	guint batch;
 	GError *trouble;
 };
-
-/* An inode proves nothing on another machine, or if it has been reused or written to since. */
-static bool is_still_here(const struct feed *feed, const struct opd_perf_entry *entry)
-{
-	const struct opd_record *record = &entry->record;
-	OP_AUTO_FD fd = feed->is_from_here ? op_open_regular(AT_FDCWD, record->text, NULL) : -1;
-	struct stat status;
-	long generation = 0;
-
-	if (fd < 0 || fstat(fd, &status) || status.st_ino != record->mapped.inode)
-		return false;
-	if (entry->generation && !ioctl(fd, FS_IOC_GETVERSION, &generation) &&
-	    (uint32_t)generation != (uint32_t)entry->generation)
-		return false;
-	return op_nanoseconds(status.st_ctim) <= feed->start + record->time - feed->survey->first;
-}
-
-static void identify(const struct feed *feed, struct opd_perf_entry *entry)
-{
-	struct opd_mapped *mapped = &entry->record.mapped;
-
-	/* The one vDSO that perf lists is that of 64-bit processes, if the machine has both. */
-	if (*entry->record.text == '/' || mapped->start > UINT32_MAX)
-		opd_perf_file_identify(feed->file, entry->record.text, mapped);
-	if (mapped->build_id_size || !is_still_here(feed, entry))
-		mapped->device = mapped->inode = 0;
-}
 
 /* False if the loss is not for the collector to count. */
 static bool assign_loss(struct feed *feed, struct opd_perf_entry *entry, uint32_t series)
@@ -95,7 +65,7 @@ static void feed_entry(void *data, struct opd_perf_entry *entry)
 	record->event = series == NO_SERIES ? 0 : series;
 	record->time = CLAMP(record->time, survey->first, survey->last);
 	if (record->type == OPD_MAPPING && is_wanted)
-		identify(feed, entry);
+		opd_perf_origin_identify(&feed->origin, entry);
 	if (record->type == OPD_LOST_SAMPLES)
 		is_wanted = assign_loss(feed, entry, series);
 	if (is_wanted)
@@ -216,6 +186,7 @@ static bool collect(struct feed *feed, GError **error)
 	}
 	for (guint i = 0; i < feed->headers->len; i++)
 		opd_job_account(feed->job, opd_collector_account(collector, i));
+	opd_perf_origin_note_maps(&feed->origin);
 	opd_keeper_take_notes(opd_collector_keeper(collector), feed->job->result->notes);
 	feed->job->result->has_kept_programs =
 		opd_keeper_has_programs(opd_collector_keeper(collector));
@@ -231,12 +202,15 @@ bool opd_import_perf(struct opd_job *job, struct op_cursor bytes, GError **error
 		return false;
 
 	g_autoptr(GArray) headers = OP_SLOTS_NEW(struct op_header);
-	struct feed feed = { job, file, survey, .headers = headers,
-			     .is_from_here = opd_perf_is_from_here(file) };
+	struct feed feed = { job, file, survey, .headers = headers };
 	struct opd_elsewhere elsewhere = job->options->places;
 
 	elsewhere.arch = arch_of(file);
 	describe_events(&feed);
+	feed.origin = opd_perf_origin_of(job, survey, feed.start);
+	elsewhere.is_this_boot = feed.origin.is_this_boot;
+	elsewhere.open_perf_map = opd_perf_origin_open_map;
+	elsewhere.data = &feed.origin;
 	note_omissions(&feed, elsewhere.arch);
 
 	OP_AUTO(opd_collector) collector = opd_collector_new(&(struct opd_collector_options){

@@ -44,12 +44,15 @@ static char *plain_name(const struct opd_perf_event *event)
 
 	char *name = g_strdup(event->name), *end = name + strlen(name);
 
+	/* A hybrid processor's are inside, as in "cpu_core/cycles:ppp/". */
+	if (end > name + 1 && end[-1] == '/')
+		*--end = '\0';
 	while (end > name && strchr(MODIFIERS, end[-1]))
 		end--;
 	if (end > name + 1 && end[-1] == ':' &&
 	    (event->attr.type != PERF_TYPE_TRACEPOINT || strchr(name, ':') < end - 1))
 		*--end = '\0';
-	if (end > name + 1 && end[-1] == '/')
+	if (end > name + 1 && end[-1] == '/' && strchr(name, '/') < end - 1)
 		end[-1] = '\0';
 	return name;
 }

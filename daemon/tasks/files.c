@@ -199,7 +199,9 @@ static void open_elsewhere(const struct opd_elsewhere *elsewhere, struct opd_ima
 		OP_AUTO(opd_image) own = opd_image_new(OP_IMAGE_VDSO, VDSO);
 
 		open_vdso(own);
-		if (own->elf && image->build_id && !g_strcmp0(own->elf->build_id, image->build_id))
+		if (own->elf && (image->build_id ? !g_strcmp0(own->elf->build_id, image->build_id)
+						 : elsewhere->is_this_boot &&
+							   record->mapped.start > UINT32_MAX))
 			opd_image_set_file(image, g_steal_pointer(&own->elf));
 	}
 	for (guint i = 0; i < paths->len && !image->elf; i++)
@@ -209,7 +211,8 @@ static void open_elsewhere(const struct opd_elsewhere *elsewhere, struct opd_ima
 					? "the import found no file with its build id; give the "
 					  "folder of one with --image-path"
 					: "the recording has no build id for it, and nothing shows "
-					  "that a file here is the one that ran");
+					  "that a file here is the one that ran; record with "
+					  "perf's --buildid-mmap");
 		image->problem = g_steal_pointer(&search.problem);
 	}
 	g_free(search.problem);

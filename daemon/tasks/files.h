@@ -11,6 +11,9 @@ struct opd_elsewhere {
 	const char *const
 		*folders;	/* hold files under their last names; NULL-terminated, or NULL */
 	const char *perf_cache; /* perf's copies by build id, or NULL */
+	bool is_this_boot;	/* so its vDSO is ours */
+	int (*open_perf_map)(void *data, uint32_t pid); /* returns a descriptor, or -1 */
+	void *data;
 };
 
 /* The paths at which the file that was at @path may be now. @build_id may be NULL. */

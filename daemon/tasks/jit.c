@@ -127,6 +127,11 @@ static int open_own(const struct opd_jit *jit, int directory, const char *path)
 		       : -1;
 }
 
+void opd_jit_adopt_map(struct opd_jit *jit, int fd)
+{
+	jit->map.fd = fd;
+}
+
 bool opd_is_jitdump(const char *path)
 {
 	const char *name = strrchr(path, '/');

@@ -18,6 +18,9 @@ void opd_jit_free(struct opd_jit *jit);
 /* The image of all its anonymous code. It lives as long as @jit unless referenced. */
 struct opd_image *opd_jit_image(const struct opd_jit *jit);
 
+/* Takes over @fd, which is -1 or the perf map of a process that ran earlier. */
+void opd_jit_adopt_map(struct opd_jit *jit, int fd);
+
 /* Whether @path is that of a jitdump file, which a runtime maps in order to announce it. */
 bool opd_is_jitdump(const char *path);
 

@@ -13,7 +13,8 @@
 #define SILENCE_BEFORE_CHECK (30 * OP_SECOND)
 
 struct opd_tasks {
-	bool is_live, is_imported;
+	bool is_live;
+	const struct opd_elsewhere *elsewhere; /* NULL unless the records are imported */
 	GHashTable *processes, *threads, *commands;
 	struct opd_files *files;
 	GPtrArray *jitting; /* the processes with generated code, which may outlast their pid */
@@ -60,7 +61,7 @@ struct opd_tasks *opd_tasks_new(bool is_live, const struct opd_elsewhere *elsewh
 	tasks->commands = g_hash_table_new(NULL, NULL);
 	tasks->jitting = g_ptr_array_new_with_free_func(unref_process);
 	tasks->files = opd_files_new(is_live, elsewhere);
-	tasks->is_imported = elsewhere;
+	tasks->elsewhere = elsewhere;
 	return tasks;
 }
 
@@ -141,6 +142,10 @@ static struct opd_jit *jit_of(struct opd_tasks *tasks, struct opd_process *proce
 {
 	if (!process->jit) {
 		process->jit = opd_jit_new(process->pid, process->start, tasks->is_live);
+		if (tasks->elsewhere)
+			opd_jit_adopt_map(process->jit,
+					  tasks->elsewhere->open_perf_map(tasks->elsewhere->data,
+									  process->pid));
 		process->references++;
 		g_ptr_array_add(tasks->jitting, process);
 	}
@@ -206,7 +211,7 @@ static void map(struct opd_tasks *tasks, struct opd_process *process,
 	if (!process->application && image->description.kind == OP_IMAGE_FILE && record->time) {
 		process->application = g_strdup(image->path);
 		process->mapped_at = record->time;
-	} else if (tasks->is_imported && image->description.kind == OP_IMAGE_FILE) {
+	} else if (tasks->elsewhere && image->description.kind == OP_IMAGE_FILE) {
 		infer_program(tasks, process, image->path);
 	}
 }
@@ -272,7 +277,7 @@ static struct opd_process *discover_process(struct opd_tasks *tasks, uint32_t pi
 	/* The idle task is 0, and a task in its last moments is -1. */
 	if (status.is_kernel_thread || pid == 0 || pid == UINT32_MAX)
 		process->application = g_strdup(OPD_KERNEL_PATH);
-	process->lacks_program = tasks->is_imported && !process->application;
+	process->lacks_program = tasks->elsewhere && !process->application;
 	if (!process->application)
 		process->application = *status.name ? g_strdup_printf("[%s]", status.name)
 						    : g_strdup(OPD_UNKNOWN_APPLICATION);

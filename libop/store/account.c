@@ -252,7 +252,9 @@ static void note_lost_samples(const struct op_account *account, uint64_t lost, e
 				       "%" PRIu64 " %s samples (%.1f%%) were lost: %s; %s", lost,
 				       account->header->event,
 				       op_percent(lost, lost + account->counters[OP_COUNT_SAMPLES]),
-				       gap_texts[gap].cause,
+				       account->header->imported_from
+					       ? "the kernel or the hardware dropped them"
+					       : gap_texts[gap].cause,
 				       account->header->imported_from ? RECORD_AGAIN
 								      : gap_texts[gap].advice));
 }
