@@ -135,6 +135,7 @@ def test_status_and_settings(root):
     [
         "[daemon]\nfrequency=19\nseparate=cpu\n",
         "# mine\r\n\r\n[Daemon]\r\n  Frequency = 19  \r\n\r\nSEPARATE =cpu",
+        "\ufeff[daemon]\rfrequency = 19  # low\rseparate = 'cpu' ; each\r",
     ],
 )
 def test_settings_file_as_people_write_it(work, text):
@@ -142,6 +143,17 @@ def test_settings_file_as_people_write_it(work, text):
     assert status(work)["Saved settings"] == "--frequency=19 --separate=cpu"
     work.write(".config/opsight/daemon.conf", text + "\nfrequncy=3\n")
     assert re.search('daemon.conf: .* not "frequncy"', work.error("opcontrol", "--status"))
+
+
+def test_paths_in_the_settings_file(work):
+    path = f"{work.path}/run #2"
+    work.run("opcontrol", f"--session-dir={path}")
+    assert status(work)["Session-dir"] == path
+    work.write(".config/opsight/daemon.conf", f'[daemon]\nsession-dir = "{path}"  # new\n')
+    assert status(work)["Session-dir"] == path
+    for value, cause in (path, "put the path in quotes"), ("~/profiles", "begins with /"):
+        work.write(".config/opsight/daemon.conf", f"[daemon]\nsession-dir={value}\n")
+        assert cause in work.error("opcontrol", "--status")
 
 
 @needs_hidden_kernel
