@@ -8,6 +8,7 @@ dist_man_MANS = \
 	doc/man/opexport.1 \
 	doc/man/opgprof.1 \
 	doc/man/ophelp.1 \
+	doc/man/opimport.1 \
 	doc/man/opreport.1 \
 	doc/man/oprofiled.1
 
@@ -20,6 +21,7 @@ dist_doc_DATA = \
 	doc/events.md \
 	doc/format.md \
 	doc/guide.md \
+	doc/import.md \
 	doc/jit.md \
 	doc/json.md \
 	doc/migrating.md \

@@ -63,11 +63,11 @@ class Recording:
     def execute(self, name):
         self.add(3, struct.pack("<II", PID, PID) + padded(name), misc=1 << 13)
 
-    def map(self, path, start, size=0x100000, inode=0):
-        body = struct.pack("<II", PID, PID) + words(start, size, 0, 0, inode, 0, 5)
-        self.add(10, body + padded(path), USER)
+    def map(self, path, start, size=0x100000, inode=0, offset=0, mode=USER):
+        body = struct.pack("<II", PID, PID) + words(start, size, offset, 0, inode, 0, 5)
+        self.add(10, body + padded(path), mode)
 
-    def sample(self, address, period=1000, event=0, callers=()):
+    def sample(self, address, period=1000, event=0, callers=(), mode=USER):
         self.time += 1000
         chain = (CONTEXT_USER, address, *callers)
         body = self.pick(
@@ -91,7 +91,7 @@ class Recording:
             (REGS_INTR, words(2, JUNK, JUNK, JUNK)),
             (PHYS_ADDR, words(JUNK)),
         )
-        self.records.append(record(9, body, USER))
+        self.records.append(record(9, body, mode))
 
     def pipe_head(self):
         head = b"PERFILE2" + words(16)

@@ -14,7 +14,7 @@ import pytest
 
 import perf_data
 from harness import SPLIT, TOP, assert_shares, needs_root
-from perf_data import PID, Recording, record, words
+from perf_data import KERNEL, PID, Recording, record, words
 
 HARDWARE = TOP.parent / "shared/perf-data"
 RECORD = ["perf", "record", "-q", "--no-bpf-event"]
@@ -262,6 +262,41 @@ def test_inode_names_only_a_file_that_is_unchanged_and_here(work, age, host, has
     recording.sample(PROGRAM + address)
     imported(work, recording.as_file())
     assert stacks(work) == {"split;sixty" if has_names else "split;[split]": 1}
+
+
+def test_kernel_of_another_machine(work):
+    work.write(
+        "kernel.c",
+        "void _text(void) {}\nint _stext(void) { return 1; }\nint hot(void) { return 2; }",
+    )
+    work.compile(
+        "vmlinux", "kernel.c", "-nostdlib", "-static", "-Wl,-e,hot", "-fno-toplevel-reorder"
+    )
+    linked = {
+        name: int(at, 16) for at, name in re.findall(r"(\w+) T (\w+)", work.out("nm", "vmlinux"))
+    }
+    text, module = 0xFFFFFFFF81000000, 0xFFFFFFFFC0000000
+    recording = started()
+    recording.map("[kernel.kallsyms]_text", text, offset=text, mode=KERNEL)
+    recording.map("/lib/modules/5.0/snd-pcm.ko.xz", module, mode=KERNEL)
+    recording.sample(text + linked["hot"] - linked["_text"], mode=KERNEL)
+    recording.sample(module + 16, mode=KERNEL)
+    imported(work, recording.as_file())
+    assert stacks(work) == {"app;[kallsyms]": 1, "app;[snd_pcm]": 1}
+    imported(work, recording.as_file(), "--vmlinux=vmlinux")
+    assert stacks(work) == {"app;hot": 1, "app;[snd_pcm]": 1}
+
+
+def test_vdso_of_this_boot_needs_no_build_id(user):
+    user.write(
+        "clock.c",
+        '#include "spin.h"\nint main(void) { for (int i = 0; i < 20000000; i++) microseconds(CLOCK_MONOTONIC_COARSE); }',
+    )
+    user.compile("clock", "clock.c")
+    user.run(*RECORD, *CLOCK, "-z", "--call-graph", "dwarf", "-o", "perf.data", "./clock")
+    user.run("opimport", "perf.data")
+    assert "[vdso]" in user.out("opreport")
+    assert "no symbols for [vdso]" not in user.run("opreport", "-l").stderr
 
 
 def test_perf_map_names_generated_code(user):
