@@ -283,6 +283,10 @@ def test_kernel_of_another_machine(work):
     recording.sample(module + 16, mode=KERNEL)
     imported(work, recording.as_file())
     assert stacks(work) == {"app;[kallsyms]": 1, "app;[snd_pcm]": 1}
+    assert "nothing shows" in work.error("opimport", "--vmlinux=vmlinux", "made.data")
+    build_id = bytes.fromhex(re.search(r"Build ID: (\w+)", work.out("readelf", "-n", "vmlinux"))[1])
+    body = bytes(4) + build_id.ljust(24, b"\0") + perf_data.padded("[kernel.kallsyms]")
+    recording.features = {2: record(0, body, KERNEL), **recording.features}
     imported(work, recording.as_file(), "--vmlinux=vmlinux")
     assert stacks(work) == {"app;hot": 1, "app;[snd_pcm]": 1}
 
