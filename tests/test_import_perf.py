@@ -294,7 +294,8 @@ def test_kernel_of_another_machine(work):
 def test_vdso_of_this_boot_needs_no_build_id(user):
     user.write(
         "clock.c",
-        '#include "spin.h"\nint main(void) { for (int i = 0; i < 20000000; i++) microseconds(CLOCK_MONOTONIC_COARSE); }',
+        '#include "spin.h"\nint main(void) {\n'
+        "for (int i = 0; i < 20000000; i++) microseconds(CLOCK_MONOTONIC_COARSE); }",
     )
     user.compile("clock", "clock.c")
     user.run(*RECORD, *CLOCK, "-z", "--call-graph", "dwarf", "-o", "perf.data", "./clock")
