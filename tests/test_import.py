@@ -65,6 +65,13 @@ def test_folded_sessions_are_ordinary(work):
     assert '"old" exists' in work.error("opimport", "--save=old", "-", input="a 1\n")
 
 
+def test_only_events_of_one_name_are_compared(work):
+    for name, event in ("a", "bytes"), ("b", "bytes"), ("c", "calls"):
+        work.run("opimport", f"--save={name}", "-e", event, "-", input=FOLDED)
+    work.run("opdiff", "session:a", "session:b")
+    assert "event" in work.run("opdiff", "session:a", "session:c", status=2).stderr
+
+
 def test_cut_folded_file(work):
     assert "cut short" in work.run("opimport", "-", input=FOLDED + "main;par").stderr
     assert exported(work) == under("[folded]", FOLDED)

@@ -146,6 +146,13 @@ def test_losses_are_perfs(user):
     assert totals(user) == totals_of_perf(user)
 
 
+def test_import_does_not_count_towards_recorded_cpu_time(user):
+    perf_record(user, *CLOCK)
+    user.run("opimport", "perf.data")
+    user.run("operf", "--append", "-e", "cpu-clock:500000:0:0:1", "./split", 100)
+    assert [bool(time) for time in counter(user, "cpu_ns")] == [False, True]
+
+
 def test_each_loss_counts_once_for_its_event(work):
     recording = started(configs=(0, 1))
     recording.sample(PROGRAM)

@@ -47,6 +47,9 @@ struct op_header opd_job_header(struct opd_job *job, const char *format, const c
 {
 	return (struct op_header){
 		.event = g_string_chunk_insert(job->strings, event),
+		/* Comparisons know an event by these two, and zeros would mean cycles. */
+		.perf_type = UINT32_MAX,
+		.perf_config = g_str_hash(event),
 		.recording = job->recording,
 		.start_time = job->modified,
 		.bucket_ns = OP_BUCKET_NS,

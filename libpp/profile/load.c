@@ -30,7 +30,8 @@ struct loader {
 static bool is_same_series(const struct op_header *a, const struct op_header *b)
 {
 	return g_str_equal(a->event, b->event) && a->period == b->period &&
-	       a->frequency == b->frequency && a->unit_mask == b->unit_mask && a->scope == b->scope;
+	       a->frequency == b->frequency && a->unit_mask == b->unit_mask &&
+	       a->scope == b->scope && !a->imported_from == !b->imported_from;
 }
 
 static void choose_series(struct loader *loader, const struct op_header *header)
