@@ -8,6 +8,7 @@ dist_man_MANS = \
 	doc/man/opexport.1 \
 	doc/man/opgprof.1 \
 	doc/man/ophelp.1 \
+	doc/man/opimport.1 \
 	doc/man/opreport.1 \
 	doc/man/oprofiled.1
 
@@ -18,8 +19,12 @@ dist_doc_DATA = \
 	doc/development.md \
 	doc/diff.md \
 	doc/events.md \
+	doc/export.md \
 	doc/format.md \
 	doc/guide.md \
+	doc/html.md \
+	doc/html.png \
+	doc/import.md \
 	doc/jit.md \
 	doc/json.md \
 	doc/migrating.md \

@@ -3,8 +3,9 @@
 
 #include "daemon/measure/books.h"
 
-#define OPD_LOOK_INTERVAL (5 * OP_MILLISECOND) /* the mean time between looks at blocked threads   \
-						*/
+#define OPD_LOOK_INTERVAL                                                                          \
+	(5 * OP_MILLISECOND) /* the mean time between looks at blocked threads                     \
+			      */
 
 struct opd_wall;
 

@@ -111,7 +111,7 @@ static void note_wall(const struct op_account *account, GPtrArray *notes)
 		   notes);
 	note_share(account, OP_COUNT_UNSEEN_WAIT_NS, LARGE_PERCENT,
 		   "is in " OP_MARKER_UNSEEN_WAIT ": those waits were too brief to look at, or "
-						  "this user may not read the process's memory",
+		   "this user may not read the process's memory",
 		   notes);
 	note_share(account, OP_COUNT_NOT_SAMPLED_NS, LARGE_PERCENT,
 		   is_privileged ? "is in " OP_MARKER_NOT_SAMPLED
@@ -123,7 +123,7 @@ static void note_wall(const struct op_account *account, GPtrArray *notes)
 		   notes);
 	note_share(account, OP_COUNT_LOST_NS, NOTICEABLE_PERCENT,
 		   "is in " OP_MARKER_LOST ": the kernel dropped records of context switches; "
-					   "raise \"ulimit -l\" for larger buffers",
+		   "raise \"ulimit -l\" for larger buffers",
 		   notes);
 }
 

@@ -69,7 +69,7 @@ void pp_xml_start_profile(struct op_xml *xml, const struct pp_profile *profile,
 
 		op_xml_open(xml, "eventsetup");
 		op_xml_number(xml, "id", i);
-		write_name(xml, "eventname", header->event, ":");
+		write_name(xml, "eventname", pp_series_name(profile->series->pdata[i]), ":");
 		op_xml_number(xml, "unitmask", header->unit_mask);
 		op_xml_number(xml, "setupcount", header->period);
 		op_xml_close(xml);

@@ -30,7 +30,8 @@ struct loader {
 static bool is_same_series(const struct op_header *a, const struct op_header *b)
 {
 	return g_str_equal(a->event, b->event) && a->kind == b->kind && a->period == b->period &&
-	       a->frequency == b->frequency && a->unit_mask == b->unit_mask && a->scope == b->scope;
+	       a->frequency == b->frequency && a->unit_mask == b->unit_mask &&
+	       a->scope == b->scope && !a->imported_from == !b->imported_from;
 }
 
 static struct pp_series *series_at(const struct loader *loader, guint place)
@@ -162,10 +163,11 @@ static void add_row(struct loader *loader, const struct op_row *row, uint32_t co
 static void take_row(void *data, const struct op_row *row)
 {
 	struct loader *loader = data;
+	const struct pp_sieve *sieve = loader->profile->request.sieve;
 
 	for (guint place = 0; place < loader->series->len; place++)
 		series_at(loader, place)->rows_read += row->values[loader->count_measure];
-	if (!is_in_window(loader, row->time))
+	if ((sieve && !sieve->wants_row(sieve->data, row)) || !is_in_window(loader, row->time))
 		return;
 
 	uint32_t *context = &OP_SLOT(loader->contexts, uint32_t, row->context);
@@ -243,6 +245,10 @@ static void read_file(struct loader *loader, const char *path)
 
 	const struct op_header *header = op_reader_header(reader);
 	int weight = op_header_find_measure(header, OP_MEASURE_WEIGHT);
+	const struct pp_sieve *sieve = profile->request.sieve;
+
+	if (sieve && !sieve->wants_file(sieve->data, path, reader))
+		return;
 
 	g_autoptr(GPtrArray) measures = pp_choose_measures(
 		(enum op_kind)header->kind, profile->request.measures, profile->request.figures);

@@ -21,6 +21,15 @@ enum pp_label {
 	PP_LABEL_FRAME = 1024, /* with it, the profile gets the marks too */
 };
 
+struct op_reader;
+
+/* Lets a caller that loads again and again pass over what it has had. Rows follow their file. */
+struct pp_sieve {
+	bool (*wants_file)(void *data, const char *path, const struct op_reader *reader);
+	bool (*wants_row)(void *data, const struct op_row *row);
+	void *data;
+};
+
 struct pp_request {
 	const struct pp_spec *spec;
 	const char *directory; /* NULL for the usual one */
@@ -28,8 +37,9 @@ struct pp_request {
 	unsigned merge, separate, retain;
 	bool exclude_dependent; /* leave out libraries and the kernel */
 	bool allow_empty;
-	struct pp_search search;     /* the loader sets its store and notes */
-	const char *const *measures; /* as pp_choose_measures() takes them */
+	const struct pp_sieve *sieve; /* or NULL */
+	struct pp_search search;      /* the loader sets its store and notes */
+	const char *const *measures;  /* as pp_choose_measures() takes them */
 	enum pp_figures figures;
 };
 
