@@ -9,6 +9,8 @@
 #include "libop/host.h"
 #include "libop/store/kinds.h"
 
+#define SHORTEST_LOOK (32 << 10) /* a look has no chain of frame pointers to go on with */
+
 struct opd_recorder {
 	struct opd_recorder_options options;
 	struct opd_perf_source *source;
@@ -157,7 +159,8 @@ static uint64_t look_at_waits(struct opd_recorder *recorder)
 		return UINT64_MAX;
 	if (op_now() >= recorder->next_look) {
 		opd_perf_source_catch_up(recorder->source);
-		opd_look_at_blocked_threads(recorder->collector, recorder->options.perf.stack_size);
+		opd_look_at_blocked_threads(recorder->collector,
+					    MAX(recorder->options.perf.stack_size, SHORTEST_LOOK));
 		recorder->next_look =
 			op_now() + (uint64_t)(OPD_LOOK_INTERVAL * g_random_double_range(0.5, 1.5));
 	}

@@ -170,6 +170,16 @@ class Workspace:
     def json(self, *command):
         return json.loads(self.out(*command, "--json"))
 
+    def figures(self, measure, *arguments, key="counts"):
+        """The figure of each function for @measure, in its unit. Namesakes are summed."""
+        found = collections.Counter()
+        for symbol in self.json("opreport", "-l", f"--measure={measure}", *arguments)["symbols"]:
+            found[symbol["name"]] += symbol[key][0]["weight"]
+        return found
+
+    def inclusive(self, measure, *arguments):
+        return self.figures(measure, "--inclusive", *arguments, key="inclusive")
+
     def quality(self, *arguments):
         """The lines of "opreport --quality" by their label; of the last event, if several."""
         lines = self.out("opreport", "--quality", *arguments).splitlines()

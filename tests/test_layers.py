@@ -10,6 +10,7 @@ MAY_INCLUDE = {
     "libop": ["libop"],
     "cli": ["cli", "libop"],
     "daemon/cmd": ["daemon", "cli", "libop"],
+    "daemon/runtime": ["daemon/runtime"],
     "daemon": ["daemon", "libop"],
     "libpp/image": ["libpp/image", "libop"],
     "libpp/profile": ["libpp/profile", "libpp/image", "libop"],

@@ -26,7 +26,7 @@ enum opsight_mark {
 
 #ifdef __cplusplus
 #define OPSIGHT_NULL_ __null
-#define OPSIGHT_CAST_(type, value) reinterpret_cast<type>(value)
+#define OPSIGHT_CAST_(type, value) (__extension__ reinterpret_cast<type>(value))
 #else
 #define OPSIGHT_NULL_ ((void *)0)
 #define OPSIGHT_CAST_(type, value) (__extension__(type)(value))

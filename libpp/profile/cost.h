@@ -47,7 +47,8 @@ static inline bool pp_costs_reach(const struct pp_cost *costs, const struct pp_c
 				  size_t classes, double percent)
 {
 	for (size_t i = 0; i < classes; i++) {
-		if (pp_cost_percent(costs[i], totals[i]) >= percent)
+		if ((!i || pp_cost_adds_up(totals[i])) &&
+		    pp_cost_percent(costs[i], totals[i]) >= percent)
 			return true;
 	}
 	return false;

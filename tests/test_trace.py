@@ -1,0 +1,89 @@
+"""operf --trace, against programs whose calls can be counted by reading them."""
+
+import signal
+
+import pytest
+
+FLAGS = ("calls.cc", "-finstrument-functions")
+
+
+def record(work, *arguments, compiler="g++", flags=(), **options):
+    work.provide("calls", *FLAGS, *flags, compiler=compiler)
+    return work.run("operf", "--trace", "./calls", *arguments, **options)
+
+
+def test_fib_32(anyone):
+    said = record(anyone, "fib", "32").stderr
+    assert anyone.figures("calls") == {"fib": 7049155, "main": 1}
+    assert anyone.figures("depth") == {"fib": 32, "main": 1}
+    assert sum(f.stat().st_size for f in (anyone / "oprofile_data/samples").rglob("*.*")) < 100000
+    assert "the hooks' own, at" in said
+    assert "Time in the hooks" in anyone.quality()
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [("g++", ()), ("g++", ("-O0",)), ("g++", ("-D_FORTIFY_SOURCE=2",)), ("clang++", ())],
+)
+def test_calls_survive_longjmp_exceptions_threads_and_fork(work, compiler, flags):
+    record(work, compiler=compiler, flags=flags)
+    stacks = dict(
+        line.rsplit(" ", 1) for line in work.out("opexport", "--measure=calls").splitlines()
+    )
+    planted = {
+        "main": 1,
+        "main;outer": 1,
+        "main;outer;nap": 2,
+        "main;jumper": 10,
+        "main;jumper;leaf": 10,
+        "main;catcher": 10,
+        "main;catcher;leaf": 10,
+        "main;forker": 1,
+        "main;forker;leaf": 2,
+        "worker": 3,
+        "worker;leaf": 3000,
+        **{"main;jumper" + ";dive" * depth: 10 for depth in range(1, 6)},
+        **{"main;catcher" + ";dive" * depth: 10 for depth in range(1, 4)},
+    }
+    assert stacks == {f"calls;{path}": str(count) for path, count in planted.items()}
+
+
+def test_the_table_has_times_depths_and_lines(work):
+    record(work)
+    own, total = work.figures("self-time"), work.figures("total-time")
+    assert own["nap"] == total["nap"] >= 100e6
+    assert own["outer"] >= 30e6 and total["outer"] == own["outer"] + own["nap"]
+    assert total["main"] <= work.json("opreport")["events"][0]["counters"]["wall_ns"]
+    assert work.figures("time-per-call")["nap"] == pytest.approx(own["nap"] / 2, abs=1)
+    assert work.figures("time-per-call")["outer"] == total["outer"]
+    assert work.figures("depth")["dive"] == 5
+    lines = work.out("opreport", "-l", "-g").splitlines()
+    assert lines[2].split("  ")[0] == "self ms"
+    assert all(title in lines[2] for title in ("total ms", "calls", "ns a call", "depth"))
+    assert "calls.cc:" in next(line for line in lines if line.endswith(" nap"))
+
+
+def test_threads_and_callers_are_apart(work):
+    record(work)
+    threads = work.json("opreport", "--by=thread", "--measure=calls")["rows"]
+    assert sorted(row["counts"][0]["weight"] for row in threads) == [2, 125, 1001, 1001, 1001]
+    leaf = next(
+        s for s in work.json("opreport", "-c", "--measure=calls")["symbols"] if s["name"] == "leaf"
+    )
+    callers = {caller["name"]: caller["counts"][0]["weight"] for caller in leaf["callers"]}
+    assert callers == {"worker": 3000, "jumper": 10, "catcher": 10, "forker": 2}
+
+
+def test_recursion_past_the_deepest_path_is_still_counted(work):
+    record(work, "deep", "20000")
+    assert work.figures("calls")["deep"] == work.figures("depth")["deep"] == 20000
+
+
+def test_a_crash_keeps_the_calls(work):
+    record(work, "crash", "20", status=128 + signal.SIGABRT)
+    assert work.figures("calls")["fib"] == 21891
+
+
+def test_a_program_that_was_not_instrumented_gets_the_flag(work):
+    assert "-finstrument-functions" in work.run("operf", "--trace", "true").stderr
+    assert "-finstrument-functions" in work.error("opreport")
