@@ -22,6 +22,7 @@ struct opd_series {
 	struct op_writer *writer; /* of the open segment, or NULL */
 	uint64_t segment_start;
 	struct id_cache images, contexts;
+	GArray *held_stacks; /* their ids in the segment */
 
 	bool is_failing;
 	uint64_t unwritten[OP_COUNTERS]; /* counted while failing */
@@ -39,6 +40,7 @@ static void drop_segment(struct opd_series *series)
 	op_pairs_clear(&series->contexts.keys);
 	g_array_set_size(series->images.ids, 0);
 	g_array_set_size(series->contexts.ids, 0);
+	g_array_set_size(series->held_stacks, 0);
 }
 
 struct opd_series *opd_series_new(const struct opd_series_options *options,
@@ -51,6 +53,7 @@ struct opd_series *opd_series_new(const struct opd_series_options *options,
 	series->account.header = header;
 	series->images.ids = OP_SLOTS_NEW(uint32_t);
 	series->contexts.ids = OP_SLOTS_NEW(uint32_t);
+	series->held_stacks = OP_SLOTS_NEW(uint32_t);
 	return series;
 }
 
@@ -59,6 +62,7 @@ void opd_series_free(struct opd_series *series)
 	drop_segment(series);
 	g_array_unref(series->images.ids);
 	g_array_unref(series->contexts.ids);
+	g_array_unref(series->held_stacks);
 	g_free(series);
 }
 
@@ -125,7 +129,7 @@ static uint32_t intern_frame(struct opd_series *series, const struct opd_locatio
 {
 	struct op_tables *tables = op_writer_tables(series->writer);
 	uint32_t image = intern_image(series, location->image), known = tables->frames.count;
-	struct opd_jit *jit = sample->is_held ? NULL : location->image->jit;
+	struct opd_jit *jit = sample->held ? NULL : location->image->jit;
 
 	if (location->base || location->image->elf)
 		op_add_base(tables, image, location->base);
@@ -144,6 +148,18 @@ static uint32_t intern_frame(struct opd_series *series, const struct opd_locatio
 	if (symbol)
 		op_add_symbol(tables, image, symbol);
 	return frame;
+}
+
+static uint32_t intern_stack(struct opd_series *series, const struct opd_located_sample *sample)
+{
+	uint32_t *known = &OP_SLOT(series->held_stacks, uint32_t, sample->held), stack = 0;
+
+	if (sample->held && *known)
+		return *known;
+	for (size_t i = sample->depth; i--;)
+		stack = op_intern_stack(op_writer_tables(series->writer), stack,
+					intern_frame(series, &sample->frames[i], sample));
+	return *known = stack;
 }
 
 static uint32_t intern_context(struct opd_series *series, const struct opd_located_sample *sample)
@@ -172,11 +188,9 @@ void opd_series_add(struct opd_series *series, const struct opd_located_sample *
 		return;
 	}
 
-	struct op_row row = { sample->time, intern_context(series, sample), 0, values };
+	struct op_row row = { sample->time, intern_context(series, sample),
+			      intern_stack(series, sample), values };
 
-	for (size_t i = sample->depth; i--;)
-		row.stack = op_intern_stack(op_writer_tables(series->writer), row.stack,
-					    intern_frame(series, &sample->frames[i], sample));
 	op_writer_add_row(series->writer, &row);
 	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, values[OP_SAMPLES_COLUMN]);
 	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, values[OP_WEIGHT_COLUMN]);

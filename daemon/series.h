@@ -19,7 +19,9 @@ struct opd_located_sample {
 	const struct opd_location *frames; /* the leaf first */
 	size_t depth;
 	const uint64_t *values; /* all columns, in place of @weight; or NULL */
-	bool is_held;		/* offsets in generated code have had their time put in already */
+	/* If not 0, a number for @frames, whose offsets in generated code have their time already.
+	 */
+	uint32_t held;
 	/* Samples with equal keys have equal contexts, so @describe is called once for them. */
 	uint64_t context_key[2];
 	void (*describe)(const void *data, struct op_context *context);

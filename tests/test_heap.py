@@ -140,7 +140,7 @@ def test_a_setuid_program_is_refused_with_the_reason(user):
 
 def test_children_that_escape_the_runtime_are_counted(work):
     said = work.run("operf", "--heap=1", "sh", "-c", "env -i /bin/true; env -i /bin/true").stderr
-    assert "2 of the programs are missing" in said
+    assert "did not load the runtime: 2;" in said
 
 
 def test_a_program_with_its_own_malloc_is_told_of(work):
@@ -155,3 +155,19 @@ def test_a_program_with_its_own_malloc_is_told_of(work):
     )
     work.compile("own", "own.c")
     assert "malloc or operator new of their own" in work.run("operf", "--heap", "./own").stderr
+
+
+def test_the_address_of_malloc_is_no_allocator_of_its_own(work):
+    work.write(
+        "fixed.c",
+        "#include <stdlib.h>\nvoid *(*volatile get)(size_t);\nint main(void) { get = malloc; return !get(55); }",
+    )
+    work.compile("fixed", "fixed.c", "-fno-pie", "-no-pie")
+    assert "of their own" not in work.run("operf", "--heap=1", "./fixed").stderr
+    assert work.figures("alloc-bytes") == {"main": 55}
+
+
+def test_a_program_built_with_a_sanitizer_runs_as_before(work):
+    work.compile("checked", "heap.cc", "-w", "-fsanitize=address", compiler="g++")
+    work.run("operf", "--heap=1", "./checked", "churn", "100")
+    assert work.figures("alloc-count")["churn"] == 100

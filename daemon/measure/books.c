@@ -129,7 +129,7 @@ void opd_books_add(struct opd_books *books, uint64_t time, struct opd_place plac
 		.time = time + books->clock_offset,
 		.frames = held->unfolded,
 		.values = values,
-		.is_held = true,
+		.held = place.stack,
 		.context_key = { place.labels, place.frame },
 		.describe = copy_labels,
 		.data = &context,

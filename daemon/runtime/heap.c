@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -251,13 +252,23 @@ static const void *home_of(const void *address)
 	return address && dladdr(address, &info) ? info.dli_fbase : NULL;
 }
 
+/* A program that takes the address of malloc() has a stub by that name, but no definition. */
+static bool is_defined_elsewhere(const char *name)
+{
+	const void *address = dlsym(RTLD_DEFAULT, name);
+	const ElfW(Sym) *symbol = NULL;
+	Dl_info info;
+
+	return dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+	       symbol->st_shndx != SHN_UNDEF && info.dli_fbase != home_of(&next);
+}
+
 /* The program defines malloc() itself, or its allocator has a "new" that goes around it. */
 static bool is_bypassed(void)
 {
 	const void *allocator = home_of((void *)next.malloc);
 
-	if (home_of(dlsym(RTLD_DEFAULT, "malloc")) != home_of(&next) &&
-	    home_of(dlsym(RTLD_DEFAULT, "calloc")) != home_of(&next))
+	if (is_defined_elsewhere("malloc"))
 		return true;
 	return allocator != home_of(dlsym(RTLD_NEXT, "gnu_get_libc_version")) &&
 	       allocator == home_of(dlsym(RTLD_NEXT, "_Znwm"));

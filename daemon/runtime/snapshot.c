@@ -4,7 +4,9 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "daemon/runtime/link.h"
 
@@ -63,7 +65,8 @@ static size_t copy_stack(void *to, uintptr_t from)
 	struct iovec target = { to, size }, source = { (void *)from, size };
 
 	if (from < known_low || from >= known_high) {
-		ssize_t got = process_vm_readv((pid_t)opr_thread.pid, &target, 1, &source, 1, 0);
+		long got = syscall(SYS_process_vm_readv, (long)opr_thread.pid, &target, 1L, &source,
+				   1L, 0L);
 
 		if (got > 0 && from < known_low && from + (size_t)got >= known_low)
 			known_low = from / SMALLEST_PAGE * SMALLEST_PAGE;
@@ -72,8 +75,11 @@ static size_t copy_stack(void *to, uintptr_t from)
 		if (size > SMALLEST_PAGE - from % SMALLEST_PAGE)
 			size = SMALLEST_PAGE - from % SMALLEST_PAGE;
 	}
-	memcpy(to, source.iov_base, size);
-	return size;
+	/* Not by memcpy(), which a sanitizer in the program would stop at the gaps between
+	 * variables. */
+	for (size_t word = 0; word < size / sizeof(uint64_t); word++)
+		((uint64_t *)to)[word] = ((const volatile uint64_t *)source.iov_base)[word];
+	return size / sizeof(uint64_t) * sizeof(uint64_t);
 }
 
 bool opr_send_allocation(uint64_t serial, uint64_t size)

@@ -56,35 +56,32 @@ static void note_runtime(const struct op_account *account, GPtrArray *notes)
 {
 	static const struct {
 		enum op_counter counter;
-		const char *text;
+		const char *what, *why;
 	} losses[] = {
-		{ OP_COUNT_LOST_RUNTIME_RECORDS,
-		  "marks or allocations were lost, because the recorder did not answer or a signal "
-		  "handler made them" },
-		{ OP_COUNT_BAD_RUNTIME_RECORDS,
-		  "threads lost records, because the program overwrote the memory that it shares "
-		  "with the recorder" },
-		{ OP_COUNT_UNRECORDED_THREADS,
-		  "threads could not tell of their marks, allocations or calls: they were in "
-		  "another pid namespace, out of memory, or more than 4096 at once" },
-		{ OP_COUNT_RANGES_LEFT_OUT, "ranges count for the range around them: they were "
-					    "over 32 deep, or came after 65536 different ones" },
-		{ OP_COUNT_UNRECORDED_PROGRAMS,
-		  "programs are missing, because they did not load the runtime: they are static or "
-		  "setuid, run as another user, or had their environment cleared" },
-		{ OP_COUNT_OWN_ALLOCATORS,
-		  "programs have a malloc or operator new of their own, whose allocations are "
-		  "missing; link them with the usual allocator" },
-		{ OP_COUNT_MISSED_CALLS, "calls are missing, because a signal handler made them "
-					 "while another was being counted" },
+		{ OP_COUNT_LOST_RUNTIME_RECORDS, "marks or allocations lost",
+		  "the recorder did not answer, or a signal handler made them" },
+		{ OP_COUNT_BAD_RUNTIME_RECORDS, "threads whose records are missing",
+		  "the program overwrote the memory that it shares with the recorder" },
+		{ OP_COUNT_UNRECORDED_THREADS, "threads without marks, allocations or calls",
+		  "they were in another pid namespace, out of memory, or more than 4096 at once" },
+		{ OP_COUNT_RANGES_LEFT_OUT, "ranges counted for the one around them",
+		  "they were over 32 deep, or came after 65536 different ones" },
+		{ OP_COUNT_UNRECORDED_PROGRAMS, "programs that did not load the runtime",
+		  "a program is missing if it is static or setuid, runs as another user, or has "
+		  "its environment cleared" },
+		{ OP_COUNT_OWN_ALLOCATORS, "programs with a malloc or operator new of their own",
+		  "what those allocate is missing, so link with the usual allocator" },
+		{ OP_COUNT_MISSED_CALLS, "calls missed",
+		  "a signal handler made them while another was being counted" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(losses); i++) {
 		uint64_t amount = account->counters[losses[i].counter];
 
 		if (amount)
-			g_ptr_array_add(notes, g_strdup_printf("%" PRIu64 " of the %s", amount,
-							       losses[i].text));
+			g_ptr_array_add(notes,
+					g_strdup_printf("%s: %" PRIu64 "; %s", losses[i].what,
+							amount, losses[i].why));
 	}
 }
 
