@@ -10,7 +10,8 @@ dist_man_MANS = \
 	doc/man/ophelp.1 \
 	doc/man/opimport.1 \
 	doc/man/opreport.1 \
-	doc/man/oprofiled.1
+	doc/man/oprofiled.1 \
+	doc/man/opsight.3
 
 dist_doc_DATA = \
 	doc/accuracy.md \
@@ -27,6 +28,7 @@ dist_doc_DATA = \
 	doc/import.md \
 	doc/jit.md \
 	doc/json.md \
+	doc/measures.md \
 	doc/migrating.md \
 	doc/performance.md \
 	doc/stacks.md

@@ -6,6 +6,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/fixture.c tests/unit/fixture.h \
 	tests/unit/kernel.c \
 	tests/unit/main.c \
+	tests/unit/measures.c \
 	tests/unit/retention.c \
 	tests/unit/statistics.c \
 	tests/unit/store.c \

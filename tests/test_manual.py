@@ -23,3 +23,12 @@ def test_man_page_covers_the_help(work, command):
     options = set(re.findall(r"^ +(?:-., )?(--[a-z-]+)", work.out(command, "--help"), re.M))
     assert page.stderr == "" and len(options) > 5
     assert {option for option in options if option not in page.stdout} == set()
+
+
+def test_man_page_covers_the_header(work):
+    page = work.run("man", "--warnings", "-l", work.installed / "share/man/man3/opsight.3")
+    names = re.findall(
+        r"void (opsight_\w*[a-z])\(", (work.installed / "include/opsight.h").read_text()
+    )
+    assert page.stderr == "" and len(names) == 7
+    assert all(name in page.stdout for name in names)
