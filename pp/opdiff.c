@@ -108,12 +108,15 @@ static bool record_sides(struct run *run, const char *const *commands, GError **
 	g_autofree char *before = g_build_filename(base, "opdiff", "before", NULL),
 			*after = g_build_filename(base, "opdiff", "after", NULL);
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_auto(GStrv) measures = query_measures();
 	uint64_t runs = USUAL_RUNS;
 
 	if (given.repeat && !op_parse_number(given.repeat, "--repeat", 1, 100000, &runs, error))
 		return false;
 	if (given.inclusive || given.tree || run->format == HTML || query_filters_stacks())
 		g_strv_builder_add(builder, "--callgraph");
+	if (measures && *measures && pp_recording_option(*measures))
+		g_strv_builder_add(builder, pp_recording_option(*measures));
 	if (given.event)
 		g_strv_builder_add_many(builder, "--events", given.event, NULL);
 	if (given.frequency)

@@ -20,7 +20,7 @@ const struct poptOption profile_options[] = {
 	CLI_TEXT("session-dir", 0, &given.session_dir, "DIR",
 		 "read the sessions in DIR (./oprofile_data, or the daemon's)"),
 	CLI_LIST("measure", 0, &given.measures, "NAME[,...]",
-		 "the figure to show, of operf --wall, --heap or --trace; or \"all\""),
+		 "the figure to show, such as wait-time, peak-bytes or calls; or all"),
 	CLI_LIST("image-path", 'p', &given.image_paths, "DIR[,...]",
 		 "also look for binaries and debug files in and below these"),
 	CLI_TEXT("root", 'R', &given.root, "DIR", "also look for them at their paths below DIR"),
@@ -64,6 +64,11 @@ const struct poptOption function_options[] = {
 const char *query_session_dir(void)
 {
 	return given.session_dir;
+}
+
+char **query_measures(void)
+{
+	return query_split(given.measures);
 }
 
 bool query_filters_stacks(void)
@@ -178,7 +183,7 @@ bool query_parse(struct query *query, const char *const *words, GError **error)
 	query->symbols.include = (const char *const *)query->include;
 	query->symbols.exclude = (const char *const *)query->exclude;
 	query->has_threshold = given.threshold;
-	query->measures = query_split(given.measures);
+	query->measures = query_measures();
 	query->request.measures =
 		query->measures && *query->measures ? (const char *const *)query->measures : NULL;
 	query->request.directory = given.session_dir;

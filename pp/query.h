@@ -11,6 +11,7 @@ extern const struct poptOption profile_options[], stack_options[], choice_option
 
 /* What was typed, for a command that must know before it can parse a query. */
 const char *query_session_dir(void);
+char **query_measures(void);
 bool query_filters_stacks(void);
 bool query_is_verbose(void);
 

@@ -171,3 +171,18 @@ def test_a_program_built_with_a_sanitizer_runs_as_before(work):
     work.compile("checked", "heap.cc", "-w", "-fsanitize=address", compiler="g++")
     work.run("operf", "--heap=1", "./checked", "churn", "100")
     assert work.figures("alloc-count")["churn"] == 100
+
+
+def test_opdiff_records_what_its_measure_needs(work):
+    provide(work)
+    commands = ["./heap mix 300", "./heap mix 900"]
+    said = work.out(
+        "opdiff",
+        "--measure=alloc-bytes",
+        "--repeat=3",
+        "--fail-above=20",
+        "--run",
+        *commands,
+        status=1,
+    )
+    assert re.search(r"Total: .*% more", said)

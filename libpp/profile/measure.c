@@ -104,9 +104,15 @@ GPtrArray *pp_choose_measures(enum op_kind kind, const char *const *names, enum 
 	return chosen;
 }
 
-bool pp_check_measure(const char *name, unsigned kinds, enum pp_figures figures, GError **error)
+const char *pp_recording_option(const char *name)
 {
 	static const char *const options[OP_KINDS] = { NULL, "--wall", "--heap", "--trace" };
+
+	return find(name) ? options[find(name)->kind] : NULL;
+}
+
+bool pp_check_measure(const char *name, unsigned kinds, enum pp_figures figures, GError **error)
+{
 	const struct pp_measure *wanted = find_for(name, figures);
 	g_autoptr(GPtrArray) present = g_ptr_array_new();
 
@@ -130,7 +136,7 @@ bool pp_check_measure(const char *name, unsigned kinds, enum pp_figures figures,
 	if (wanted)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "%s is recorded by operf %s; this session has %s", wanted->name,
-			       options[wanted->kind], list);
+			       pp_recording_option(name), list);
 	return op_fail(error, OP_ERROR_USAGE, "unknown measure \"%s\"; this session has %s", name,
 		       list);
 }

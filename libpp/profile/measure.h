@@ -36,6 +36,9 @@ struct pp_measure {
  */
 GPtrArray *pp_choose_measures(enum op_kind kind, const char *const *names, enum pp_figures figures);
 
+/* The option of operf that records the measure @name, or NULL. */
+const char *pp_recording_option(const char *name);
+
 /* Fails unless one of @kinds, a bit for each, has the measure @name and the output can show it. */
 bool pp_check_measure(const char *name, unsigned kinds, enum pp_figures figures, GError **error);
 

@@ -134,8 +134,9 @@ TEST(peaks_and_leaks_are_those_of_a_plain_count, "/measures/heap")
 			PP_EACH_ROW(row, profile)
 				found[*op_context_at(profile->tables, row->context)->range - '0'] +=
 					row->cost.weight;
-			g_assert_cmpmem(found, sizeof(found), is_peak ? at_peak : live,
-					sizeof(live));
+			for (size_t site = 0; site < SITES; site++)
+				g_assert_cmpuint(found[site], ==,
+						 is_peak ? at_peak[site] : live[site]);
 		}
 	}
 }
