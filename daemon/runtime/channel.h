@@ -49,6 +49,7 @@ struct opr_owner {
 	uint64_t since; /* 0 until the slot is ready */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps writers apart */
 struct opr_head {
 	struct opr_terms terms;
 	OPR_OWN_LINE uint64_t pause_changes; /* odd while recording is paused */

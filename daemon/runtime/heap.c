@@ -12,6 +12,8 @@
 #include "daemon/runtime/blocks.h"
 #include "daemon/runtime/snapshot.h"
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
+
 #define LN_2 0.6931471805599453
 
 static void free_early(void *block);
@@ -285,3 +287,5 @@ __attribute__((constructor)) static void begin(void)
 	opr_thread.is_busy = false;
 	errno = number;
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

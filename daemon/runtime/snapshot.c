@@ -57,6 +57,8 @@ static uintptr_t stack_top(uintptr_t pointer)
 /* The program may run on a stack of its own making, whose end only the kernel can tell. */
 static size_t copy_stack(void *to, uintptr_t from)
 {
+	if (!from)
+		return 0;
 	if (!known_high)
 		known_low = known_high = stack_top(from);
 

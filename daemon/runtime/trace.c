@@ -42,8 +42,10 @@ static OPR_THREAD_LOCAL struct tracer self = { .epoch = UINT64_MAX };
 static const uint64_t never;
 static const uint64_t *pause_changes = &never;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the compiler calls these */
 OPR_EXPORT void __cyg_profile_func_enter(void *function, void *site);
 OPR_EXPORT void __cyg_profile_func_exit(void *function, void *site);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static inline uint64_t current_epoch(void)
 {

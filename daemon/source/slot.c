@@ -160,7 +160,7 @@ void opd_slot_read_tree(struct opd_slot *slot, const struct opd_tick_clock *cloc
 	if (slot->is_bad || !count || (changes % 2 && !has_ended))
 		return;
 
-	g_autofree struct op_pair *totals = g_new(struct op_pair, count);
+	g_autofree struct op_pair *totals = g_new0(struct op_pair, count);
 	uint64_t label = OPR_LOAD(slot->shared->label);
 
 	for (uint32_t id = 0; id < count; id++)

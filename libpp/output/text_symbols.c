@@ -109,9 +109,9 @@ static void write_line(const struct table *table, struct run *run, const struct 
 		       struct pp_cost *counts, const char *suffix)
 {
 	struct pp_text *text = table->text;
+	struct pp_detail figures = { entry->address, entry->source, counts };
 
-	write_figures(table, run, &(struct pp_detail){ entry->address, entry->source, counts },
-		      *run->indent ? counts : entry->inclusive);
+	write_figures(table, run, &figures, *run->indent ? counts : entry->inclusive);
 	if (table->has_images)
 		pp_text_column(text, PP_NAME_WIDTH, "%s", pp_text_path(text, entry->image));
 	if (table->has_applications)
