@@ -18,7 +18,7 @@ for _ in range(12):
     ast.dump(ast.parse(source))
 print("took", time.perf_counter() - start)
 """
-WAYS = {
+WAYS: dict[str, list[str]] = {
     "alone": [],
     "operf --heap": ["operf", "--heap"],
     "operf --heap=1": ["operf", "--heap=1"],
@@ -45,7 +45,8 @@ def main() -> None:
             low, middle, high = statistics.quantiles(ratios, n=4, method="inclusive")
             alone = statistics.median(pair[0] for pair in pairs)
             print(
-                f"{way:16} {middle:+7.1f}% (quartiles {low:+.1f}% and {high:+.1f}%) on {alone:.2f} s, in {len(pairs)} pairs"
+                f"{way:16} {middle:+7.1f}% (quartiles {low:+.1f}% and {high:+.1f}%)"
+                f" on {alone:.2f} s, in {len(pairs)} pairs"
             )
             if way == "operf --heap=1":
                 count = run("opreport", "--measure=alloc-count", "-n").split()[0]

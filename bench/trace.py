@@ -24,7 +24,7 @@ int main(void)
     printf("%ld %ld\\n", (b.tv_sec - a.tv_sec) * 1000000000 + b.tv_nsec - a.tv_nsec, result);
 }
 """
-WAYS = {
+WAYS: dict[str, tuple[list[str], str]] = {
     "alone": ([], "none"),
     "operf --trace": (["operf", "--trace"], "oprofile_data/samples"),
     "uftrace record": (["uftrace", "record", "--no-libcall"], "uftrace.data"),
@@ -54,7 +54,8 @@ def main() -> None:
     for way in list(WAYS)[1:]:
         print(f"{way:16} {costs[way]:6.1f} ns a call {sizes[way]:14,} bytes")
     print(
-        f"ratio {costs['operf --trace'] / costs['uftrace record']:.2f}; with the kept program and source, the session has {whole:,} bytes"
+        f"ratio {costs['operf --trace'] / costs['uftrace record']:.2f};"
+        f" with the kept program and source, the session has {whole:,} bytes"
     )
 
 

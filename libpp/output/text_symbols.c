@@ -135,14 +135,14 @@ static void write_details(const struct table *table, const struct symbol_entry *
 
 /* What the lines of @arcs are percentages of. @self may be NULL. */
 static struct pp_cost *sum_arcs(const struct table *table, const GPtrArray *arcs,
-				const struct pp_cost *self)
+				const struct symbol_entry *self)
 {
 	size_t size = table->classes * sizeof(struct pp_cost);
 
 	if (table->symbols->options.whole_totals)
 		return g_memdup2(table->symbols->totals, size);
 
-	struct pp_cost *sums = self ? g_memdup2(self, size) : g_malloc0(size);
+	struct pp_cost *sums = self ? g_memdup2(self->counts, size) : g_malloc0(size);
 
 	OP_EACH(struct pp_arc, arc, arcs) {
 		for (size_t i = 0; i < table->classes; i++)
@@ -166,7 +166,7 @@ static void write_callers(const struct table *table, const struct symbol_entry *
 
 static void write_callees(const struct table *table, const struct symbol_entry *entry)
 {
-	g_autofree struct pp_cost *totals = sum_arcs(table, entry->callees, entry->counts);
+	g_autofree struct pp_cost *totals = sum_arcs(table, entry->callees, entry);
 	OP_SCOPED(end_run) struct run run = start_run(table, "  ", totals);
 	bool owes_self = true;
 
