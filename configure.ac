@@ -53,6 +53,15 @@ AS_IF([test "$with_libcurl" != no], [PKG_CHECK_MODULES([CURL], [libcurl >= 7.66]
 		[OP_MISSING([libcurl], [libcurl4-openssl-dev], [libcurl-devel])],
 		[AC_MSG_WARN([opexport --push is left out: it needs libcurl4-openssl-dev (Debian) or libcurl-devel (Fedora)])])])])
 
+AC_ARG_WITH([ncurses], [AS_HELP_STRING([--without-ncurses], [leave out optop])], [],
+	[with_ncurses=check])
+AS_IF([test "$with_ncurses" = yes],
+	[OP_NEED([NCURSES], [ncursesw], [libncurses-dev], [ncurses-devel])],
+	[test "$with_ncurses" != no],
+	[PKG_CHECK_MODULES([NCURSES], [ncursesw], [], [with_ncurses=no
+		AC_MSG_WARN([optop is left out, as ncursesw is missing: install libncurses-dev (Debian) or ncurses-devel (Fedora)])])])
+AM_CONDITIONAL([WITH_OPTOP], [test "$with_ncurses" != no])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wstrict-prototypes"
 WARNINGS="$WARNINGS -Wmissing-prototypes -Wwrite-strings -Wvla -Wno-missing-field-initializers"

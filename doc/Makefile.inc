@@ -1,4 +1,4 @@
-dist_man_MANS = \
+dist_man_MANS += \
 	doc/man/ocount.1 \
 	doc/man/opannotate.1 \
 	doc/man/oparchive.1 \
@@ -30,5 +30,6 @@ dist_doc_DATA = \
 	doc/json.md \
 	doc/measures.md \
 	doc/migrating.md \
+	doc/optop.md \
 	doc/performance.md \
 	doc/stacks.md

@@ -26,6 +26,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/image/frame_ranges.c \
 	libpp/image/go_symbols.c \
 	libpp/image/image.c libpp/image/image.h \
+	libpp/image/late_symbols.c libpp/image/late_symbols.h \
 	libpp/image/line_table.c libpp/image/line_table.h \
 	libpp/image/locate.c libpp/image/locate.h \
 	libpp/image/plt.c \
@@ -81,9 +82,11 @@ libpp_libpp_a_SOURCES = \
 	libpp/profile/diff_symbol.c libpp/profile/diff_symbol.h \
 	libpp/profile/findings.c libpp/profile/findings.h \
 	libpp/profile/focus.c libpp/profile/focus.h \
+	libpp/profile/follower.c libpp/profile/follower.h \
 	libpp/profile/frames.c libpp/profile/frames.h \
 	libpp/profile/groups.c libpp/profile/groups.h \
 	libpp/profile/listing.c libpp/profile/listing.h \
+	libpp/profile/live.c libpp/profile/live.h \
 	libpp/profile/load.c libpp/profile/load.h \
 	libpp/profile/matching.c libpp/profile/matching.h \
 	libpp/profile/measure.c libpp/profile/measure.h \

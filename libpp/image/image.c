@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libop/store/kept.h"
+#include "libpp/image/late_symbols.h"
 #include "libpp/image/locate.h"
 
 #define QUICK_DEBUG_BYTES (2 << 20)
@@ -26,6 +27,7 @@ void pp_image_free(struct pp_image *image)
 	g_clear_pointer(&image->codes, g_hash_table_unref);
 	g_clear_pointer(&image->sources, pp_sources_close);
 	g_clear_pointer(&image->symbols, g_array_unref);
+	g_clear_pointer(&image->late_symbols, g_tree_unref);
 	g_clear_pointer(&image->stubs, g_array_unref);
 	g_clear_pointer(&image->ranges, g_array_unref);
 	g_clear_pointer(&image->mini_debug, op_elf_close);
@@ -89,8 +91,9 @@ static const struct op_stored_code *find_generated(struct pp_image *image, uint6
 	const struct pp_symbol *symbol =
 		image->entry->codes->len ? pp_image_symbol(image, address) : NULL;
 
-	if (symbol && !image->codes) {
+	if (symbol && !image->codes)
 		image->codes = g_hash_table_new(NULL, NULL);
+	if (symbol && g_hash_table_size(image->codes) < image->entry->codes->len) {
 		OP_EACH(struct op_stored_code, code, image->entry->codes)
 			g_hash_table_insert(image->codes, GSIZE_TO_POINTER(code->symbol.offset),
 					    code);
@@ -200,6 +203,7 @@ static void read_symbols(struct pp_image *image)
 
 	pp_image_open(image);
 	image->symbols = pp_symtab_new();
+	image->stored_count = stored->len;
 	for (guint i = 0; i < stored->len; i++) {
 		const struct op_stored_symbol *named =
 			&g_array_index(stored, struct op_stored_symbol, i);
@@ -232,6 +236,8 @@ const struct pp_symbol *pp_image_symbol(struct pp_image *image, uint64_t address
 
 	struct pp_symbol *symbol = pp_symtab_find(image->symbols, address);
 
+	if (!symbol)
+		symbol = pp_find_late_symbol(image, address);
 	if (!image->file || (symbol && !symbol->is_unsized))
 		return symbol;
 

@@ -28,7 +28,9 @@ struct pp_image {
 	struct op_elf *file, *debug, *mini_debug;
 	uint64_t kernel_text; /* the address in a vmlinux of offset 0 */
 	GArray *symbols, *stubs, *ranges;
-	GHashTable *codes; /* generated functions by address */
+	GTree *late_symbols; /* stored since @symbols was read, in a session that is followed */
+	guint stored_count;  /* how many stored symbols those two hold */
+	GHashTable *codes;   /* generated functions by address */
 	GStringChunk *strings;
 	bool has_sought_sources, lacks_inlines;
 	struct pp_sources *sources;

@@ -155,6 +155,56 @@ struct pp_calls *pp_calls_new(struct pp_profile *profile, const struct pp_calls_
 	return calls;
 }
 
+/* Generated code may get its name after its samples. */
+static void forget_renamed_frames(struct pp_calls *calls)
+{
+	const struct op_tables *tables = calls->profile->tables;
+
+	while (calls->aliases_seen < tables->aliases.count) {
+		struct op_pair alias = tables->aliases.items[++calls->aliases_seen];
+
+		for (unsigned is_return = 0; is_return < 2; is_return++) {
+			uint32_t frame = op_pairs_find(&tables->frames, alias.first + is_return,
+						       alias.second << 1 | is_return);
+			uint32_t *place = &OP_SLOT(calls->frame_chains, uint32_t, frame);
+
+			if (*place)
+				g_array_set_size(calls->stack_calls, 0);
+			*place = 0;
+		}
+	}
+}
+
+void pp_calls_update(struct pp_calls *calls)
+{
+	const struct op_tables *tables = calls->profile->tables;
+	g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(struct pp_source));
+	g_autoptr(GArray) waiting = OP_SLOTS_NEW(uint32_t);
+	guint known = calls->functions->len;
+
+	forget_renamed_frames(calls);
+	g_array_set_size(calls->stack_calls, tables->stacks.count + 1);
+
+	uint32_t *innermost = (uint32_t *)(void *)calls->stack_calls->data;
+
+	PP_EACH_ROW(row, calls->profile) {
+		uint32_t stack = row->stack, depth = 0;
+
+		for (; stack && !innermost[stack];
+		     stack = calls->options.whole_stacks ? op_stack_caller(tables, stack) : 0)
+			OP_SLOT(waiting, uint32_t, depth++) = stack;
+		for (uint32_t call = innermost[stack]; depth--; innermost[stack] = call) {
+			stack = g_array_index(waiting, uint32_t, depth);
+			for (const uint32_t *function =
+				     chain_of(calls, op_stack_frame(tables, stack), steps);
+			     *function; function++)
+				call = op_pairs_intern(&calls->tree, call, *function);
+		}
+	}
+	if (calls->functions->len > known)
+		pp_tell_namesakes_apart(calls);
+}
+
 void pp_calls_free(struct pp_calls *calls)
 {
 	g_ptr_array_unref(calls->functions);

@@ -42,12 +42,16 @@ struct pp_calls {
 	GArray *frame_chains; /* from a frame to its place in @chains */
 	GArray *chains;	      /* runs of function ids, the outermost first, each ending in 0 */
 	GStringChunk *strings;
+	uint32_t aliases_seen;
 };
 
 /* Resolves all rows of @profile, which must outlive the result. */
 struct pp_calls *pp_calls_new(struct pp_profile *profile, const struct pp_calls_options *options);
 void pp_calls_free(struct pp_calls *calls);
 OP_DEFINE_AUTO(pp_calls, pp_calls_free)
+
+/* Resolves the rows that the profile has now. Functions and calls keep their ids. */
+void pp_calls_update(struct pp_calls *calls);
 
 /* The address in its image of the instruction that @frame was executing. */
 uint64_t pp_frame_address(const struct pp_profile *profile, uint32_t frame);

@@ -15,6 +15,7 @@ struct loader {
 	struct op_pairs rows; /* (time, series) and (context, stack), to an index from 1 */
 	GArray *contexts;     /* from a context to itself with fewer labels, or REFUSED */
 	unsigned labels;      /* what that keeps */
+	bool follows;	      /* a growing file will be read again */
 
 	struct op_pairs runs;  /* (recording, run), since each host and session counts from 1 */
 	struct op_pairs marks; /* (time, thread and type), since the file of each event has them */
@@ -196,14 +197,15 @@ static void take_mark(void *data, const struct op_mark *mark)
 }
 
 /* CPU time is read once a second, so the account is of whole files and not of the window. */
-static void take_counter(void *data, G_GNUC_UNUSED uint64_t time, uint64_t run,
-			 enum op_counter counter, uint64_t amount)
+static void take_counter(void *data, uint64_t time, uint64_t run, enum op_counter counter,
+			 uint64_t amount)
 {
 	struct loader *loader = data;
 
 	for (guint place = 0; place < loader->series->len; place++)
 		series_at(loader, place)->account.counters[counter] += amount;
 	loader->last_run = run;
+	loader->profile->last_bucket = MAX(loader->profile->last_bucket, time);
 	/* A run without a single sample is a run all the same. */
 	if (loader->labels & PP_LABEL_RUN)
 		number_run(loader, run);
@@ -230,19 +232,10 @@ static void note_roll_up(struct pp_profile *profile, const struct op_header *hea
 				bucket));
 }
 
-static void read_file(struct loader *loader, const char *path)
+static enum op_file_state read_blocks(struct loader *loader, struct op_reader *reader,
+				      const char *path)
 {
 	struct pp_profile *profile = loader->profile;
-	g_autoptr(GError) error = NULL;
-	OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, path, &error);
-
-	if (!reader) {
-		profile->selection->has_changed |= error->code == OP_ERROR_NOT_FOUND;
-		g_ptr_array_add(profile->notes,
-				g_strdup_printf("%s; its samples are missing", error->message));
-		return;
-	}
-
 	const struct op_header *header = op_reader_header(reader);
 	int weight = op_header_find_measure(header, OP_MEASURE_WEIGHT);
 	const struct pp_sieve *sieve = profile->request.sieve;
@@ -258,7 +251,7 @@ static void read_file(struct loader *loader, const char *path)
 	for (guint i = 0; i < measures->len; i++)
 		choose_series(loader, header, measures->pdata[i]);
 	if (!measures->len)
-		return;
+		return OP_FILE_COMPLETE;
 
 	unsigned labels = profile->request.retain |
 			  pp_splitting_labels(&profile->request, &series_at(loader, 0)->header);
@@ -282,6 +275,8 @@ static void read_file(struct loader *loader, const char *path)
 							     take_counter, loader, take_mark });
 	unsigned damaged = op_reader_damaged_blocks(reader);
 
+	if (loader->follows && state == OP_FILE_GROWING)
+		return state;
 	for (guint place = 0; place < loader->series->len; place++) {
 		struct pp_series *series = series_at(loader, place);
 
@@ -296,6 +291,23 @@ static void read_file(struct loader *loader, const char *path)
 			g_strdup_printf("%s is damaged: %u of its blocks had to be skipped, so "
 					"samples may be missing or appear as " OP_MARKER_DAMAGED,
 					path, damaged));
+	return state;
+}
+
+static void read_file(struct loader *loader, const char *path)
+{
+	struct pp_profile *profile = loader->profile;
+	g_autoptr(GError) error = NULL;
+	OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, path, &error);
+
+	if (!reader) {
+		profile->selection->has_changed |= error->code == OP_ERROR_NOT_FOUND;
+		g_ptr_array_add(profile->notes,
+				g_strdup_printf("%s; its samples are missing", error->message));
+		return;
+	}
+
+	read_blocks(loader, reader, path);
 }
 
 void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
@@ -310,4 +322,18 @@ void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
 	op_pairs_clear(&loader.rows);
 	op_pairs_clear(&loader.runs);
 	op_pairs_clear(&loader.marks);
+}
+
+bool pp_read_new_rows(struct pp_profile *profile, struct pp_refusals *refusals,
+		      struct op_reader *reader, const char *path)
+{
+	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), series = OP_SLOTS_NEW(uint32_t);
+	struct loader loader = { profile, refusals, .contexts = contexts, .follows = true,
+				 .series = series };
+	enum op_file_state state = read_blocks(&loader, reader, path);
+
+	op_pairs_clear(&loader.rows);
+	op_pairs_clear(&loader.runs);
+	op_pairs_clear(&loader.marks);
+	return state == OP_FILE_GROWING;
 }

@@ -1,7 +1,11 @@
 /* The steps of pp_profile_load(). */
 #pragma once
 
+#include "libop/store/reader.h"
 #include "libpp/profile/profile.h"
+
+/* A profile without a selection, series or rows. */
+struct pp_profile *pp_profile_new(const struct pp_request *request);
 
 /* What a specification turned away, for the message if nothing is left. */
 struct pp_refusals {
@@ -22,6 +26,16 @@ bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *r
  * application is still unset.
  */
 void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals);
+
+/*
+ * The same for the blocks of one file that @reader has not yet given, into a profile that has no
+ * rows. Returns whether the file is still growing.
+ */
+bool pp_read_new_rows(struct pp_profile *profile, struct pp_refusals *refusals,
+		      struct op_reader *reader, const char *path);
+
+/* Adds the images that are new, drops the rows of unwanted ones, and sets the applications. */
+void pp_settle_images(struct pp_profile *profile, struct pp_refusals *refusals);
 
 /* The labels that split the classes or applications of a series with @header. */
 unsigned pp_splitting_labels(const struct pp_request *request, const struct op_header *header);

@@ -25,7 +25,7 @@ static void free_series(void *series)
 	g_free(series);
 }
 
-static struct pp_profile *new_profile(const struct pp_request *request)
+struct pp_profile *pp_profile_new(const struct pp_request *request)
 {
 	struct pp_profile *profile = g_new0(struct pp_profile, 1);
 
@@ -101,9 +101,19 @@ static void filter_images(struct pp_profile *profile, struct pp_refusals *refusa
 	g_array_set_size(profile->rows, kept);
 }
 
+void pp_settle_images(struct pp_profile *profile, struct pp_refusals *refusals)
+{
+	for (uint32_t id = profile->images->len; id < profile->tables->images->len; id++)
+		g_ptr_array_add(profile->images, id ? pp_image_new(op_image_at(profile->tables, id),
+								   &profile->search)
+						    : NULL);
+	pp_skip_allocators(profile);
+	filter_images(profile, refusals);
+}
+
 static struct pp_profile *load(const struct pp_request *request, GError **error)
 {
-	OP_AUTO(pp_profile) profile = new_profile(request);
+	OP_AUTO(pp_profile) profile = pp_profile_new(request);
 	OP_SCOPED(pp_refusals_clear) struct pp_refusals refusals = { 0 };
 
 	profile->selection = pp_select(request->spec, request->directory, profile->notes, error);
@@ -115,12 +125,7 @@ static struct pp_profile *load(const struct pp_request *request, GError **error)
 		if (!pp_check_measure(*name, refusals.kinds, request->figures, error))
 			return NULL;
 	}
-	g_ptr_array_add(profile->images, NULL);
-	for (uint32_t id = 1; id < profile->tables->images->len; id++)
-		g_ptr_array_add(profile->images,
-				pp_image_new(op_image_at(profile->tables, id), &profile->search));
-	pp_skip_allocators(profile);
-	filter_images(profile, &refusals);
+	pp_settle_images(profile, &refusals);
 	if (!profile->rows->len && !request->allow_empty) {
 		pp_fail_empty(profile, &refusals, error);
 		return NULL;

@@ -84,6 +84,8 @@ struct pp_profile {
 	GPtrArray *images; /* struct pp_image, by the id in @tables; slot 0 is unused */
 	struct pp_search search;
 	GPtrArray *notes; /* what the reader should know, beside the account */
+
+	uint64_t last_bucket; /* when the latest bucket that was read began */
 };
 
 /* Fails with a message that lists what exists if nothing is selected. */

@@ -1,0 +1,45 @@
+/* A profile that keeps up with its sessions while they are recorded, reset and rolled up. */
+#pragma once
+
+#include "libpp/profile/calls.h"
+#include "libpp/profile/load.h"
+
+struct pp_live {
+	struct pp_request request;
+	struct pp_calls_options options;
+	uint64_t window_ns; /* how long samples count as recent */
+
+	/* Both are NULL while there is no session, and are made anew if it is replaced. */
+	struct pp_profile *profile; /* its rows are those of the last pp_live_show() */
+	struct pp_calls *calls;
+	GError *trouble; /* why there is no session, or why none of its samples is selected */
+	bool is_growing;
+	size_t first_series; /* the index of the one that the latest recording named first */
+	unsigned files, unread_files;
+
+	struct pp_follower *follower;
+	struct pp_refusals refusals;
+	GArray *sums, *recent; /* struct pp_row, whose class is the index of its series */
+	struct op_pairs sum_keys;
+	uint64_t start, first_event; /* of the latest recording */
+};
+
+/* Reads nothing yet. What @request points to must outlive the result. */
+struct pp_live *pp_live_new(const struct pp_request *request,
+			    const struct pp_calls_options *options, uint64_t window_ns);
+void pp_live_free(struct pp_live *live);
+
+/*
+ * Reads the blocks that were written since the last call, and no others. After @patience_ns it
+ * begins no further file, and counts those as unread.
+ */
+void pp_live_update(struct pp_live *live, uint64_t patience_ns);
+
+/*
+ * Makes the profile one class: the recent samples of the series with @index, or all of them. Its
+ * calls are resolved, and its rows keep their processes and threads.
+ */
+void pp_live_show(struct pp_live *live, size_t index, bool only_recent);
+
+/* The recent samples a second of the series with @index. */
+double pp_live_rate(const struct pp_live *live, size_t index);

@@ -1,0 +1,227 @@
+/* optop: chooses events, starts and stops recording, and shows the profile live in a terminal. */
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "cli/cli.h"
+#include "libop/files.h"
+#include "libop/store/session.h"
+#include "libop/text.h"
+#include "libpp/profile/sessions.h"
+#include "pp/top/actions.h"
+
+#define USUAL_WINDOW (5 * OP_SECOND)
+#define LONGEST_WINDOW (600 * OP_SECOND)
+#define STATUS_PATIENCE (2 * OP_SECOND)
+
+static struct {
+	char *session_dir, *window, *pid, *frequency, *output, *root, *demangle;
+	const char **events, **image_paths, **search_dirs;
+	int setup, callgraph;
+} given;
+
+static const struct poptOption recording_options[] = {
+	CLI_TEXT("pid", 'p', &given.pid, "PID[,...]",
+		 "profile running processes and their new children"),
+	CLI_LIST("events", 'e', &given.events, "EVENT[,...]",
+		 "sample these events, each as name[:count[:unitmask[:kernel[:user]]]]"),
+	CLI_TEXT("frequency", 'F', &given.frequency, "HZ",
+		 "samples a second for events without a count (997)"),
+	CLI_FLAG("callgraph", 'g', &given.callgraph,
+		 "record call stacks, to see callers and callees"),
+	CLI_TEXT("output-file", 'o', &given.output, "FILE",
+		 "keep all of the command's output in FILE"),
+	POPT_TABLEEND,
+};
+
+static const struct poptOption file_options[] = {
+	CLI_LIST("image-path", 0, &given.image_paths, "DIR[,...]",
+		 "also look for binaries and debug files in and below these"),
+	CLI_TEXT("root", 'R', &given.root, "DIR", "also look for them at their paths below DIR"),
+	CLI_LIST("search-dirs", 0, &given.search_dirs, "DIR[,...]",
+		 "also look for source files here"),
+	CLI_TEXT("demangle", 'D', &given.demangle, "none|normal|smart",
+		 "how to show C++ and Rust names"),
+	POPT_TABLEEND,
+};
+
+static const struct poptOption options[] = {
+	CLI_FLAG("setup", 0, &given.setup, "open on the set-up screen, as oprof_start does"),
+	CLI_TEXT("session-dir", 'd', &given.session_dir, "DIR",
+		 "show or record the sessions in DIR"),
+	CLI_TEXT("window", 'w', &given.window, "TIME", "how long samples count as recent (5s)"),
+	CLI_GROUP(recording_options, "Recording a command or processes:"),
+	CLI_GROUP(file_options, "Files and names:"),
+	POPT_TABLEEND,
+};
+
+static const struct cli_command command = {
+	.name = "optop",
+	.usage = "[OPTION...] [--pid=PID | [--] COMMAND [ARGUMENT...] | TAG:VALUE...]\n"
+		 "Watch a profile live: of a command, of processes, of the daemon, or of a stored "
+		 "session.\n"
+		 "Without arguments, the running daemon, else the last session, else the set-up "
+		 "screen.\n"
+		 "Press ? for the keys.\n",
+	.options = options,
+	.runs_command = true,
+};
+
+static char **split_lists(const char *const *lists)
+{
+	g_autofree char *joined = lists ? g_strjoinv(",", (char **)lists) : NULL;
+
+	return joined ? op_split_list(joined) : NULL;
+}
+
+static bool parse_view(struct top_watch *watch, GError **error)
+{
+	int demangling = op_parse_choice(given.demangle ? given.demangle : "normal", "--demangle",
+					 pp_demangling_names, error);
+
+	watch->demangling = (enum pp_demangling)MAX(demangling, 0);
+	watch->window_ns = USUAL_WINDOW;
+	if (demangling < 0 || (given.window && !op_parse_duration(given.window, "--window",
+								  &watch->window_ns, error)))
+		return false;
+	return (watch->window_ns >= OP_SECOND && watch->window_ns <= LONGEST_WINDOW) ||
+	       op_fail(error, OP_ERROR_USAGE, "--window must be from 1s to 10m");
+}
+
+static bool is_tag(const char *word)
+{
+	g_autofree char *program = g_find_program_in_path(word);
+
+	return !program && word[strcspn(word, ":/")] == ':';
+}
+
+static bool check_arguments(const char *const *words, bool records, GError **error)
+{
+	if (records && given.setup)
+		return op_fail(error, OP_ERROR_USAGE,
+			       "the set-up screen is for the daemon; to profile a command or "
+			       "--pid, run optop without it");
+	if (records && *words && is_tag(*words))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "--pid records anew, so it takes no profile specification");
+	if (!records && (given.events || given.frequency || given.callgraph || given.output))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "-e, -F, -g and -o need a command or --pid; the daemon's settings "
+			       "are on the set-up "
+			       "screen, and event:NAME chooses among stored events");
+	for (; !records && *words; words++) {
+		if (**words == '-')
+			return op_fail(error, OP_ERROR_USAGE,
+				       "put %s before the profile specification", *words);
+	}
+	return true;
+}
+
+static void add_option(GPtrArray *list, const char *name, const char *value)
+{
+	if (value)
+		g_ptr_array_add(list, g_strconcat(name, value, NULL));
+}
+
+static bool record(struct top *top, const char *const *words, GError **error)
+{
+	const char *directory = given.session_dir ? given.session_dir : OP_LOCAL_DIRECTORY;
+	g_autoptr(GPtrArray) list = cli_notes_new();
+
+	add_option(list, "--pid=", given.pid);
+	add_option(list, "--frequency=", given.frequency);
+	add_option(list, "--callgraph", given.callgraph ? "" : NULL);
+	for (const char **events = given.events; events && *events; events++)
+		add_option(list, "--events=", *events);
+	top_watch_open(&top->watch, directory, pp_spec_parse((const char *[]){ NULL }, NULL));
+	top->recording = top_recording_start(directory, list, words, given.output,
+					     top_on_recording_end, top, error);
+	return top->recording;
+}
+
+/* Turns to the newest session of @directory if it has no current one. False if it has none at all.
+ */
+static bool find_last_session(struct top_watch *watch, const char *directory)
+{
+	g_autoptr(GError) error = NULL;
+	OP_AUTO(op_session) current = op_session_open(directory, OP_CURRENT_SESSION, &error);
+	g_autoptr(GPtrArray) sessions = current || error->code != OP_ERROR_NO_SESSION
+						? NULL
+						: pp_list_sessions(directory, NULL);
+
+	if (!sessions)
+		return current || error->code != OP_ERROR_NO_SESSION;
+
+	g_autofree char *tag = g_strconcat(
+		"session:", ((struct pp_session_info *)sessions->pdata[sessions->len - 1])->name,
+		NULL);
+	struct pp_spec *spec = pp_spec_parse((const char *[]){ tag, NULL }, NULL);
+
+	if (spec)
+		top_watch_open(watch, directory, spec);
+	return spec;
+}
+
+/* What was asked for by name must be there, unless a daemon may yet record it. */
+static bool check_selection(const struct top_watch *watch, GError **error)
+{
+	g_autoptr(GPtrArray) notes = cli_notes_new();
+	OP_AUTO(pp_selection) selection = pp_select(watch->spec, watch->directory, notes, error);
+
+	return selection;
+}
+
+static bool choose_session(struct top *top, const char *const *words, GError **error)
+{
+	struct pp_spec *spec = pp_spec_parse(words, error);
+	g_autoptr(GPtrArray) notes = cli_notes_new();
+
+	if (!spec)
+		return false;
+	top_daemon_poll(top->daemon, STATUS_PATIENCE);
+
+	bool names_session = spec->values[PP_TAG_SESSION] || spec->values[PP_TAG_ARCHIVE];
+	bool is_daemons = !names_session && (top->daemon->status.pid || given.setup);
+	g_autofree char *directory = is_daemons
+					     ? g_strdup(top->daemon->directory)
+					     : pp_choose_directory(spec, given.session_dir, notes);
+
+	top_watch_open(&top->watch, directory, spec);
+	if (notes->len)
+		top_say(top, false, "%s", (char *)notes->pdata[0]);
+	if (is_daemons)
+		return true;
+	if (!*words && !find_last_session(&top->watch, directory) && !given.session_dir) {
+		given.setup = true;
+		top_watch_open(&top->watch, top->daemon->directory, pp_spec_parse(words, NULL));
+		return true;
+	}
+	return check_selection(&top->watch, error);
+}
+
+int main(int argc, char **argv)
+{
+	given.setup = argc && g_str_equal(top_last_part(argv[0]), "oprof_start");
+
+	const char *const *words = cli_start(&command, argc, argv);
+	g_auto(GStrv) image_paths = split_lists(given.image_paths),
+		      search_dirs = split_lists(given.search_dirs);
+	OP_SCOPED(top_clear) struct top top = { 0 };
+	g_autoptr(GError) error = NULL;
+	bool records = given.pid || (*words && !is_tag(*words));
+
+	top.watch.search =
+		(struct pp_search){ .directories = (const char *const *)image_paths,
+				    .root = given.root,
+				    .source_directories = (const char *const *)search_dirs };
+	top.daemon = top_daemon_new(given.session_dir, top_on_daemon_done, &top);
+	signal(SIGCHLD, SIG_DFL); /* if it is ignored, exit statuses are thrown away */
+	if (!check_arguments(words, records, &error) || !parse_view(&top.watch, &error) ||
+	    !top_terminal_open(&error) ||
+	    !(records ? record(&top, words, &error) : choose_session(&top, words, &error))) {
+		top_terminal_close();
+		return cli_fail(error);
+	}
+	op_raise_file_limit();
+	return top_run(&top, given.setup ? &top_setup_screen : &top_live_screen);
+}

@@ -1,0 +1,11 @@
+/* Start, stop, dump, reset and save: for the daemon, or for optop's own recording. */
+#pragma once
+
+#include "pp/top/top.h"
+
+/* Takes @key if it is one of theirs. */
+bool top_take_action(struct top *top, int key);
+
+/* For the daemon and the recording to call, with the struct top. */
+top_daemon_done top_on_daemon_done;
+void top_on_recording_end(void *data);

@@ -1,0 +1,161 @@
+#include "pp/top/choice.h"
+
+#include <inttypes.h>
+
+#include "libop/event/catalog.h"
+#include "libop/event/processor.h"
+#include "libop/event/spec.h"
+#include "libop/text.h"
+
+#define FIELDS 4 /* after the name */
+
+static void free_choice(void *pointer)
+{
+	struct top_choice *choice = pointer;
+
+	g_clear_pointer(&choice->descr, op_event_descr_free);
+	g_free(choice->name);
+	g_free(choice->count);
+	g_free(choice->unit_mask);
+	g_free(choice);
+}
+
+/* A name may have colons of its own, so it is the shortest beginning that is an event. */
+static const char *take_name(struct top_choice *choice, const char *text)
+{
+	const char *end = text;
+
+	do {
+		end = strchrnul(end + 1, ':');
+		g_free(choice->name);
+		choice->name = g_strstrip(g_strndup(text, (size_t)(end - text)));
+		choice->descr = op_event_find(choice->name, NULL);
+	} while (!choice->descr && *end);
+
+	/* An alias takes the unit masks of the processor's event of its name. */
+	struct op_event_descr *own = choice->descr && choice->descr->alias_of
+					     ? op_processor_event_find(choice->name)
+					     : NULL;
+
+	if (own) {
+		op_event_descr_free(choice->descr);
+		choice->descr = own;
+	}
+	return *end ? end + 1 : end;
+}
+
+static struct top_choice *parse_choice(const char *text)
+{
+	struct top_choice *choice = g_new0(struct top_choice, 1);
+	g_auto(GStrv) parts = g_strsplit(take_name(choice, text), ":", FIELDS);
+	const char *fields[FIELDS] = { "", "", "", "" };
+
+	for (size_t i = 0; parts[i]; i++)
+		fields[i] = g_strstrip(parts[i]);
+	choice->count = g_strdup(fields[0]);
+	choice->unit_mask = g_strdup(fields[1]);
+	choice->kernel = !op_parse_number(fields[2], "", 0, 0, &(uint64_t){ 0 }, NULL);
+	choice->user = !op_parse_number(fields[3], "", 0, 0, &(uint64_t){ 0 }, NULL);
+	return choice;
+}
+
+GPtrArray *top_choices_parse(const char *setting)
+{
+	GPtrArray *choices = g_ptr_array_new_with_free_func(free_choice);
+	g_auto(GStrv) texts = op_split_list(setting ? setting : "");
+
+	for (char **text = texts; *text; text++)
+		g_ptr_array_add(choices, parse_choice(*text));
+	return choices;
+}
+
+static char *format_choice(const struct top_choice *choice)
+{
+	if (!choice->kernel || !choice->user)
+		return g_strdup_printf("%s:%s:%s:%d:%d", choice->name, choice->count,
+				       *choice->unit_mask || choice->descr->unit_masks->len
+					       ? choice->unit_mask
+					       : "0",
+				       choice->kernel, choice->user);
+	if (*choice->unit_mask)
+		return g_strjoin(":", choice->name, choice->count, choice->unit_mask, NULL);
+	return g_strjoin(":", choice->name, *choice->count ? choice->count : NULL, NULL);
+}
+
+char *top_choices_format(const GPtrArray *choices)
+{
+	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+
+	OP_EACH(struct top_choice, choice, choices)
+		g_ptr_array_add(texts, format_choice(choice));
+	return op_join(texts, ",");
+}
+
+bool top_choice_is(const struct top_choice *choice, const char *name)
+{
+	return g_str_equal(choice->descr ? choice->descr->name : choice->name, name);
+}
+
+static struct op_event_spec *spec_of(const struct top_choice *choice, GError **error)
+{
+	g_autofree char *text = format_choice(choice);
+
+	return op_event_spec_parse(text, OP_FOR_SAMPLING, 0, error);
+}
+
+bool top_choice_check(const struct top_choice *choice, GError **error)
+{
+	if (*choice->count) {
+		g_autofree char *what = g_strconcat("the count of ", choice->name, NULL);
+
+		if (!op_parse_number(choice->count, what, choice->descr->min_count, INT64_MAX,
+				     &(uint64_t){ 0 }, error))
+			return false;
+	}
+	return choice->kernel || choice->user ||
+	       op_fail(error, OP_ERROR_USAGE, "%s must sample kernel or user code", choice->name);
+}
+
+bool top_choice_has_mask(const struct top_choice *choice, const struct op_unit_mask *mask)
+{
+	OP_AUTO(op_event_spec) spec = spec_of(choice, NULL);
+	g_auto(GStrv) names =
+		g_strsplit(spec && spec->unit_mask_name ? spec->unit_mask_name : "", ":", -1);
+
+	return g_strv_contains((const char *const *)names, mask->name);
+}
+
+/* One mask goes by its name, since several may have one value. More go by their joined bits. */
+void top_choice_toggle_mask(struct top_choice *choice, const struct op_unit_mask *mask)
+{
+	const GArray *masks = choice->descr->unit_masks;
+	const char *name = "";
+	uint64_t bits = 0;
+	unsigned count = 0;
+
+	for (guint i = 0; i < masks->len; i++) {
+		const struct op_unit_mask *other = &g_array_index(masks, struct op_unit_mask, i);
+		bool is_on = top_choice_has_mask(choice, other);
+
+		if (other == mask ? is_on : !is_on || other->value & mask->value)
+			continue;
+		name = other->name;
+		bits |= other->value;
+		count++;
+	}
+	g_free(choice->unit_mask);
+	choice->unit_mask = count > 1 ? g_strdup_printf("0x%02" PRIx64, bits) : g_strdup(name);
+}
+
+char *top_choices_warning(const GPtrArray *choices)
+{
+	unsigned needed = 0, counters = op_processor_counters();
+
+	OP_EACH(struct top_choice, choice, choices)
+		needed += choice->descr && op_event_needs_counter(choice->descr);
+	return counters && needed > counters
+		       ? g_strdup_printf("%u events need counters and the processor has %u, so "
+					 "they may take turns",
+					 needed, counters)
+		       : NULL;
+}

@@ -1,0 +1,319 @@
+/* The live screen: a page of the watched samples, under a summary of them. */
+
+#include <inttypes.h>
+
+#include "cli/cli.h"
+#include "pp/top/table.h"
+#include "pp/top/top.h"
+
+#define STATUS_PATIENCE (50 * OP_MILLISECOND)
+#define LONGEST_SILENCE_S 3
+#define SHIFT_STEP 16
+#define TABLE_Y 3
+
+static const char *const page_names[] = { "Functions",		 "Images", "Processes", "Threads",
+					  "Callers and callees", "Source", "Assembly" };
+
+bool top_shows_daemon(const struct top *top)
+{
+	const struct top_daemon *daemon = top->daemon;
+	g_autofree char *saved = op_settings_directory(&daemon->saved);
+
+	return !top->recording && top_watch_is_current(&top->watch, daemon->directory) &&
+	       (daemon->status.pid || daemon->trouble || top_watch_is_current(&top->watch, saved));
+}
+
+void top_close_pages(struct top *top)
+{
+	while (top->page->parent)
+		top->page = top_page_close(top->page);
+}
+
+static void show_page(struct top *top)
+{
+	struct pp_live *live = top->watch.live;
+
+	top_watch_show(&top->watch);
+	g_clear_pointer(&top->notes, g_ptr_array_unref);
+	top->notes = top->watch.series ? pp_profile_notes(live->profile) : cli_notes_new();
+	if (top->watch.series)
+		top_page_fill(top->page, live->calls);
+	else
+		top_page_empty(top->page);
+	if (top->page->remark)
+		g_ptr_array_insert(top->notes, 0, g_strdup(top->page->remark));
+}
+
+static bool is_silent(const struct top_watch *watch)
+{
+	return op_now() - watch->last_news > LONGEST_SILENCE_S * OP_SECOND;
+}
+
+static void refresh_live(struct top *top)
+{
+	struct top_watch *watch = &top->watch;
+
+	if (watch->is_frozen && top->notes)
+		return;
+	if (!top->recording || top_recording_has_begun(top->recording))
+		top_watch_update(watch);
+	/* A question makes the daemon write, so it is not asked while its samples come. */
+	if (!top->recording && (!watch->live->is_growing || is_silent(watch)) &&
+	    top_watch_is_current(watch, top->daemon->directory))
+		top_daemon_poll(top->daemon, STATUS_PATIENCE);
+	show_page(top);
+	if (top_shows_daemon(top) && top->daemon->status.notes &&
+	    (!watch->live->is_growing || is_silent(watch)))
+		g_ptr_array_extend(top->notes, top->daemon->status.notes,
+				   (GCopyFunc)(void (*)(void))g_strdup, NULL);
+}
+
+static char *describe_state(const struct top *top)
+{
+	const struct top_watch *watch = &top->watch;
+	const struct top_job *job = top->recording ? top->recording->job : NULL;
+
+	if (watch->is_frozen)
+		return g_strdup("FROZEN");
+	if (job && !job->pid)
+		return top->recording->was_stopped
+			       ? g_strdup("stopped")
+			       : g_strdup_printf("ended with status %d", job->status);
+	if (watch->live->is_growing && is_silent(watch))
+		return g_strdup_printf("nothing written for %" PRIu64 " s",
+				       (op_now() - watch->last_news) / OP_SECOND);
+	if (job || watch->live->is_growing)
+		return g_strdup("recording");
+	if (!top_shows_daemon(top))
+		return g_strdup("stored");
+	if (top->daemon->trouble)
+		return g_strdup("no answer");
+	return g_strdup(!top->daemon->status.pid	   ? "no daemon"
+			: top->daemon->status.is_recording ? "recording"
+							   : "stopped");
+}
+
+static char *describe_source(const struct top *top)
+{
+	const struct pp_profile *profile = top->watch.live->profile;
+	GString *title = g_string_new(NULL);
+
+	if (top->recording)
+		return g_string_free(g_string_append(title, top->recording->title), FALSE);
+	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAGS; tag++) {
+		g_autofree char *text = top->watch.spec->values[tag]
+						? pp_spec_describe(top->watch.spec, tag)
+						: NULL;
+
+		if (text)
+			g_string_append_printf(title, "%s ", text);
+	}
+	g_string_append_printf(title, "%s%s in %s", title->len ? "of " : "",
+			       profile ? profile->selection->title : "no session",
+			       top->watch.directory);
+	return g_string_free(title, FALSE);
+}
+
+static int draw_tabs(const struct top_page *page, int y)
+{
+	int x = 0;
+
+	for (enum top_page_kind kind = 0; kind < TOP_RANKINGS; kind++) {
+		bool is_open = kind == page->kind;
+		g_autofree char *tab = g_strdup_printf(is_open ? "[%d %s]" : " %d %s ", kind + 1,
+						       page_names[kind]);
+
+		x += top_put(y, x + 1, COLS, is_open ? TOP_HEADING : TOP_PLAIN, tab);
+	}
+	return x;
+}
+
+static void draw_page_title(const struct top *top, int y)
+{
+	const struct top_page *page = top->page;
+	struct pp_cost found = { 0 };
+	g_autoptr(GString) title = g_string_new(page_names[page->kind]),
+			   filter = g_string_new(NULL);
+
+	for (int row = 0; row < (int)page->lines->len; row++)
+		pp_cost_add(&found, top_page_line(page, row)->cost);
+	if (page->filter)
+		g_string_printf(filter, " /%s", page->filter);
+	if (page->filter && page->kind < TOP_RANKINGS && top->watch.series)
+		g_string_append_printf(filter, ": %.2f%%",
+				       pp_cost_percent(found, *top->watch.live->profile->totals));
+	if (page->scope.title)
+		g_string_append_printf(title, " in %s", page->scope.title);
+	if (page->name)
+		g_string_append_printf(title, "%s %s", page->scope.title ? ":" : " of", page->name);
+
+	int room = MIN(top_width(filter->str), COLS / 2);
+	int x = page->parent ? top_put(y, 1, COLS - 2 - room, TOP_PLAIN, title->str)
+			     : draw_tabs(page, y);
+
+	top_put(y, MIN(x + 2, COLS - room), COLS, TOP_WARNING, filter->str);
+}
+
+static char *explain_emptiness(const struct top *top)
+{
+	const struct top_watch *watch = &top->watch;
+	const struct pp_live *live = watch->live;
+
+	if (live->unread_files)
+		return g_strdup_printf("Reading the session: %u of %u files",
+				       live->files - live->unread_files, live->files);
+	if (top->recording && top->recording->job->pid && !watch->series)
+		return g_strdup("Waiting for the first samples");
+	if (live->trouble && !live->profile && live->trouble->code == OP_ERROR_NO_SESSION &&
+	    top_shows_daemon(top))
+		return g_strdup("There is no current session. Press s to start one, or Tab for its "
+				"settings.");
+	if (live->trouble)
+		return g_strdup(live->trouble->message);
+	if (top->page->filter)
+		return g_strdup("Nothing matches the filter. Esc clears it.");
+	return g_strdup_printf("No samples%s%s",
+			       top->page->kind >= TOP_SOURCE ? " in its own code" : "",
+			       watch->is_recent ? " lately. Press w for the whole session." : ".");
+}
+
+static const char *hint_keys(const struct top_page *page)
+{
+	switch (page->kind) {
+	case TOP_CALLS:
+		return "Enter follow  a source  Esc back  / filter  Space freeze  ? keys  q quit";
+	case TOP_SOURCE:
+		return "Enter assembly  h next hottest  Esc back  Space freeze  ? keys  q quit";
+	case TOP_ASSEMBLY:
+		return "h next hottest  < > scroll  Esc back  Space freeze  ? keys  q quit";
+	default:
+		return page->parent ? "Enter open  Esc back  / filter  w window  Space freeze  ? "
+				      "keys  q quit"
+				    : "Enter open  / filter  e event  w window  Space freeze  ? "
+				      "keys  q quit";
+	}
+}
+
+static void draw_live(struct top *top)
+{
+	g_autofree char *source = describe_source(top), *state = describe_state(top);
+	g_autofree char *summary =
+		top->watch.series ? top_watch_summary(&top->watch) : g_strdup("");
+	g_autofree char *emptiness = top->page->lines->len ? NULL : explain_emptiness(top);
+
+	top_draw_frame(source, state, hint_keys(top->page));
+	top_put(1, 1, COLS - 1, TOP_PLAIN, summary);
+	draw_page_title(top, 2);
+	if (emptiness)
+		top_put_wrapped(TABLE_Y + 1, LINES - TABLE_Y - 3, TOP_PLAIN, emptiness);
+	else
+		top_table_draw(top->page, &top->watch, TABLE_Y, LINES - TABLE_Y - 2);
+	if (top->notes->len) {
+		g_autofree char *note = g_strdup_printf("%u note%s (n): %s", top->notes->len,
+							top->notes->len == 1 ? "" : "s",
+							(char *)top->notes->pdata[0]);
+
+		top_put(LINES - 2, 1, COLS - 2, TOP_WARNING, note);
+	}
+}
+
+static void set_filter(struct top *top, const char *text)
+{
+	g_free(top->page->filter);
+	top->page->filter = *text ? g_strdup(text) : NULL;
+	top->page->is_anchored &= !*text;
+	show_page(top);
+}
+
+static void open_page(struct top *top, struct top_page *page)
+{
+	top->page = page ? page : top->page;
+}
+
+static void open_ranking(struct top *top, enum top_page_kind kind)
+{
+	while (top->page)
+		top->page = top_page_close(top->page);
+	top->page = top_page_new(kind);
+}
+
+static void open_line(struct top *top)
+{
+	bool has_stacks = top->watch.series && top->watch.series->header.unwind;
+	bool is_function = top->page->kind == TOP_FUNCTIONS && top->page->lines->len;
+
+	open_page(top, top_page_open_line(top->page, has_stacks));
+	if (is_function && !has_stacks)
+		top_say(top, false, "callers were not recorded; %s",
+			top_shows_daemon(top) ? "turn on the call graph in the set-up"
+					      : "record with -g");
+}
+
+static void go_back(struct top *top)
+{
+	if (top->page->filter)
+		g_clear_pointer(&top->page->filter, g_free);
+	else if (top->page->parent)
+		top->page = top_page_close(top->page);
+}
+
+/* Takes @key if it changes what the page must be filled with. */
+static bool change_page(struct top *top, int key)
+{
+	struct top_watch *watch = &top->watch;
+
+	switch (key) {
+	case '1' ... '0' + TOP_RANKINGS:
+		open_ranking(top, (enum top_page_kind)(key - '1'));
+		return true;
+	case TOP_ENTER:
+	case TOP_KEY(KEY_RIGHT):
+		open_line(top);
+		return true;
+	case 'a':
+		if (top->page->kind != TOP_ASSEMBLY)
+			open_page(top,
+				  top_page_open_function(top->page, top->page->kind == TOP_SOURCE
+									    ? TOP_ASSEMBLY
+									    : TOP_SOURCE));
+		return true;
+	case TOP_ESCAPE:
+	case TOP_BACKSPACE:
+	case TOP_KEY(KEY_LEFT):
+		go_back(top);
+		return true;
+	case 'e':
+		watch->steps++;
+		return true;
+	case 'w':
+		watch->span = watch->is_recent ? TOP_SPAN_WHOLE : TOP_SPAN_RECENT;
+		return true;
+	default:
+		return false;
+	}
+}
+
+static bool take_live_key(struct top *top, int key)
+{
+	struct top_page *page = top->page;
+
+	if (change_page(top, key)) {
+		show_page(top);
+	} else if (key == ' ') {
+		top->watch.is_frozen = !top->watch.is_frozen;
+		top_refresh(top);
+	} else if (key == '/') {
+		top_ask(&top->prompt, TOP_ASK_SEARCH, "Filter:", page->filter, set_filter);
+	} else if (key == 'h' || key == 'H') {
+		top_page_seek_hot(page, key == 'h');
+	} else if (key == '<' || key == '>') {
+		page->shift = MAX(page->shift + (key == '>' ? SHIFT_STEP : -SHIFT_STEP), 0);
+	} else if (key == 'n' || (key == 'o' && top->recording)) {
+		top_open_screen(top, key == 'n' ? &top_notes_screen : &top_output_screen);
+	} else {
+		return top_page_move(page, key);
+	}
+	return true;
+}
+
+const struct top_screen top_live_screen = { refresh_live, draw_live, take_live_key };

@@ -1,0 +1,145 @@
+#include "pp/top/watch.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "libop/store/session.h"
+#include "libop/text.h"
+
+#define READING_PATIENCE (200 * OP_MILLISECOND)
+#define LARGEST_PLAIN_NUMBER 999999999
+
+void top_watch_open(struct top_watch *watch, const char *directory, struct pp_spec *spec)
+{
+	top_watch_clear(watch);
+	*watch = (struct top_watch){ watch->search, watch->demangling, watch->window_ns,
+				     g_strdup(directory), spec };
+	watch->live = pp_live_new(
+		&(struct pp_request){
+			.spec = spec, .directory = watch->directory, .search = watch->search },
+		&(struct pp_calls_options){ watch->demangling, .whole_stacks = true },
+		watch->window_ns);
+}
+
+void top_watch_clear(struct top_watch *watch)
+{
+	g_clear_pointer(&watch->live, pp_live_free);
+	g_clear_pointer(&watch->spec, pp_spec_free);
+	g_clear_pointer(&watch->directory, g_free);
+}
+
+static bool is_same_directory(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	return g_str_equal(a, b) ||
+	       (!stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+		first.st_ino == second.st_ino);
+}
+
+bool top_watch_is_current(const struct top_watch *watch, const char *directory)
+{
+	const GPtrArray *sessions = watch->spec->values[PP_TAG_SESSION];
+
+	return (!sessions ||
+		(sessions->len == 1 && g_str_equal(sessions->pdata[0], OP_CURRENT_SESSION))) &&
+	       is_same_directory(watch->directory, directory);
+}
+
+void top_watch_update(struct top_watch *watch)
+{
+	if (watch->is_frozen)
+		return;
+	watch->series = NULL;
+	pp_live_update(watch->live, READING_PATIENCE);
+
+	uint64_t last_bucket = watch->live->profile ? watch->live->profile->last_bucket : 0;
+
+	if (last_bucket != watch->last_bucket)
+		watch->last_news = op_now();
+	watch->last_bucket = last_bucket;
+}
+
+void top_watch_show(struct top_watch *watch)
+{
+	struct pp_live *live = watch->live;
+
+	watch->series = NULL;
+	if (!live->profile || !live->profile->series->len || live->unread_files)
+		return;
+	watch->steps %= live->profile->series->len;
+	watch->index = (live->first_series + watch->steps) % live->profile->series->len;
+	watch->series = live->profile->series->pdata[watch->index];
+	watch->is_recent =
+		watch->span == TOP_SPAN_FITTING ? live->is_growing : watch->span == TOP_SPAN_RECENT;
+	pp_live_show(live, watch->index, watch->is_recent);
+}
+
+/* The event, with as much of its specification as tells it from the others. */
+static void name_series(GString *text, const struct top_watch *watch)
+{
+	const GPtrArray *all = watch->live->profile->series;
+	const struct op_header *header = &watch->series->header;
+	bool counts_differ = false, masks_differ = false, scopes_differ = false;
+
+	OP_EACH(struct pp_series, other, all) {
+		if (!g_str_equal(other->header.event, header->event))
+			continue;
+		counts_differ |= other->header.period != header->period;
+		masks_differ |= other->header.unit_mask != header->unit_mask;
+		scopes_differ |= other->header.scope != header->scope;
+	}
+	g_string_append(text, header->event);
+	if (counts_differ || masks_differ)
+		g_string_append_printf(text, ":%" PRIu64, header->period);
+	if (masks_differ)
+		g_string_append_printf(text, ":0x%02" PRIx64, header->unit_mask);
+	if (scopes_differ && !(header->scope & OP_SCOPE_USER && header->scope & OP_SCOPE_KERNEL))
+		g_string_append(text, header->scope & OP_SCOPE_USER ? " (user)" : " (kernel)");
+	if (all->len > 1)
+		g_string_append_printf(text, " [%zu/%u]", watch->steps + 1, all->len);
+}
+
+char *top_watch_summary(const struct top_watch *watch)
+{
+	const struct pp_live *live = watch->live;
+	const uint64_t *counters = watch->series->account.counters;
+	struct pp_cost total = *live->profile->totals;
+	g_autofree char *figure = top_watch_figure(watch, total.weight);
+	GString *text = g_string_new(NULL);
+
+	name_series(text, watch);
+	if (watch->is_recent)
+		g_string_append_printf(text, ", last %g s", (double)watch->window_ns / 1e9);
+	else
+		g_string_append(text, watch->spec->values[PP_TAG_TIME] ? ", chosen time"
+								       : ", whole session");
+	g_string_append_printf(text, ": %s in %" PRIu64 " samples", figure, total.count);
+	if (live->is_growing)
+		g_string_append_printf(text, ", %.0f/s", pp_live_rate(live, watch->index));
+	g_string_append_printf(text, ", %" PRIu64 " lost",
+			       counters[OP_COUNT_LOST_SAMPLES] +
+				       counters[OP_COUNT_DISK_FULL_SAMPLES]);
+	return g_string_free(text, FALSE);
+}
+
+char *top_watch_figure(const struct top_watch *watch, uint64_t weight)
+{
+	const char *unit = pp_series_unit(watch->series);
+
+	if (g_str_equal(unit, OP_UNIT_NANOSECONDS))
+		return op_format_duration(weight);
+	if (g_str_equal(unit, "bytes"))
+		return g_format_size_full(weight, G_FORMAT_SIZE_IEC_UNITS);
+	if (weight > LARGEST_PLAIN_NUMBER)
+		return g_strdup_printf("%.*f G", weight / 1000 > LARGEST_PLAIN_NUMBER ? 0 : 2,
+				       (double)weight / 1e9);
+	return g_strdup_printf("%" PRIu64, weight);
+}
+
+const char *top_watch_unit_title(const struct top_watch *watch)
+{
+	const char *unit = pp_series_unit(watch->series);
+
+	return g_str_equal(unit, OP_UNIT_NANOSECONDS) ? "time" : unit;
+}
