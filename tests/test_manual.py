@@ -13,6 +13,8 @@ COMMANDS = sorted(
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_man_page_covers_the_help(work, command):
+    if command == "optop" and not (work.installed / "bin/optop").exists():
+        pytest.skip("built without ncursesw")
     page = work.run(
         "man",
         "--warnings",

@@ -24,7 +24,7 @@ void top_on_daemon_done(void *data, const char *action, bool is_done, const char
 	struct top *top = data;
 
 	if (top->is_leaving) {
-		if (*message)
+		if (*message && (action || is_done))
 			cli_say("%s", message);
 		return;
 	}

@@ -31,11 +31,13 @@ static void set_text(char **slot, const char *text)
 static void load_settings(struct top_daemon *daemon)
 {
 	g_autoptr(GError) error = NULL;
-	bool keeps_draft = daemon->is_edited || daemon->problem || daemon->job;
+	bool keeps_draft =
+		!daemon->is_unreadable && (daemon->is_edited || daemon->problem || daemon->job);
 
 	op_settings_clear(&daemon->saved);
-	if (!op_settings_load(&daemon->saved, &error))
-		set_text(&daemon->problem, error->message);
+	if (!op_settings_load(&daemon->saved, &error) || daemon->is_unreadable)
+		set_text(&daemon->problem, error ? error->message : NULL);
+	daemon->is_unreadable = error;
 	for (enum op_setting setting = 0; setting < OP_SETTINGS && !keeps_draft; setting++)
 		set_text(&daemon->draft.values[setting], daemon->saved.values[setting]);
 }

@@ -19,6 +19,7 @@ struct top_daemon {
 	struct op_settings draft; /* as edited */
 	char *problem;		  /* why the draft is not saved, or NULL */
 	bool is_edited;
+	bool is_unreadable; /* the file is, so the draft must not replace it once it is mended */
 
 	struct top_job *job;
 	char *action;	    /* that the job carries out */

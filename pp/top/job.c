@@ -10,7 +10,6 @@
 #include "libop/files.h"
 
 #define KEPT_OUTPUT (64 << 10)
-#define STATUS_SIGNALLED 128
 
 /* Without a controlling terminal, not even /dev/tty reaches the screen. */
 static void leave_terminal(G_GNUC_UNUSED void *data)
@@ -55,7 +54,7 @@ static void on_exit_status(G_GNUC_UNUSED GPid pid, int status, void *data)
 	job->pid = 0;
 	job->waiter = 0;
 	job->status =
-		WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+		WIFSIGNALED(status) ? TOP_STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 	job->ended(job->data);
 }
 

@@ -4,6 +4,8 @@
 #include "libop/base.h"
 #include "libop/error.h"
 
+#define TOP_STATUS_SIGNALLED 128
+
 struct top_job {
 	GPid pid;	 /* it leads its own process group; 0 once it has ended */
 	int status;	 /* as a shell would give it */

@@ -8,7 +8,7 @@
 
 #define REFRESH_MS 1000
 #define EAGER_REFRESH_MS 100
-#define MESSAGE_TIME (8 * OP_SECOND)
+#define MESSAGE_TIME (5 * OP_SECOND)
 #define MESSAGE_ROWS 4
 #define LEAST_COLUMNS 50
 #define LEAST_LINES 14
@@ -210,6 +210,7 @@ static void wait_for_jobs(struct top *top)
 static int give_account(const struct top_recording *recording)
 {
 	g_autoptr(GPtrArray) messages = top_job_messages(recording->job, "operf");
+	int status = recording->job->status;
 
 	OP_EACH(char, message, messages) {
 		if (!g_str_has_prefix(message, "recording;"))
@@ -218,7 +219,10 @@ static int give_account(const struct top_recording *recording)
 	if (recording->job->copy_errno)
 		cli_say("the output file is incomplete: %s",
 			g_strerror(recording->job->copy_errno));
-	return recording->was_stopped ? EXIT_SUCCESS : recording->job->status;
+	return recording->was_stopped && (status == TOP_STATUS_SIGNALLED + SIGTERM ||
+					  status == TOP_STATUS_SIGNALLED + SIGKILL)
+		       ? EXIT_SUCCESS
+		       : status;
 }
 
 int top_run(struct top *top, const struct top_screen *screen)
@@ -241,5 +245,7 @@ int top_run(struct top *top, const struct top_screen *screen)
 	wait_for_jobs(top);
 	for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
 		g_source_remove(signals[i]);
+	if (top->setup && top->daemon->problem)
+		cli_say("the settings are not saved: %s", top->daemon->problem);
 	return top->recording ? give_account(top->recording) : EXIT_SUCCESS;
 }
