@@ -277,7 +277,7 @@ def test_rankings_of_a_stored_session(reader, terminal):
 
 def test_callers_and_lines_have_the_figures_of_the_reports(reader, terminal):
     own = {row.name: row.percent for row in reader.symbols()}
-    screen = terminal(reader, "optop")
+    screen = terminal(reader, "optop", size=(100, 150))
     screen.see_first("plugged")
     screen.press("Down", "Enter")
     screen.see("Callers and callees of sixty")

@@ -160,8 +160,8 @@ static char *warning_text(const struct top *top)
 	g_autofree char *crowding = top_choices_warning(top->setup->form->choices);
 
 	if (daemon->problem)
-		return g_strdup_printf("%s%sNot saved: %s", crowding ? crowding : "",
-				       crowding ? ". " : "", daemon->problem);
+		return g_strdup_printf("Not saved: %s%s%s", daemon->problem, crowding ? "; " : "",
+				       crowding ? crowding : "");
 	if (crowding)
 		return g_steal_pointer(&crowding);
 	if (daemon->status.notes && daemon->status.notes->len)
