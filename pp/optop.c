@@ -139,36 +139,22 @@ static bool record(struct top *top, const char *const *words, GError **error)
 	return top->recording;
 }
 
-/* Turns to the newest session of @directory if it has no current one. False if it has none at all.
- */
-static bool find_last_session(struct top_watch *watch, const char *directory)
+/* Turns to the newest session of @directory if it has no current one. */
+static void find_last_session(struct top_watch *watch, const char *directory)
 {
-	g_autoptr(GError) error = NULL;
-	OP_AUTO(op_session) current = op_session_open(directory, OP_CURRENT_SESSION, &error);
-	g_autoptr(GPtrArray) sessions = current || error->code != OP_ERROR_NO_SESSION
-						? NULL
-						: pp_list_sessions(directory, NULL);
+	g_autoptr(GPtrArray) names = op_session_names(directory, NULL);
 
-	if (!sessions)
-		return current || error->code != OP_ERROR_NO_SESSION;
+	if (!names ||
+	    g_ptr_array_find_with_equal_func(names, OP_CURRENT_SESSION, g_str_equal, NULL))
+		return;
 
-	g_autofree char *tag = g_strconcat(
-		"session:", ((struct pp_session_info *)sessions->pdata[sessions->len - 1])->name,
-		NULL);
+	g_autoptr(GPtrArray) sessions = pp_list_sessions(directory, NULL);
+	const struct pp_session_info *last = sessions ? sessions->pdata[sessions->len - 1] : NULL;
+	g_autofree char *tag = last ? g_strconcat("session:", last->name, NULL) : NULL;
 	struct pp_spec *spec = pp_spec_parse((const char *[]){ tag, NULL }, NULL);
 
 	if (spec)
 		top_watch_open(watch, directory, spec);
-	return spec;
-}
-
-/* What was asked for by name must be there, unless a daemon may yet record it. */
-static bool check_selection(const struct top_watch *watch, GError **error)
-{
-	g_autoptr(GPtrArray) notes = cli_notes_new();
-	OP_AUTO(pp_selection) selection = pp_select(watch->spec, watch->directory, notes, error);
-
-	return selection;
 }
 
 static bool choose_session(struct top *top, const char *const *words, GError **error)
@@ -191,12 +177,23 @@ static bool choose_session(struct top *top, const char *const *words, GError **e
 		top_say(top, false, "%s", (char *)notes->pdata[0]);
 	if (is_daemons)
 		return true;
-	if (!*words && !find_last_session(&top->watch, directory) && !given.session_dir) {
-		given.setup = true;
-		top_watch_open(&top->watch, top->daemon->directory, pp_spec_parse(words, NULL));
+	if (!*words)
+		find_last_session(&top->watch, directory);
+
+	g_autoptr(GError) cause = NULL;
+	OP_AUTO(pp_selection) selection = pp_select(top->watch.spec, directory, notes, &cause);
+
+	if (selection)
 		return true;
+	if (*words || given.session_dir) {
+		g_propagate_error(error, g_steal_pointer(&cause));
+		return false;
 	}
-	return check_selection(&top->watch, error);
+	if (cause->code != OP_ERROR_NO_SESSION)
+		top_say(top, true, "%s", cause->message);
+	given.setup = true;
+	top_watch_open(&top->watch, top->daemon->directory, pp_spec_parse(words, NULL));
+	return true;
 }
 
 int main(int argc, char **argv)

@@ -27,6 +27,7 @@ static void forget(struct pp_live *live)
 	op_pairs_clear(&live->sum_keys);
 	g_array_set_size(live->sums, 0);
 	g_array_set_size(live->recent, 0);
+	live->has_news = true;
 	live->start = live->first_event = live->first_series = 0;
 }
 
@@ -120,6 +121,7 @@ static void read_more(struct pp_live *live, struct pp_followed *file)
 	bool was_open = file->reader;
 	uint64_t before = profile->last_bucket;
 
+	live->has_news = true;
 	if (!was_open)
 		file->reader = op_reader_open(AT_FDCWD, file->path, &error);
 	if (!file->reader) {
@@ -147,6 +149,7 @@ void pp_live_update(struct pp_live *live, uint64_t patience_ns)
 	bool has_begun_one = false;
 
 	g_clear_error(&live->trouble);
+	live->has_news = live->is_growing;
 	live->is_growing = false;
 	live->files = live->unread_files = 0;
 	if (live->profile && !pp_follower_look(live->follower, live->profile))

@@ -14,6 +14,7 @@ struct pp_live {
 	struct pp_calls *calls;
 	GError *trouble; /* why there is no session, or why none of its samples is selected */
 	bool is_growing;
+	bool has_news;	     /* otherwise the last update left all as it was */
 	size_t first_series; /* the index of the one that the latest recording named first */
 	unsigned files, unread_files;
 

@@ -29,6 +29,18 @@ void top_close_pages(struct top *top)
 		top->page = top_page_close(top->page);
 }
 
+static bool is_silent(const struct top_watch *watch)
+{
+	return op_now() - watch->last_news > LONGEST_SILENCE_S * OP_SECOND;
+}
+
+/* A question makes the daemon write, so it is not asked while its samples come. */
+static bool needs_status(const struct top *top)
+{
+	return !top->recording && (!top->watch.live->is_growing || is_silent(&top->watch)) &&
+	       top_watch_is_current(&top->watch, top->daemon->directory);
+}
+
 static void show_page(struct top *top)
 {
 	struct pp_live *live = top->watch.live;
@@ -42,11 +54,10 @@ static void show_page(struct top *top)
 		top_page_empty(top->page);
 	if (top->page->remark)
 		g_ptr_array_insert(top->notes, 0, g_strdup(top->page->remark));
-}
-
-static bool is_silent(const struct top_watch *watch)
-{
-	return op_now() - watch->last_news > LONGEST_SILENCE_S * OP_SECOND;
+	if (!needs_status(top) || !top->daemon->status.notes)
+		return;
+	OP_EACH(char, note, top->daemon->status.notes)
+		g_ptr_array_add(top->notes, g_strdup(note));
 }
 
 static void refresh_live(struct top *top)
@@ -57,15 +68,10 @@ static void refresh_live(struct top *top)
 		return;
 	if (!top->recording || top_recording_has_begun(top->recording))
 		top_watch_update(watch);
-	/* A question makes the daemon write, so it is not asked while its samples come. */
-	if (!top->recording && (!watch->live->is_growing || is_silent(watch)) &&
-	    top_watch_is_current(watch, top->daemon->directory))
+	if (needs_status(top))
 		top_daemon_poll(top->daemon, STATUS_PATIENCE);
-	show_page(top);
-	if (top_shows_daemon(top) && top->daemon->status.notes &&
-	    (!watch->live->is_growing || is_silent(watch)))
-		g_ptr_array_extend(top->notes, top->daemon->status.notes,
-				   (GCopyFunc)(void (*)(void))g_strdup, NULL);
+	if (!watch->series)
+		show_page(top);
 }
 
 static char *describe_state(const struct top *top)

@@ -50,8 +50,9 @@ void top_watch_update(struct top_watch *watch)
 {
 	if (watch->is_frozen)
 		return;
-	watch->series = NULL;
 	pp_live_update(watch->live, READING_PATIENCE);
+	if (watch->live->has_news)
+		watch->series = NULL;
 
 	uint64_t last_bucket = watch->live->profile ? watch->live->profile->last_bucket : 0;
 

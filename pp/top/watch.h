@@ -35,7 +35,7 @@ void top_watch_clear(struct top_watch *watch);
 /* Whether it watches the current session of @directory, and no other. */
 bool top_watch_is_current(const struct top_watch *watch, const char *directory);
 
-/* Reads what is new, unless it is frozen. What was shown is void until it is shown again. */
+/* Reads what is new, unless it is frozen. If there is any, there is no series until it is shown. */
 void top_watch_update(struct top_watch *watch);
 
 /* Makes the live profile hold the chosen series and span. */
