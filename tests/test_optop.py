@@ -93,7 +93,7 @@ def test_from_choosing_an_event_to_a_saved_session(user, phases, terminal):
 
     screen.press("s")
     screen.see_first("early")
-    screen.see(r"recording\n task-clock, last 5 s: .* samples, [1-9]\d*/s, 0 lost")
+    screen.see(r"recording\n task-clock, last 5 s: .* samples +[1-9]\d*/s, 0 lost")
     user.write("turn", "")
     screen.see_first("planted")
     screen.press("Enter")
@@ -226,6 +226,25 @@ def test_leaving_detaches_from_a_process(work, phases, terminal):
     assert work.symbols()[0].name == "early"
 
 
+def test_lost_samples_are_shown(work, phases, terminal):
+    work.run("opcontrol", f"--pid={phases(work)}", "-F", "5000", "--ring-size=16K", "--start")
+    screen = terminal(work, "optop")
+    screen.see(r"/s, \d+ lost")
+    pid = daemon_pid(work)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        screen.see("nothing written")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    screen.press("t")
+    lost = int(screen.see(r"profiler stopped .* (\d+) lost")[1])
+    assert lost > 0
+    screen.see(rf"whole session: .* {lost} lost$")
+    screen.press("n")
+    screen.see(rf"{lost} \S+ samples .* were lost")
+    screen.quit()
+
+
 def test_leaving_ends_even_a_stubborn_command(work, terminal):
     screen = terminal(
         work, "optop", "bash", "-c", "trap '' TERM; echo $$ >child; while :; do :; done"
@@ -245,7 +264,7 @@ def test_generated_code_is_renamed_when_its_names_come(work, terminal):
     screen.see("ended with status 0")
     assert_agrees_with_opreport(screen, work)
     screen.see_first("first")
-    screen.press("Enter", "Enter")
+    screen.press("Enter")
     screen.see(r"Assembly of first(.*\n)+.*up\.js:11")
     screen.quit()
 

@@ -241,7 +241,7 @@ static enum op_file_state read_blocks(struct loader *loader, struct op_reader *r
 	const struct pp_sieve *sieve = profile->request.sieve;
 
 	if (sieve && !sieve->wants_file(sieve->data, path, reader))
-		return;
+		return OP_FILE_COMPLETE;
 
 	g_autoptr(GPtrArray) measures = pp_choose_measures(
 		(enum op_kind)header->kind, profile->request.measures, profile->request.figures);

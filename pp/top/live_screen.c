@@ -120,6 +120,15 @@ static char *describe_source(const struct top *top)
 	return g_string_free(title, FALSE);
 }
 
+static void draw_summary(const struct top_watch *watch, int y)
+{
+	g_autofree char *summary = top_watch_summary(watch), *flow = top_watch_flow(watch);
+	int flow_x = COLS - 1 - top_width(flow);
+
+	top_put(y, 1, flow_x - 2, TOP_PLAIN, summary);
+	top_put(y, flow_x, COLS, TOP_PLAIN, flow);
+}
+
 static int draw_tabs(const struct top_page *page, int y)
 {
 	int x = 0;
@@ -203,12 +212,12 @@ static const char *hint_keys(const struct top_page *page)
 static void draw_live(struct top *top)
 {
 	g_autofree char *source = describe_source(top), *state = describe_state(top);
-	g_autofree char *summary =
-		top->watch.series ? top_watch_summary(&top->watch) : g_strdup("");
+
 	g_autofree char *emptiness = top->page->lines->len ? NULL : explain_emptiness(top);
 
 	top_draw_frame(source, state, hint_keys(top->page));
-	top_put(1, 1, COLS - 1, TOP_PLAIN, summary);
+	if (top->watch.series)
+		draw_summary(&top->watch, 1);
 	draw_page_title(top, 2);
 	if (emptiness)
 		top_put_wrapped(TABLE_Y + 1, LINES - TABLE_Y - 3, TOP_PLAIN, emptiness);
@@ -249,7 +258,8 @@ static void open_line(struct top *top)
 	bool is_function = top->page->kind == TOP_FUNCTIONS && top->page->lines->len;
 
 	open_page(top, top_page_open_line(top->page, has_stacks));
-	if (is_function && !has_stacks)
+	show_page(top);
+	if (is_function && !has_stacks && !top->page->remark)
 		top_say(top, false, "callers were not recorded; %s",
 			top_shows_daemon(top) ? "turn on the call graph in the set-up"
 					      : "record with -g");
@@ -272,10 +282,7 @@ static bool change_page(struct top *top, int key)
 	case '1' ... '0' + TOP_RANKINGS:
 		open_ranking(top, (enum top_page_kind)(key - '1'));
 		return true;
-	case TOP_ENTER:
-	case TOP_KEY(KEY_RIGHT):
-		open_line(top);
-		return true;
+
 	case 'a':
 		if (top->page->kind != TOP_ASSEMBLY)
 			open_page(top,
@@ -305,6 +312,8 @@ static bool take_live_key(struct top *top, int key)
 
 	if (change_page(top, key)) {
 		show_page(top);
+	} else if (key == TOP_ENTER || key == TOP_KEY(KEY_RIGHT)) {
+		open_line(top);
 	} else if (key == ' ') {
 		top->watch.is_frozen = !top->watch.is_frozen;
 		top_refresh(top);

@@ -97,19 +97,23 @@ static void add_file(struct top_page *page, const struct pp_listed_file *listed)
 	}
 }
 
-/* Returns false if no sample has a source line. */
+/* Returns false if there is no text to show for the costliest file. */
 static bool fill_source(struct top_page *page, const struct pp_symbols *symbols)
 {
 	struct pp_cost unplaced = { 0 };
 	g_autoptr(GPtrArray) files = pp_list_files(symbols, &unplaced);
 
+	const struct pp_listed_file *first = files->len ? files->pdata[0] : NULL;
+
+	if (!first || !open_source(page, first->image, first->name)->path)
+		return false;
 	page->text_title = "line";
 	OP_EACH(struct pp_listed_file, file, files)
 		add_file(page, file);
-	if (files->len && unplaced.weight)
+	if (unplaced.weight)
 		top_page_add(page, (struct top_line){ TOP_LINE_ITEM, "(no source line)",
 						      .cost = unplaced });
-	return files->len;
+	return true;
 }
 
 static void add_instructions(struct top_page *page, const struct pp_image *image,

@@ -103,9 +103,7 @@ static void name_series(GString *text, const struct top_watch *watch)
 
 char *top_watch_summary(const struct top_watch *watch)
 {
-	const struct pp_live *live = watch->live;
-	const uint64_t *counters = watch->series->account.counters;
-	struct pp_cost total = *live->profile->totals;
+	struct pp_cost total = *watch->live->profile->totals;
 	g_autofree char *figure = top_watch_figure(watch, total.weight);
 	GString *text = g_string_new(NULL);
 
@@ -116,12 +114,18 @@ char *top_watch_summary(const struct top_watch *watch)
 		g_string_append(text, watch->spec->values[PP_TAG_TIME] ? ", chosen time"
 								       : ", whole session");
 	g_string_append_printf(text, ": %s in %" PRIu64 " samples", figure, total.count);
-	if (live->is_growing)
-		g_string_append_printf(text, ", %.0f/s", pp_live_rate(live, watch->index));
-	g_string_append_printf(text, ", %" PRIu64 " lost",
-			       counters[OP_COUNT_LOST_SAMPLES] +
-				       counters[OP_COUNT_DISK_FULL_SAMPLES]);
 	return g_string_free(text, FALSE);
+}
+
+char *top_watch_flow(const struct top_watch *watch)
+{
+	const uint64_t *counters = watch->series->account.counters;
+	uint64_t lost = counters[OP_COUNT_LOST_SAMPLES] + counters[OP_COUNT_DISK_FULL_SAMPLES];
+
+	return watch->live->is_growing
+		       ? g_strdup_printf("%.0f/s, %" PRIu64 " lost",
+					 pp_live_rate(watch->live, watch->index), lost)
+		       : g_strdup_printf("%" PRIu64 " lost", lost);
 }
 
 char *top_watch_figure(const struct top_watch *watch, uint64_t weight)

@@ -41,8 +41,9 @@ void top_watch_update(struct top_watch *watch);
 /* Makes the live profile hold the chosen series and span. */
 void top_watch_show(struct top_watch *watch);
 
-/* The series, the span, their total, the sample rate and the losses, in a line. */
+/* The series, the span and their total; and the sample rate and the losses. */
 char *top_watch_summary(const struct top_watch *watch);
+char *top_watch_flow(const struct top_watch *watch);
 
 /* @weight in the unit of the series, and a word for that unit. */
 char *top_watch_figure(const struct top_watch *watch, uint64_t weight);
