@@ -18,7 +18,7 @@ LOAD = f"""while :; do g++ -O2 -c {PROGRAMS}/regex.cc -o /dev/null; ls -lR /usr/
     for i in $(seq 200); do /bin/true; done; done"""
 
 # A title, the daemon's call graph, keys for optop, options for perf top, and what optop then shows.
-SCENES = [
+SCENES: list[tuple[str, str, list[str], list[str], str]] = [
     ("last 5 s", "0", [], [], "last 5 s"),
     ("whole session", "0", ["w"], [], "whole session"),
     ("stacks, last 5 s", "all", [], ["--call-graph=dwarf"], "last 5 s"),

@@ -39,7 +39,7 @@ static void restore_on_fatal_signals(void)
 static void add_colour(enum top_style style, short colour)
 {
 	init_pair((short)style, colour, -1);
-	looks[style] |= (attr_t)COLOR_PAIR(style);
+	looks[style] |= (attr_t)COLOR_PAIR((int)style);
 }
 
 bool top_terminal_open(GError **error)
@@ -100,7 +100,9 @@ int top_read_key(void)
 		return key == KEY_ENTER ? TOP_ENTER : TOP_KEY((int)key);
 	if (key == DELETE || key == '\b')
 		return TOP_BACKSPACE;
-	return key && key != '\r' ? (int)key : TOP_ENTER;
+	if (!key)
+		return ' ';
+	return key == '\r' ? TOP_ENTER : (int)key;
 }
 
 /* The characters of @text, with \xNN for what is harmful or what the locale cannot show. */
