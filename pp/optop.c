@@ -15,9 +15,9 @@
 #define STATUS_PATIENCE (2 * OP_SECOND)
 
 static struct {
-	char *session_dir, *window, *pid, *frequency, *output, *root, *demangle;
+	char *session_dir, *window, *pid, *frequency, *output, *root, *demangle, *heap;
 	const char **events, **image_paths, **search_dirs;
-	int setup, callgraph;
+	int setup, callgraph, wall, trace;
 } given;
 
 static const struct poptOption recording_options[] = {
@@ -29,6 +29,11 @@ static const struct poptOption recording_options[] = {
 		 "samples a second for events without a count (997)"),
 	CLI_FLAG("callgraph", 'g', &given.callgraph,
 		 "record call stacks, to see callers and callees"),
+	CLI_FLAG("wall", 0, &given.wall, "record where threads wait, as well as where they run"),
+	CLI_OPTIONAL("heap", 0, &given.heap, "BYTES",
+		     "sample allocations, one in each BYTES (512K); 1 records all"),
+	CLI_FLAG("trace", 0, &given.trace,
+		 "count and time every call of code built with -finstrument-functions"),
 	CLI_TEXT("output-file", 'o', &given.output, "FILE",
 		 "keep all of the command's output in FILE"),
 	POPT_TABLEEND,
@@ -104,11 +109,13 @@ static bool check_arguments(const char *const *words, bool records, GError **err
 	if (records && *words && is_tag(*words))
 		return op_fail(error, OP_ERROR_USAGE,
 			       "--pid records anew, so it takes no profile specification");
-	if (!records && (given.events || given.frequency || given.callgraph || given.output))
-		return op_fail(error, OP_ERROR_USAGE,
-			       "-e, -F, -g and -o need a command or --pid; the daemon's settings "
-			       "are on the set-up "
-			       "screen, and event:NAME chooses among stored events");
+	if (!records && (given.events || given.frequency || given.callgraph || given.output ||
+			 given.wall || given.heap || given.trace))
+		return op_fail(
+			error, OP_ERROR_USAGE,
+			"options for recording need a command or --pid; the daemon's settings "
+			"are on the set-up "
+			"screen, and event:NAME chooses among stored events");
 	for (; !records && *words; words++) {
 		if (**words == '-')
 			return op_fail(error, OP_ERROR_USAGE,
@@ -131,6 +138,9 @@ static bool record(struct top *top, const char *const *words, GError **error)
 	add_option(list, "--pid=", given.pid);
 	add_option(list, "--frequency=", given.frequency);
 	add_option(list, "--callgraph", given.callgraph ? "" : NULL);
+	add_option(list, "--wall", given.wall ? "" : NULL);
+	add_option(list, given.heap && *given.heap ? "--heap=" : "--heap", given.heap);
+	add_option(list, "--trace", given.trace ? "" : NULL);
 	for (const char **events = given.events; events && *events; events++)
 		add_option(list, "--events=", *events);
 	top_watch_open(&top->watch, directory, pp_spec_parse((const char *[]){ NULL }, NULL));

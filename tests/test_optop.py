@@ -326,6 +326,36 @@ def test_one_key_steps_through_the_events(reader, terminal):
     screen.quit()
 
 
+def test_the_same_key_steps_through_measures(work, terminal):
+    work.write(
+        "blocks.c",
+        """#include <stdlib.h>
+        void *volatile kept;
+        void small(void) { for (int i = 0; i < 1024; i++) free(kept = malloc(256)); }
+        void large(void) { for (int i = 0; i < 3; i++) kept = malloc(256 << 10); }
+        int main(void) { small(); large(); return 0; }""",
+    )
+    work.compile("blocks", "blocks.c", "-O0", "-finstrument-functions")
+    screen = terminal(work, "optop", "--heap=1", "./blocks", env={"LC_ALL": "C"})
+    screen.see(r"ended with status 0\n alloc-bytes \[1/\d+\], whole session: 1.0 MiB")
+    assert [line[1:4] for line in screen.lines()] == [
+        (75, "768.0 KiB", "large"),
+        (25, "256.0 KiB", "small"),
+    ]
+    screen.press("e")
+    assert screen.see_first("small").figure == "1024"
+    screen.press(*"eeeeeE", "e")
+    screen.see(r"mean-size .*\n.*\n +bytes +function .*\n> +256.0 KiB #+ large .*\n +256 B +small")
+    screen.quit()
+
+    screen = terminal(work, "optop", "--trace", "./blocks")
+    screen.see(r"ended with status 0\n self-time ")
+    screen.press("e")
+    screen.see(r"calls \[2/\d\], whole session: 3 ")
+    assert sorted(line.name for line in screen.lines()) == ["large", "main", "small"]
+    screen.quit()
+
+
 def test_follows_a_resize(reader, terminal):
     screen = terminal(reader, "optop")
     screen.see_first("plugged")

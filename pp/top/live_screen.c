@@ -52,6 +52,8 @@ static void show_page(struct top *top)
 		top_page_fill(top->page, live->calls);
 	else
 		top_page_empty(top->page);
+	if (top_watch_caveat(&top->watch))
+		g_ptr_array_add(top->notes, g_strdup(top_watch_caveat(&top->watch)));
 	if (top->page->remark)
 		g_ptr_array_insert(top->notes, 0, g_strdup(top->page->remark));
 	if (!needs_status(top) || !top->daemon->status.notes)
@@ -154,7 +156,7 @@ static void draw_page_title(const struct top *top, int y)
 		pp_cost_add(&found, top_page_line(page, row)->cost);
 	if (page->filter)
 		g_string_printf(filter, " /%s", page->filter);
-	if (page->filter && page->kind < TOP_RANKINGS && top->watch.series)
+	if (page->filter && page->kind < TOP_RANKINGS && top_watch_has_shares(&top->watch))
 		g_string_append_printf(filter, ": %.2f%%",
 				       pp_cost_percent(found, *top->watch.live->profile->totals));
 	if (page->scope.title)
@@ -296,7 +298,9 @@ static bool change_page(struct top *top, int key)
 		go_back(top);
 		return true;
 	case 'e':
-		watch->steps++;
+	case 'E':
+		if (watch->series)
+			watch->steps += key == 'e' ? 1 : watch->live->profile->series->len - 1;
 		return true;
 	case 'w':
 		watch->span = watch->is_recent ? TOP_SPAN_WHOLE : TOP_SPAN_RECENT;

@@ -110,7 +110,7 @@ static bool fill_source(struct top_page *page, const struct pp_symbols *symbols)
 	page->text_title = "line";
 	OP_EACH(struct pp_listed_file, file, files)
 		add_file(page, file);
-	if (unplaced.weight)
+	if (unplaced.weight || unplaced.count)
 		top_page_add(page, (struct top_line){ TOP_LINE_ITEM, "(no source line)",
 						      .cost = unplaced });
 	return true;

@@ -41,15 +41,15 @@ static void draw_line(const struct top_page *page, const struct top_watch *watch
 		top_fill(y, columns->text_x, COLS - columns->text_x, style);
 		top_put(y, 0, 1, style, ">");
 	}
-	if (line->cost.weight) {
+	if (line->cost.weight || line->cost.count) {
 		g_autofree char *figure = top_watch_figure(watch, line->cost.weight);
 		g_autofree char *share = g_strdup_printf(
 			"%6.2f", pp_cost_percent(line->cost, *watch->live->profile->totals));
 
-		top_put(y, 1, FIGURES_WIDTH, style, share);
+		top_put(y, 1, FIGURES_WIDTH, style, top_watch_has_shares(watch) ? share : "");
 		top_put(y, FIGURES_WIDTH - 1 - top_width(figure), FIGURES_WIDTH, style, figure);
 		top_bar(y, FIGURES_WIDTH, columns->bar,
-			(double)line->cost.weight / (double)columns->largest);
+			(double)line->cost.weight / (double)MAX(columns->largest, 1));
 	}
 	top_put(y, columns->text_x, columns->text, style, top_skip(line->text, page->shift));
 	if (line->aside)
@@ -59,7 +59,8 @@ static void draw_line(const struct top_page *page, const struct top_watch *watch
 static void draw_titles(const struct top_page *page, const struct top_watch *watch,
 			const struct columns *columns, int y)
 {
-	g_autofree char *figures = g_strdup_printf("%7s%11.10s", "%", top_watch_unit_title(watch));
+	g_autofree char *figures = g_strdup_printf(
+		"%7s%11.10s", top_watch_has_shares(watch) ? "%" : "", top_watch_unit_title(watch));
 
 	top_put(y, 0, COLS, TOP_HEADING, figures);
 	top_put(y, columns->text_x, columns->text, TOP_HEADING, page->text_title);
@@ -76,7 +77,8 @@ static void draw_details(const struct top_page *page, int y)
 		g_strdup_printf("%d/%u", page->cursor.row + 1, page->lines->len);
 	g_autofree char *samples = g_strdup_printf("%" PRIu64 " sample%s  ", line->cost.count,
 						   line->cost.count == 1 ? "" : "s");
-	int x = 1 + top_put(y, 1, COLS, TOP_DIM, line->cost.count ? samples : "");
+	int x = 1 + top_put(y, 1, COLS, TOP_DIM,
+			    line->cost.count && !line->cost.measure ? samples : "");
 	int end = COLS - 1 - top_width(position), excess = top_width(place) - (end - 2 - x);
 
 	if (excess > 0)

@@ -10,7 +10,7 @@ static const char *const live_keys[] = {
 	"Esc, Left      clear the filter, or go back",
 	"h, H           go to the next hottest line, or to the hottest",
 	"/              show only the lines that have some text",
-	"e              show the next event or measure",
+	"e, E           show the next event or measure, or the one before",
 	"w              show the last seconds, or the whole session",
 	"Space          freeze the screen, or let it go on; recording does not pause",
 	"<, >           scroll long lines",

@@ -11,14 +11,19 @@
 
 void top_watch_open(struct top_watch *watch, const char *directory, struct pp_spec *spec)
 {
+	static const char *const all_measures[] = { "all", NULL };
+
 	top_watch_clear(watch);
 	*watch = (struct top_watch){ watch->search, watch->demangling, watch->window_ns,
 				     g_strdup(directory), spec };
-	watch->live = pp_live_new(
-		&(struct pp_request){
-			.spec = spec, .directory = watch->directory, .search = watch->search },
-		&(struct pp_calls_options){ watch->demangling, .whole_stacks = true },
-		watch->window_ns);
+	watch->live =
+		pp_live_new(&(struct pp_request){ .spec = spec,
+						  .directory = watch->directory,
+						  .search = watch->search,
+						  .measures = all_measures,
+						  .figures = PP_ANY_JOIN },
+			    &(struct pp_calls_options){ watch->demangling, .whole_stacks = true },
+			    watch->window_ns);
 }
 
 void top_watch_clear(struct top_watch *watch)
@@ -90,7 +95,7 @@ static void name_series(GString *text, const struct top_watch *watch)
 		masks_differ |= other->header.unit_mask != header->unit_mask;
 		scopes_differ |= other->header.scope != header->scope;
 	}
-	g_string_append(text, header->event);
+	g_string_append(text, pp_series_name(watch->series));
 	if (counts_differ || masks_differ)
 		g_string_append_printf(text, ":%" PRIu64, header->period);
 	if (masks_differ)
@@ -113,19 +118,40 @@ char *top_watch_summary(const struct top_watch *watch)
 	else
 		g_string_append(text, watch->spec->values[PP_TAG_TIME] ? ", chosen time"
 								       : ", whole session");
-	g_string_append_printf(text, ": %s in %" PRIu64 " samples", figure, total.count);
+	g_string_append_printf(text, ": %s", figure);
+	if (!watch->series->measure)
+		g_string_append_printf(text, " in %" PRIu64 " samples", total.count);
 	return g_string_free(text, FALSE);
 }
 
 char *top_watch_flow(const struct top_watch *watch)
 {
 	const uint64_t *counters = watch->series->account.counters;
-	uint64_t lost = counters[OP_COUNT_LOST_SAMPLES] + counters[OP_COUNT_DISK_FULL_SAMPLES];
+	uint64_t lost = counters[OP_COUNT_LOST_SAMPLES] + counters[OP_COUNT_DISK_FULL_SAMPLES] +
+			counters[OP_COUNT_LOST_RUNTIME_RECORDS];
 
-	return watch->live->is_growing
+	return watch->live->is_growing && !watch->series->measure
 		       ? g_strdup_printf("%.0f/s, %" PRIu64 " lost",
 					 pp_live_rate(watch->live, watch->index), lost)
 		       : g_strdup_printf("%" PRIu64 " lost", lost);
+}
+
+static char *format_time(uint64_t nanoseconds)
+{
+	return nanoseconds && nanoseconds < OP_MILLISECOND
+		       ? g_strdup_printf("%.3g us", MIN((double)nanoseconds / 1e3, 999))
+		       : op_format_duration(nanoseconds);
+}
+
+/* GLib puts a no-break space before the unit, which not every locale can show. */
+static char *format_bytes(uint64_t bytes)
+{
+	g_autofree char *size = g_format_size_full(bytes, G_FORMAT_SIZE_IEC_UNITS);
+	GString *text = g_string_new(size);
+
+	g_string_replace(text, "\u00a0", " ", 0);
+	g_string_replace(text, "bytes", "B", 0);
+	return g_string_free(text, FALSE);
 }
 
 char *top_watch_figure(const struct top_watch *watch, uint64_t weight)
@@ -133,9 +159,12 @@ char *top_watch_figure(const struct top_watch *watch, uint64_t weight)
 	const char *unit = pp_series_unit(watch->series);
 
 	if (g_str_equal(unit, OP_UNIT_NANOSECONDS))
-		return op_format_duration(weight);
-	if (g_str_equal(unit, "bytes"))
-		return g_format_size_full(weight, G_FORMAT_SIZE_IEC_UNITS);
+		return format_time(weight);
+	if (g_str_equal(unit, OP_UNIT_MICROSECONDS))
+		return weight < UINT64_MAX / 1000 ? format_time(weight * 1000)
+						  : g_strdup_printf("%.3g s", (double)weight / 1e6);
+	if (g_str_equal(unit, OP_UNIT_BYTES))
+		return format_bytes(weight);
 	if (weight > LARGEST_PLAIN_NUMBER)
 		return g_strdup_printf("%.*f G", weight / 1000 > LARGEST_PLAIN_NUMBER ? 0 : 2,
 				       (double)weight / 1e9);
@@ -146,5 +175,22 @@ const char *top_watch_unit_title(const struct top_watch *watch)
 {
 	const char *unit = pp_series_unit(watch->series);
 
-	return g_str_equal(unit, OP_UNIT_NANOSECONDS) ? "time" : unit;
+	return g_str_equal(unit, OP_UNIT_NANOSECONDS) || g_str_equal(unit, OP_UNIT_MICROSECONDS)
+		       ? "time"
+		       : unit;
+}
+
+bool top_watch_has_shares(const struct top_watch *watch)
+{
+	return watch->series &&
+	       pp_cost_adds_up((struct pp_cost){ .measure = watch->series->measure });
+}
+
+const char *top_watch_caveat(const struct top_watch *watch)
+{
+	if (!watch->series || watch->series->header.kind != OP_KIND_HEAP ||
+	    !watch->live->is_growing)
+		return NULL;
+	return "peaks and leaks are counted when their process ends, and a lifetime when its block "
+	       "is freed";
 }

@@ -48,3 +48,9 @@ char *top_watch_flow(const struct top_watch *watch);
 /* @weight in the unit of the series, and a word for that unit. */
 char *top_watch_figure(const struct top_watch *watch, uint64_t weight);
 const char *top_watch_unit_title(const struct top_watch *watch);
+
+/* Whether the figures add up, unlike a mean or a greatest size, and so have percentages. */
+bool top_watch_has_shares(const struct top_watch *watch);
+
+/* What the figures cannot hold yet while recording goes on, or NULL. */
+const char *top_watch_caveat(const struct top_watch *watch);
