@@ -385,7 +385,7 @@ def test_names_stay_text(work, terminal):
     work.provide("split", "split.c")
     work.run("objcopy", f"--redefine-sym=sixty={name}", "split", "b\n\x1b[1m")
     work.run("operf", "./b\n\x1b[1m", "200")
-    screen = terminal(work, "optop")
+    screen = terminal(work, "optop", "--session-dir=oprofile_data")
     assert screen.see_first("a\\x1b]2;x\\x07\\x1b[2J\u6f22").aside == r"b\x0a\x1b[1m"
     screen.press("Enter", "Enter")
     screen.see(r"Assembly of a\\x1b\]2;x")
