@@ -168,6 +168,7 @@ def test_following_the_system_ends_in_the_figures_of_opreport(work, phases, term
     work.run("opcontrol", "--start")
     screen = terminal(work, "optop", "comm:phases,find", size=(200, 900))
     screen.see_first("early")
+    screen.press("w")
     work.shell("touch turn; find /usr/include /usr/share/man -size +1G")
     screen.see(" planted ")
     screen.press("t")
@@ -261,7 +262,11 @@ def test_leaving_ends_even_a_stubborn_command(work, terminal):
 def test_generated_code_is_renamed_when_its_names_come(work, terminal):
     work.provide("jit", "jit.c")
     screen = terminal(work, "optop", "./jit", "dump", size=(160, 200))
+    screen.until(screen.lines)
+    screen.press("w")  # so that the sums of the whole session begin before the names come
     screen.see("ended with status 0")
+    if "last 5 s" in screen.text():  # the program had ended before the key came
+        screen.press("w")
     assert_agrees_with_opreport(screen, work)
     screen.see_first("first")
     screen.press("Enter")

@@ -10,8 +10,10 @@ struct pp_live *pp_live_new(const struct pp_request *request,
 	struct pp_live *live = g_new(struct pp_live, 1);
 
 	*live = (struct pp_live){ *request, *options, window_ns,
-				  .sums = OP_SLOTS_NEW(struct pp_row),
+
 				  .recent = OP_SLOTS_NEW(struct pp_row) };
+	for (enum pp_grain grain = 0; grain < PP_GRAINS; grain++)
+		live->sums[grain].rows = OP_SLOTS_NEW(struct pp_row);
 	live->request.merge = ~0U;
 	live->request.retain = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_TIME;
 	return live;
@@ -24,8 +26,11 @@ static void forget(struct pp_live *live)
 	g_clear_pointer(&live->profile, pp_profile_free);
 	pp_refusals_clear(&live->refusals);
 	live->refusals = (struct pp_refusals){ 0 };
-	op_pairs_clear(&live->sum_keys);
-	g_array_set_size(live->sums, 0);
+	for (enum pp_grain grain = 0; grain < PP_GRAINS; grain++) {
+		op_pairs_clear(&live->sums[grain].keys);
+		g_array_set_size(live->sums[grain].rows, 0);
+	}
+	live->has_coarse_sums = false;
 	g_array_set_size(live->recent, 0);
 	live->has_news = true;
 	live->start = live->first_event = live->first_series = 0;
@@ -35,7 +40,8 @@ void pp_live_free(struct pp_live *live)
 {
 	forget(live);
 	g_clear_error(&live->trouble);
-	g_array_unref(live->sums);
+	for (enum pp_grain grain = 0; grain < PP_GRAINS; grain++)
+		g_array_unref(live->sums[grain].rows);
 	g_array_unref(live->recent);
 	g_free(live);
 }
@@ -77,23 +83,49 @@ static void drop_old_rows(struct pp_live *live)
 	g_array_set_size(live->recent, kept);
 }
 
+static void add_to_sums(struct pp_sums *sums, const struct pp_row *row, uint64_t first,
+			uint64_t second)
+{
+	uint32_t id = op_pairs_intern(&sums->keys, first, second);
+
+	if (id > sums->rows->len)
+		g_array_append_vals(sums->rows, row, 1);
+	else
+		pp_cost_add(&g_array_index(sums->rows, struct pp_row, id - 1).cost, row->cost);
+}
+
+/* Adds the rows of the profile. Generated code stays apart by frame, as it may yet be renamed. */
+static void add_to_coarse_sums(struct pp_live *live)
+{
+	const struct pp_profile *profile = live->profile;
+
+	pp_calls_update(live->calls);
+	PP_EACH_ROW(row, profile) {
+		const struct pp_function *function =
+			pp_call_function(live->calls, pp_row_call(live->calls, row));
+		bool is_generated = function->image->entry->image.kind == OP_IMAGE_ANONYMOUS;
+		uint64_t code = is_generated ? pp_row_frame(profile, row) : function->id;
+
+		add_to_sums(&live->sums[PP_GRAIN_FUNCTION], row,
+			    (uintptr_t)op_context_at(profile->tables, row->context)->application,
+			    (uint64_t)row->class_index << 33 | code << 1 | is_generated);
+		add_to_sums(&live->sums[PP_GRAIN_THREAD], row, row->class_index, row->context);
+	}
+}
+
 static void take_rows(struct pp_live *live)
 {
 	uint64_t start = window_start(live);
 
 	drop_old_rows(live);
 	PP_EACH_ROW(row, live->profile) {
-		uint32_t id = op_pairs_intern(&live->sum_keys, row->class_index,
-					      (uint64_t)row->context << 32 | row->stack);
-
-		if (id > live->sums->len)
-			g_array_append_vals(live->sums, row, 1);
-		else
-			pp_cost_add(&g_array_index(live->sums, struct pp_row, id - 1).cost,
-				    row->cost);
+		add_to_sums(&live->sums[PP_GRAIN_STACK], row, row->class_index,
+			    (uint64_t)row->context << 32 | row->stack);
 		if (row->time >= start)
 			g_array_append_vals(live->recent, row, 1);
 	}
+	if (live->has_coarse_sums)
+		add_to_coarse_sums(live);
 }
 
 static void note_recording(struct pp_live *live, const struct op_header *header)
@@ -168,17 +200,29 @@ void pp_live_update(struct pp_live *live, uint64_t patience_ns)
 	}
 	OP_EACH(struct pp_series, series, live->profile->series)
 		series->growing_files = live->is_growing;
-	if (!live->sums->len && !live->unread_files)
+	if (!live->sums[PP_GRAIN_STACK].rows->len && !live->unread_files)
 		pp_fail_empty(live->profile, &live->refusals, &live->trouble);
 	/* Without a file, there is no folder to watch for more. */
 	if (!live->files)
 		forget(live);
 }
 
-void pp_live_show(struct pp_live *live, size_t index, bool only_recent)
+static const GArray *sums_by(struct pp_live *live, enum pp_grain grain)
+{
+	const GArray *all = live->sums[PP_GRAIN_STACK].rows;
+
+	if (grain != PP_GRAIN_STACK && !live->has_coarse_sums) {
+		g_array_append_vals(g_array_set_size(live->profile->rows, 0), all->data, all->len);
+		add_to_coarse_sums(live);
+		live->has_coarse_sums = true;
+	}
+	return live->sums[grain].rows;
+}
+
+void pp_live_show(struct pp_live *live, size_t index, bool only_recent, enum pp_grain grain)
 {
 	struct pp_profile *profile = live->profile;
-	const GArray *from = only_recent ? live->recent : live->sums;
+	const GArray *from = only_recent ? live->recent : sums_by(live, grain);
 	struct pp_row *rows =
 		(struct pp_row *)(void *)g_array_set_size(profile->rows, from->len)->data;
 	guint count = 0;

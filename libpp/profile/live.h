@@ -4,6 +4,20 @@
 #include "libpp/profile/calls.h"
 #include "libpp/profile/load.h"
 
+/* What rows keep apart. A row that joins several has the stack and context of the first. */
+enum pp_grain {
+	PP_GRAIN_STACK,	   /* everything but time */
+	PP_GRAIN_FUNCTION, /* the application, and the function that was sampled */
+	PP_GRAIN_THREAD,
+	PP_GRAINS
+};
+
+/* The class of these rows is the index of their series. */
+struct pp_sums {
+	GArray *rows;
+	struct op_pairs keys;
+};
+
 struct pp_live {
 	struct pp_request request;
 	struct pp_calls_options options;
@@ -20,8 +34,9 @@ struct pp_live {
 
 	struct pp_follower *follower;
 	struct pp_refusals refusals;
-	GArray *sums, *recent; /* struct pp_row, whose class is the index of its series */
-	struct op_pairs sum_keys;
+	GArray *recent;
+	struct pp_sums sums[PP_GRAINS];
+	bool has_coarse_sums; /* they need every frame named, so they wait until they are shown */
 	uint64_t start, first_event; /* of the latest recording */
 };
 
@@ -38,9 +53,9 @@ void pp_live_update(struct pp_live *live, uint64_t patience_ns);
 
 /*
  * Makes the profile one class: the recent samples of the series with @index, or all of them. Its
- * calls are resolved, and its rows keep their processes and threads.
+ * rows are at least as fine as @grain, and their calls are resolved.
  */
-void pp_live_show(struct pp_live *live, size_t index, bool only_recent);
+void pp_live_show(struct pp_live *live, size_t index, bool only_recent, enum pp_grain grain);
 
 /* The recent samples a second of the series with @index. */
 double pp_live_rate(const struct pp_live *live, size_t index);

@@ -45,9 +45,11 @@ static void show_page(struct top *top)
 {
 	struct pp_live *live = top->watch.live;
 
-	top_watch_show(&top->watch);
+	top_watch_show(&top->watch, PP_GRAIN_FUNCTION);
 	g_clear_pointer(&top->notes, g_ptr_array_unref);
 	top->notes = top->watch.series ? pp_profile_notes(live->profile) : cli_notes_new();
+	if (top_page_grain(top->page) != PP_GRAIN_FUNCTION)
+		top_watch_show(&top->watch, top_page_grain(top->page));
 	if (top->watch.series)
 		top_page_fill(top->page, live->calls);
 	else

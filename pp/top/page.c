@@ -182,6 +182,14 @@ static void place_cursor(struct top_page *page)
 	top_cursor_fit(&page->cursor, (int)page->lines->len, page->cursor.height);
 }
 
+enum pp_grain top_page_grain(const struct top_page *page)
+{
+	if (page->kind >= TOP_RANKINGS || page->scope.has_process)
+		return PP_GRAIN_STACK;
+	return page->kind == TOP_PROCESSES || page->kind == TOP_THREADS ? PP_GRAIN_THREAD
+									: PP_GRAIN_FUNCTION;
+}
+
 void top_page_fill(struct top_page *page, struct pp_calls *calls)
 {
 	const struct pp_function *function = page->name ? find_function(page, calls) : NULL;

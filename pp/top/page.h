@@ -1,6 +1,7 @@
 /* What the live screen lists. Each refresh fills a page anew, and its cursor stays on its line. */
 #pragma once
 
+#include "libpp/profile/live.h"
 #include "libpp/profile/symbol_entry.h"
 #include "pp/top/cursor.h"
 
@@ -69,6 +70,9 @@ struct top_page *top_page_new(enum top_page_kind kind);
 
 /* Frees @page, and returns its parent. */
 struct top_page *top_page_close(struct top_page *page);
+
+/* The coarsest rows that @page can be filled from. */
+enum pp_grain top_page_grain(const struct top_page *page);
 
 /* Fills @page from the rows of the profile of @calls, which it may thin out. */
 void top_page_fill(struct top_page *page, struct pp_calls *calls);

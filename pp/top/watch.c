@@ -66,7 +66,7 @@ void top_watch_update(struct top_watch *watch)
 	watch->last_bucket = last_bucket;
 }
 
-void top_watch_show(struct top_watch *watch)
+void top_watch_show(struct top_watch *watch, enum pp_grain grain)
 {
 	struct pp_live *live = watch->live;
 
@@ -78,7 +78,7 @@ void top_watch_show(struct top_watch *watch)
 	watch->series = live->profile->series->pdata[watch->index];
 	watch->is_recent =
 		watch->span == TOP_SPAN_FITTING ? live->is_growing : watch->span == TOP_SPAN_RECENT;
-	pp_live_show(live, watch->index, watch->is_recent);
+	pp_live_show(live, watch->index, watch->is_recent, grain);
 }
 
 /* The event, with as much of its specification as tells it from the others. */

@@ -39,7 +39,7 @@ bool top_watch_is_current(const struct top_watch *watch, const char *directory);
 void top_watch_update(struct top_watch *watch);
 
 /* Makes the live profile hold the chosen series and span. */
-void top_watch_show(struct top_watch *watch);
+void top_watch_show(struct top_watch *watch, enum pp_grain grain);
 
 /* The series, the span and their total; and the sample rate and the losses. */
 char *top_watch_summary(const struct top_watch *watch);

@@ -59,7 +59,12 @@ static uint64_t samples_of(struct pp_live *live, uint64_t function, bool only_re
 	g_autofree char *name = g_strdup_printf("f%u", (unsigned)function);
 	uint64_t samples = 0;
 
-	pp_live_show(live, 0, only_recent);
+	pp_live_show(live, 0, only_recent, PP_GRAIN_THREAD);
+
+	uint64_t total = live->profile->totals->count;
+
+	pp_live_show(live, 0, only_recent, function % 2 ? PP_GRAIN_FUNCTION : PP_GRAIN_STACK);
+	g_assert_cmpuint(live->profile->totals->count, ==, total);
 	PP_EACH_ROW(row, live->profile) {
 		if (g_str_equal(pp_call_function(live->calls, pp_row_call(live->calls, row))->name,
 				name))
