@@ -175,6 +175,20 @@ static void forget_renamed_frames(struct pp_calls *calls)
 	}
 }
 
+/* Whether a function from @first on may have the name of another that an update has met. */
+static bool may_have_namesakes(struct pp_calls *calls, guint first)
+{
+	uint32_t before = calls->names_seen.count;
+
+	for (guint id = first; id < calls->functions->len; id++) {
+		const struct pp_function *function = calls->functions->pdata[id];
+
+		op_pairs_intern(&calls->names_seen, (uintptr_t)function->image->path,
+				g_str_hash(function->name));
+	}
+	return calls->names_seen.count - before < calls->functions->len - first;
+}
+
 void pp_calls_update(struct pp_calls *calls)
 {
 	const struct op_tables *tables = calls->profile->tables;
@@ -201,7 +215,7 @@ void pp_calls_update(struct pp_calls *calls)
 				call = op_pairs_intern(&calls->tree, call, *function);
 		}
 	}
-	if (calls->functions->len > known)
+	if (may_have_namesakes(calls, known))
 		pp_tell_namesakes_apart(calls);
 }
 
@@ -209,6 +223,7 @@ void pp_calls_free(struct pp_calls *calls)
 {
 	g_ptr_array_unref(calls->functions);
 	op_pairs_clear(&calls->tree);
+	op_pairs_clear(&calls->names_seen);
 	op_pairs_clear(&calls->function_keys);
 	g_array_unref(calls->stack_calls);
 	g_array_unref(calls->frame_chains);

@@ -43,6 +43,7 @@ struct pp_calls {
 	GArray *chains;	      /* runs of function ids, the outermost first, each ending in 0 */
 	GStringChunk *strings;
 	uint32_t aliases_seen;
+	struct op_pairs names_seen; /* by updates: (image path, hash of a name) */
 };
 
 /* Resolves all rows of @profile, which must outlive the result. */
