@@ -25,9 +25,10 @@ struct opd_collector {
 	GHashTable *throttles; /* when the throttle of each event on each CPU began */
 	struct opd_books books;
 	struct opd_marks *marks;
-	struct opd_wall *wall; /* or NULL */
-	struct opd_heap *heap; /* or NULL */
-	uint64_t time;	       /* all records up to this one are processed */
+	struct opd_wall *wall;	   /* or NULL */
+	struct opd_heap *heap;	   /* or NULL */
+	struct opd_tracer *tracer; /* or NULL */
+	uint64_t time;		   /* all records up to this one are processed */
 };
 
 static void add_series(struct opd_collector *collector)
@@ -66,6 +67,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 		options->headers->kind == OP_KIND_WALL ? opd_wall_new(&collector->books) : NULL;
 	collector->heap =
 		options->headers->kind == OP_KIND_HEAP ? opd_heap_new(&collector->books) : NULL;
+	collector->tracer =
+		options->headers->kind == OP_KIND_TRACE ? opd_tracer_new(&collector->books) : NULL;
 	add_series(collector);
 	return collector;
 }
@@ -74,6 +77,7 @@ void opd_collector_free(struct opd_collector *collector)
 {
 	g_clear_pointer(&collector->wall, opd_wall_free);
 	g_clear_pointer(&collector->heap, opd_heap_free);
+	g_clear_pointer(&collector->tracer, opd_tracer_free);
 	opd_marks_free(collector->marks);
 	opd_books_clear(&collector->books);
 	g_hash_table_unref(collector->throttles);
@@ -255,12 +259,11 @@ static void take_record(void *data, const struct opd_record *record)
 
 	if (collector->wall)
 		opd_wall_apply(collector->wall, record);
+	if (collector->tracer)
+		opd_tracer_apply(collector->tracer, record);
 	switch (record->type) {
 	case OPD_MARK:
 		opd_marks_apply(collector->marks, record);
-		break;
-	case OPD_CALLS:
-		opd_calls_apply(&collector->books, record);
 		break;
 	case OPD_SAMPLE:
 		take_sample(collector, record);
@@ -308,7 +311,7 @@ static void name_code(void *data, struct opd_image *image, uint64_t from, uint64
 static bool flush(struct opd_collector *collector, bool end, GError **error)
 {
 	release_held(collector, end ? UINT64_MAX : op_excess(collector->time, OP_SECOND / 2));
-	opd_marks_flush(collector->marks);
+	opd_marks_flush(collector->marks, collector->time);
 	if (collector->wall)
 		opd_wall_settle(collector->wall, collector->time, false);
 	opd_tasks_name_code(collector->tasks, end, name_code, collector);

@@ -74,6 +74,7 @@ struct opd_block {
 struct opd_calls {
 	uint64_t count, self_ns, depth, frame;
 	bool is_paused;
+	uint64_t stay_end; /* if not 0, the time is one stretch without a hook, which ended then */
 };
 
 struct opd_record {

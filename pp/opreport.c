@@ -148,7 +148,7 @@ static void choose_figures(struct report *report)
 	bool is_plain_list = report->view == SYMBOLS && !given.details && !given.callgraph &&
 			     !given.inclusive && !given.accumulated;
 
-	if (!given.xml && report->view != FRAMES)
+	if (!given.xml && report->view != FRAMES && report->view != TREE)
 		query->request.figures = is_plain_list ? PP_FUNCTION_FIGURES : PP_ANY_JOIN;
 	if (report->view == QUALITY)
 		query->request.measures = samples;

@@ -186,3 +186,28 @@ def test_opdiff_records_what_its_measure_needs(work):
         status=1,
     )
     assert re.search(r"Total: .*% more", said)
+
+
+def test_no_leak_is_a_result_that_a_gate_can_compare(work):
+    work.write(
+        "some.c",
+        "#include <stdlib.h>\nvoid *volatile kept;\nint main(int n, char **a) { kept = malloc(500); if (n == 1) free(kept); }",
+    )
+    work.compile("some", "some.c")
+    for name, arguments in (("clean", []), ("leaky", ["leak"])):
+        work.run("operf", "--heap=1", f"--save={name}", "./some", *arguments)
+    assert work.figures("leaked-bytes", "session:clean") == {"[none]": 0}
+    assert "leaked bytes" in work.out("opreport", "-l", "--measure=all", "session:clean")
+    for before, after, status in (
+        ("clean", "leaky", 1),
+        ("leaky", "clean", 0),
+        ("clean", "clean", 0),
+    ):
+        work.run("opdiff", "--measure=leaked-bytes", "--fail-above=5", before, after, status=status)
+    for output in (["opreport", "--html"], ["opreport", "--tree"], ["opexport", "-f", "svg"]):
+        assert work.out(*output, "--measure=leaked-bytes", "session:clean")
+
+
+def test_a_tree_takes_only_measures_that_add_up(exact):
+    assert "does not add up" in exact.error("opreport", "--tree", "--measure=mean-size")
+    assert "tower" in exact.out("opreport", "--tree", "--measure=all")

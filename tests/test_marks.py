@@ -82,6 +82,7 @@ def test_frames_and_ranges_select(game):
     assert names("range:physics") == {"physics"}
     assert names("range:update") == {"physics", "rebuild_cache"}
     assert names("range:draw*") == {"render"}
+    assert "loading" in names("range:(none)")
     assert "physics" in game.error("opreport", "range:fysics")
     assert [f["number"] for f in game.json("opreport", "--frames", "frame:9")["slowest"]] == [9]
 
@@ -130,10 +131,34 @@ def test_only_the_time_between_resume_and_pause_is_kept(work, kind):
 
 def test_a_pause_holds_for_allocations(work):
     provide(work)
-    work.run("operf", "--start-paused", "--heap=1", "./game", "pause")
+    said = work.run("operf", "--start-paused", "--heap=1", "./game", "pause").stderr
+    assert "recording was paused" in said
     assert work.figures("alloc-bytes").total() == 777
 
 
 def test_a_session_without_frames_says_how_to_mark_them(work):
     work.run("operf", "true")
     assert "opsight_frame()" in work.error("opreport", "--frames")
+
+
+@pytest.mark.parametrize("kind, measure", [("--trace", "self-time"), ("--wall", "wall-time")])
+def test_a_sleeping_thread_is_divided_among_the_marks_of_others(work, kind, measure):
+    work.compile("two", "bystander.c", f"-I{work.installed}/include", "-finstrument-functions")
+    work.run("operf", kind, "./two")
+    frames = work.json("opreport", "--frames")["frames"]
+    for frame in frames:
+        time = work.inclusive(measure, f"frame:{frame['number']}")["bystander"]
+        assert time == pytest.approx(frame["ns"], rel=0.1)
+    assert len(frames) == 3
+    assert work.inclusive(measure)["bystander"] < sum(frame["ns"] for frame in frames) + 200e6
+
+
+def test_a_forked_child_stays_in_its_range(work):
+    body = 'opsight_range("outer"); return fork() ? wait(0) < 0 : !(kept = malloc(55));'
+    heads = "".join(
+        f"#include <{name}.h>\n" for name in ("opsight", "stdlib", "sys/wait", "unistd")
+    )
+    work.write("split.c", f"{heads}void *volatile kept; int main(void) {{ {body} }}")
+    work.compile("split", "split.c", f"-I{work.installed}/include")
+    work.run("operf", "--heap=1", "./split")
+    assert work.figures("alloc-bytes", "range:outer")["main"] == 55

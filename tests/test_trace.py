@@ -1,5 +1,6 @@
 """operf --trace, against programs whose calls can be counted by reading them."""
 
+import re
 import signal
 
 import pytest
@@ -26,7 +27,7 @@ def test_fib_32(anyone):
     [("g++", ()), ("g++", ("-O0",)), ("g++", ("-D_FORTIFY_SOURCE=2",)), ("clang++", ())],
 )
 def test_calls_survive_longjmp_exceptions_threads_and_fork(work, compiler, flags):
-    record(work, compiler=compiler, flags=flags)
+    assert "unseen" not in record(work, compiler=compiler, flags=flags).stderr
     stacks = dict(
         line.rsplit(" ", 1) for line in work.out("opexport", "--measure=calls").splitlines()
     )
@@ -87,3 +88,24 @@ def test_a_crash_keeps_the_calls(work):
 def test_a_program_that_was_not_instrumented_gets_the_flag(work):
     assert "-finstrument-functions" in work.run("operf", "--trace", "true").stderr
     assert "-finstrument-functions" in work.error("opreport")
+
+
+def test_an_arc_has_its_own_calls_and_not_those_below(work):
+    record(work)
+    symbols = {s["name"]: s for s in work.json("opreport", "-c", "--measure=calls")["symbols"]}
+    callees = {
+        name: {c["name"]: c["counts"][0]["weight"] for c in s["callees"]}
+        for name, s in symbols.items()
+    }
+    assert callees["main"] == {"outer": 1, "jumper": 10, "catcher": 10, "forker": 1}
+    assert callees["dive"] == {"dive": 60}
+    counts = re.findall(r"^calls=(\d+)", work.out("opexport", "-f", "callgrind"), re.M)
+    assert sum(map(int, counts)) == work.figures("calls").total()
+
+
+def test_exits_that_no_hook_tells_of_are_warned_of_and_do_not_pile_up(work):
+    loop = "for (int i = 0; i < 2000; i++) try { thrower(); } catch (int) {}"
+    work.write("lost.cc", f'extern "C" void thrower() {{ throw 1; }} int main() {{ {loop} }}')
+    work.compile("lost", "lost.cc", "-finstrument-functions", compiler="clang++")
+    assert "ended unseen: 2000;" in work.run("operf", "--trace", "./lost").stderr
+    assert work.figures("depth")["thrower"] == 1

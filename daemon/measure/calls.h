@@ -3,5 +3,10 @@
 
 #include "daemon/measure/books.h"
 
-/* Takes an OPD_CALLS record. */
-void opd_calls_apply(struct opd_books *books, const struct opd_record *record);
+struct opd_tracer;
+
+struct opd_tracer *opd_tracer_new(struct opd_books *books);
+void opd_tracer_free(struct opd_tracer *tracer);
+
+/* Takes any record, before the marks see it. */
+void opd_tracer_apply(struct opd_tracer *tracer, const struct opd_record *record);

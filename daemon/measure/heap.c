@@ -20,7 +20,7 @@ struct arena {
 	struct op_pairs site_keys;
 	GArray *sites;
 	GHashTable *blocks;
-	uint64_t live, peak, peak_number;
+	uint64_t live, peak, peak_number, peak_time;
 };
 
 struct opd_heap {
@@ -105,7 +105,7 @@ static void end_arena(struct opd_heap *heap, struct arena *arena, uint64_t time)
 		const struct site *site = visit_site(arena, id);
 
 		if (site->at_peak)
-			opd_books_add(heap->books, time, site->place,
+			opd_books_add(heap->books, arena->peak_time, site->place,
 				      (uint64_t[OP_MOST_MEASURES]){ [OP_HEAP_PEAK_BYTES] =
 									    site->at_peak });
 	}
@@ -167,8 +167,11 @@ static void allocate(struct opd_heap *heap, struct arena *arena, const struct op
 	OP_SLOT(arena->sites, struct site, block.site).place = place;
 	visit_site(arena, block.site)->live += block.bytes;
 	arena->live += block.bytes;
-	arena->peak_number += arena->live > arena->peak;
-	arena->peak = MAX(arena->peak, arena->live);
+	if (arena->live > arena->peak) {
+		arena->peak = arena->live;
+		arena->peak_number++;
+		arena->peak_time = record->time;
+	}
 	g_hash_table_add(arena->blocks, g_memdup2(&block, sizeof(block)));
 	opd_books_add(books, record->time, place,
 		      (uint64_t[OP_MOST_MEASURES]){

@@ -18,6 +18,7 @@ struct opd_marks {
 	GArray *ranges;		    /* by id; 0 is none */
 	GHashTable *counters;	    /* by name, the struct op_mark that is not yet stored */
 	uint64_t last_pause;
+	uint64_t counted; /* pauses are counted up to here */
 };
 
 struct opd_marks *opd_marks_new(struct opd_books *books)
@@ -64,9 +65,21 @@ static void store_counters(struct opd_marks *marks, uint64_t frame, bool all)
 	}
 }
 
-void opd_marks_flush(struct opd_marks *marks)
+static void count_pause(struct opd_marks *marks, uint64_t time)
+{
+	struct opd_books *books = marks->books;
+
+	marks->counted =
+		MAX(marks->counted, op_excess(books->header->start_time, books->clock_offset));
+	if (books->is_paused)
+		opd_books_count(books, time, OP_COUNT_PAUSED_NS, op_excess(time, marks->counted));
+	marks->counted = MAX(marks->counted, time);
+}
+
+void opd_marks_flush(struct opd_marks *marks, uint64_t time)
 {
 	store_counters(marks, 0, true);
+	count_pause(marks, time);
 }
 
 static void set_counter(struct opd_marks *marks, const struct opd_thread *thread,
@@ -82,7 +95,7 @@ static void set_counter(struct opd_marks *marks, const struct opd_thread *thread
 		char *name = g_strdup(record->text);
 
 		if (g_hash_table_size(marks->counters) == MOST_COUNTERS)
-			opd_marks_flush(marks);
+			store_counters(marks, 0, true);
 		mark = g_memdup2(&(struct op_mark){ OP_MARK_COUNTER, .name = name }, sizeof(*mark));
 		g_hash_table_insert(marks->counters, name, mark);
 	}
@@ -181,10 +194,12 @@ void opd_marks_apply(struct opd_marks *marks, const struct opd_record *record)
 		set_counter(marks, thread, record);
 		break;
 	case OPSIGHT_MARK_PAUSE:
+		count_pause(marks, record->time);
 		marks->last_pause = record->time;
 		marks->books->is_paused = true;
 		break;
 	case OPSIGHT_MARK_RESUME:
+		count_pause(marks, record->time);
 		marks->books->is_paused = false;
 		break;
 	default:

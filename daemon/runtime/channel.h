@@ -40,6 +40,7 @@ enum opr_tally {
 	OPR_OWN_ALLOCATORS,
 	OPR_UNRECORDED_THREADS,
 	OPR_MISSED_CALLS, /* made by a signal handler that interrupted a hook */
+	OPR_UNSEEN_EXITS, /* calls that were found to have ended some time before */
 	OPR_TALLIES
 };
 
@@ -66,6 +67,7 @@ enum opr_record_type {
 	OPR_ALLOCATION, /* serial, size, register mask, bytes of stack; then registers and stack */
 	OPR_RELEASE,	/* serial */
 	OPR_CALLS,	/* node, its calls and ticks so far, frame << 1 | is_paused */
+	OPR_STAY,	/* the same, with the time since the thread's last hook added */
 };
 
 struct opr_record {

@@ -17,7 +17,7 @@
 struct call {
 	uint64_t function;
 	uintptr_t stack_pointer;
-	uint32_t node;
+	uint32_t node, site; /* the low bits of where its hook was called */
 };
 
 /* Private to the process, so that a child of a fork finds the calls that it was born in. */
@@ -115,7 +115,7 @@ static inline void switch_to(uint32_t next, uint64_t now)
 	}
 }
 
-static inline uint32_t push(uint64_t function, uintptr_t stack_pointer)
+static inline uint32_t push(uint64_t function, uintptr_t stack_pointer, uint32_t site)
 {
 	struct call *top = &self.companion->calls[self.open];
 	uint32_t id = self.nodes[top->node].last_child;
@@ -132,7 +132,7 @@ static inline uint32_t push(uint64_t function, uintptr_t stack_pointer)
 
 	if (depth > node->depth)
 		node->depth = depth;
-	top[1] = (struct call){ function, stack_pointer, id };
+	top[1] = (struct call){ function, stack_pointer, id, site };
 	self.open++;
 	return id;
 }
@@ -210,7 +210,17 @@ static void start(void)
 	begin_tree(opr_thread.slot, opr_nodes(opr_thread.slot, &opr_terms), *companion);
 	for (uint32_t i = 1; old.slot && i <= old.open; i++)
 		OPR_STORE(self.slot->current, push(old.companion->calls[i].function,
-						   old.companion->calls[i].stack_pointer));
+						   old.companion->calls[i].stack_pointer,
+						   old.companion->calls[i].site));
+}
+
+static void send_node(enum opr_record_type type, uint32_t id, uint64_t time)
+{
+	opr_send((struct opr_record){
+		0,
+		type,
+		time,
+		{ id, self.nodes[id].calls, self.nodes[id].ticks, self.slot->label } });
 }
 
 void opr_close_label(void)
@@ -220,18 +230,19 @@ void opr_close_label(void)
 	if (!self.slot)
 		return;
 	OPR_ADD(self.slot->changes, 1);
-	switch_to(self.slot->current, opr_tick(&opr_terms));
-	for (uint64_t time = opr_now(); self.changed;) {
-		struct opr_node *node = &self.nodes[self.changed];
 
-		opr_send((struct opr_record){
-			0,
-			OPR_CALLS,
-			time,
-			{ self.changed, node->calls, node->ticks, self.slot->label } });
-		node->is_changed = false;
-		self.changed = node->next_changed;
+	uint64_t time = opr_now(), tick = opr_tick(&opr_terms);
+	uint32_t current = self.slot->current;
+
+	/* First all up to the last hook, and then the stay since, during which others may have
+	 * marked. */
+	switch_to(current, self.slot->last_tick);
+	for (; self.changed; self.changed = self.nodes[self.changed].next_changed) {
+		send_node(OPR_CALLS, self.changed, time);
+		self.nodes[self.changed].is_changed = false;
 	}
+	switch_to(current, tick);
+	send_node(OPR_STAY, current, time);
 }
 
 void opr_open_label(void)
@@ -275,6 +286,21 @@ static inline void end_hook(void)
 	opr_thread.is_busy = false;
 }
 
+/* Inlined calls share a frame. If one is entered again there, an exception has left it. */
+static inline void leave_same_call(uintptr_t stack_pointer, uint32_t site)
+{
+	const struct call *calls = self.companion->calls;
+
+	for (uint32_t level = self.open; level && calls[level].stack_pointer == stack_pointer;
+	     level--) {
+		if (calls[level].site == site) {
+			OPR_ADD(opr_head->tallies[OPR_UNSEEN_EXITS], self.open - level + 1);
+			pop_to(level - 1);
+			return;
+		}
+	}
+}
+
 void __cyg_profile_func_enter(void *function, __attribute__((unused)) void *site)
 {
 	if (!begin_hook()) {
@@ -283,7 +309,12 @@ void __cyg_profile_func_enter(void *function, __attribute__((unused)) void *site
 		return;
 	}
 
-	uint32_t id = push((uintptr_t)function, (uintptr_t)__builtin_dwarf_cfa());
+	uintptr_t stack_pointer = (uintptr_t)__builtin_dwarf_cfa();
+	uint32_t hook_site = (uint32_t)(uintptr_t)__builtin_return_address(0);
+
+	leave_same_call(stack_pointer, hook_site);
+
+	uint32_t id = push((uintptr_t)function, stack_pointer, hook_site);
 
 	OPR_STORE(self.nodes[id].calls, self.nodes[id].calls + 1);
 	switch_to(id, opr_tick(&opr_terms));
@@ -300,6 +331,8 @@ void __cyg_profile_func_exit(void *function, __attribute__((unused)) void *site)
 
 	while (level && self.companion->calls[level].function != (uintptr_t)function)
 		level--;
+	if (!OPR_LIKELY(level == self.open) && level && !self.excess)
+		OPR_ADD(opr_head->tallies[OPR_UNSEEN_EXITS], self.open - level);
 	if (!OPR_LIKELY(!self.excess))
 		self.excess--;
 	else if (level)

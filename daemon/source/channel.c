@@ -286,6 +286,7 @@ void opd_channel_finish(struct opd_channel *channel, size_t events)
 		[OP_COUNT_UNRECORDED_THREADS] = OPR_LOAD(tallies[OPR_UNRECORDED_THREADS]),
 		[OP_COUNT_OWN_ALLOCATORS] = OPR_LOAD(tallies[OPR_OWN_ALLOCATORS]),
 		[OP_COUNT_MISSED_CALLS] = OPR_LOAD(tallies[OPR_MISSED_CALLS]),
+		[OP_COUNT_UNSEEN_EXITS] = OPR_LOAD(tallies[OPR_UNSEEN_EXITS]),
 	};
 	double hook_ns = (double)OPR_LOAD(channel->head->hook_ticks) *
 			 read_clock(channel).ns_per_tick / OPR_TIMED_CALLS;

@@ -14,7 +14,7 @@ struct node {
 
 /* A node's totals at one moment. */
 struct reading {
-	uint64_t id, calls, ticks, label, time;
+	uint64_t id, calls, ticks, label, time, stay_end;
 };
 
 void opd_slot_reset(struct opd_slot *slot)
@@ -62,7 +62,7 @@ static void add_growth(struct opd_slot *slot, const struct opd_tick_clock *clock
 		.calls = { op_excess(reading.calls, node->calls),
 			   (uint64_t)MIN((double)ticks * clock->ns_per_tick + 0.5, 0x1p62),
 			   OPR_LOAD(opr_nodes(slot->shared, slot->terms)[reading.id].depth),
-			   reading.label >> 1, reading.label & 1 },
+			   reading.label >> 1, reading.label & 1, reading.stay_end },
 	};
 
 	if (!reading.id || (!record.calls.count && !ticks))
@@ -108,13 +108,14 @@ static bool take_record(struct opd_slot *slot, const struct opd_tick_clock *cloc
 		record.block.serial = values[0];
 		break;
 	case OPR_CALLS:
+	case OPR_STAY:
 		if (!slot->terms->traces_calls || values[0] >= OPR_MOST_NODES ||
 		    !learn_nodes(slot, values[0] + 1))
 			return false;
-		add_growth(
-			slot, clock,
-			(struct reading){ values[0], values[1], values[2], values[3], sent->time },
-			records);
+		add_growth(slot, clock,
+			   (struct reading){ values[0], values[1], values[2], values[3], sent->time,
+					     sent->type == OPR_STAY ? sent->time : 0 },
+			   records);
 		return true;
 	default:
 		return false;
@@ -174,10 +175,14 @@ void opd_slot_read_tree(struct opd_slot *slot, const struct opd_tick_clock *cloc
 
 	if (OPR_LOAD(slot->shared->changes) != changes && !has_ended)
 		return;
-	if (current < count)
-		totals[current].second += op_excess(end, last_tick);
 	for (uint32_t id = 1; id < count; id++)
 		add_growth(slot, clock,
 			   (struct reading){ id, totals[id].first, totals[id].second, label, now },
+			   records);
+	if (current < count)
+		add_growth(slot, clock,
+			   (struct reading){ current, 0,
+					     totals[current].second + op_excess(end, last_tick),
+					     label, now, until },
 			   records);
 }

@@ -379,7 +379,15 @@ static void apply_fork(struct opd_tasks *tasks, const struct opd_record *record)
 		opd_space_inherit(&process->space, &parent->process->space);
 		tasks->births.processes++;
 	}
-	add_thread(tasks, process, record->tid, parent->name);
+
+	/* A child of a fork goes on in the code of its parent, and so in its ranges. */
+	struct opd_marked marked = { .range = parent->marked.range,
+				     .ranges_left_out = parent->marked.ranges_left_out,
+				     .range_path = parent->marked.range_path };
+	struct opd_thread *thread = add_thread(tasks, process, record->tid, parent->name);
+
+	if (record->pid != record->parent.pid)
+		thread->marked = marked;
 	tasks->births.threads++;
 }
 

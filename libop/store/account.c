@@ -379,6 +379,7 @@ void op_account_notes(const struct op_account *account, GPtrArray *notes)
 	if (!account->header->kind)
 		note_gaps(account, notes);
 	op_kind_notes(account, notes);
-	note_stacks(account, notes);
+	if (account->header->kind != OP_KIND_TRACE)
+		note_stacks(account, notes);
 	note_program(account, notes);
 }

@@ -70,7 +70,12 @@ static void note_runtime(const struct op_account *account, GPtrArray *notes)
 		  "a program is missing if it is static or setuid, runs as another user, or has "
 		  "its environment cleared" },
 		{ OP_COUNT_OWN_ALLOCATORS, "programs with a malloc or operator new of their own",
-		  "what those allocate is missing, so link with the usual allocator" },
+		  "allocations that go around the runtime are missing, so link with the usual "
+		  "allocator" },
+		{ OP_COUNT_UNSEEN_EXITS, "calls that ended unseen",
+		  "they were given the time and the calls that came after them; vfork and "
+		  "coroutines do this, and so do Clang's exceptions without "
+		  "-finstrument-functions-after-inlining" },
 		{ OP_COUNT_MISSED_CALLS, "calls missed",
 		  "a signal handler made them while another was being counted" },
 	};
@@ -138,6 +143,19 @@ void op_kind_notes(const struct op_account *account, GPtrArray *notes)
 			notes,
 			g_strdup_printf("%.0f%% of the time is missing: recording was paused",
 					paused));
+	if (header->kind == OP_KIND_HEAP && counters[OP_COUNT_PAUSED_NS])
+		g_ptr_array_add(notes, g_strdup_printf("the allocations of %.0f%% of the wall time "
+						       "are missing: recording was paused",
+						       MIN(op_percent(counters[OP_COUNT_PAUSED_NS],
+								      counters[OP_COUNT_WALL_NS]),
+							   100)));
+	if (header->kind == OP_KIND_TRACE && counters[OP_COUNT_STACKS_TOO_DEEP])
+		g_ptr_array_add(
+			notes,
+			g_strdup_printf("%.2g%% of the calls hang under " OP_MARKER_SKIPPED
+					": they were over 1024 deep, or their thread had too many "
+					"call paths",
+					op_percent(counters[OP_COUNT_STACKS_TOO_DEEP], samples)));
 	if (header->kind == OP_KIND_WALL)
 		note_wall(account, notes);
 	if (header->kind == OP_KIND_HEAP && header->period > 1 &&

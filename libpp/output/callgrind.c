@@ -26,6 +26,7 @@ struct site {
 struct item {
 	uint32_t routine, site, callee;
 	struct pp_cost cost;
+	uint64_t calls; /* if they were traced */
 };
 
 /* A name is given once, with a number that then stands for it. */
@@ -128,13 +129,16 @@ static uint32_t first_site(struct writer *writer, uint32_t frame)
 	return *first;
 }
 
-static void charge(struct writer *writer, uint32_t site, uint32_t callee, struct pp_cost cost)
+static struct item *charge(struct writer *writer, uint32_t site, uint32_t callee,
+			   struct pp_cost cost)
 {
 	struct item *item = &OP_SLOT(writer->items, struct item,
 				     op_pairs_intern(&writer->item_keys, site, callee) - 1);
 
-	*item = (struct item){ site_at(writer, site)->routine, site, callee, item->cost };
+	*item = (struct item){ site_at(writer, site)->routine, site, callee, item->cost,
+			       item->calls };
 	pp_cost_add(&item->cost, cost);
+	return item;
 }
 
 /* Readers add up the calls of a function, so in a recursion only the outermost has the cost. */
@@ -152,9 +156,11 @@ static void add_row(struct writer *writer, const struct pp_row *row, GArray *fra
 		do {
 			uint32_t id = site_at(writer, site)->routine;
 			struct routine *callee = routine_at(writer, id);
+			struct item *call =
+				charge(writer, caller, id,
+				       callee->last_row == row ? (struct pp_cost){ 0 } : row->cost);
 
-			charge(writer, caller, id,
-			       callee->last_row == row ? (struct pp_cost){ 0 } : row->cost);
+			call->calls += i ? 0 : row->cost.count;
 			callee->last_row = row;
 			caller = site++;
 		} while (!site_at(writer, caller)->is_innermost);
@@ -187,8 +193,10 @@ static void write_call(struct writer *writer, const struct item *item)
 	write_name(writer, "cob", IMAGES, callee->image);
 	write_name(writer, "cfi", FILES, callee->start.file);
 	write_name(writer, "cfn", ROUTINES, callee->name);
-	/* Calls are not counted, but readers need a number above 0. */
-	fprintf(writer->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", MAX(item->cost.count, 1),
+	/* Only tracing counts calls, but readers need a number above 0. */
+	fprintf(writer->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n",
+		MAX(writer->measure.header->kind == OP_KIND_TRACE ? item->calls : item->cost.count,
+		    1),
 		callee->address, callee->start.line);
 }
 

@@ -26,7 +26,8 @@ double pp_share_change(const struct pp_diff *diff, const struct diff_symbol *sym
 static struct pp_cost shown_cost(const struct diff_symbol *symbol, size_t class)
 {
 	return symbol->changes[class]
-		.sums[symbol->changes[class].sums[PP_AFTER].count ? PP_AFTER : PP_BEFORE];
+		.sums[!pp_cost_is_zero(symbol->changes[class].sums[PP_AFTER]) ? PP_AFTER
+									      : PP_BEFORE];
 }
 
 static int compare_rows(const void *left, const void *right, void *options)
@@ -70,16 +71,16 @@ static void write_figures(struct pp_text *text, const struct pp_diff *diff,
 
 	pp_text_column(text, pp_figure_width(total), "%s",
 		       pp_format_figure(shown_cost(symbol, class), total).text);
-	if (sums[PP_AFTER].count || !sums[PP_BEFORE].count)
+	if (!pp_cost_is_zero(sums[PP_AFTER]) || pp_cost_is_zero(sums[PP_BEFORE]))
 		pp_text_percent(text, PP_NUMBER_WIDTH, sums[PP_AFTER],
 				diff->total->changes[class].sums[PP_AFTER]);
 	else
 		pp_text_column(text, PP_NUMBER_WIDTH, "---");
-	if (!sums[PP_AFTER].count || !sums[PP_BEFORE].count)
+	if (pp_cost_is_zero(sums[PP_AFTER]) || pp_cost_is_zero(sums[PP_BEFORE]))
 		pp_text_column(text, CHANGE_WIDTH, "%s",
-			       sums[PP_AFTER].count    ? "+++"
-			       : sums[PP_BEFORE].count ? "---"
-						       : "0");
+			       !pp_cost_is_zero(sums[PP_AFTER])	   ? "+++"
+			       : !pp_cost_is_zero(sums[PP_BEFORE]) ? "---"
+								   : "0");
 	else
 		pp_text_column(text, CHANGE_WIDTH, "%+.*f", fabs(change) < 100 ? 4 : 3, change);
 }

@@ -162,7 +162,8 @@ static void write_children(struct writer *writer, const struct diff_symbol *pare
 	OP_EACH(struct diff_symbol, symbol, children) {
 		const struct pp_change *change = &symbol->changes[writer->class];
 
-		if (!change->sums[PP_BEFORE].count && !change->sums[PP_AFTER].count)
+		if (pp_cost_is_zero(change->sums[PP_BEFORE]) &&
+		    pp_cost_is_zero(change->sums[PP_AFTER]))
 			continue;
 		if (!writer->report->shows_all && !has_change(writer, symbol)) {
 			for (size_t run = 0; run < writer->report->diff->comparison->run_count;

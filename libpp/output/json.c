@@ -160,6 +160,8 @@ static void add_account(json_object *event, const struct op_account *account)
 		"approximate_ns",
 		"unseen_wait_ns",
 		"lost_ns",
+		"unseen_exits",
+		"paused_ns",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_FILTERED] = "filtered",

@@ -29,7 +29,7 @@ static void write_key(struct pp_text *text, enum pp_grouping by, const struct pp
 	if (titles[by].name && !group->name)
 		pp_text_column(text, 0,
 			       by == PP_BY_FILE	   ? PP_NO_LOCATION
-			       : by == PP_BY_RANGE ? "(none)"
+			       : by == PP_BY_RANGE ? PP_NO_RANGE
 						   : "(unknown)");
 	else if (titles[by].name)
 		pp_text_column(text, 0, "%s",

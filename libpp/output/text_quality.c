@@ -126,6 +126,7 @@ static void write_kind(struct pp_text *text, const struct op_account *account)
 		{ OP_COUNT_UNRECORDED_PROGRAMS, "Programs without the runtime" },
 		{ OP_COUNT_OWN_ALLOCATORS, "Programs with own allocators" },
 		{ OP_COUNT_MISSED_CALLS, "Calls missed" },
+		{ OP_COUNT_UNSEEN_EXITS, "Calls that ended unseen" },
 		{ OP_COUNT_RANGES_LEFT_OUT, "Ranges past the limits" },
 	};
 

@@ -166,9 +166,11 @@ static void write_callers(const struct table *table, const struct symbol_entry *
 
 static void write_callees(const struct table *table, const struct symbol_entry *entry)
 {
-	g_autofree struct pp_cost *totals = sum_arcs(table, entry->callees, entry);
+	const struct pp_measure *measure = table->symbols->totals->measure;
+	bool owes_self = !(measure && measure->is_of_calls);
+	g_autofree struct pp_cost *totals =
+		sum_arcs(table, entry->callees, owes_self ? entry : NULL);
 	OP_SCOPED(end_run) struct run run = start_run(table, "  ", totals);
-	bool owes_self = true;
 
 	for (guint i = 0; i <= entry->callees->len; i++) {
 		const struct pp_arc *arc =

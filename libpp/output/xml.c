@@ -42,7 +42,7 @@ static bool is_in_scope(const struct writer *writer, size_t index)
 static bool has_counts(const struct writer *writer, const struct pp_cost *costs)
 {
 	for (size_t i = 0; i < writer->profile->class_count; i++) {
-		if (costs[i].count && is_in_scope(writer, i))
+		if (!pp_cost_is_zero(costs[i]) && is_in_scope(writer, i))
 			return true;
 	}
 	return false;

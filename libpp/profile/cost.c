@@ -17,6 +17,8 @@ struct pp_cost pp_cost_of(const struct pp_measure *measure, const uint64_t *valu
 		cost.count = values[measure->divisor];
 		cost.sum = cost.weight;
 		cost.weight = mean_of(cost);
+	} else if (measure->kind == OP_KIND_TRACE && measure->join == PP_JOIN_SUM) {
+		cost.count = values[OP_SAMPLES_COLUMN];
 	} else if (cost.weight) {
 		cost.count = MAX(values[OP_SAMPLES_COLUMN], 1);
 		cost.weight -= measure->join == PP_JOIN_LEAST;

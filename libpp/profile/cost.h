@@ -13,6 +13,11 @@ struct pp_cost {
 /* The cost of a stored row. It has no count if it says nothing of @measure, which is not NULL. */
 struct pp_cost pp_cost_of(const struct pp_measure *measure, const uint64_t *values);
 
+static inline bool pp_cost_is_zero(struct pp_cost cost)
+{
+	return !cost.count && !cost.weight && !cost.sum;
+}
+
 static inline bool pp_cost_adds_up(struct pp_cost cost)
 {
 	return !cost.measure || cost.measure->join == PP_JOIN_SUM;

@@ -220,9 +220,9 @@ static void judge(const struct pp_diff *diff, struct diff_symbol *symbol, size_t
 	if (change->estimate.chance >= change->level)
 		change->verdict = PP_UNCHANGED;
 	else if (pp_change_amount(change) > 0)
-		change->verdict = change->sums[PP_BEFORE].count ? PP_SLOWER : PP_NEW;
+		change->verdict = !pp_cost_is_zero(change->sums[PP_BEFORE]) ? PP_SLOWER : PP_NEW;
 	else
-		change->verdict = change->sums[PP_AFTER].count ? PP_FASTER : PP_GONE;
+		change->verdict = !pp_cost_is_zero(change->sums[PP_AFTER]) ? PP_FASTER : PP_GONE;
 }
 
 static double pooled_weight(const struct diff_symbol *symbol, size_t class)

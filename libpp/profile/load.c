@@ -8,6 +8,7 @@
 #include "libop/text.h"
 
 #define REFUSED UINT32_MAX
+#define NO_COST "[none]"
 
 struct loader {
 	struct pp_profile *profile;
@@ -76,12 +77,12 @@ static char *describe_label(const struct op_context *context, enum pp_tag tag)
 	case PP_TAG_TID:
 		return g_strdup_printf("%" PRIu64, context->tid);
 	case PP_TAG_FRAME:
-		return context->frame ? g_strdup_printf("%" PRIu64, context->frame) : NULL;
+		return g_strdup_printf("%" PRIu64, context->frame);
 	case PP_TAG_RANGE:
-		return context->range ? g_strdup(strrchr(context->range, '\n')
-							 ? strrchr(context->range, '\n') + 1
-							 : context->range)
-				      : NULL;
+		if (!context->range)
+			return g_strdup(PP_NO_RANGE);
+		return g_strdup(strrchr(context->range, '\n') ? strrchr(context->range, '\n') + 1
+							      : context->range);
 	default:
 		return g_strdup(tag == PP_TAG_COMM ? context->thread_name : context->cgroup);
 	}
@@ -147,7 +148,7 @@ static void add_row(struct loader *loader, const struct op_row *row, uint32_t co
 	uint32_t series = g_array_index(loader->series, uint32_t, place);
 	uint64_t time = loader->labels & PP_LABEL_TIME ? row->time : 0;
 
-	if (!cost.count && !cost.weight && !cost.sum)
+	if (pp_cost_is_zero(cost))
 		return;
 
 	uint32_t id = op_pairs_intern(&loader->rows, time / OP_MILLISECOND << 20 | series,
@@ -310,6 +311,41 @@ static void read_file(struct loader *loader, const char *path)
 	read_blocks(loader, reader, path);
 }
 
+/* That nothing leaked is a result, so such a measure gets one row without a cost. */
+static void add_empty_rows(struct pp_profile *profile, const struct pp_refusals *refusals)
+{
+	g_autofree bool *has_rows = g_new0(bool, profile->series->len + 1);
+	bool is_narrowed = profile->request.sieve || profile->request.spec->values[PP_TAG_TIME];
+
+	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++)
+		is_narrowed |= refusals->names[tag] != NULL;
+	if (is_narrowed && !profile->rows->len)
+		return;
+	PP_EACH_ROW(row, profile)
+		has_rows[row->class_index] = true;
+	for (uint32_t i = 0; i < profile->series->len; i++) {
+		const struct pp_series *series = profile->series->pdata[i];
+
+		if (has_rows[i] || !series->measure ||
+		    (!series->rows_read && series->header.kind != OP_KIND_HEAP))
+			continue;
+
+		struct op_context context = { NO_COST, .run = series->runs.count
+								      ? series->runs.items[1].first
+								      : 0 };
+		struct pp_row row = {
+			.context = op_intern_context(profile->tables, &context),
+			.stack = op_intern_stack(profile->tables, 0,
+						 op_intern_marker(profile->tables, NO_COST)),
+			.class_index = i,
+			.time = series->header.start_time,
+			.cost.measure = series->measure,
+		};
+
+		g_array_append_val(profile->rows, row);
+	}
+}
+
 void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
 {
 	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), series = OP_SLOTS_NEW(uint32_t);
@@ -319,6 +355,7 @@ void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
 
 	OP_EACH(char, path, profile->selection->files)
 		read_file(&loader, path);
+	add_empty_rows(profile, refusals);
 	op_pairs_clear(&loader.rows);
 	op_pairs_clear(&loader.runs);
 	op_pairs_clear(&loader.marks);

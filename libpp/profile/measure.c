@@ -39,10 +39,11 @@ static const struct pp_measure measures[] = {
 
 	{ OP_KIND_TRACE, "self-time", NS, "self ms", WEIGHT },
 	{ OP_KIND_TRACE, "total-time", NS, "total ms", WEIGHT, .has_callees = true },
-	{ OP_KIND_TRACE, "calls", OP_UNIT_COUNT, "calls", SAMPLES },
+	{ OP_KIND_TRACE, "calls", OP_UNIT_COUNT, "calls", SAMPLES, .is_of_calls = true },
 	{ OP_KIND_TRACE, "time-per-call", NS, "ns a call", WEIGHT, PP_JOIN_MEAN, OP_SAMPLES_COLUMN,
 	  true },
-	{ OP_KIND_TRACE, "depth", OP_UNIT_COUNT, "depth", BIT(OP_TRACE_DEPTH), PP_JOIN_GREATEST },
+	{ OP_KIND_TRACE, "depth", OP_UNIT_COUNT, "depth", BIT(OP_TRACE_DEPTH), PP_JOIN_GREATEST,
+	  .is_of_calls = true },
 };
 
 #define EACH_MEASURE(measure)                                                                      \

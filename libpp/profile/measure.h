@@ -27,6 +27,7 @@ struct pp_measure {
 	enum pp_join join;
 	unsigned divisor; /* the column that a mean is divided by */
 	bool has_callees; /* a function's figure includes those that it calls */
+	bool is_of_calls; /* an arc has only what was counted at its callee, and nothing below */
 };
 
 /*

@@ -70,9 +70,6 @@ static bool fail_no_samples(const struct pp_profile *profile, GError **error)
 		return op_fail(error, OP_ERROR_NO_SAMPLES,
 			       "%s has no samples yet; they are written once a second",
 			       profile->selection->title);
-	if (series && series->measure && series->rows_read)
-		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s has no %s",
-			       profile->selection->title, series->measure->name);
 	if (notes->len)
 		return op_fail(error, OP_ERROR_NO_SAMPLES, "%s has no samples: %s",
 			       profile->selection->title, (char *)notes->pdata[0]);

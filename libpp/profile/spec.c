@@ -234,7 +234,7 @@ static bool allows_cgroup(const GPtrArray *patterns, const char *cgroup)
 /* A range includes those inside it. */
 static bool allows_range(const GPtrArray *patterns, const char *path)
 {
-	g_auto(GStrv) names = patterns && path ? g_strsplit(path, "\n", -1) : NULL;
+	g_auto(GStrv) names = patterns ? g_strsplit(path ? path : PP_NO_RANGE, "\n", -1) : NULL;
 
 	for (char **name = names; name && *name; name++) {
 		if (pp_matches(patterns, *name))

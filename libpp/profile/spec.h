@@ -4,6 +4,8 @@
 #include "libop/error.h"
 #include "libop/store/schema.h"
 
+#define PP_NO_RANGE "(none)"
+
 enum pp_tag {
 	PP_TAG_ARCHIVE,
 	PP_TAG_SESSION,

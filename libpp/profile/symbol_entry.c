@@ -129,13 +129,14 @@ static void add_row(struct builder *builder, const struct pp_row *row)
 	pp_cost_add(&entry->counts[row->class_index], row->cost);
 	if (symbols->options.details)
 		add_detail(builder, entry, row);
-	while (entry) {
+	for (bool has_arc = true; entry;
+	     has_arc = !(row->cost.measure && row->cost.measure->is_of_calls)) {
 		struct symbol_entry *callee = entry;
 
 		add_once(callee->inclusive, builder->entry_marks, callee->id, row);
 		call = pp_call_parent(symbols->calls, call);
 		entry = call ? get_entry(symbols, row->application, call) : NULL;
-		if (entry && symbols->options.arcs)
+		if (entry && has_arc && symbols->options.arcs)
 			add_arc(builder, entry, callee, row);
 	}
 }
