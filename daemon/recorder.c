@@ -19,6 +19,7 @@ struct opd_recorder {
 	GStringChunk *strings;
 	uint64_t next_flush, next_look;
 	char *trouble;
+	bool is_removed;
 };
 
 struct opd_recorder *opd_recorder_open(const struct opd_recorder_options *options, GError **error)
@@ -103,9 +104,13 @@ void opd_recorder_start(struct opd_recorder *recorder, uint64_t run)
 
 static bool write_out(struct opd_recorder *recorder, bool seal, GPtrArray *notes, GError **error)
 {
-	bool written = seal ? opd_collector_seal(recorder->collector, error)
-			    : opd_collector_flush(recorder->collector, error);
+	GError *cause = NULL;
+	bool written = seal ? opd_collector_seal(recorder->collector, &cause)
+			    : opd_collector_flush(recorder->collector, &cause);
 
+	recorder->is_removed = g_error_matches(cause, OP_ERROR, OP_ERROR_NO_SESSION);
+	if (!written)
+		g_propagate_error(error, cause);
 	opd_keeper_take_notes(opd_collector_keeper(recorder->collector), notes);
 	set_clock(recorder);
 	return written;
@@ -136,12 +141,17 @@ const char *opd_recorder_trouble(const struct opd_recorder *recorder)
 	return recorder->trouble;
 }
 
+bool opd_recorder_is_removed(const struct opd_recorder *recorder)
+{
+	return recorder->is_removed;
+}
+
 static void flush_on_time(struct opd_recorder *recorder, GPtrArray *notes)
 {
 	g_autoptr(GError) error = NULL;
 	bool written = opd_recorder_flush(recorder, false, notes, &error);
 
-	if (!written && !recorder->trouble) {
+	if (!written && !recorder->trouble && !recorder->is_removed) {
 		recorder->trouble = g_strdup_printf("%s; recording is paused until that is mended",
 						    error->message);
 		g_ptr_array_add(notes, g_strdup(recorder->trouble));

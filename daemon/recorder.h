@@ -48,6 +48,9 @@ void opd_recorder_start_over(struct opd_recorder *recorder);
 /* Why samples cannot be written at present, or NULL. */
 const char *opd_recorder_trouble(const struct opd_recorder *recorder);
 
+/* Whether the last flush found the session deleted. Only a new recording can mend that. */
+bool opd_recorder_is_removed(const struct opd_recorder *recorder);
+
 /* Ends sampling and completes the sample files. */
 bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError **error);
 

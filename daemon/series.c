@@ -236,6 +236,13 @@ static bool recover(struct opd_series *series, uint64_t time, GError **error)
 
 bool opd_series_flush(struct opd_series *series, uint64_t time, bool end, GError **error)
 {
+	const struct op_store *store = series->options->store;
+
+	if (op_store_is_removed(store) || (series->writer && op_writer_is_removed(series->writer)))
+		return op_fail(error, OP_ERROR_NO_SESSION,
+			       "the session in %s was removed during the recording, which ends "
+			       "here; record again, with a --session-dir that is left alone",
+			       store->path);
 	if (series->is_failing && !recover(series, time, error))
 		return false;
 	if (!series->writer)

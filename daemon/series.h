@@ -46,7 +46,8 @@ void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_i
 
 /*
  * Writes what is new, and ends the segment if @end is set or it is full or old at @time. From a
- * failure until the next success, samples are counted as lost.
+ * failure until the next success, samples are counted as lost. OP_ERROR_NO_SESSION means that the
+ * session was deleted.
  */
 bool opd_series_flush(struct opd_series *series, uint64_t time, bool end, GError **error);
 

@@ -10,11 +10,13 @@
 #define LOCK_PATIENCE (3 * OP_SECOND) /* a killed daemon takes a moment to close its events */
 #define LONGEST_UPKEEP_INTERVAL (60 * OP_SECOND)
 #define DESERTED "recording stopped when the watched processes ended"
+#define REMOVED "recording stopped when the current session was removed"
 #define SHORT_UPKEEP_BYTES (16 << 20)
 
 struct opd_service {
 	const struct op_settings *settings;
-	bool follows_saved, is_deserted;
+	bool follows_saved;
+	const char *why_stopped; /* if no one asked for that */
 	struct op_store *store;
 	struct opd_plan *plan;	       /* of the current or last recording */
 	struct opd_recorder *recorder; /* NULL while stopped */
@@ -58,6 +60,14 @@ void opd_service_free(struct opd_service *service)
 int opd_service_directory(const struct opd_service *service)
 {
 	return service->store->directory;
+}
+
+bool opd_service_check_directory(const struct opd_service *service, GError **error)
+{
+	return !op_store_is_removed(service->store) ||
+	       op_fail(error, OP_ERROR_NO_SESSION,
+		       "the sessions in %s were removed, so the daemon ends; start it again",
+		       service->store->path);
 }
 
 static void measure(struct opd_service *service)
@@ -110,7 +120,7 @@ static bool start(struct opd_service *service, GPtrArray *notes, GError **error)
 	service->run = service->run ? service->run + 1
 				    : op_store_next_run(service->store, OP_CURRENT_SESSION);
 	service->rate = service->rate_samples = service->rate_since = service->next_upkeep = 0;
-	service->is_deserted = false;
+	service->why_stopped = NULL;
 	opd_recorder_start(service->recorder, service->run);
 	/* The session exists from here on, whatever happens to us. */
 	if (opd_recorder_flush(service->recorder, false, notes, error))
@@ -199,8 +209,8 @@ bool opd_service_handle(struct opd_service *service, const struct op_request *re
 		measure(service);
 	if (service->recorder && opd_recorder_trouble(service->recorder))
 		g_ptr_array_add(reply->notes, g_strdup(opd_recorder_trouble(service->recorder)));
-	if (service->is_deserted && request->command != OP_COMMAND_START)
-		g_ptr_array_add(reply->notes, g_strdup(DESERTED));
+	if (service->why_stopped && request->command != OP_COMMAND_START)
+		g_ptr_array_add(reply->notes, g_strdup(service->why_stopped));
 	reply->follows_saved = service->follows_saved;
 	reply->pid = (uint64_t)getpid();
 	reply->is_recording = service->recorder != NULL;
@@ -243,10 +253,13 @@ bool opd_service_run(struct opd_service *service, int fd, GPtrArray *notes)
 	bool is_readable = opd_recorder_run(service->recorder, fd, UINT64_MAX, notes);
 
 	measure(service);
-	if (opd_perf_source_is_deserted(opd_recorder_source(service->recorder))) {
-		service->is_deserted = true;
-		g_ptr_array_add(notes, g_strdup(DESERTED));
-		if (!stop(service, notes, &error))
+	if (opd_recorder_is_removed(service->recorder))
+		service->why_stopped = REMOVED;
+	else if (opd_perf_source_is_deserted(opd_recorder_source(service->recorder)))
+		service->why_stopped = DESERTED;
+	if (service->why_stopped) {
+		g_ptr_array_add(notes, g_strdup(service->why_stopped));
+		if (!stop(service, notes, &error) && error->code != OP_ERROR_NO_SESSION)
 			g_ptr_array_add(notes, g_strdup(error->message));
 	}
 	return is_readable;

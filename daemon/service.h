@@ -18,6 +18,9 @@ OP_DEFINE_AUTO(opd_service, opd_service_free)
 /* The open session directory. */
 int opd_service_directory(const struct opd_service *service);
 
+/* Fails once the sessions' folder has been deleted, and the service is of no more use. */
+bool opd_service_check_directory(const struct opd_service *service, GError **error);
+
 /* Carries out @request, and fills in the empty @reply even if it fails. */
 bool opd_service_handle(struct opd_service *service, const struct op_request *request,
 			struct op_reply *reply, GError **error);

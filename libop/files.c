@@ -21,6 +21,13 @@ void op_close(int *fd)
 	errno = number;
 }
 
+bool op_is_removed(int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && !status.st_nlink;
+}
+
 int op_open_regular(int directory, const char *path, GError **error)
 {
 	struct stat status;

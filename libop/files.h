@@ -12,6 +12,9 @@ void op_close(int *fd);
 
 #define OP_AUTO_FD OP_SCOPED(op_close) int
 
+/* Whether the open file or directory @fd has lost its last name. */
+bool op_is_removed(int fd);
+
 /* Opens a regular file for reading; FIFOs and devices are refused unopened. Returns -1 or the fd.
  */
 int op_open_regular(int directory, const char *path, GError **error);

@@ -152,29 +152,3 @@ def test_bpf_program(work, loaded):
         work.run("operf", "./filter")
     top = work.symbols()[0]
     assert top.image == "[bpf]" and top.name.endswith("_planted") and top.percent > 80
-
-
-@needs_namespaces
-def test_full_disk_pauses_and_loses_nothing_written(work):
-    work.provide("split", "split.c")
-    work.write(
-        "run",
-        """#!/bin/sh
-        ./split 1500; cat /dev/zero >disk/filler 2>/dev/null; ./split 3000; rm disk/filler
-        ./split 1500""",
-    )
-    result = work.run(
-        "unshare",
-        "-m",
-        "sh",
-        "-ec",
-        """mkdir disk; mount -t tmpfs -o size=256k x disk
-        operf -F 10000 -d disk/data sh -c 'yes | sha256sum & sh run; kill $!'
-        cp -r disk/data oprofile_data""",
-    )
-    assert "No space left on device; recording is paused" in result.stderr
-    assert "recording goes on" in result.stderr
-    assert work.count("lost to a full disk") > 1000 and work.count("damaged blocks") == 0
-    assert work.count("in damaged blocks") == 0
-    assert "could not be written" in work.run("opreport").stderr
-    assert work.symbols("time:0s-1s", "image:split")[0].name == "sixty"

@@ -105,6 +105,7 @@ static bool serve_until_shutdown(struct opd_service *service, int listener, int 
 {
 	OP_AUTO_FD either = epoll_create1(EPOLL_CLOEXEC);
 	g_autoptr(GPtrArray) notes = cli_notes_new();
+	g_autoptr(GError) error = NULL;
 
 	epoll_ctl(either, EPOLL_CTL_ADD, listener, &(struct epoll_event){ .events = EPOLLIN });
 	epoll_ctl(either, EPOLL_CTL_ADD, signals, &(struct epoll_event){ .events = EPOLLIN });
@@ -113,6 +114,11 @@ static bool serve_until_shutdown(struct opd_service *service, int listener, int 
 		bool is_called = opd_service_run(service, either, notes);
 
 		log_notes(notes);
+		/* Its socket may be gone too, and then no opcontrol could ever stop it. */
+		if (!opd_service_check_directory(service, &error)) {
+			cli_fail(error);
+			return false;
+		}
 		if (is_called && opd_handle_signal(signals, NULL))
 			return serve(service, &request, -1);
 

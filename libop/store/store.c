@@ -24,15 +24,17 @@ mode_t op_store_file_mode(const struct op_store *store)
 
 static bool take_lock(struct op_store *store, int directory, GError **error)
 {
-	bool was_used = !faccessat(directory, LOCK_FILE, F_OK, 0);
+	struct stat status;
+	bool is_anothers = !fstatat(directory, LOCK_FILE, &status, AT_SYMLINK_NOFOLLOW) &&
+			   status.st_uid != geteuid();
 
 	/* Only those who may write can open the file, so no mere reader can block recording. */
 	store->lock = openat(directory, LOCK_FILE,
 			     O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0620);
 	if (store->lock < 0)
-		return errno == EACCES && was_used ? op_fail(error, OP_ERROR_PERMISSION,
-							     "another user has recorded there")
-						   : op_fail_errno(error, "%s", LOCK_FILE);
+		return errno == EACCES && is_anothers ? op_fail(error, OP_ERROR_PERMISSION,
+								"another user has recorded there")
+						      : op_fail_errno(error, "%s", LOCK_FILE);
 	if (!flock(store->lock, LOCK_EX | LOCK_NB))
 		return true;
 	if (errno != EWOULDBLOCK)
@@ -93,6 +95,11 @@ void op_store_close(struct op_store *store)
 	op_close(&store->lock);
 	g_free(store->path);
 	g_free(store);
+}
+
+bool op_store_is_removed(const struct op_store *store)
+{
+	return op_is_removed(store->samples);
 }
 
 static bool has_session(const struct op_store *store, const char *name)

@@ -24,6 +24,9 @@ struct op_store *op_store_share(const char *path, bool is_private, GError **erro
 void op_store_close(struct op_store *store);
 OP_DEFINE_AUTO(op_store, op_store_close)
 
+/* Whether its folder of sessions was deleted, so that nothing can be stored any more. */
+bool op_store_is_removed(const struct op_store *store);
+
 /* Checks that a session could be saved as @name, which must not be in use. */
 bool op_store_check_new_name(const struct op_store *store, const char *name, GError **error);
 

@@ -156,6 +156,11 @@ uint64_t op_writer_size(const struct op_writer *writer)
 	return writer->size;
 }
 
+bool op_writer_is_removed(const struct op_writer *writer)
+{
+	return op_is_removed(writer->fd);
+}
+
 static void end_block(struct op_writer *writer, enum op_block_type type)
 {
 	if (writer->payload->len)

@@ -27,6 +27,9 @@ size_t op_writer_load(const struct op_writer *writer);
 /* The bytes written so far. */
 uint64_t op_writer_size(const struct op_writer *writer);
 
+/* Whether the file was deleted, so that nobody will read what is written. */
+bool op_writer_is_removed(const struct op_writer *writer);
+
 /* Appends what is new. A failure leaves the file as it was, and the call can be repeated. */
 bool op_writer_flush(struct op_writer *writer, GError **error);
 
