@@ -116,6 +116,17 @@ def test_missing_split_file_is_reported(work):
     assert ".dwo or dwz file" in work.run("opreport", "--inline").stderr
 
 
+def test_dwz_file_of_another_build_is_not_read(work):
+    work.compile("main", work.source("split.c"), "-gdwarf-4")
+    work.shell("cp main twin; dwz -m shared.dwz main twin; operf ./main 100; cp shared.dwz right")
+    build_id = re.search(r"Build ID: (\w+)", work.out("readelf", "-n", "right"))[1]
+    other = (work / "right").read_bytes().replace(bytes.fromhex(build_id), bytes(20))
+    work.write("shared.dwz", other.replace(work.path.name.encode(), b"X" * len(work.path.name)))
+    work.shell("rm -r oprofile_data/images/*")
+    report = work.out("opreport", "-lg", "--long-filenames")
+    assert "split.c:" in report and "XXX" not in report
+
+
 def test_debuginfod_is_used_only_when_asked(work):
     work.provide("split", "split.c")
     work.shell("objcopy --only-keep-debug split served; strip split; operf ./split 300")

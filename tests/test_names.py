@@ -37,6 +37,18 @@ def test_stripped_library_is_split_into_functions(work):
     assert_shares(work.profile("./main"), {f"sub_{hidden:x}": 100, "exported": 0})
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a second common frame entry")
+def test_unreadable_frame_entry_costs_only_its_own_functions(work):
+    work.provide("split", "split.c")
+    names = {f"sub_{address_of(work, 'split', name):x}": share for name, share in SPLIT.items()}
+    work.shell("strip split; objcopy --dump-section .eh_frame=frames split copy")
+    frames = (work / "frames").read_bytes()
+    # The first common entry serves only _start on x86-64. 99 is no known version.
+    image = (work / "split").read_bytes()
+    work.write("split", image.replace(frames, frames[:8] + b"\x63" + frames[9:]))
+    assert_shares(work.profile("./split", 500), names)
+
+
 LOOPS = {"x86_64": "1: dec %rdi; jnz 1b; ret", "aarch64": "1: subs x0, x0, 1; b.ne 1b; ret"}
 
 

@@ -10,6 +10,12 @@
 
 const char *const pp_demangling_names[] = { "normal", "none", "smart", NULL };
 
+/* libbfd wants this before any other call, here or in the disassembler. */
+__attribute__((constructor)) static void start_bfd(void)
+{
+	bfd_init();
+}
+
 char *pp_demangle(const char *name, enum pp_demangling style)
 {
 	/* The default version is what the plain name means, and .dynsym leaves it out too. */

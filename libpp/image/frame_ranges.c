@@ -56,9 +56,15 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
 	g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
 	Dwarf_CFI_Entry entry;
 
-	for (Dwarf_Off at = 0, next;
-	     data && !dwarf_next_cfi(file->header.e_ident, data, true, at, &next, &entry);
-	     at = next) {
+	for (Dwarf_Off at = 0, next = 0; data; at = next) {
+		int status = dwarf_next_cfi(file->header.e_ident, data, true, at, &next, &entry);
+		void *known;
+
+		/* libdw moves on past an entry that it cannot read, if it knows its length. */
+		if (status < 0 && next > at)
+			continue;
+		if (status)
+			break;
 		if (dwarf_cfi_cie_p(&entry)) {
 			g_hash_table_insert(encodings, GSIZE_TO_POINTER(at),
 					    GUINT_TO_POINTER(address_encoding(&entry.cie, word)));
@@ -66,9 +72,11 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
 		}
 		if (!entry.fde.start)
 			break;
+		if (!g_hash_table_lookup_extended(
+			    encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL, &known))
+			continue;
 
-		unsigned encoding = GPOINTER_TO_UINT(
-			g_hash_table_lookup(encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer)));
+		unsigned encoding = GPOINTER_TO_UINT(known);
 		struct op_cursor in =
 			op_cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
 		struct pp_symbol range = { .address = take_encoded(&in, encoding, word) };

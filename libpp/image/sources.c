@@ -195,6 +195,17 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
+/* Asked for text from a dwz file that we refused, libdw would open it itself, and unchecked. */
+static const char *directory_of(const struct pp_sources *sources, Dwarf_Die *unit)
+{
+	Dwarf_Attribute attribute;
+
+	if (sources->lacks_shared_file &&
+	    dwarf_hasform(dwarf_attr(unit, DW_AT_comp_dir, &attribute), DW_FORM_GNU_strp_alt))
+		return NULL;
+	return text_of(unit, DW_AT_comp_dir);
+}
+
 static const struct pp_line_table *lines_of(struct pp_sources *sources, struct scope *unit)
 {
 	if (!unit->lines)
@@ -203,7 +214,7 @@ static const struct pp_line_table *lines_of(struct pp_sources *sources, struct s
 					   dwarf_hasattr(&unit->die, DW_AT_stmt_list)
 						   ? number_of(&unit->die, DW_AT_stmt_list)
 						   : UINT64_MAX,
-					   text_of(&unit->die, DW_AT_comp_dir), sources->strings);
+					   directory_of(sources, &unit->die), sources->strings);
 	return unit->lines;
 }
 
