@@ -80,8 +80,21 @@ static void *map(const struct opd_channel *channel, off_t offset, size_t size)
 	return start == MAP_FAILED ? NULL : start;
 }
 
+/* Without this, the runtime in a forked child would go on writing to its parent's slot. */
+static bool check_wipe_on_fork(GError **error)
+{
+	/* The advice is checked even for an empty range. */
+	return !madvise(NULL, 0, MADV_WIPEONFORK) ||
+	       op_fail(error, OP_ERROR_UNSUPPORTED,
+		       "--heap, --trace and opsight.h need MADV_WIPEONFORK, of Linux 4.14 or "
+		       "later");
+}
+
 struct opd_channel *opd_channel_open(const struct opd_channel_options *options, GError **error)
 {
+	if (!check_wipe_on_fork(error))
+		return NULL;
+
 	OP_AUTO(opd_channel) channel = g_new0(struct opd_channel, 1);
 
 	channel->terms = choose_terms(options);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 
 #include "libop/event/probe.h"
 #include "libop/files.h"
@@ -205,8 +206,22 @@ static bool watch_late_threads(struct opd_rings *rings, GHashTable *watched, GEr
 	return true;
 }
 
+/* An older kernel takes the same event, but would have every preemption pass for blocking. */
+static bool check_switch_records(GError **error)
+{
+	struct utsname host;
+
+	uname(&host);
+	return strverscmp(host.release, "4.17") >= 0 ||
+	       op_fail(error, OP_ERROR_UNSUPPORTED,
+		       "--wall needs Linux 4.17 or later, and this is %s", host.release);
+}
+
 struct opd_rings *opd_rings_open(const struct opd_perf_options *options, GError **error)
 {
+	if (options->kind == OP_KIND_WALL && !check_switch_records(error))
+		return NULL;
+
 	OP_AUTO(opd_rings) rings = g_new0(struct opd_rings, 1);
 	g_autoptr(GHashTable) watched = g_hash_table_new(NULL, NULL);
 	struct opd_features features = opd_probe_features();

@@ -169,6 +169,8 @@ static void read_rings(struct opd_perf_source *source, struct opd_reading *total
 		uint64_t lost;
 		struct opd_reading reading = opd_ring_read(ring, &lost);
 
+		if (source->stopped)
+			opd_ring_drain_last(ring, records);
 		opd_ring_report_loss(ring, lost, op_now(), records);
 		if (has_gone_offline(source, ring, reading)) {
 			opd_ring_drain(ring, records);

@@ -1,9 +1,12 @@
 #include "daemon/source/ring.h"
 
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "daemon/source/perf_decode.h"
+#include "libop/event/probe.h"
 #include "libop/files.h"
 
 static void clear_fd(void *fd)
@@ -121,6 +124,7 @@ void opd_ring_drain(struct opd_ring *ring, GPtrArray *records)
 	uint8_t joined[UINT16_MAX];
 	struct perf_event_header header;
 
+	ring->was_crowded |= head - ring->page->data_tail >= ring->size / 2;
 	for (uint64_t tail = ring->page->data_tail; tail < head; tail += header.size) {
 		size_t at = tail & (ring->size - 1), before_end = ring->size - at;
 		const uint8_t *bytes = data + at;
@@ -135,6 +139,52 @@ void opd_ring_drain(struct opd_ring *ring, GPtrArray *records)
 		take_record(ring, bytes, header.size, records);
 	}
 	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
+}
+
+/* Puts one record in the ring, by giving this thread its own name again on the ring's CPU. */
+static void provoke_record(const struct opd_ring *ring)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = ring->attr->sample_type &
+			       (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID),
+		.exclude_kernel = 1,
+		.exclude_hv = 1,
+		.comm = 1,
+		.sample_id_all = 1,
+		.use_clockid = 1,
+		.clockid = ring->attr->clockid,
+	};
+	OP_AUTO_FD fd = op_perf_open(&attr, 0, (int)ring->cpu, 0);
+	cpu_set_t usual, there = { 0 };
+	char name[16] = "";
+
+	CPU_SET(ring->cpu, &there);
+	if (fd < 0 || sched_getaffinity(0, sizeof(usual), &usual) ||
+	    sched_setaffinity(0, sizeof(there), &there))
+		return;
+	join(ring, fd);
+	prctl(PR_GET_NAME, name);
+	prctl(PR_SET_NAME, name);
+	sched_setaffinity(0, sizeof(usual), &usual);
+}
+
+/* Before Linux 6.0, a ring tells of a loss only along with its next record, if one ever comes. */
+void opd_ring_drain_last(struct opd_ring *ring, GPtrArray *records)
+{
+	g_autoptr(GPtrArray) provoked = g_ptr_array_new_with_free_func(g_free);
+
+	opd_ring_drain(ring, records);
+	if (ring->attr->read_format & PERF_FORMAT_LOST || !ring->was_crowded)
+		return;
+	provoke_record(ring);
+	opd_ring_drain(ring, provoked);
+	OP_EACH(struct opd_record, record, provoked) {
+		if (record->type != OPD_NAME)
+			g_ptr_array_add(records, opd_record_copy(record));
+	}
 }
 
 struct opd_reading opd_ring_read(const struct opd_ring *ring, uint64_t *lost)

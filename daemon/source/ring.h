@@ -28,6 +28,7 @@ struct opd_ring {
 	uint64_t lost_announced; /* by the ring's own records */
 	uint64_t lost_reported;
 	uint64_t last_enabled_ns;
+	bool was_crowded; /* so it may have lost records */
 };
 
 struct opd_ring *opd_ring_new(const struct perf_event_attr *attr, uint32_t event, uint32_t cpu);
@@ -55,3 +56,6 @@ struct opd_reading opd_ring_read(const struct opd_ring *ring, uint64_t *lost);
 /* Adds to @records a loss at @time for the part of @lost_total that was not reported yet. */
 void opd_ring_report_loss(struct opd_ring *ring, uint64_t lost_total, uint64_t time,
 			  GPtrArray *records);
+
+/* Empties the ring of a disabled event, and asks for losses that opd_ring_read() cannot tell. */
+void opd_ring_drain_last(struct opd_ring *ring, GPtrArray *records);

@@ -75,11 +75,35 @@ bool op_check_process_access(const GArray *pids, GError **error)
 	return op_check_processes(pids, error);
 }
 
-static bool fail_denied(const char *name, GError **error)
+static bool has_perf_events(void)
 {
 	struct perf_event_attr dummy = plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+
+	return can_open(&dummy, 0, -1) || errno != ENOSYS;
+}
+
+/* Choosing the clock is the newest thing that no recording can do without. */
+static bool is_kernel_too_old(void)
+{
+	struct perf_event_attr timed = plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+
+	timed.use_clockid = 1;
+	timed.clockid = CLOCK_MONOTONIC;
+	return !can_open(&timed, 0, -1) && (errno == EINVAL || errno == E2BIG);
+}
+
+static bool fail_denied(const char *name, bool needs_counter, GError **error)
+{
+	struct perf_event_attr dummy = plain_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	bool may_be_scope = needs_counter && errno == EPERM;
 	int64_t paranoia = op_read_number(PARANOIA, 2);
 
+	if (may_be_scope && op_check_cpu_access(name, NULL))
+		return op_fail(
+			error, OP_ERROR_UNSUPPORTED,
+			"cannot open %s: this processor may be unable to leave out kernel or "
+			"user code; ask for both",
+			name);
 	if (can_open(&dummy, 0, -1))
 		return op_fail(error, OP_ERROR_PERMISSION,
 			       "cannot open %s: that needs root or CAP_PERFMON", name);
@@ -99,10 +123,14 @@ bool op_perf_fail(const char *name, bool needs_counter, GError **error)
 	int number = errno;
 	struct rlimit files = { 0 };
 
+	if ((number == EINVAL || number == E2BIG) && is_kernel_too_old())
+		return op_fail(error, OP_ERROR_UNSUPPORTED,
+			       "cannot open %s: Opsight needs Linux 4.1 or later", name);
+	errno = number;
 	switch (number) {
 	case EACCES:
 	case EPERM:
-		return fail_denied(name, error);
+		return fail_denied(name, needs_counter, error);
 	case EMFILE:
 		getrlimit(RLIMIT_NOFILE, &files);
 		return op_fail(error, OP_ERROR_SYSTEM,
@@ -110,8 +138,21 @@ bool op_perf_fail(const char *name, bool needs_counter, GError **error)
 			       "\"ulimit -n\"",
 			       name, (uintmax_t)files.rlim_cur);
 	case ENOSYS:
-		return op_fail(error, OP_ERROR_UNSUPPORTED,
-			       "cannot open %s: this kernel has no perf_event support", name);
+		return op_fail(error, OP_ERROR_UNSUPPORTED, "cannot open %s: this kernel %s", name,
+			       has_perf_events() ? "cannot copy call stacks; record without them"
+						 : "has no perf_event support");
+	case EBUSY:
+		return op_fail(
+			error, OP_ERROR_SYSTEM,
+			"cannot open %s: another program has the counters to itself; end it, "
+			"or use cpu-clock",
+			name);
+	case EINVAL:
+		return op_fail(
+			error, OP_ERROR_UNSUPPORTED,
+			"cannot open %s: this processor or kernel lacks the event, or refuses "
+			"its settings",
+			name);
 	case ENOENT:
 	case ENODEV:
 	case EOPNOTSUPP:
@@ -124,7 +165,6 @@ bool op_perf_fail(const char *name, bool needs_counter, GError **error)
 			       "cannot open %s: this processor or kernel %s", name,
 			       number == EOPNOTSUPP ? "cannot sample it" : "lacks the event");
 	default:
-		errno = number;
 		return op_fail_errno(error, "cannot open %s", name);
 	}
 }

@@ -1,0 +1,107 @@
+"""What older kernels lack, and how perf_event_open(2) may fail, through programs/old_kernel.c."""
+
+import errno
+import signal
+
+import pytest
+
+from harness import SPLIT, assert_shares, needs_root
+
+OLDEST = "4.1"
+
+
+def pretend(work, **variables):
+    work.provide("old.so", "old_kernel.c", "-shared", "-fPIC")
+    work.provide("split", "split.c")
+    return {
+        "LD_PRELOAD": str(work / "old.so"),
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+        **variables,
+    }
+
+
+@pytest.mark.parametrize("release", [OLDEST, "5.4", "5.10", "5.15"])
+def test_samples_and_stacks(anyone, release):
+    anyone.run("operf", "-g", "./split", 500, env=pretend(anyone, OLD_KERNEL=release))
+    assert release in anyone.out("opreport", "--quality")
+    assert_shares(anyone.symbols("image:split"), SPLIT)
+    assert "main;sixty " in anyone.out("opexport", "-f", "folded")
+
+
+def test_rebuilt_program_is_told_apart_without_the_kernels_build_ids(work):
+    old = pretend(work, OLD_KERNEL=OLDEST)
+    work.provide("other", "split.c", "-DFIRST=other")
+    work.run("operf", "sh", "-c", "./split 500; cp other split; ./split 500; rm split", env=old)
+    assert_shares(work.symbols("image:split"), {"sixty": 30, "other": 30})
+
+
+def test_losses_at_the_very_end_are_counted(anyone):
+    script = "kill -STOP $PPID; ./split 600; kill -CONT $PPID"
+    old = pretend(anyone, OLD_KERNEL="5.15")
+    anyone.run("operf", "-e", "cpu-clock:200000", "--ring-size=4K", "sh", "-c", script, env=old)
+    lost = anyone.count("lost in the kernel")
+    assert lost > 1000 and lost + anyone.count("stored") == pytest.approx(3000, rel=0.15)
+
+
+@needs_root
+def test_whole_system_without_cgroup_ids(work):
+    work.run("operf", "-s", "./split", 500, env=pretend(work, OLD_KERNEL=OLDEST))
+    assert_shares(work.symbols("image:split"), SPLIT)
+    assert "no samples match cgroup:/" in work.error("opreport", "cgroup:/")
+
+
+@needs_root
+def test_bpf_program_is_named_without_the_kernels_records(work):
+    work.provide("filter", "filter.c")
+    old = pretend(work, OLD_KERNEL="4.19")
+    if work.run("operf", "./filter", env=old, status=None).returncode == 77:
+        pytest.skip("this kernel cannot run the program")
+    assert work.symbols()[0].name.endswith("_planted")
+
+
+def test_counting_and_the_daemon(work):
+    old = pretend(work, OLD_KERNEL=OLDEST)
+    counted = work.run("ocount", "-e", "page-faults", "true", env=old)
+    assert "page-faults" in counted.stdout + counted.stderr
+    program = work.start("./split", 20000)
+    daemon = work.start(
+        "oprofiled", "-f", "--session-dir=oprofile_data", f"--pid={program.pid}", env=old
+    )
+    try:
+        work.wait_for(lambda: "sixty" in work.out("opreport", "-l", status=None))
+    finally:
+        daemon.send_signal(signal.SIGTERM)
+        program.kill()
+    work.finish(daemon)
+
+
+@pytest.mark.parametrize(
+    "option, before, first",
+    [
+        ("--callgraph", "4.0.9", OLDEST),
+        ("--heap", "4.9.337", "4.14"),
+        ("--trace", "4.13", "4.14"),
+        ("--start-paused", "4.13", "4.14"),
+        ("--wall", "4.4.0-210", "4.17"),
+        ("--wall", "4.16.18", "4.17"),
+    ],
+)
+def test_what_cannot_be_right_is_refused(work, option, before, first):
+    message = work.error("operf", option, "touch", "ran", env=pretend(work, OLD_KERNEL=before))
+    assert f"Linux {first} or later" in message and not (work / "ran").exists()
+    work.run("operf", option, "touch", "ran", env=pretend(work, OLD_KERNEL=first))
+    assert (work / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "number, event, cause",
+    [
+        (errno.EBUSY, "cycles", "another program has the counters"),
+        (errno.EINVAL, "LLC-stores", "lacks the event, or refuses its settings"),
+        (errno.ENOSYS, "cpu-clock", "cannot copy call stacks"),
+        pytest.param(errno.EPERM, "cycles:100000:0:0:1", "ask for both", marks=needs_root),
+    ],
+)
+def test_failure_to_open_names_its_cause(work, number, event, cause):
+    env = pretend(work, OPEN_ERRNO=str(number))
+    assert cause in work.error("operf", "-g", "-e", event, "true", env=env)
