@@ -28,6 +28,8 @@ def root(work):
     work.run("opcontrol", "--session-dir=data")
     yield work
     work.run("opcontrol", "--shutdown", status=None)
+    for log in work.path.glob("data/oprofiled.log*"):
+        assert "Sanitizer" not in log.read_text(errors="replace")
 
 
 def status(workspace):

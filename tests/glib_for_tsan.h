@@ -1,0 +1,127 @@
+/*
+ * "./dev races" includes this in every file. GLib locks with bare futexes and is not instrumented,
+ * so ThreadSanitizer sees neither the order that it gives nor what it writes. These wrappers call
+ * the real functions, and tell it just what GLib's manual promises. No report is suppressed.
+ */
+#pragma once
+
+/* configure's probes and the runtime libraries do without GLib. */
+#if __has_include(<glib.h>)
+
+#include <glib.h>
+#include <sanitizer/tsan_interface.h>
+
+void AnnotateIgnoreWritesBegin(const char *file, int line);
+void AnnotateIgnoreWritesEnd(const char *file, int line);
+
+static inline void seen_lock(GMutex *mutex)
+{
+	__tsan_mutex_pre_lock(mutex, 0);
+	g_mutex_lock(mutex);
+	__tsan_mutex_post_lock(mutex, 0, 0);
+}
+
+static inline void seen_unlock(GMutex *mutex)
+{
+	__tsan_mutex_pre_unlock(mutex, 0);
+	g_mutex_unlock(mutex);
+	__tsan_mutex_post_unlock(mutex, 0);
+}
+
+static inline void seen_wait(GCond *condition, GMutex *mutex)
+{
+	__tsan_mutex_pre_unlock(mutex, 0);
+	__tsan_mutex_post_unlock(mutex, 0);
+	g_cond_wait(condition, mutex);
+	__tsan_mutex_pre_lock(mutex, 0);
+	__tsan_mutex_post_lock(mutex, 0, 0);
+}
+
+static inline gboolean seen_once_enter(void *place)
+{
+	gboolean is_first = (g_once_init_enter)(place);
+
+	__tsan_acquire(place);
+	return is_first;
+}
+
+static inline void seen_once_leave(void *place, gsize result)
+{
+	__tsan_release(place);
+	(g_once_init_leave)(place, result);
+}
+
+/* A job follows its push, and all jobs precede the return from a free that waits. */
+struct seen_pool {
+	GFunc work;
+	void *data;
+};
+
+static inline void seen_job(void *job, void *pointer)
+{
+	struct seen_pool *seen = pointer;
+
+	__tsan_acquire(job);
+	seen->work(job, seen->data);
+	__tsan_release(seen);
+}
+
+static inline GThreadPool *seen_pool_new(GFunc work, void *data, int threads, gboolean is_exclusive,
+					 GError **error)
+{
+	struct seen_pool seen = { work, data };
+
+	return g_thread_pool_new(seen_job, g_memdup2(&seen, sizeof(seen)), threads, is_exclusive,
+				 error);
+}
+
+static inline gboolean seen_pool_push(GThreadPool *pool, void *job, GError **error)
+{
+	__tsan_release(job);
+	/* The worker frees the node that this allocates, under a lock inside GLib. */
+	AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+
+	gboolean is_pushed = g_thread_pool_push(pool, job, error);
+
+	AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+	return is_pushed;
+}
+
+static inline void seen_pool_free(GThreadPool *pool, gboolean drops_jobs, gboolean waits)
+{
+	void *seen = pool->user_data;
+
+	g_thread_pool_free(pool, drops_jobs, waits);
+	if (waits) {
+		__tsan_acquire(seen);
+		g_free(seen);
+	}
+}
+
+#undef g_once_init_enter
+#undef g_once_init_leave
+#define g_mutex_lock seen_lock
+#define g_mutex_unlock seen_unlock
+#define g_cond_wait seen_wait
+#define g_once_init_enter seen_once_enter
+#define g_once_init_leave(place, result) seen_once_leave(place, (gsize)(result))
+#define g_thread_pool_new seen_pool_new
+#define g_thread_pool_push seen_pool_push
+#define g_thread_pool_free seen_pool_free
+
+/* A change to one of the containers that threads share counts as a write to its first word. */
+static inline void *seen_change(void *container)
+{
+	void *volatile *word = container;
+
+	*word = *word;
+	return container;
+}
+
+#define g_ptr_array_add(array, item) g_ptr_array_add(seen_change(array), item)
+#define g_ptr_array_remove_index(array, at) g_ptr_array_remove_index(seen_change(array), at)
+#define g_ptr_array_steal_index(array, at) g_ptr_array_steal_index(seen_change(array), at)
+#define g_queue_push_tail(queue, item) g_queue_push_tail(seen_change(queue), item)
+#define g_queue_pop_head(queue) g_queue_pop_head(seen_change(queue))
+
+#endif

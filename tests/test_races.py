@@ -1,0 +1,51 @@
+"""Keeps all of a recorder's threads busy at once. "./dev races" runs this under ThreadSanitizer."""
+
+import subprocess
+
+import pytest
+
+from harness import BUILD, TESTS, needs_root
+
+pytestmark = pytest.mark.skipif(
+    "-fsanitize=thread" not in (BUILD / "Makefile").read_text(), reason="needs ./dev races"
+)
+
+
+def test_sanitizer_sees_through_glib_and_still_finds_a_race(work):
+    glib = work.out("pkg-config", "--cflags", "--libs", "glib-2.0").split()
+    work.compile("race", "race.c", "-fsanitize=thread", f"-include{TESTS}/glib_for_tsan.h", *glib)
+    work.run("./race")
+    careless = subprocess.run([work / "race", "careless"], capture_output=True, text=True)
+    assert "ThreadSanitizer: data race" in careless.stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--callgraph --keep-images=all",
+        "--keep-images=all --keep-quota=1K --repeat=2",
+        "-e cpu-clock:100000,page-faults:1 --ring-size=16K",
+        "--wall",
+        "--heap=4K",
+        "--trace",
+        pytest.param("--system-wide --keep-images=all", marks=needs_root),
+        pytest.param("--per-cpu --unwind=fp", marks=needs_root),
+    ],
+)
+def test_recording_while_programs_come_and_go(work, options):
+    work.provide("split", "split.c", "-finstrument-functions")
+    script = "for n in $(seq 12); do ./split 100 & ls -R /usr/include | sort | cksum; wait; done"
+    work.run("operf", *options.split(), "sh", "-c", script)
+    assert len(work.symbols()) > 2
+
+
+def test_attaching_to_threads_that_come_and_go(work):
+    work.provide("situations", "situations.c")
+    program = work.start("./situations", "crowds", stdin=subprocess.PIPE)
+    assert program.stdout.readline() == "ready\n"
+    recorder = work.start("operf", "-g", "-p", program.pid)
+    while "Ctrl-C" not in (line := recorder.stderr.readline()):
+        assert line and "Sanitizer" not in line
+    work.finish(program, text="\n")
+    work.finish(recorder)
+    assert work.count("stored") > 0
