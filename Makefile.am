@@ -13,7 +13,8 @@ check_PROGRAMS =
 noinst_LIBRARIES =
 dist_man_MANS =
 CLEANFILES =
-EXTRA_DIST = README.md bench dev
+EXTRA_DIST = README.md dev eslint.config.mjs package.json package-lock.json tsconfig.json \
+	debian/changelog debian/control debian/copyright debian/rules debian/source
 
 # Makes a C string named op_embedded_<file name> of each prerequisite.
 EMBED = for file in $^; do \
@@ -27,6 +28,7 @@ include daemon/runtime/Makefile.inc
 include libpp/Makefile.inc
 include pp/Makefile.inc
 include systemd/Makefile.inc
+include completion/Makefile.inc
 include doc/Makefile.inc
 include tests/Makefile.inc
 include bench/Makefile.inc

@@ -19,6 +19,7 @@ AC_DEFUN([OP_MISSING], [AC_MSG_ERROR([$1 is missing: install $2 (Debian) or $3 (
 dnl OP_NEED(variable, pkg-config module, Debian package, Fedora package)
 AC_DEFUN([OP_NEED], [PKG_CHECK_MODULES([$1], [$2], [], [OP_MISSING([$2], [$3], [$4])])])
 
+AS_IF([test -z "$PKG_CONFIG"], [OP_MISSING([pkg-config], [pkgconf], [pkgconf-pkg-config])])
 OP_NEED([GLIB], [glib-2.0 >= 2.70], [libglib2.0-dev], [glib2-devel])
 OP_NEED([POPT], [popt], [libpopt-dev], [popt-devel])
 OP_NEED([ELF], [libelf], [libelf-dev], [elfutils-libelf-devel])
@@ -67,9 +68,6 @@ WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wstrict-protot
 WARNINGS="$WARNINGS -Wmissing-prototypes -Wwrite-strings -Wvla -Wno-missing-field-initializers"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
-
-AC_ARG_VAR([PYTHON], [a Python with pytest, for "make check"])
-AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin:$PATH])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

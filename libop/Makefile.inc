@@ -37,7 +37,8 @@ libop_libop_a_SOURCES = \
 	libop/xml.c libop/xml.h
 
 EVENT_TABLES = events/aliases.events events/armv8.events events/portable.events
-EXTRA_DIST += $(EVENT_TABLES)
+eventsdir = $(pkgdatadir)/events
+dist_events_DATA = $(EVENT_TABLES)
 CLEANFILES += event_tables.c
 nodist_libop_libop_a_SOURCES = event_tables.c
 event_tables.c: $(EVENT_TABLES)

@@ -19,7 +19,9 @@ check_PROGRAMS += tests/probe
 tests_probe_SOURCES = tests/probe.c
 tests_probe_LDADD = $(tests_unit_tests_LDADD)
 
-EXTRA_DIST += setup.cfg tests/data tests/programs $(wildcard $(srcdir)/tests/*.py)
+EXTRA_DIST += setup.cfg tests/data tests/glib_for_tsan.h tests/programs \
+	$(wildcard $(srcdir)/tests/*.py)
 
-check-local: $(check_PROGRAMS)
-	cd $(srcdir) && OPSIGHT_BUILD=$(abs_builddir) $(PYTHON) -B -m pytest
+# These need no more than the build does. "./dev test" runs all the others too.
+check-local: tests/unit-tests
+	tests/unit-tests

@@ -4,11 +4,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, TESTS, needs_root
-
-pytestmark = pytest.mark.skipif(
-    "-fsanitize=thread" not in (BUILD / "Makefile").read_text(), reason="needs ./dev races"
-)
+from harness import TESTS, needs_root
 
 
 def test_sanitizer_sees_through_glib_and_still_finds_a_race(work):
