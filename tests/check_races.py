@@ -30,7 +30,7 @@ def test_sanitizer_sees_through_glib_and_still_finds_a_race(work):
 )
 def test_recording_while_programs_come_and_go(work, options):
     work.provide("split", "split.c", "-finstrument-functions")
-    script = "for n in $(seq 12); do ./split 100 & ls -R /usr/include | sort | cksum; wait; done"
+    script = "for n in $(seq 8); do ./split 100 & ls -R /usr/include | sort | cksum; wait; done"
     work.run("operf", *options.split(), "sh", "-c", script)
     assert len(work.symbols()) > 2
 

@@ -14,6 +14,19 @@
 void AnnotateIgnoreWritesBegin(const char *file, int line);
 void AnnotateIgnoreWritesEnd(const char *file, int line);
 
+/* For touching what GLib hands to another thread, under a lock that is GLib's own. */
+#define UNSEEN(call)                                                                               \
+	(AnnotateIgnoreWritesBegin(__FILE__, __LINE__), (call),                                    \
+	 AnnotateIgnoreWritesEnd(__FILE__, __LINE__))
+
+static inline const char *seen_strerror(int number)
+{
+	const char *text;
+
+	UNSEEN(text = g_strerror(number));
+	return text;
+}
+
 static inline void seen_lock(GMutex *mutex)
 {
 	__tsan_mutex_pre_lock(mutex, 0);
@@ -77,21 +90,19 @@ static inline GThreadPool *seen_pool_new(GFunc work, void *data, int threads, gb
 
 static inline gboolean seen_pool_push(GThreadPool *pool, void *job, GError **error)
 {
+	gboolean is_pushed;
+
 	__tsan_release(job);
-	/* The worker frees the node that this allocates, under a lock inside GLib. */
-	AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-
-	gboolean is_pushed = g_thread_pool_push(pool, job, error);
-
-	AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+	UNSEEN(is_pushed = g_thread_pool_push(pool, job, error));
 	return is_pushed;
 }
 
 static inline void seen_pool_free(GThreadPool *pool, gboolean drops_jobs, gboolean waits)
 {
-	void *seen = pool->user_data;
+	void *seen;
 
-	g_thread_pool_free(pool, drops_jobs, waits);
+	UNSEEN(seen = pool->user_data);
+	UNSEEN(g_thread_pool_free(pool, drops_jobs, waits));
 	if (waits) {
 		__tsan_acquire(seen);
 		g_free(seen);
@@ -100,6 +111,7 @@ static inline void seen_pool_free(GThreadPool *pool, gboolean drops_jobs, gboole
 
 #undef g_once_init_enter
 #undef g_once_init_leave
+#define g_strerror seen_strerror
 #define g_mutex_lock seen_lock
 #define g_mutex_unlock seen_unlock
 #define g_cond_wait seen_wait
