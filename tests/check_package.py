@@ -92,7 +92,8 @@ def test_header_and_runtimes_work(customer):
     customer.run("operf", "./game")
     assert "417" in customer.out("opreport", "--frames")
     for option, function in ("--heap=1", "read_level"), ("--trace", "physics"):
-        assert function in [row.name for row in customer.profile(option, "./game", "wait")]
+        customer.run("operf", option, "./game", "wait")
+        assert function in customer.out("opreport", "-l")
 
 
 def test_optional_parts_are_left_out(minimal, tmp_path):
@@ -121,9 +122,10 @@ def test_package_has_everything(package):
         assert "\nExecStart=/usr/bin/op" in unit.read_text()
 
 
-def test_package_starts_no_service_and_stops_them_on_removal(package):
+def test_package_enables_no_service_and_stops_them_on_removal(package):
     scripts = package / "root/DEBIAN"
-    assert not re.search(r"deb-systemd-invoke (re)?start", (scripts / "postinst").read_text())
+    # Only a unit that an earlier version's user has enabled is enabled again.
+    assert (scripts / "postinst").read_text().count("if deb-systemd-helper debian-installed") == 2
     assert re.search(r"deb-systemd-invoke stop .*oprofiled", (scripts / "prerm").read_text())
 
 

@@ -32,7 +32,7 @@ def test_recording_while_programs_come_and_go(work, options):
     work.provide("split", "split.c", "-finstrument-functions")
     script = "for n in $(seq 8); do ./split 100 & ls -R /usr/include | sort | cksum; wait; done"
     work.run("operf", *options.split(), "sh", "-c", script)
-    assert len(work.symbols()) > 2
+    assert len(work.out("opreport", "-l", "--no-header").splitlines()) > 2
 
 
 def test_attaching_to_threads_that_come_and_go(work):

@@ -82,10 +82,11 @@ static inline void seen_job(void *job, void *pointer)
 static inline GThreadPool *seen_pool_new(GFunc work, void *data, int threads, gboolean is_exclusive,
 					 GError **error)
 {
-	struct seen_pool seen = { work, data };
+	void *seen = g_memdup2(&(struct seen_pool){ work, data }, sizeof(struct seen_pool));
+	GThreadPool *pool;
 
-	return g_thread_pool_new(seen_job, g_memdup2(&seen, sizeof(seen)), threads, is_exclusive,
-				 error);
+	UNSEEN(pool = g_thread_pool_new(seen_job, seen, threads, is_exclusive, error));
+	return pool;
 }
 
 static inline gboolean seen_pool_push(GThreadPool *pool, void *job, GError **error)
