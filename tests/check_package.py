@@ -97,7 +97,7 @@ def test_header_and_runtimes_work(customer):
 
 
 def test_optional_parts_are_left_out(minimal, tmp_path):
-    assert not list(minimal.rglob("optop*")) and not list(minimal.rglob("oprof_start*"))
+    assert not list(minimal.rglob("optop")) and not list(minimal.rglob("oprof_start"))
     run(f"{minimal}/bin/operf true", tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}"

@@ -78,7 +78,7 @@ class Workspace:
             "LC_ALL": "C.UTF-8",
             "G_DEBUG": "fatal-warnings",
             "G_SLICE": "always-malloc",
-            "TSAN_OPTIONS": "halt_on_error=1",
+            "TSAN_OPTIONS": "halt_on_error=1 io_sync=0",
             "GOCACHE": str(cache / "go"),
             "GOFLAGS": "-buildvcs=false",
         }
