@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import SPLIT, assert_shares, needs_root
+from test_targets import cgroup  # noqa: F401
 
 OLDEST = "4.1"
 
@@ -46,8 +47,22 @@ def test_losses_at_the_very_end_are_counted(anyone):
 @needs_root
 def test_whole_system_without_cgroup_ids(work):
     work.run("operf", "-s", "./split", 500, env=pretend(work, OLD_KERNEL=OLDEST))
-    assert_shares(work.symbols("image:split"), SPLIT)
+    assert_shares(work.symbols(f"image:{work / 'split'}"), SPLIT)
     assert "no samples match cgroup:/" in work.error("opreport", "cgroup:/")
+
+
+@needs_root
+def test_one_cgroup_without_cgroup_ids(work, cgroup):  # noqa: F811
+    script = f"echo $$ >{cgroup}/cgroup.procs; exec ./split"
+    old = pretend(work, OLD_KERNEL=OLDEST)
+    work.run("operf", f"--cgroup={cgroup.name}", "sh", "-c", script, env=old)
+    assert_shares(work.symbols("image:split"), SPLIT)
+
+
+def test_marked_program_is_still_sampled_without_the_runtime(work):
+    work.compile("game", "game.c", f"-I{work.installed}/include")
+    work.run("operf", "./game", "pause", env=pretend(work, OLD_KERNEL="4.9"))
+    assert_shares(work.symbols("image:game"), {"loading": 67, "wanted": 33})
 
 
 @needs_root

@@ -19,7 +19,9 @@
 
 static bool is_before(const char *release)
 {
-	return getenv("OLD_KERNEL") && strverscmp(getenv("OLD_KERNEL"), release) < 0;
+	const char *pretended = getenv("OLD_KERNEL");
+
+	return pretended && strverscmp(pretended, release) < 0;
 }
 
 static int refuse(int number)
@@ -40,16 +42,16 @@ static bool is_too_new(const struct perf_event_attr *attr)
 	       (is_before("6.0") && attr->read_format & PERF_FORMAT_LOST);
 }
 
-long syscall(long number, ...)
+long syscall(long sysno, ...)
 {
 	va_list list;
 	void *words[6];
 
-	va_start(list, number);
+	va_start(list, sysno);
 	for (int i = 0; i < 6; i++)
 		words[i] = va_arg(list, void *);
 	va_end(list);
-	if (number == SYS_perf_event_open) {
+	if (sysno == SYS_perf_event_open) {
 		const struct perf_event_attr *attr = words[0];
 		const char *planted = getenv("OPEN_ERRNO");
 
@@ -58,23 +60,23 @@ long syscall(long number, ...)
 		if (planted && attr->sample_period)
 			return refuse((int)strtol(planted, NULL, 10));
 	}
-	if (number == SYS_bpf && is_before("4.13"))
+	if (sysno == SYS_bpf && is_before("4.13"))
 		return refuse(EINVAL);
-	return REAL(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+	return REAL(syscall)(sysno, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
-int madvise(void *start, size_t size, int advice)
+int madvise(void *addr, size_t len, int advice)
 {
 	return advice == MADV_WIPEONFORK && is_before("4.14") ? refuse(EINVAL)
-							      : REAL(madvise)(start, size, advice);
+							      : REAL(madvise)(addr, len, advice);
 }
 
-int uname(struct utsname *host)
+int uname(struct utsname *name)
 {
 	const char *release = getenv("OLD_KERNEL");
-	int status = REAL(uname)(host);
+	int status = REAL(uname)(name);
 
 	if (release)
-		strncpy(host->release, release, sizeof(host->release) - 1);
+		strncpy(name->release, release, sizeof(name->release) - 1);
 	return status;
 }
