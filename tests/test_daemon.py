@@ -264,7 +264,8 @@ def test_foreground_daemon_keeps_its_bounds_and_reports_stay_consistent(root):
         while program.poll() is None:
             result = root.run("opreport", "--quality")
             assert re.search(r"in damaged blocks +0 ", result.stdout)
-            assert "cannot read" not in result.stderr
+            # Any program on the machine may be sampled, and then be deleted.
+            assert "cannot read" not in re.sub(".*no symbols for .*", "", result.stderr)
             names |= {path.name for path in (root / "data/samples/current").rglob("*.ops")}
             time.sleep(0.1)
         root.finish(program)
