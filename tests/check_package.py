@@ -166,6 +166,7 @@ def configure_without(clone, directory, module, arguments="", status=1):
         ("libxml-2.0", "", "libxml2-dev", "libxml2-devel"),
         ("json-c", "", "libjson-c-dev", "json-c-devel"),
         ("libcurl", "--with-libcurl", "libcurl4-openssl-dev", "libcurl-devel"),
+        ("ncursesw", "--with-ncurses", "libncurses-dev", "ncurses-devel"),
         ("none", "ac_cv_lib_pfm_pfm_get_os_event_encoding=no", "libpfm4-dev", "libpfm-devel"),
         ("none", "ac_cv_lib_bfd_bfd_demangle=no", "binutils-dev", "binutils-devel"),
         ("none", "PKG_CONFIG=false", "pkgconf", "pkgconf-pkg-config"),
@@ -176,7 +177,9 @@ def test_configure_names_what_is_missing(clone, tmp_path, module, arguments, deb
     assert f"is missing: install {debian} (Debian) or {fedora} (Fedora)" in said
 
 
-@pytest.mark.parametrize("module, debian", [("libcurl", "libcurl4-openssl-dev")])
+@pytest.mark.parametrize(
+    "module, debian", [("libcurl", "libcurl4-openssl-dev"), ("ncursesw", "libncurses-dev")]
+)
 def test_configure_goes_on_without_an_optional_library(clone, tmp_path, module, debian):
     said = configure_without(clone, tmp_path, module, status=0)
     assert "is left out" in said and debian in said
