@@ -10,6 +10,7 @@ ARFLAGS = cr
 
 bin_PROGRAMS =
 check_PROGRAMS =
+EXTRA_PROGRAMS =
 noinst_LIBRARIES =
 dist_man_MANS =
 CLEANFILES =

@@ -1,4 +1,4 @@
-EXTRA_PROGRAMS = bench/unwind
+EXTRA_PROGRAMS += bench/unwind
 CLEANFILES += $(EXTRA_PROGRAMS)
 bench_unwind_SOURCES = bench/unwind.c
 bench_unwind_LDADD = $(LIBOPD) $(LIBOP)

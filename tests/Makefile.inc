@@ -19,6 +19,24 @@ check_PROGRAMS += tests/probe
 tests_probe_SOURCES = tests/probe.c
 tests_probe_LDADD = $(tests_unit_tests_LDADD)
 
+# Only "./dev fuzz" builds this, with clang.
+EXTRA_PROGRAMS += tests/fuzzer
+tests_fuzzer_SOURCES = \
+	tests/fuzz/control.c \
+	tests/fuzz/fuzz.h \
+	tests/fuzz/images.c \
+	tests/fuzz/imports.c \
+	tests/fuzz/jit.c \
+	tests/fuzz/main.c \
+	tests/fuzz/report.c \
+	tests/fuzz/runtime.c \
+	tests/fuzz/samples.c \
+	tests/fuzz/text.c \
+	tests/fuzz/walker.c
+tests_fuzzer_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
+tests_fuzzer_LDADD = $(tests_unit_tests_LDADD)
+EXTRA_DIST += tests/fuzz/run.py tests/fuzz/seeds.py
+
 EXTRA_DIST += setup.cfg tests/data tests/programs $(wildcard $(srcdir)/tests/*.py)
 
 check-local: $(check_PROGRAMS)

@@ -1,0 +1,128 @@
+/* What is read from programs: symbols, PLT stubs, lines, inlined calls and call-frame rules. */
+#include "daemon/unwind/rules.h"
+#include "daemon/unwind/walker.h"
+#include "libpp/image/image.h"
+#include "libpp/image/line_table.h"
+#include "tests/fuzz/fuzz.h"
+
+#define PROBES 48
+
+static void check_symbols(GArray *symbols)
+{
+	pp_symtab_finish(symbols);
+	for (guint i = 0; i < symbols->len; i++) {
+		const struct pp_symbol *symbol = &g_array_index(symbols, struct pp_symbol, i);
+		const struct pp_symbol *found = pp_symtab_find(symbols, symbol->address);
+
+		g_assert_true(!found || symbol->address - found->address < found->size);
+		g_free(g_strdup(symbol->name));
+	}
+}
+
+FUZZ(gopclntab)
+{
+	g_autoptr(GArray) symbols = pp_symtab_new();
+
+	pp_parse_go_symbols(symbols, in, 0x401000);
+	check_symbols(symbols);
+}
+
+/* The section of strings, and then that of lines. */
+FUZZ(line_table)
+{
+	struct op_cursor text = take_piece(&in);
+	g_autofree void *copy = copy_of(text);
+	struct pp_line_sections sections = { in, op_cursor_over(copy, text.left),
+					     op_cursor_over(copy, text.left), 0x1000 };
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(256);
+	struct pp_line_table *table = pp_line_table_read(&sections, 0, "/build", strings);
+
+	for (guint i = 0; i < table->lines->len; i++) {
+		uint64_t address = g_array_index(table->lines, struct pp_line, i).address;
+		const struct pp_line *line = pp_line_table_find(table, address);
+
+		g_assert_true(!line || line->address == address);
+		g_free(g_strdup(line ? pp_line_table_file(table, line->file) : NULL));
+	}
+	pp_line_table_free(table);
+}
+
+static struct op_elf *open_elf(struct op_cursor in)
+{
+	return write_file("program", in) ? op_elf_open("program", OP_ELF_READ, NULL) : NULL;
+}
+
+FUZZ(plt)
+{
+	OP_AUTO(op_elf) file = open_elf(in);
+	g_autoptr(GArray) known = pp_symtab_new(), stubs = pp_symtab_new();
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(256);
+
+	if (!file)
+		return;
+	pp_read_elf_symbols(known, file, ".symtab");
+	pp_read_frame_ranges(known, file);
+	check_symbols(known);
+	pp_read_plt_symbols(stubs, file, known, strings);
+	check_symbols(stubs);
+}
+
+static struct opd_site describe(void *rules, uint64_t offset, bool is_return)
+{
+	return opd_rules_find(rules, offset, is_return);
+}
+
+/* Walks a stack that returns to @offset again and again. */
+static void walk_from(const struct opd_arch *arch, struct opd_rules *rules, uint64_t offset)
+{
+	uint64_t stack[16];
+	struct opd_walk walk = { arch, .stack = { 0x10000, (const uint8_t *)stack, sizeof(stack) },
+				 .describe = describe, .data = rules };
+	struct opd_walked_frame frames[8];
+	enum op_counter ending;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(stack); i++)
+		stack[i] = offset;
+	for (unsigned number = 0; number < OPD_REGISTERS; number++)
+		opd_register_set(&walk.registers, number, walk.stack.start);
+	opd_register_set(&walk.registers, arch->program_counter, offset);
+	opd_walk_stack(&walk, frames, G_N_ELEMENTS(frames), &ending);
+}
+
+/* A whole file, as the recorder and then a report read it. */
+FUZZ(elf)
+{
+	OP_AUTO(op_elf) file = open_elf(in);
+	g_autoptr(GArray) none = g_array_new(FALSE, FALSE, 1),
+			  chain = g_array_new(FALSE, FALSE, sizeof(struct pp_source));
+	g_autoptr(GPtrArray) codes = g_ptr_array_new(),
+			     notes = g_ptr_array_new_with_free_func(g_free);
+	struct op_image_entry entry = { { .path = "program" }, none, codes };
+	struct pp_search search = { SESSIONS, .notes = notes };
+
+	if (!file)
+		return;
+	op_elf_describe(file, &entry.image);
+
+	const struct opd_arch *arch =
+		file->header.e_machine == EM_AARCH64 ? &opd_aarch64 : &opd_x86_64;
+	struct opd_rules *rules = opd_rules_new(arch, file, &entry.image);
+	struct pp_image *image = pp_image_new(&entry, &search);
+
+	for (uint64_t i = 0; i < PROBES; i++) {
+		uint64_t offset =
+			entry.image.segments->offset + entry.image.segments->size / PROBES * i;
+		uint64_t address = pp_image_address(image, offset);
+		const struct pp_symbol *symbol = pp_image_symbol(image, address);
+		struct op_cursor code = pp_image_code(image, address);
+
+		walk_from(arch, rules, offset);
+		op_take_u64(&code);
+		g_free(g_strdup(symbol ? symbol->name : NULL));
+		pp_image_chain(image, address, chain);
+		for (guint step = 0; step < chain->len; step++)
+			g_free(g_strdup(g_array_index(chain, struct pp_source, step).function));
+	}
+	pp_image_free(image);
+	opd_rules_free(rules);
+}

@@ -1,0 +1,57 @@
+/* What opimport reads. Each input begins with a byte that chooses options and a view. */
+#include <fcntl.h>
+
+#include "daemon/import/import.h"
+#include "libop/files.h"
+#include "tests/fuzz/fuzz.h"
+
+/* Imports the folder @path, or else @bytes. */
+static void import(uint8_t choice, const char *path, struct op_cursor bytes)
+{
+	g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free),
+			     summaries = g_ptr_array_new_with_free_func(g_free);
+	struct opd_import_options options = { SESSIONS, .keep = OPD_KEEP_NONE,
+					      .first_is_program = choice >> 7 };
+	struct opd_import_result result = { notes, summaries };
+	g_autoptr(GError) error = NULL;
+	bool is_imported = path ? opd_import_path(path, &options, &result, &error)
+				: opd_import_bytes(bytes, EPOCH, &options, &result, &error);
+
+	g_assert_true(is_imported == !error);
+	if (is_imported)
+		check_and_report(choice);
+}
+
+FUZZ(perf_data)
+{
+	uint8_t choice = op_take_u8(&in);
+
+	if (in.left >= 8 && !memcmp(in.at, "PERFILE2", 8))
+		import(choice, NULL, in);
+}
+
+FUZZ(folded)
+{
+	uint8_t choice = op_take_u8(&in);
+
+	import(choice, NULL, in);
+}
+
+/* The abi file, the log, and then the name and the contents of each sample file. */
+FUZZ(oprofile)
+{
+	uint8_t choice = op_take_u8(&in);
+
+	op_remove_tree(AT_FDCWD, "old", NULL);
+	write_file("old/abi", take_piece(&in));
+	write_file("old/samples/operf.log", take_piece(&in));
+	for (int files = 0; files < 4 && in.left; files++) {
+		g_autofree char *name = text_of(take_piece(&in));
+		g_autofree char *path = g_strconcat("old/samples/current/", name, NULL);
+		struct op_cursor contents = take_piece(&in);
+
+		if (!strstr(name, "..") && strlen(name) < 256)
+			write_file(path, contents);
+	}
+	import(choice, "old", in);
+}

@@ -1,0 +1,183 @@
+/* Takes a session through libpp, as the reporting commands do. */
+#include <fcntl.h>
+
+#include "libop/store/reader.h"
+#include "libop/store/session.h"
+#include "libpp/output/archive.h"
+#include "libpp/output/callgrind.h"
+#include "libpp/output/folded.h"
+#include "libpp/output/frames.h"
+#include "libpp/output/html.h"
+#include "libpp/output/json_report.h"
+#include "libpp/output/pprof.h"
+#include "libpp/output/speedscope.h"
+#include "libpp/output/svg.h"
+#include "libpp/output/text_groups.h"
+#include "libpp/output/text_quality.h"
+#include "libpp/output/text_sessions.h"
+#include "libpp/output/text_summary.h"
+#include "libpp/output/text_symbols.h"
+#include "libpp/output/text_tree.h"
+#include "libpp/output/xml.h"
+#include "tests/fuzz/fuzz.h"
+
+#define TASKS (PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU)
+#define APPLICATIONS (PP_LABEL_LIBRARY | PP_LABEL_KERNEL)
+
+static void write_summary(FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(pp_summary) summary = pp_summarise(calls->profile, 0, false);
+	g_autoptr(GPtrArray) sessions = pp_list_sessions(SESSIONS, NULL);
+
+	pp_write_summary(&(struct pp_text){ out }, calls->profile, summary, false);
+	pp_write_sessions(&(struct pp_text){ out }, sessions);
+}
+
+static void write_symbols(FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(pp_symbols) symbols = pp_symbols_new(
+		calls, &(struct pp_symbols_options){ .lines = true, .details = true }, NULL);
+	json_object *document = pp_json_new("symbols");
+
+	pp_write_symbols(&(struct pp_text){ out }, symbols);
+	pp_json_symbols(document, symbols);
+	pp_json_profile(document, calls->profile);
+	pp_json_write(out, document);
+}
+
+static void write_graph(FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(pp_symbols) symbols =
+		pp_symbols_new(calls, &(struct pp_symbols_options){ .arcs = true }, NULL);
+
+	pp_write_symbols(&(struct pp_text){ out }, symbols);
+	pp_write_xml(out, symbols, "", NULL);
+}
+
+static void write_tree(FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(pp_tree) tree = pp_tree_new(calls, &(struct pp_tree_options){ .most = 60 });
+
+	pp_write_tree(&(struct pp_text){ out }, tree);
+}
+
+static void write_threads(FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(pp_groups) groups =
+		pp_groups_new(calls, PP_BY_THREAD, &(struct pp_symbols_options){ 0 });
+
+	pp_write_groups(&(struct pp_text){ out }, groups);
+}
+
+static void write_frames(FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(pp_frames) frames = pp_frames_new(calls, NULL, NULL);
+
+	if (frames)
+		pp_write_frames(&(struct pp_text){ out }, frames);
+}
+
+static void write_quality(FILE *out, const struct pp_calls *calls)
+{
+	pp_write_quality(&(struct pp_text){ out }, calls);
+}
+
+static void write_page(FILE *out, const struct pp_calls *calls)
+{
+	pp_write_html(out, calls, &(struct pp_html_options){ 0, 4 });
+}
+
+static void write_exports(FILE *out, const struct pp_calls *calls)
+{
+	if (!pp_profile_check_one_event(calls->profile, NULL))
+		return;
+	pp_write_folded(out, calls);
+	pp_write_pprof(out, calls);
+	pp_write_speedscope(out, calls);
+	pp_write_callgrind(out, calls);
+	pp_write_svg(out, calls);
+}
+
+static void write_archive(G_GNUC_UNUSED FILE *out, const struct pp_calls *calls)
+{
+	OP_AUTO(op_store) store = empty_store("archive");
+
+	pp_archive_samples(store, calls->profile, NULL);
+}
+
+static const struct view {
+	void (*write)(FILE *out, const struct pp_calls *calls);
+	struct pp_request request;
+	const char *word;
+} views[] = {
+	{ write_summary, { .figures = PP_ANY_JOIN }, "time:0s-" },
+	{ write_symbols, { .figures = PP_ANY_JOIN, .measures = (const char *[]){ "all", NULL } } },
+	{ write_graph, { .separate = APPLICATIONS } },
+	{ write_tree, { .figures = PP_ANY_JOIN, .separate = APPLICATIONS } },
+	{ write_threads, { .merge = TASKS, .retain = TASKS } },
+	{ write_frames,
+	  { .merge = PP_FRAMES_MERGE, .retain = PP_FRAMES_RETAIN, .allow_empty = true } },
+	{ write_quality,
+	  { .allow_empty = true, .measures = (const char *[]){ OP_MEASURE_SAMPLES, NULL } } },
+	{ write_page,
+	  { .merge = PP_HTML_MERGES, .separate = APPLICATIONS, .retain = PP_HTML_RETAINS } },
+	{ write_exports,
+	  { .merge = TASKS, .separate = APPLICATIONS, .retain = TASKS | PP_LABEL_TIME } },
+	{ write_archive, { .merge = TASKS } },
+};
+
+void report(unsigned view)
+{
+	const struct view *chosen = &views[view % G_N_ELEMENTS(views)];
+	OP_AUTO(pp_spec) spec = pp_spec_parse((const char *[]){ chosen->word, NULL }, NULL);
+	struct pp_request request = chosen->request;
+	g_autoptr(GError) error = NULL;
+
+	request.spec = spec;
+	request.directory = SESSIONS;
+
+	OP_AUTO(pp_profile) profile = pp_profile_load(&request, &error);
+
+	g_assert_true(!profile != !error);
+	if (!profile)
+		return;
+
+	OP_AUTO(pp_calls) calls = pp_calls_new(
+		profile, &(struct pp_calls_options){ PP_DEMANGLE_NONE, true, true });
+	FILE *out = fopen("/dev/null", "we");
+
+	chosen->write(out, calls);
+	fclose(out);
+	g_ptr_array_unref(pp_profile_notes(profile));
+}
+
+static void add_row(void *balance, const struct op_row *row)
+{
+	*(uint64_t *)balance += row->values[0];
+}
+
+static void subtract_counter(void *balance, G_GNUC_UNUSED uint64_t time, G_GNUC_UNUSED uint64_t run,
+			     enum op_counter counter, uint64_t amount)
+{
+	*(uint64_t *)balance -= counter == OP_COUNT_SAMPLES ? amount : 0;
+}
+
+void check_and_report(unsigned view)
+{
+	g_autoptr(GPtrArray) files =
+		op_session_files(AT_FDCWD, SESSIONS "/samples/" OP_CURRENT_SESSION, NULL);
+	uint64_t balance = 0;
+
+	for (guint i = 0; files && i < files->len; i++) {
+		g_autoptr(GError) error = NULL;
+		OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, files->pdata[i], &error);
+		OP_AUTO(op_tables) tables = op_tables_new();
+		struct op_visitor visitor = { tables, add_row, subtract_counter, &balance };
+
+		g_assert_no_error(error);
+		g_assert_cmpint(op_reader_read(reader, &visitor), ==, OP_FILE_COMPLETE);
+		g_assert_cmpuint(op_reader_damaged_blocks(reader), ==, 0);
+	}
+	g_assert_cmpuint(balance, ==, 0);
+	report(view);
+}

@@ -1,0 +1,293 @@
+"""The first inputs of each fuzz target. The targets' comments give their layouts."""
+
+import pathlib
+import struct
+import subprocess
+import tempfile
+
+import perf_data
+from made_session import record, text, varints
+from perf_data import words
+
+TESTS = pathlib.Path(__file__).resolve().parent.parent
+VIEWS = range(10)
+KINDS = {
+    0: "samples weight",
+    1: "samples weight cpu blocked preempted",
+    2: "samples weight count peak leaked leaks least-size greatest-size lifetimes lifetime"
+    " least-lifetime greatest-lifetime",
+    3: "samples weight depth",
+}
+
+
+def piece(data):
+    return struct.pack("<H", len(data)) + data
+
+
+def in_every_view(*inputs):
+    return [bytes([view]) + data for data in inputs for view in VIEWS]
+
+
+def sample_file(kind):
+    measures = KINDS[kind].split()
+    header = {1: "cpu-clock", 6: 1000, 10: 3, 11: "made", 12: 10**18, 13: 10**8, 17: 2, 29: kind}
+    context = {1: "/app", 2: 7, 4: 7, 5: "app", 6: 1, 7: "/a", 8: 1, 9: "a\nb", 10: 1, 11: 1}
+    jit = {1: 5, 2: "[jit]", 3: "ab", 8: 62}
+    mark = 10**18 + 1000
+    blocks = {
+        1: record(header)
+        + varints(len(measures))
+        + b"".join(record({1: name, 2: "count"}) for name in measures),
+        2: varints(1) + record(jit) + varints(0) + record({2: "/app"}) + varints(1, 0, 99, 4096),
+        3: varints(1, 32, 8) + text("named"),
+        4: varints(2, 0x400000),
+        11: varints(1, 2**63 + 16, 17),
+        12: varints(1, 16) + text("made") + varints(4, 1, 2, 3, 4, 1, 0, 9) + text("a.js"),
+        5: varints(1, 3, 2, 3, 4, 2**63 + 16, 34, 5),
+        6: varints(1, 4, 0, 0, 1, 1, 2, 0, 0, 0, 1),
+        7: varints(1) + record(context) + record({**context, 4: 8, 11: 2}),
+        8: varints(3, 0, 0, 2, 1, 1, 2, 2, 1, 4, *[1, 20, 300] * len(measures)),
+        13: b"".join(
+            varints(sort, step, 1, frame, 7, value) + text("n")
+            for sort, step, frame, value in [(0, mark, 1, 10), (1, 5, 0, 3), (0, 10, 1, 60)]
+        ),
+        9: b"".join(varints(0, 1, counter, 321) for counter in range(42)),
+        10: words(0, 2),
+    }
+    return b"".join(bytes([number]) + piece(payload) for number, payload in blocks.items())
+
+
+def samples():
+    files = [sample_file(kind) for kind in KINDS]
+    return in_every_view(*files, files[0] + b"\xff" + files[0].replace(b"made", b"more"))
+
+
+def recording(fields, machine):
+    made = perf_data.Recording(fields, configs=(0, 1), host=("far", "5.0", machine))
+    made.features[2] = perf_data.record(0, bytes(4) + b"i" * 20 + b"\x14\0\0\0/app\0\0\0\0", 2)
+    made.features[11] = struct.pack("<II", 1, 8) + b"perf -a\0"
+    made.features[12] = struct.pack("<IIII", 1, 0, 1, 8) + b"a:b:u\0\0\0" + words(1)
+    made.features[29] = words(1, 10**18, 10**9)
+    task = struct.pack("<IIII", perf_data.PID + 1, perf_data.PID, perf_data.PID + 1, perf_data.PID)
+    made.execute("app")
+    made.map("/app", 0x400000)
+    made.map("//anon", 0x800000)
+    made.map("[kernel.kallsyms]_stext", 2**63, offset=2**63, mode=perf_data.KERNEL)
+    made.map("/lib/a.ko", 2**63 + 2**30, mode=perf_data.KERNEL)
+    made.add(7, task + words(made.time))
+    made.add(17, words(2**63 + 2**31) + struct.pack("<IHH", 64, 1, 0) + b"bpf_a\0\0\0")
+    made.add(19, words(5) + b"/slice\0\0")
+    made.sample(0x400010, callers=[0x400020, 0x800010])
+    made.sample(2**63 + 16, event=1, mode=perf_data.KERNEL)
+    made.add(2, words(1, 3))
+    made.add(5, words(made.time, 1, 1))
+    made.add(14, b"")
+    made.add(4, task + words(made.time))
+    return made
+
+
+def with_stack_copy():
+    fields = perf_data.USUAL | perf_data.REGS_USER | perf_data.STACK_USER
+    made = recording(fields, "x86_64")
+    made.records = made.records[:3]
+    made.attrs = [attr[:80] + words(0xFF0FFF, 64) + attr[96:] for attr in made.attrs]
+    registers = words(2, *[0x7000] * 8, 0x800010, *[0] * 11)
+    stack = words(32, 0x7010, 0x800020, 0, 0x400010, 32)
+    head = words(1, 0x800010, perf_data.PID * (2**32 + 1), made.time, 1000)
+    made.records.append(perf_data.record(9, head + registers + stack, perf_data.USER))
+    return made
+
+
+def perf():
+    usual = recording(perf_data.USUAL | perf_data.CALLCHAIN, "aarch64")
+    full = recording(2**20 - 1 - perf_data.STACK_USER, "riscv64")
+    packed = [
+        usual.pipe_head() + b"".join(perf_data.compressed(b"".join(usual.records), 500, kind))
+        for kind in (81, 83)
+    ]
+    others = [full.as_file(), full.as_pipe(), with_stack_copy().as_pipe(), *packed]
+    return in_every_view(usual.as_file()) + [b"\2" + data for data in others]
+
+
+def folded():
+    stacks = "\ufeff# note\r\nmain;parse;read_[k] 120\nmain;;a\\x3bb;[truncated] 3.0\nb; 1".encode()
+    return in_every_view(stacks) + [b"\x80" + stacks]
+
+
+def oprofile():
+    def table(name, counts):
+        nodes = [struct.pack("<QII", key, count, 0) for key, count in [(0, 0), *counts.items()]]
+        head = struct.pack("<4sI24xdQ24xII24x", b"DAE\n", 0x13, 2000, 5, 128, len(nodes))
+        return piece(name.encode()) + piece(head + b"".join(nodes))
+
+    place, name = "{root}/app/{dep}/{root}/app/", "CYCLES.5000.0.7.7.all"
+    return in_every_view(
+        piece(b"sizeof_odb_node_t 16\noffsetof_node_key 0\nsizeof_struct_opd_header 72\n")
+        + piece(b"Statistics --\nlost reported by perf_events kernel: 7\n")
+        + table(place + name, {1: 60, 2: 30})
+        + table(place + "{cg}/{root}/app/" + name, {3 << 32 | 1: 60, 1 << 32 | 2: 4, 2**32 + 1: 2})
+        + table("{root}/app/{dep}/{kern}/kallsyms/MISSES.10.1.all.all.0", {9: 1})
+    )
+
+
+SAMPLED = piece(words(0x1001, 20, 0x1008, 41, 0x2002, 60))
+
+
+def jitdump():
+    def entry(kind, time, body):
+        return struct.pack("<IIQ", kind, 16 + len(body), time) + body
+
+    def dump(padding):
+        lines = b"".join(words(0x1040 + at, at + 1) + text("/a.js") for at in (0, 4))
+        return (
+            struct.pack("<6IQQ", 0x4A695444, 1, 40, 62, padding, 1, 1, 0)
+            + entry(2, 5, words(0x1000, 2) + lines)
+            + entry(0, 10, words(0, 0, 0x1000, 16, 1) + text("JS:*f /a.js:1:2") + b"\x90" * 16)
+            + entry(0, 30, words(0, 0, 0x1004, 8, 2) + text("g") + b"\xc3" * 8)
+            + entry(1, 50, words(0, 0, 0x1004, 0x2000, 8, 2))
+        )
+
+    return in_every_view(SAMPLED + dump(0xDEADBEEF)) + [b"\7" + SAMPLED + dump(0)]
+
+
+def perf_map():
+    return in_every_view(SAMPLED + b"\xef\xbb\xbf1000 10 first\r\n0x1004 8 a b\n2000 4 last")
+
+
+def gopclntab():
+    names, description = b"\0main.a\0", struct.pack("<II", 0, 1)
+    return [
+        struct.pack("<II", 0xFFFFFFF1, 8 << 24)
+        + words(1, 0, 0, 72, 0, 0, 0, 80)
+        + names
+        + struct.pack("<III", 0, 12, 32)
+        + description,
+        struct.pack("<II", 0xFFFFFFFA, 8 << 24)
+        + words(1, 0, 64, 0, 0, 0, 72)
+        + names
+        + words(0x1000, 24, 0x1020, 0x1000, 1),
+    ]
+
+
+PROGRAM = """
+int outside(int), (*chosen(void))(int), indirect(int) __attribute__((ifunc("chosen")));
+static inline __attribute__((always_inline)) int inner(int n) { return outside(n) + 1; }
+static int local(int n) { char room[n]; return inner(room[0] = n) * inner(n + 1); }
+int (*chosen(void))(int) { return local; }
+int entry(int n) { while (n--) inner(indirect(n)); return n; }
+"""
+
+
+def built(*options, sections=()):
+    """A small library, or those of its sections."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = "clang -O1 -g -shared -fPIC -nostdlib -fuse-ld=lld -fdebug-compilation-dir=/b"
+        command += " -Wl,--build-id,--image-base=0x1000 -o out -xc -"
+        subprocess.run([*command.split(), *options], input=PROGRAM.encode(), cwd=folder, check=True)
+        for name in sections:
+            dump = ["llvm-objcopy", f"--dump-section={name}={name}", "out"]
+            subprocess.run(dump, cwd=folder, check=True)
+        return [pathlib.Path(folder, name).read_bytes() for name in sections or ["out"]]
+
+
+def line_table():
+    (old,) = built("-gdwarf-4", sections=[".debug_line"])
+    seeds = [piece(b"") + old]
+    for width in "-gdwarf32", "-gdwarf64":
+        strings, lines = built("-gdwarf-5", width, sections=[".debug_line_str", ".debug_line"])
+        seeds.append(piece(strings) + lines)
+    return seeds
+
+
+def programs(*variants):
+    return [
+        built(f"--target={machine}-linux-gnu", *options.split())[0]
+        for machine in ("x86_64", "aarch64")
+        for options in variants
+    ]
+
+
+def walker():
+    def seed(machine, pointer, stack_pointer, link):
+        saves = bytes([pointer, 0, 0x70, link, 0, 0x78])
+        by_offset = bytes([8, 0, 2, stack_pointer, 16, link]) + saves
+        by_expression = bytes([8, 0, 18, 2, 0x70 + stack_pointer, 8, 0, 0x23, 8, 0, 0, 0, link])
+        return (
+            bytes([machine | 126])
+            + piece(by_offset + by_expression + saves + bytes([0, 1, 4, 0]))
+            + piece(words(2**33 - 1))
+            + piece(words(0x100, 0x102))
+            + words(0x7010, 0x101, 0x7020, 0x102, 0x7030, 0x103, 0x9000, 0x100)
+        )
+
+    return [seed(0, 6, 7, 16), seed(1, 29, 31, 30)]
+
+
+def runtime():
+    def sent(kind, time, *values, extra=b""):
+        return struct.pack("<IIQ", 48 + len(extra), kind, time) + words(*values) + extra
+
+    def step(number, data):
+        return bytes([number]) + piece(data)
+
+    marks = b"".join(
+        sent(1, 10 * at, mark, at, 0, 0, extra=b"name\0\0\0\0")
+        for at, mark in enumerate([1, 3, 5, 6, 7, 4, 2, 1, 2], 1)
+    )
+    state = words(*[0x7000] * 8, 0x1010, 0x7010, 0x1020)
+    heap = sent(2, 15, 1, 9000, 0x1FF, 16, extra=state) + sent(2, 16, 2, 8, 0, 0)
+    nodes = b"".join(
+        struct.pack("<QQQII32x", function, 3, 50, parent, 1)
+        for function, parent in [(0, 0), (0, 0), (0x1010, 0), (0x1020, 2)]
+    )
+    sample = step(3, struct.pack("<I", 25))
+    return in_every_view(
+        b"\0" + step(0, marks) + sample,
+        b"\1" + step(0, marks) + sample,
+        b"\2" + step(0, marks + heap + sent(3, 70, 1, 0, 0, 0)) + step(4, b"\x60"),
+        b"\3"
+        + step(2, nodes)
+        + step(0, marks + sent(4, 20, 3, 1, 10, 2))
+        + step(1, varints(0, 2, 2, 10, 3, 4)),
+    )
+
+
+def lines(*texts):
+    return lambda: [each.encode() for each in texts]
+
+
+SEEDS = {
+    "samples": samples,
+    "perf_data": perf,
+    "oprofile": oprofile,
+    "folded": folded,
+    "jitdump": jitdump,
+    "perf_map": perf_map,
+    "gopclntab": gopclntab,
+    "line_table": line_table,
+    "plt": lambda: programs("-g0", "-g0 -Wl,-z,now"),
+    "elf": lambda: programs("-gdwarf-4 -fno-asynchronous-unwind-tables", "-gdwarf-5", "-gz", "-s"),
+    "walker": walker,
+    "runtime": runtime,
+    "profile_spec": lines(
+        "image:a,./b\\,c\nlib-image-exclude:*.so\ncpu:0-3,all\nevent:CPU_CYCLES\nunit-mask:any",
+        "session:a\narchive:b\ncgroup:/a\nrange:b\ncomm:a*\ntime:1.5s-2m\nname",
+        "time:14:00-14:05:30",
+        "time:2027-01-15T08:00..2027-01-16",
+        "time:-5m",
+    ),
+    "event_spec": lines("\0cycles:100000:0:1:1", "\1page-faults:0:0", "\2cpu-clock", "\0r1a8:9000"),
+    "quantities": lines("0x10", "1.5GiB", "250ms", "2.5%", "0-3,8"),
+    "names": lines(
+        "void std::vector<int, std::allocator<int> >::operator<<(a (*)[2]) const [clone .cold]",
+        "(anonymous namespace)::a.(*T).b\x1b\\x\u202e;",
+    ),
+    "settings": lines(
+        "\ufeff[daemon]\r\nEvent = cycles # a\nvmlinux='/a #b'\nimage=a\\\\,b,./c\npid=all\n",
+        '[daemon]\nsession-dir="/a"\ncgroup=/b\\s\nretain=7d\n',
+    ),
+    "control": lines(
+        "[opsight]\ncommand=save\nname=a%20b\n",
+        "[opsight]\npid=1\nsamples=2\nevents=a\nsettings=b\nnote-0=c\nerror=d\n",
+    ),
+}
