@@ -28,6 +28,7 @@ dist_doc_DATA = \
 	doc/import.md \
 	doc/jit.md \
 	doc/json.md \
+	doc/limits.md \
 	doc/measures.md \
 	doc/migrating.md \
 	doc/optop.md \

@@ -168,12 +168,31 @@ static void write_head(const struct run *run, bool is_source)
 					      NULL });
 }
 
+/* Makes the folders of the file @inside the output directory. A link there may be an archive's. */
+static bool make_folders(const char *inside, GError **error)
+{
+	g_auto(GStrv) names = g_strsplit(inside + strspn(inside, "/"), "/", -1);
+	OP_AUTO_FD folder = g_mkdir_with_parents(given.output_dir, 0777)
+				    ? -1
+				    : open(given.output_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0)
+		return op_fail_errno(error, "cannot create %s", given.output_dir);
+	for (char **name = names; *name && name[1] && folder >= 0; name++) {
+		OP_AUTO_FD parent = folder;
+
+		folder = op_open_subdirectory(parent, *name, 0777, error);
+	}
+	if (folder < 0)
+		g_prefix_error(error, "cannot write %s below %s: ", inside, given.output_dir);
+	return folder >= 0;
+}
+
 /* The path comes from debug data, so it must not lead out of the directory or onto its source. */
 static bool write_own_file(struct run *run, const struct pp_listed_file *file, GError **error)
 {
 	g_autofree char *inside = g_canonicalize_filename(file->name, "/");
-	g_autofree char *path = g_build_filename(given.output_dir, inside, NULL),
-			*folder = g_path_get_dirname(path);
+	g_autofree char *path = g_build_filename(given.output_dir, inside, NULL);
 	g_autofree char *text = NULL;
 	struct stat source, target;
 	size_t size;
@@ -182,8 +201,8 @@ static bool write_own_file(struct run *run, const struct pp_listed_file *file, G
 	    source.st_ino == target.st_ino)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "--output-dir would overwrite the source file %s", file->name);
-	if (g_mkdir_with_parents(folder, 0777))
-		return op_fail_errno(error, "cannot create %s", folder);
+	if (!make_folders(inside, error))
+		return false;
 	run->annotation.out = open_memstream(&text, &size);
 	pp_annotate_source(&run->annotation, file);
 	pp_annotate_file_total(&run->annotation, file);

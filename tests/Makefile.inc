@@ -35,7 +35,7 @@ tests_fuzzer_SOURCES = \
 	tests/fuzz/walker.c
 tests_fuzzer_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 tests_fuzzer_LDADD = $(tests_unit_tests_LDADD)
-EXTRA_DIST += tests/fuzz/run.py tests/fuzz/seeds.py
+EXTRA_DIST += tests/fuzz/leaks.supp tests/fuzz/run.py tests/fuzz/seeds.py
 
 EXTRA_DIST += setup.cfg tests/data tests/programs $(wildcard $(srcdir)/tests/*.py)
 

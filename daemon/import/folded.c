@@ -7,6 +7,7 @@
 #define KERNEL_SUFFIX "_[k]"
 #define LONGEST_LINE (4 << 20)
 #define LONGEST_NAME (64 << 10)
+#define MOST_NAMES (1U << 21)
 #define BLANKS " \t"
 
 struct folded {
@@ -108,6 +109,11 @@ static bool add_stack(struct folded *folded, char *names, uint64_t count, GError
 		if (strlen(name) > LONGEST_NAME)
 			return op_fail(error, OP_ERROR_FORMAT,
 				       "a name is longer than the limit of 64 KiB");
+		if (g_hash_table_size(folded->frames) == MOST_NAMES &&
+		    !g_hash_table_contains(folded->frames, name))
+			return op_fail(error, OP_ERROR_FORMAT,
+				       "it has more than the limit of %u different names",
+				       MOST_NAMES);
 		/* Some tools put a semicolon after the last frame, or before the first. */
 		if (!*name && (stack ? !names : names != NULL))
 			continue;

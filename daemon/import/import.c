@@ -106,10 +106,18 @@ static int spool(int from, GError **error)
 static bool import_file(int fd, const struct opd_import_options *options,
 			struct opd_import_result *result, GError **error)
 {
-	g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, FALSE, error);
 	struct stat status = { 0 };
+	uint8_t head[16];
+	ssize_t got = pread(fd, head, sizeof(head), 0);
 
+	/* A file past the limit may be too large even to map. */
 	fstat(fd, &status);
+	if (got > 0 &&
+	    !check_input(op_cursor_over(head, (size_t)got), (uint64_t)status.st_size, error))
+		return false;
+
+	g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, FALSE, error);
+
 	return file && opd_import_bytes(op_cursor_over(g_mapped_file_get_contents(file),
 						       g_mapped_file_get_length(file)),
 					op_nanoseconds(status.st_mtim), options, result, error);

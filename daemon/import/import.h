@@ -1,4 +1,4 @@
-/* Makes a session from what another tool recorded. doc/import.md has the formats and limits. */
+/* Makes a session from what another tool recorded. doc/import.md has the formats. */
 #pragma once
 
 #include "daemon/keeper.h"

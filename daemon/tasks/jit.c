@@ -14,6 +14,7 @@
 #define MAP_EPOCH OP_SECOND
 #define READ_SIZE (1 << 20)
 #define LONGEST_PIECE (32 << 20)
+#define LONGEST_NAME (64 << 10)
 #define MOST_WAITING (1 << 18)
 #define MOST_OBJECTS (1 << 20)
 #define MOST_KEPT_BYTES (64 << 20) /* of code; beyond it there are only names */
@@ -196,9 +197,9 @@ static void add_entry(void *data, const struct opd_jit_entry *entry)
 			replaces ? 1 + jit->objects->len %
 						   ((OP_JIT_UNNAMED >> OP_JIT_ADDRESS_BITS) - 1)
 				 : 0;
+		g_autofree char *name = g_strndup(entry->name, strnlen(entry->name, LONGEST_NAME));
 		struct op_stored_code code = {
-			{ generation << OP_JIT_ADDRESS_BITS | entry->start, entry->size,
-			  entry->name },
+			{ generation << OP_JIT_ADDRESS_BITS | entry->start, entry->size, name },
 			has_room ? entry->code : NULL,
 			entry->lines,
 			has_room ? MIN(entry->line_count, entry->size) : 0,

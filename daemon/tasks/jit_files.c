@@ -7,6 +7,7 @@
 #define JITDUMP_OWN_CLOCK 1 /* a flag: times are the processor's counter, not CLOCK_MONOTONIC */
 #define RECORD_HEAD_SIZE 16
 #define LARGEST_RECORD (16 << 20)
+#define LARGEST_LINES (8 << 20) /* so that they fit in a block of a sample file */
 /* V8 adds to each line's address the size of the ELF header that perf would make. */
 #define PERF_ELF_HEADER_SIZE 0x40
 
@@ -104,7 +105,8 @@ static void take_record(struct opd_jitdump *dump, uint32_t type, struct op_curso
 	g_autofree char *script = NULL;
 
 	if (type == DEBUG_INFO)
-		g_byte_array_append(g_byte_array_set_size(dump->debug, 0), in.at, (guint)in.left);
+		g_byte_array_append(g_byte_array_set_size(dump->debug, 0), in.at,
+				    in.left <= LARGEST_LINES ? (guint)in.left : 0);
 	if (type != CODE_LOAD && type != CODE_MOVE)
 		return;
 	op_take(&in, 16); /* the process, the thread, and the address once more */

@@ -151,8 +151,10 @@ static bool read_group(struct op_settings *settings, GKeyFile *file, const char 
 		int setting = op_parse_choice(*key, "a key", op_setting_names, error);
 		g_autofree char *typed =
 			setting < 0 ? NULL : g_key_file_get_string(file, group, *key, error);
+		/* For a bad escape, some releases of GLib give both a text and an error. */
 		g_autofree char *value =
-			typed ? bare_value((enum op_setting)setting, typed, error) : NULL;
+			typed && !*error ? bare_value((enum op_setting)setting, typed, error)
+					 : NULL;
 
 		if (!value)
 			return false;

@@ -10,6 +10,8 @@
 #define FILE_MAGIC_SIZE 8
 #define BLOCK_MARK 0xb10c
 #define CHECKSUM_SIZE 4
+#define CRC_POLYNOMIAL 0xedb88320
+#define LARGEST_MENDED (64 << 10) /* beyond it, other damage may pass for one bit */
 #define COMPRESSION_LEVEL 3
 #define SMALLEST_COMPRESSED 64
 
@@ -46,6 +48,38 @@ static bool is_sealed(const uint8_t *bytes, size_t size)
 	return op_take_u32(&tail) == checksum(bytes, size - CHECKSUM_SIZE);
 }
 
+/* If one flipped bit is all that keeps @data from having the checksum @expected, puts it right. */
+static bool mend(uint8_t *data, size_t size, uint32_t expected)
+{
+	uint32_t difference = checksum(data, size) ^ expected, effect = 1;
+
+	if (__builtin_popcount(difference) <= 1)
+		return difference;
+	/* What a bit does to a CRC depends only on its distance from the end. */
+	for (size_t bit = size <= LARGEST_MENDED ? 8 * size : 0; bit--;) {
+		effect = effect >> 1 ^ (effect & 1 ? CRC_POLYNOMIAL : 0);
+		if (effect == difference) {
+			data[bit / 8] ^= (uint8_t)(1U << bit % 8);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The same for @bytes that end in their checksum. */
+static bool mend_sealed(uint8_t *bytes, size_t size)
+{
+	struct op_cursor tail = op_cursor_over(bytes + size - CHECKSUM_SIZE, CHECKSUM_SIZE);
+
+	if (!mend(bytes, size - CHECKSUM_SIZE, op_take_u32(&tail)))
+		return false;
+
+	uint32_t right = GUINT32_TO_LE(checksum(bytes, size - CHECKSUM_SIZE));
+
+	memcpy(bytes + size - CHECKSUM_SIZE, &right, CHECKSUM_SIZE);
+	return true;
+}
+
 static enum op_block_status read_exactly(int fd, void *buffer, size_t size, uint64_t offset)
 {
 	ssize_t got = pread(fd, buffer, size, (off_t)offset);
@@ -62,7 +96,7 @@ void op_put_preamble(GByteArray *out)
 	seal(out, OP_PREAMBLE_SIZE - CHECKSUM_SIZE);
 }
 
-enum op_block_status op_check_preamble(int fd, GError **error)
+enum op_block_status op_check_preamble(int fd, bool *is_mended, GError **error)
 {
 	uint8_t bytes[OP_PREAMBLE_SIZE] = { 0 };
 	struct op_cursor in = op_cursor_over(bytes + FILE_MAGIC_SIZE, 4);
@@ -71,6 +105,8 @@ enum op_block_status op_check_preamble(int fd, GError **error)
 		op_fail(error, OP_ERROR_FORMAT, "it ends before its header");
 		return OP_BLOCK_UNFINISHED;
 	}
+
+	*is_mended |= mend_sealed(bytes, sizeof(bytes));
 
 	uint32_t version = op_take_u32(&in);
 
@@ -138,8 +174,9 @@ enum op_block_status op_read_block_head(int fd, uint64_t offset, struct op_block
 	return status == OP_BLOCK_OK && !parse_head(bytes, head) ? OP_BLOCK_DAMAGED : status;
 }
 
-enum op_block_status op_read_block_payload(int fd, uint64_t offset,
-					   const struct op_block_head *head, GByteArray *payload)
+/* A flipped bit is put right if @is_mended is not NULL. */
+static enum op_block_status read_payload(int fd, uint64_t offset, const struct op_block_head *head,
+					 GByteArray *payload, bool *is_mended)
 {
 	g_autofree uint8_t *packed = head->compressed ? g_malloc(head->stored_size) : NULL;
 
@@ -151,7 +188,9 @@ enum op_block_status op_read_block_payload(int fd, uint64_t offset,
 
 	if (status != OP_BLOCK_OK)
 		return status;
-	if (checksum(stored, head->stored_size) != head->checksum)
+	if (is_mended && mend(stored, head->stored_size, head->checksum))
+		*is_mended = true;
+	else if (checksum(stored, head->stored_size) != head->checksum)
 		return OP_BLOCK_DAMAGED;
 	if (!head->compressed)
 		return OP_BLOCK_OK;
@@ -162,6 +201,26 @@ enum op_block_status op_read_block_payload(int fd, uint64_t offset,
 					  packed, head->stored_size);
 
 	return size == head->size ? OP_BLOCK_OK : OP_BLOCK_DAMAGED;
+}
+
+enum op_block_status op_read_block_payload(int fd, uint64_t offset,
+					   const struct op_block_head *head, GByteArray *payload)
+{
+	return read_payload(fd, offset, head, payload, NULL);
+}
+
+enum op_block_status op_read_first_block(int fd, struct op_block_head *head, GByteArray *payload,
+					 bool *is_mended)
+{
+	uint8_t bytes[OP_BLOCK_HEAD_SIZE];
+	enum op_block_status status = read_exactly(fd, bytes, sizeof(bytes), OP_PREAMBLE_SIZE);
+
+	if (status != OP_BLOCK_OK)
+		return status;
+	*is_mended |= mend_sealed(bytes, sizeof(bytes));
+	return parse_head(bytes, head)
+		       ? read_payload(fd, OP_PREAMBLE_SIZE, head, payload, is_mended)
+		       : OP_BLOCK_DAMAGED;
 }
 
 uint64_t op_find_next_block(int fd, uint64_t offset)

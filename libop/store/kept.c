@@ -86,7 +86,8 @@ static bool read_images(const struct op_store *store, const char *session, struc
 
 		if (reader)
 			op_reader_read(reader, &(struct op_visitor){ .tables = tables });
-		else if (error->code != OP_ERROR_NO_SAMPLES && error->code != OP_ERROR_BUSY)
+		if (reader ? op_reader_damaged_blocks(reader) > 0
+			   : error->code != OP_ERROR_NO_SAMPLES && error->code != OP_ERROR_BUSY)
 			return false;
 	}
 	return true;

@@ -7,6 +7,11 @@
 #include "libop/store/fields.h"
 #include "libop/store/kinds.h"
 
+#define MOST_ENTRIES (1U << 20) /* of one block */
+#define DEEPEST_STACK 16384
+#define FREE_UNPACKED (16U << 20)
+#define HIGHEST_RATIO 4096
+
 struct op_reader {
 	int fd;
 	struct op_header header;
@@ -14,6 +19,10 @@ struct op_reader {
 	uint64_t offset;
 	bool ended;
 	unsigned damaged_blocks;
+	bool is_mended;
+	const char *excess; /* the limit that made it skip a block, or NULL */
+	uint64_t unpacked;
+	GArray *depths; /* uint16_t, by this file's id of a stack */
 	/* From this file's ids to those of the visitor's tables; 0 where a definition is lost. */
 	GArray *images, *frames, *stacks, *contexts;
 	GByteArray *payload;
@@ -30,15 +39,12 @@ bool op_reader_is_growing(const struct op_reader *reader)
 
 static enum op_block_status read_header(struct op_reader *reader, GError **error)
 {
-	enum op_block_status status = op_check_preamble(reader->fd, error);
+	enum op_block_status status = op_check_preamble(reader->fd, &reader->is_mended, error);
 	struct op_block_head head;
 
 	if (status != OP_BLOCK_OK)
 		return status;
-	status = op_read_block_head(reader->fd, OP_PREAMBLE_SIZE, &head);
-	if (status == OP_BLOCK_OK)
-		status =
-			op_read_block_payload(reader->fd, OP_PREAMBLE_SIZE, &head, reader->payload);
+	status = op_read_first_block(reader->fd, &head, reader->payload, &reader->is_mended);
 	if (status == OP_BLOCK_OK) {
 		struct op_cursor in = op_cursor_over(reader->payload->data, reader->payload->len);
 
@@ -63,6 +69,7 @@ struct op_reader *op_reader_open(int directory, const char *path, GError **error
 	reader->frames = OP_SLOTS_NEW(uint32_t);
 	reader->stacks = OP_SLOTS_NEW(uint32_t);
 	reader->contexts = OP_SLOTS_NEW(uint32_t);
+	reader->depths = OP_SLOTS_NEW(uint16_t);
 	reader->payload = g_byte_array_new();
 	reader->fd = op_open_regular(directory, path, error);
 	if (reader->fd < 0)
@@ -94,6 +101,7 @@ void op_reader_close(struct op_reader *reader)
 	g_array_unref(reader->frames);
 	g_array_unref(reader->stacks);
 	g_array_unref(reader->contexts);
+	g_array_unref(reader->depths);
 	g_byte_array_unref(reader->payload);
 	g_free(reader);
 }
@@ -106,6 +114,43 @@ const struct op_header *op_reader_header(const struct op_reader *reader)
 unsigned op_reader_damaged_blocks(const struct op_reader *reader)
 {
 	return reader->damaged_blocks;
+}
+
+char *op_reader_describe_damage(const struct op_reader *reader, const char *path)
+{
+	if (reader->excess)
+		return g_strdup_printf("%s has more than the limit of %s, so samples may be "
+				       "missing or appear as " OP_MARKER_DAMAGED,
+				       path, reader->excess);
+	if (reader->damaged_blocks)
+		return g_strdup_printf("%s is damaged: %u of its blocks had to be skipped, so "
+				       "samples may be missing or appear as " OP_MARKER_DAMAGED,
+				       path, reader->damaged_blocks);
+	return reader->is_mended ? g_strdup_printf("%s is damaged: a flipped bit in its header was "
+						   "put right, and nothing is missing",
+						   path)
+				 : NULL;
+}
+
+/* Gives up the block @in for being past @limit. */
+static void refuse(struct op_reader *reader, struct op_cursor *in, const char *limit)
+{
+	reader->excess = limit;
+	op_cursor_fail(in);
+}
+
+static bool admit_entries(struct op_reader *reader, struct op_cursor *in, uint64_t count)
+{
+	if (count > MOST_ENTRIES)
+		refuse(reader, in, "2^20 entries in a block");
+	return !in->failed;
+}
+
+static size_t take_entry_count(struct op_reader *reader, struct op_cursor *in)
+{
+	size_t count = op_take_count(in);
+
+	return admit_entries(reader, in, count) ? count : 0;
 }
 
 static uint64_t time_of(const struct op_reader *reader, uint64_t bucket)
@@ -136,10 +181,13 @@ static uint32_t translate(const GArray *map, uint64_t id)
 	return id < map->len ? g_array_index(map, uint32_t, id) : 0;
 }
 
-static void define(struct op_cursor *in, GArray *map, uint64_t id, uint32_t interned)
+static void define(struct op_reader *reader, struct op_cursor *in, GArray *map, uint64_t id,
+		   uint32_t interned)
 {
-	if (id == 0 || id > OP_MOST_IDS)
+	if (id == 0)
 		op_cursor_fail(in);
+	else if (id > OP_MOST_IDS)
+		refuse(reader, in, "2^24 ids of one kind");
 	else
 		OP_SLOT(map, uint32_t, id) = interned;
 }
@@ -181,24 +229,28 @@ static uint64_t *take_columns(struct op_cursor *in, size_t columns, size_t count
 
 static void read_images(struct op_reader *reader, struct op_cursor *in)
 {
-	for (uint64_t id = op_take_varint(in); in->left; id++) {
+	uint64_t first = op_take_varint(in);
+
+	for (uint64_t id = first; in->left && admit_entries(reader, in, id - first + 1); id++) {
 		struct op_image image;
 
 		op_take_image(in, &image);
 		if (!in->failed)
-			define(in, reader->images, id,
+			define(reader, in, reader->images, id,
 			       op_intern_image(reader->visitor->tables, &image));
 	}
 }
 
 static void read_contexts(struct op_reader *reader, struct op_cursor *in)
 {
-	for (uint64_t id = op_take_varint(in); in->left; id++) {
+	uint64_t first = op_take_varint(in);
+
+	for (uint64_t id = first; in->left && admit_entries(reader, in, id - first + 1); id++) {
 		struct op_context context;
 
 		op_take_context(in, &context);
 		if (!in->failed)
-			define(in, reader->contexts, id,
+			define(reader, in, reader->contexts, id,
 			       op_intern_context(reader->visitor->tables, &context));
 	}
 }
@@ -249,7 +301,7 @@ static void read_code(struct op_reader *reader, struct op_cursor *in)
 		code.symbol.name = op_take_string(in);
 		code.symbol.size = op_take_count(in);
 		code.bytes = op_take(in, code.symbol.size);
-		code.line_count = op_take_count(in);
+		code.line_count = take_entry_count(reader, in);
 
 		g_autofree struct op_stored_line *lines =
 			g_new(struct op_stored_line, code.line_count);
@@ -269,22 +321,36 @@ static void read_code(struct op_reader *reader, struct op_cursor *in)
 static void read_frames(struct op_reader *reader, struct op_cursor *in)
 {
 	uint64_t first = op_take_varint(in);
-	size_t count = op_take_count(in);
+	size_t count = take_entry_count(reader, in);
 	g_autofree uint64_t *columns = take_columns(in, 2, count);
 
 	for (size_t i = 0; i < count && !in->failed; i++) {
 		struct op_frame frame = { translate(reader->images, columns[i] >> 1),
 					  columns[i] & 1, columns[count + i] };
 
-		define(in, reader->frames, first + i,
+		define(reader, in, reader->frames, first + i,
 		       frame.image ? op_intern_frame(reader->visitor->tables, frame) : 0);
 	}
+}
+
+/* Notes the depth of the stack @id, which @caller or else 0 has called. */
+static bool admit_depth(struct op_reader *reader, struct op_cursor *in, uint64_t id,
+			uint64_t caller)
+{
+	uint16_t below =
+		caller < reader->depths->len ? g_array_index(reader->depths, uint16_t, caller) : 0;
+
+	if (below == DEEPEST_STACK)
+		refuse(reader, in, "16384 frames in a stack");
+	else if (id && id <= OP_MOST_IDS)
+		OP_SLOT(reader->depths, uint16_t, id) = (uint16_t)(below + 1);
+	return !in->failed;
 }
 
 static void read_stacks(struct op_reader *reader, struct op_cursor *in)
 {
 	uint64_t first = op_take_varint(in);
-	size_t count = op_take_count(in);
+	size_t count = take_entry_count(reader, in);
 	uint64_t highest_frame = op_take_varint(in);
 	g_autofree uint64_t *columns = take_columns(in, 2, count);
 
@@ -294,15 +360,16 @@ static void read_stacks(struct op_reader *reader, struct op_cursor *in)
 		uint32_t frame = translate(reader->frames, frame_id);
 
 		highest_frame = MAX(highest_frame, frame_id);
-		define(in, reader->stacks, first + i,
-		       op_intern_stack(reader->visitor->tables, caller,
-				       frame ? frame : damaged_frame(reader)));
+		if (admit_depth(reader, in, first + i, columns[i] ? first + i - columns[i] : 0))
+			define(reader, in, reader->stacks, first + i,
+			       op_intern_stack(reader->visitor->tables, caller,
+					       frame ? frame : damaged_frame(reader)));
 	}
 }
 
 static void read_rows(struct op_reader *reader, struct op_cursor *in)
 {
-	size_t count = op_take_count(in), measures = reader->header.measure_count;
+	size_t count = take_entry_count(reader, in), measures = reader->header.measure_count;
 	g_autofree uint64_t *columns = take_columns(in, 3 + measures, count);
 	uint64_t bucket = 0, stack = 0, values[OP_MOST_MEASURES];
 
@@ -370,14 +437,21 @@ static const struct {
 
 static enum op_block_status read_block(struct op_reader *reader, const struct op_block_head *head)
 {
-	if (head->type >= G_N_ELEMENTS(decoders) || !decoders[head->type].read ||
-	    (decoders[head->type].only_for_rows && !reader->visitor->row))
+	bool is_known = head->type < G_N_ELEMENTS(decoders) && decoders[head->type].read;
+
+	if (!reader->visitor->row && (!is_known || decoders[head->type].only_for_rows))
 		return OP_BLOCK_OK;
+	if (reader->unpacked + head->size >
+	    FREE_UNPACKED + HIGHEST_RATIO * (reader->offset + head->stored_size)) {
+		reader->excess = "4096 unpacked bytes for each stored one";
+		return OP_BLOCK_DAMAGED;
+	}
 
 	enum op_block_status status =
 		op_read_block_payload(reader->fd, reader->offset, head, reader->payload);
 
-	if (status != OP_BLOCK_OK)
+	reader->unpacked += status == OP_BLOCK_UNFINISHED ? 0 : head->size;
+	if (status != OP_BLOCK_OK || !is_known)
 		return status;
 
 	struct op_cursor in = op_cursor_over(reader->payload->data, reader->payload->len);

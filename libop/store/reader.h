@@ -47,4 +47,8 @@ void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *en
  */
 enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visitor *visitor);
 
+/* Those past a limit count too. */
 unsigned op_reader_damaged_blocks(const struct op_reader *reader);
+
+/* A sentence on what was wrong so far with the file, which is called @path; or NULL. */
+char *op_reader_describe_damage(const struct op_reader *reader, const char *path);

@@ -155,8 +155,10 @@ static uint64_t jump_target(struct pp_image *image, uint64_t address)
 	if (image->file->header.e_machine == EM_AARCH64)
 		return first >> 26 == ARM_JUMP ? address + (uint64_t)((int32_t)(first << 6) / 16)
 					       : 0;
-	if (first == X86_ENDBR)
-		return jump_target(image, address + 4);
+	if (first == X86_ENDBR) {
+		code = ahead;
+		address += 4;
+	}
 	return op_take_u8(&code) == X86_JUMP ? address + 5 + (uint64_t)(int32_t)op_take_u32(&code)
 					     : 0;
 }

@@ -48,7 +48,7 @@ char *pp_bare_name(const char *name)
 		depth += !!strchr("<([", *at);
 		/* What stands before a space is a return type, and what follows the parameters a
 		 * qualifier. */
-		if (depth == 0 && *at == ' ' && at[-1] == ')')
+		if (depth == 0 && *at == ' ' && at > name && at[-1] == ')')
 			break;
 		if (depth == 0 && *at == ' ' && !strstr(bare->str, "operator"))
 			g_string_truncate(bare, 0);

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 
 #include "libop/elf/debug_file.h"
 #include "libop/elf/dwarf.h"
@@ -28,6 +30,7 @@ struct scope {
 struct pp_sources {
 	Dwarf *dwarf, *shared_dwarf;
 	struct op_elf *shared;
+	char *folder; /* of the file itself, past any link: where libdw looks for others */
 	bool lacks_shared_file; /* so the names of inlined functions are unknown */
 	struct pp_line_sections sections;
 	GArray *units;
@@ -119,7 +122,8 @@ static void open_shared_file(struct pp_sources *sources, const char *path, const
 	g_autofree char *by_id = op_build_id_path(OP_SYSTEM_DEBUG_DIRECTORY, build_id);
 	g_autofree char *installed =
 		g_build_filename(OP_SYSTEM_DEBUG_DIRECTORY, folder, name, NULL);
-	const char *candidates[] = { beside, by_id, installed, kept, NULL };
+	g_autofree char *near = g_build_filename(sources->folder, name, NULL);
+	const char *candidates[] = { beside, by_id, installed, near, kept, NULL };
 
 	for (const char **candidate = candidates; *candidate && !sources->shared; candidate++) {
 		sources->shared = op_elf_open(*candidate, OP_ELF_MAP, NULL);
@@ -145,10 +149,12 @@ struct pp_sources *pp_sources_open(struct op_elf *file, const char *path, const 
 		return NULL;
 
 	struct pp_sources *sources = g_new0(struct pp_sources, 1);
+	g_autofree char *real = realpath(file->path, NULL);
 	Dwarf_Die die;
 	uint8_t type;
 
 	sources->dwarf = dwarf;
+	sources->folder = g_path_get_dirname(real ? real : file->path);
 	sources->sections = (struct pp_line_sections){
 		op_elf_contents(file, op_elf_section(file, ".debug_line", NULL)),
 		op_elf_contents(file, op_elf_section(file, ".debug_line_str", NULL)),
@@ -177,6 +183,7 @@ void pp_sources_close(struct pp_sources *sources)
 	dwarf_end(sources->dwarf);
 	dwarf_end(sources->shared_dwarf);
 	g_clear_pointer(&sources->shared, op_elf_close);
+	g_free(sources->folder);
 	g_free(sources);
 }
 
@@ -195,15 +202,27 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
+/* For text in a dwz file that we refused, libdw would open whatever has that file's path. */
+static const char *unit_text(const struct pp_sources *sources, struct scope *unit, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	if (!dwarf_attr(&unit->die, name, &attribute) ||
+	    (!sources->shared_dwarf &&
+	     (attribute.form == DW_FORM_GNU_strp_alt || attribute.form == DW_FORM_strp_sup)))
+		return NULL;
+	return dwarf_formstring(&attribute);
+}
+
 static const struct pp_line_table *lines_of(struct pp_sources *sources, struct scope *unit)
 {
 	if (!unit->lines)
-		unit->lines =
-			pp_line_table_read(&sources->sections,
-					   dwarf_hasattr(&unit->die, DW_AT_stmt_list)
-						   ? number_of(&unit->die, DW_AT_stmt_list)
-						   : UINT64_MAX,
-					   text_of(&unit->die, DW_AT_comp_dir), sources->strings);
+		unit->lines = pp_line_table_read(&sources->sections,
+						 dwarf_hasattr(&unit->die, DW_AT_stmt_list)
+							 ? number_of(&unit->die, DW_AT_stmt_list)
+							 : UINT64_MAX,
+						 unit_text(sources, unit, DW_AT_comp_dir),
+						 sources->strings);
 	return unit->lines;
 }
 
@@ -256,6 +275,30 @@ static void add_inlined_calls(struct pp_sources *sources, GArray *ranges, Dwarf_
 	}
 }
 
+static bool is_special_file(const char *path, const char *folder)
+{
+	g_autofree char *whole = g_build_filename(*path == '/' ? "" : folder, path, NULL);
+	struct stat status;
+
+	return !stat(whole, &status) && !S_ISREG(status.st_mode);
+}
+
+/* libdw opens a unit's .dwo file itself, at one of two paths, and would wait for ever on a FIFO. */
+static bool may_open_split_file(const struct pp_sources *sources, struct scope *unit)
+{
+	const char *name = unit_text(sources, unit, DW_AT_dwo_name);
+	const char *directory = unit_text(sources, unit, DW_AT_comp_dir);
+
+	name = name ? name : unit_text(sources, unit, DW_AT_GNU_dwo_name);
+	if (!name)
+		return false;
+
+	g_autofree char *built =
+		g_build_filename(directory && *name != '/' ? directory : "", name, NULL);
+
+	return !is_special_file(name, sources->folder) && !is_special_file(built, sources->folder);
+}
+
 static struct scope *find_function(struct pp_sources *sources, struct scope *unit, uint64_t address)
 {
 	if (!unit->inner) {
@@ -263,7 +306,8 @@ static struct scope *find_function(struct pp_sources *sources, struct scope *uni
 		uint8_t type = 0;
 
 		unit->inner = new_ranges();
-		dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+		dwarf_cu_info(unit->die.cu, NULL, &type, NULL,
+			      may_open_split_file(sources, unit) ? &split : NULL, NULL, NULL, NULL);
 		unit->lacks_split_file = type == DW_UT_skeleton && !split.addr;
 		add_functions(sources, unit->inner, split.addr ? &split : &unit->die, 0);
 		finish_ranges(unit->inner);

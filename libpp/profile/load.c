@@ -285,12 +285,7 @@ static enum op_file_state read_blocks(struct loader *loader, struct op_reader *r
 		series->abandoned_files += state == OP_FILE_ABANDONED;
 		series->damaged_blocks += damaged;
 	}
-	if (damaged)
-		g_ptr_array_add(
-			profile->notes,
-			g_strdup_printf("%s is damaged: %u of its blocks had to be skipped, so "
-					"samples may be missing or appear as " OP_MARKER_DAMAGED,
-					path, damaged));
+	pp_selection_note_damage(profile->selection, reader, path, profile->notes);
 	return state;
 }
 

@@ -127,7 +127,11 @@ static struct pp_profile *load(const struct pp_request *request, GError **error)
 	}
 	pp_settle_images(profile, &refusals);
 	if (!profile->rows->len && !request->allow_empty) {
-		pp_fail_empty(profile, &refusals, error);
+		if (profile->selection->damage)
+			op_fail(error, OP_ERROR_NO_SAMPLES, "no samples are left: %s",
+				profile->selection->damage);
+		else
+			pp_fail_empty(profile, &refusals, error);
 		return NULL;
 	}
 	return pp_classify(profile, error) ? g_steal_pointer(&profile) : NULL;

@@ -132,6 +132,17 @@ static void note_other_event(struct survey *survey, const struct op_header *head
 		survey->refusing_tag == PP_TAGS ? tag : MAX(survey->refusing_tag, tag);
 }
 
+void pp_selection_note_damage(struct pp_selection *selection, const struct op_reader *reader,
+			      const char *path, GPtrArray *notes)
+{
+	char *damage = op_reader_describe_damage(reader, path);
+
+	if (damage)
+		g_ptr_array_add(notes, damage);
+	if (op_reader_damaged_blocks(reader) && !selection->damage)
+		selection->damage = g_strdup(damage);
+}
+
 static bool survey_file(struct survey *survey, const char *path, GError **error)
 {
 	struct pp_selection *selection = survey->selection;
@@ -158,8 +169,11 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 	enum pp_tag tag = pp_spec_check_event(survey->spec, header);
 	struct pp_window span = { 0, UINT64_MAX };
 
-	if (survey->spec->values[PP_TAG_TIME])
+	if (survey->spec->values[PP_TAG_TIME]) {
 		op_reader_find_span(reader, &span.start, &span.end);
+		/* Its span may be wrong, and it may never be read again. */
+		pp_selection_note_damage(selection, reader, path, survey->notes);
+	}
 	selection->span.start = MIN(selection->span.start, header->start_time);
 	selection->span.end = MAX(selection->span.end, span.end);
 	if (tag != PP_TAGS) {
@@ -257,6 +271,7 @@ void pp_selection_free(struct pp_selection *selection)
 {
 	g_free(selection->directory);
 	g_free(selection->title);
+	g_free(selection->damage);
 	g_ptr_array_unref(selection->files);
 	g_free(selection);
 }

@@ -48,6 +48,7 @@ static void add_file(struct tally *tally, const char *path, GPtrArray *events, G
 		return;
 	tally->header = op_reader_header(reader);
 	op_reader_read(reader, &(struct op_visitor){ tables, NULL, take_counter, tally });
+	info->problem = info->problem ? info->problem : op_reader_describe_damage(reader, path);
 	info->bytes += stat(path, &status) ? 0 : (uint64_t)status.st_size;
 	info->start = info->start ? MIN(info->start, tally->header->start_time)
 				  : tally->header->start_time;
@@ -68,7 +69,8 @@ static struct pp_session_info *describe(const char *directory, const char *name)
 	op_pairs_clear(&tally.runs);
 	tally.info->name = g_strdup(name);
 	tally.info->events = op_join(events, ",");
-	tally.info->problem = error ? g_strdup(error->message) : NULL;
+	if (error && !tally.info->problem)
+		tally.info->problem = g_strdup(error->message);
 	return tally.info;
 }
 

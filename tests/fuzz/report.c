@@ -142,8 +142,8 @@ void report(unsigned view)
 	if (!profile)
 		return;
 
-	OP_AUTO(pp_calls) calls = pp_calls_new(
-		profile, &(struct pp_calls_options){ PP_DEMANGLE_NONE, true, true });
+	OP_AUTO(pp_calls) calls =
+		pp_calls_new(profile, &(struct pp_calls_options){ PP_DEMANGLE_NONE, true, true });
 	FILE *out = fopen("/dev/null", "we");
 
 	chosen->write(out, calls);

@@ -28,8 +28,13 @@ def fuzz(build, name, seconds):
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[name]()):
         (corpus / f"seed-{number}").write_bytes(seed)
+    leaks = ""
     options = ["-timeout=25", "-rss_limit_mb=2048", "-malloc_limit_mb=1024", "-reload=0"]
     options += ["-print_final_stats=1", f"-artifact_prefix={build}/{name}-"]
+    if name in ("elf", "plt"):
+        # libelf and libdw drop a few bytes on some corrupt files. Our own leaks show at the exit.
+        options += ["-detect_leaks=0"]
+        leaks = f"suppressions={pathlib.Path(__file__).resolve().with_name('leaks.supp')}"
     if seconds:
         options += [f"-max_total_time={seconds}"]
     else:
@@ -44,6 +49,7 @@ def fuzz(build, name, seconds):
                 "OPSIGHT_FUZZ_TARGET": name,
                 "OPSIGHT_FUZZ_SCRATCH": scratch,
                 "G_SLICE": "always-malloc",
+                "LSAN_OPTIONS": leaks,
                 "UBSAN_OPTIONS": "print_stacktrace=1",
             },
             stdout=subprocess.PIPE,

@@ -11,7 +11,14 @@
 #define NODES 32
 #define PID 7
 
-enum step { WRITE_RING, WRITE_HEAD, WRITE_NODES, SAMPLE, EXEC, STEPS };
+enum step {
+	WRITE_RING,
+	WRITE_HEAD,
+	WRITE_NODES,
+	SAMPLE,
+	EXEC,
+	STEPS
+};
 
 static void overwrite(void *place, size_t room, struct op_cursor bytes)
 {

@@ -30,7 +30,16 @@ def in_every_view(*inputs):
 
 def sample_file(kind):
     measures = KINDS[kind].split()
-    header = {1: "cpu-clock", 6: 1000, 10: 3, 11: "made", 12: 10**18, 13: 10**8, 17: 2, 29: kind}
+    header = {
+        1: "cpu-clock",
+        6: 1000,
+        10: 3,
+        11: "made",
+        12: 10**18,
+        13: 10**8,
+        17: 2,
+        29: kind,
+    }
     context = {1: "/app", 2: 7, 4: 7, 5: "app", 6: 1, 7: "/a", 8: 1, 9: "a\nb", 10: 1, 11: 1}
     jit = {1: 5, 2: "[jit]", 3: "ab", 8: 62}
     mark = 10**18 + 1000
@@ -125,7 +134,9 @@ def oprofile():
         piece(b"sizeof_odb_node_t 16\noffsetof_node_key 0\nsizeof_struct_opd_header 72\n")
         + piece(b"Statistics --\nlost reported by perf_events kernel: 7\n")
         + table(place + name, {1: 60, 2: 30})
-        + table(place + "{cg}/{root}/app/" + name, {3 << 32 | 1: 60, 1 << 32 | 2: 4, 2**32 + 1: 2})
+        + table(
+            place + "{cg}/{root}/app/" + name, {3 << 32 | 1: 60, 1 << 32 | 2: 4, 2**32 + 1: 2}
+        )
         + table("{root}/app/{dep}/{kern}/kallsyms/MISSES.10.1.all.all.0", {9: 1})
     )
 
@@ -182,7 +193,7 @@ def built(*options, sections=()):
     """A small library, or those of its sections."""
     with tempfile.TemporaryDirectory() as folder:
         command = "clang -O1 -g -shared -fPIC -nostdlib -fuse-ld=lld -fdebug-compilation-dir=/b"
-        command += " -Wl,--build-id,--image-base=0x1000 -o out -xc -"
+        command += " -Wl,--build-id,-z,max-page-size=4096,--image-base=0x1000 -o out -xc -"
         subprocess.run([*command.split(), *options], input=PROGRAM.encode(), cwd=folder, check=True)
         for name in sections:
             dump = ["llvm-objcopy", f"--dump-section={name}={name}", "out"]

@@ -1,7 +1,7 @@
 /* What people type, and names. */
+#include "libop/text.h"
 #include "libop/control/settings.h"
 #include "libop/event/spec.h"
-#include "libop/text.h"
 #include "libpp/image/demangle.h"
 #include "libpp/profile/spec.h"
 #include "libpp/profile/window.h"

@@ -70,8 +70,8 @@ FUZZ(walker)
 	for (struct opd_site *site = sites; site < sites + SITES; site++) {
 		uint8_t bits = op_take_u8(&rules);
 
-		*site = (struct opd_site){ NULL, (int32_t)op_take_signed_varint(&rules), !(bits & 1),
-					   bits & 2, bits & 4 };
+		*site = (struct opd_site){ NULL, (int32_t)op_take_signed_varint(&rules),
+					   !(bits & 1), bits & 2, bits & 4 };
 		site->rule = bits & 8 ? take_rule(&rules, owned) : NULL;
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(values); i++)

@@ -122,12 +122,13 @@ static bool read_back(const struct fixture *fixture, struct contents *found)
 {
 	OP_AUTO(op_reader) reader = op_reader_open(fixture->store->samples, FILE_NAME, NULL);
 	OP_AUTO(op_tables) tables = op_tables_new();
+	g_autofree char *damage = NULL;
 
 	found->tables = tables;
 	return reader &&
 	       op_reader_read(reader, &(struct op_visitor){ tables, sum_row, NULL, found }) ==
 		       OP_FILE_COMPLETE &&
-	       !op_reader_damaged_blocks(reader);
+	       !(damage = op_reader_describe_damage(reader, FILE_NAME));
 }
 
 TEST(round_trip, "/store/round-trip")
@@ -164,9 +165,11 @@ TEST(flipped_bits, "/store/every-flipped-bit-is-noticed")
 		flipped = (uint8_t)(byte ^ 1U << bit % 8);
 		g_assert_cmpint(pwrite(fd, &flipped, 1, bit / 8), ==, 1);
 		g_assert_false(read_back(fixture, &found));
-		/* Beyond the header, one flip costs at most one of the three blocks of rows. */
-		if (bit / 8 >= OP_PREAMBLE_SIZE + OP_BLOCK_HEAD_SIZE + header.stored_size)
-			g_assert_cmpuint(found.samples, >=, 8);
+		/* A flip costs nothing in the header, and else at most one of three blocks of rows.
+		 */
+		if (bit / 8 < OP_PREAMBLE_SIZE + OP_BLOCK_HEAD_SIZE + header.stored_size)
+			g_assert_true(is_equal(&expected, &found));
+		g_assert_cmpuint(found.samples, >=, 8);
 		g_assert_cmpint(pwrite(fd, &byte, 1, bit / 8), ==, 1);
 	}
 }

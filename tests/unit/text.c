@@ -1,4 +1,5 @@
 #include "libop/text.h"
+#include "libpp/image/demangle.h"
 #include "libpp/output/text.h"
 #include "tests/unit/fixture.h"
 
@@ -97,4 +98,12 @@ TEST(names, "/text/short-and-bare-names")
 		g_assert_cmpstr(shortened, ==, cases[i][1] ? cases[i][1] : cases[i][0]);
 		g_assert_cmpstr(bare, ==, cases[i][2]);
 	}
+}
+
+TEST(bare_names, "/text/a-name-may-begin-with-a-space")
+{
+	/* What lies before the name must not be taken for the end of its parameters. */
+	g_autofree char *bare = pp_bare_name(&") work(int)"[1]);
+
+	g_assert_cmpstr(bare, ==, "work");
 }
