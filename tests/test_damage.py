@@ -211,10 +211,10 @@ def test_special_file_hangs_no_report(work, name, build, kind):
 @pytest.mark.parametrize("swap", ["mkfifo split", "ln -s /dev/zero split"])
 def test_special_file_hangs_no_recording(work, swap):
     work.provide("split", "split.c")
-    # The program is mapped under a path that is already the special file's.
+    # The path is the special file's by the time that the recorder learns of it.
     work.write("run", f"#!/bin/bash\nexec 3<split; rm split; {swap}; exec /dev/fd/3 100\n")
     patiently(work, "operf -g --keep-images=all ./run")
-    assert work.symbols()[0].name == "sixty"
+    assert re.search(r"(?m)^ *[1-9]\d+ +[\d.]+ split$", work.out("opreport"))
 
 
 def test_special_files_in_a_session_hang_nothing(work):

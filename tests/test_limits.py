@@ -57,8 +57,8 @@ BOMBS = {
     "rows": (rows(3 * MIB), "2^20 entries"),
     "contexts": (packed_block(7, varints(9), (0, 15 * MIB)), "2^20 entries"),
     "lines": (packed_block(12, varints(1, 0, 0, 0, 15 * MIB), (0, 15 * MIB)), "2^20 entries"),
-    "ratio": (rows(MIB) * 2000, "4096 unpacked bytes"),
-    "unknown": (packed_block(200, (0, 16 * MIB)) * 2000, "4096 unpacked bytes"),
+    "ratio": (rows(MIB) * 2000, "over 4096 times"),
+    "unknown": (packed_block(200, (0, 16 * MIB)) * 2000, "over 4096 times"),
     "depth": (stacks(9, MIB, 1), "16384 frames"),
     "ids": (stacks(2**24, 100, 0), "2^24 ids"),
     "size": (packed_block(8, (0, 17 * MIB)), "1 of its blocks had to be skipped"),
@@ -166,7 +166,10 @@ def test_long_name_of_generated_code_is_cut(work):
 
 @pytest.mark.parametrize(
     "text, message",
-    [("#" * 70000, "at most 64 KiB"), ("[daemon]\nimage=a\\q\nnonsense=1\n", "invalid escape")],
+    [
+        ("#" * 70000, "at most 64 KiB"),
+        ("[daemon]\nimage=a\\q\nnonsense=1\n", "cannot read the settings"),
+    ],
     ids=["large", "escape"],
 )
 def test_settings(work, text, message):

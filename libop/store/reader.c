@@ -9,7 +9,7 @@
 
 #define MOST_ENTRIES (1U << 20) /* of one block */
 #define DEEPEST_STACK 16384
-#define FREE_UNPACKED (16U << 20)
+#define MOST_DENSE_BYTES (16U << 20)
 #define HIGHEST_RATIO 4096
 
 struct op_reader {
@@ -21,8 +21,8 @@ struct op_reader {
 	unsigned damaged_blocks;
 	bool is_mended;
 	const char *excess; /* the limit that made it skip a block, or NULL */
-	uint64_t unpacked;
-	GArray *depths; /* uint16_t, by this file's id of a stack */
+	uint32_t dense;	    /* the bytes that came from blocks above the highest ratio */
+	GArray *depths;	    /* uint16_t, by this file's id of a stack */
 	/* From this file's ids to those of the visitor's tables; 0 where a definition is lost. */
 	GArray *images, *frames, *stacks, *contexts;
 	GByteArray *payload;
@@ -441,16 +441,18 @@ static enum op_block_status read_block(struct op_reader *reader, const struct op
 
 	if (!reader->visitor->row && (!is_known || decoders[head->type].only_for_rows))
 		return OP_BLOCK_OK;
-	if (reader->unpacked + head->size >
-	    FREE_UNPACKED + HIGHEST_RATIO * (reader->offset + head->stored_size)) {
-		reader->excess = "4096 unpacked bytes for each stored one";
+
+	uint32_t dense = head->size / HIGHEST_RATIO > head->stored_size ? head->size : 0;
+
+	if (reader->dense + dense > MOST_DENSE_BYTES) {
+		reader->excess = "16 MiB in blocks that unpack to over 4096 times their size";
 		return OP_BLOCK_DAMAGED;
 	}
 
 	enum op_block_status status =
 		op_read_block_payload(reader->fd, reader->offset, head, reader->payload);
 
-	reader->unpacked += status == OP_BLOCK_UNFINISHED ? 0 : head->size;
+	reader->dense += status == OP_BLOCK_UNFINISHED ? 0 : dense;
 	if (status != OP_BLOCK_OK || !is_known)
 		return status;
 
