@@ -168,7 +168,7 @@ def test_long_name_of_generated_code_is_cut(work):
     "text, message",
     [
         ("#" * 70000, "at most 64 KiB"),
-        ("[daemon]\nimage=a\\q\nnonsense=1\n", "cannot read the settings"),
+        ("[daemon]\nimage=a\\q\\\nnonsense=1\n", "must be doubled"),
     ],
     ids=["large", "escape"],
 )

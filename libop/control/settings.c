@@ -139,6 +139,21 @@ static char *bare_value(enum op_setting setting, const char *typed, GError **err
 	return NULL;
 }
 
+/* Some releases of GLib answer a bad escape with a text, an error and a warning at once. */
+static char *get_text(GKeyFile *file, const char *group, const char *key, GError **error)
+{
+	g_autofree char *raw = g_key_file_get_value(file, group, key, NULL);
+
+	for (const char *at = raw; at && (at = strchr(at, '\\')); at += 2) {
+		if (!at[1] || !strchr("sntr\\", at[1])) {
+			op_fail(error, OP_ERROR_FORMAT,
+				"%s=%s has a backslash that must be doubled", key, raw);
+			return NULL;
+		}
+	}
+	return g_key_file_get_string(file, group, key, error);
+}
+
 static bool read_group(struct op_settings *settings, GKeyFile *file, const char *group,
 		       GError **error)
 {
@@ -149,12 +164,9 @@ static bool read_group(struct op_settings *settings, GKeyFile *file, const char 
 			       group);
 	for (char **key = keys; *key; key++) {
 		int setting = op_parse_choice(*key, "a key", op_setting_names, error);
-		g_autofree char *typed =
-			setting < 0 ? NULL : g_key_file_get_string(file, group, *key, error);
-		/* For a bad escape, some releases of GLib give both a text and an error. */
+		g_autofree char *typed = setting < 0 ? NULL : get_text(file, group, *key, error);
 		g_autofree char *value =
-			typed && !*error ? bare_value((enum op_setting)setting, typed, error)
-					 : NULL;
+			typed ? bare_value((enum op_setting)setting, typed, error) : NULL;
 
 		if (!value)
 			return false;
