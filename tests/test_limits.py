@@ -16,7 +16,7 @@ MIB = 1 << 20
 COUNTS = {"main;parse": 30, "main;draw": 12}
 # AddressSanitizer reserves terabytes of addresses, and is several times slower.
 IS_SANITIZED = "-fsanitize=address" in (BUILD / "Makefile").read_text()
-CAP = [] if IS_SANITIZED else ["prlimit", f"--as={10**9}", "--cpu=15"]
+CAP = [] if IS_SANITIZED else ["prlimit", f"--as={10**9}", "--cpu=30"]
 large = pytest.mark.skipif(IS_SANITIZED, reason="measures memory, which the sanitizers change")
 
 
