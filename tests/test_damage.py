@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from harness import parse_symbols
+from harness import TESTS, parse_symbols
 from made_session import SampleFile, checked, record, varints
 
 COUNTS = {"main;parse": 30, "main;draw": 12}
@@ -26,6 +26,10 @@ READERS = [
     "opexport -f folded",
     "opdiff session:current session:current",
 ]
+
+
+# libelf drops a few bytes on some corrupt files.
+EXCUSED_LEAKS = {"LSAN_OPTIONS": f"suppressions={TESTS}/fuzz/leaks.supp:print_suppressions=0"}
 
 
 def patiently(work, command, status=0):
@@ -129,6 +133,7 @@ def assert_all_reports_count(work, samples):
 
 @pytest.mark.parametrize("options", [[], ["-gz"]])
 def test_corrupt_program_costs_only_names(work, options):
+    work.environment.update(EXCUSED_LEAKS)
     work.compile("split", "split.c", *options)
     work.run("operf", "-g", "--keep-images=none", "./split", "50")
     samples = sum(row.samples for row in work.symbols())
@@ -150,6 +155,7 @@ def test_corrupt_program_costs_only_names(work, options):
 
 @pytest.mark.parametrize("harm", ["rules", "table", "cut"])
 def test_corrupt_program_is_recorded(work, harm):
+    work.environment.update(EXCUSED_LEAKS)
     work.provide("split", "split.c")
     data, sections, chance = (
         (work / "split").read_bytes(),
