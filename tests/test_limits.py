@@ -175,3 +175,8 @@ def test_long_name_of_generated_code_is_cut(work):
 def test_settings(work, text, message):
     work.write(".config/opsight/daemon.conf", text)
     assert message in capped(work, "opcontrol --status", 1).stderr
+
+
+def test_quoted_setting_may_hold_any_letter(work):
+    work.write(".config/opsight/daemon.conf", f'[daemon]\nsession-dir="{work.path}/Åsa"\n')
+    assert f"running in {work.path}/Åsa" in work.error("opcontrol", "--dump")

@@ -39,7 +39,8 @@ size_t opd_parse_perf_map(char *text, size_t size, opd_jit_visitor *visit, void 
 /* The script in a name of V8's, such as "JS:*hot /work.js:1:13"; or NULL. */
 static char *script_of(const char *name)
 {
-	g_auto(GStrv) parts = g_regex_split_simple("^[^ ]* (.+):\\d+:\\d+$", name, G_REGEX_RAW, 0);
+	g_auto(GStrv) parts = g_regex_split_simple("^[^ ]* (.+):\\d+:\\d+$", name,
+						   G_REGEX_RAW | G_REGEX_DOTALL, 0);
 
 	return g_strv_length(parts) > 1 ? g_strdup(parts[1]) : NULL;
 }

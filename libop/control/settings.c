@@ -9,6 +9,8 @@
 #define GROUP "daemon"
 #define LARGEST_FILE (64 << 10)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* Otherwise a dot stops at the byte 0x85, which is a part of many letters. */
+#define ANY_BYTES (G_REGEX_RAW | G_REGEX_DOTALL)
 #define COMMENT "\\s+[#;].*"
 
 const char *const op_setting_names[] = {
@@ -119,9 +121,9 @@ char *op_settings_directory(const struct op_settings *settings)
 /* Returns @typed without its quotes and comment, which a key file would take for part of it. */
 static char *bare_value(enum op_setting setting, const char *typed, GError **error)
 {
-	g_auto(GStrv) quoted = g_regex_split_simple("^([\"'])(.*?)\\1(?:" COMMENT "|\\s*)$", typed,
-						    G_REGEX_RAW, 0);
-	g_auto(GStrv) plain = g_regex_split_simple(COMMENT, typed, G_REGEX_RAW, 0);
+	g_auto(GStrv) quoted =
+		g_regex_split_simple("^([\"'])(.*?)\\1(?:" COMMENT "|\\s*)$", typed, ANY_BYTES, 0);
+	g_auto(GStrv) plain = g_regex_split_simple(COMMENT, typed, ANY_BYTES, 0);
 	bool is_quoted = g_strv_length(quoted) > 2;
 	bool is_path = setting == OP_SET_SESSION_DIR || setting == OP_SET_VMLINUX;
 	const char *value = is_quoted ? quoted[2] : *plain ? *plain : "";
@@ -215,7 +217,7 @@ static char *quote(const char *value)
 {
 	const char *mark = strchr(value, '"') ? "'" : "\"";
 
-	return g_regex_match_simple("^[\"']|" COMMENT, value, G_REGEX_RAW, 0)
+	return g_regex_match_simple("^[\"']|" COMMENT, value, ANY_BYTES, 0)
 		       ? g_strconcat(mark, value, mark, NULL)
 		       : g_strdup(value);
 }

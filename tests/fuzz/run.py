@@ -38,8 +38,13 @@ def fuzz(build, name, seconds):
     if seconds:
         options += [f"-max_total_time={seconds}"]
     else:
-        # Compared values include addresses, which differ from run to run.
-        options += ["-seed=1", "-use_cmp=0", f"-runs={FEWER_RUNS.get(name, USUAL_RUNS)}"]
+        # Compared addresses and leak checks differ from run to run. Leaks still show at the exit.
+        options += [
+            "-seed=1",
+            "-use_cmp=0",
+            "-detect_leaks=0",
+            f"-runs={FEWER_RUNS.get(name, USUAL_RUNS)}",
+        ]
     start = time.monotonic()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         result = subprocess.run(
