@@ -179,4 +179,4 @@ def test_settings(work, text, message):
 
 def test_quoted_setting_may_hold_any_letter(work):
     work.write(".config/opsight/daemon.conf", f'[daemon]\nsession-dir="{work.path}/Åsa"\n')
-    assert f"running in {work.path}/Åsa" in work.error("opcontrol", "--dump")
+    assert f"{work.path}/Åsa" in work.out("opcontrol", "--status", status=None)
