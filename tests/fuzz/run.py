@@ -18,6 +18,8 @@ FEWER_RUNS = {
     **dict.fromkeys("elf control quantities settings".split(), 1500),
     "event_spec": 100,
 }
+# Stack depth counts as coverage, and varies with addresses. Some containers cannot fix those.
+SAME_ADDRESSES = [] if subprocess.call(["setarch", "-R", "true"]) else ["setarch", "-R"]
 
 
 def fuzz(build, name, seconds):
@@ -48,7 +50,7 @@ def fuzz(build, name, seconds):
     start = time.monotonic()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         result = subprocess.run(
-            [build / "tests/fuzzer", *options, corpus],
+            [*SAME_ADDRESSES, build / "tests/fuzzer", *options, corpus],
             env={
                 "PATH": os.environ["PATH"],
                 "OPSIGHT_FUZZ_TARGET": name,
