@@ -29,6 +29,7 @@ dist_doc_DATA = \
 	doc/jit.md \
 	doc/json.md \
 	doc/kernels.md \
+	doc/limits.md \
 	doc/measures.md \
 	doc/migrating.md \
 	doc/optop.md \
