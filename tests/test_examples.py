@@ -25,7 +25,7 @@ def furnish(work):
         (work / name).symlink_to("program")
     work.write("program.folded", "main;work 3\n")
     work.write("app.js", "function parse(n) { while (n--) Math.sqrt(n); }\nparse(2e8);\n")
-    work.run("perf", "record", "-e", "cpu-clock", "./program")
+    work.run("perf", "record", "-e", "cpu-clock", "-o", "perf.data", "./program")
 
 
 @pytest.mark.parametrize(
