@@ -5,22 +5,16 @@ Usage: churn.py [SECONDS [DAEMON OPTION...]]
 
 import os
 import pathlib
-import re
 import signal
 import subprocess
 import sys
 import time
 
-from common import cpu_seconds, quality, scratch
-
-# Besides 50 short processes, each turn runs a program from a path that is never used again.
-CHURN = """n=0; while :; do n=$((n + 1)); cp /bin/ls "ls$n"; "./ls$n" -lR /usr/share/man/man2 >/dev/null
-    rm "ls$n"; for i in $(seq 50); do /bin/true; done; sleep 0.1; done"""
+from common import CHURN, cpu_seconds, quality, resident_bytes, scratch
 
 
 def footprint(pid: int) -> str:
-    status = pathlib.Path(f"/proc/{pid}/status").read_text()
-    resident = int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) / 1024
+    resident = resident_bytes(pid) / 2**20
     return f"{resident:7.1f} {len(os.listdir(f'/proc/{pid}/fd')):6} {cpu_seconds(pid):7.2f}"
 
 

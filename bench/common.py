@@ -3,12 +3,26 @@
 import contextlib
 import os
 import pathlib
+import re
 import subprocess
 import tempfile
-from typing import Iterator
+import time
+from typing import Iterator, NamedTuple
 
 TOP = pathlib.Path(__file__).resolve().parent.parent
 PROGRAMS = TOP / "tests/programs"
+COMPILE = ["g++", "-O2", "-c", str(PROGRAMS / "regex.cc"), "-o", "/dev/null"]
+
+# Besides 50 short processes, each turn runs a program from a path that is never used again.
+CHURN = """n=0; while :; do n=$((n + 1)); cp /bin/ls "ls$n"; "./ls$n" -lR /usr/share/man/man2 >/dev/null
+    rm "ls$n"; for i in $(seq 50); do /bin/true; done; sleep 0.1; done"""
+
+
+class Usage(NamedTuple):
+    """Seconds, with the children that were waited for."""
+
+    wall: float
+    cpu: float
 
 
 @contextlib.contextmanager
@@ -37,12 +51,38 @@ def quality(*arguments: str) -> dict[str, str]:
     return {line[:30].strip(): line[30:].strip() for line in lines}
 
 
-def cpu_seconds(pid: int) -> float:
-    """The CPU time of a process's live threads, without its children."""
-    return (
-        sum(
-            int(path.read_text().split()[0])
-            for path in pathlib.Path(f"/proc/{pid}/task").glob("*/schedstat")
+def timed(*command: object) -> Usage:
+    """Runs a command that must succeed, and drops its output."""
+    with tempfile.TemporaryFile("w+", errors="replace") as said:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=said,
         )
-        / 1e9
-    )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - start
+        if process.returncode:
+            said.seek(0)
+            raise SystemExit(f"{' '.join(map(str, command))} failed:\n{said.read()}")
+    return Usage(wall, usage.ru_utime + usage.ru_stime)
+
+
+def stored_samples(*arguments: str) -> int:
+    return int(quality(*arguments)["stored"].split()[0])
+
+
+def session_bytes(directory: str = "oprofile_data") -> int:
+    """The size of the current session's sample files."""
+    return sum(path.stat().st_size for path in pathlib.Path(directory).glob("*/current/*/*"))
+
+
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of a process with all threads that it has had, without its children."""
+    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives
+
+
+def resident_bytes(pid: int, field: str = "VmRSS") -> int:
+    status = pathlib.Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) << 10

@@ -1,18 +1,15 @@
 """Whole stacks, bytes a sample and unwinding time on a C++ compile, beside perf."""
 
 import os
-import pathlib
 import re
 
-from common import PROGRAMS, TOP, quality, run, scratch
-
-COMPILE = ["g++", "-O2", "-c", str(PROGRAMS / "regex.cc")]
+from common import COMPILE, TOP, quality, run, scratch, session_bytes
 
 
 def measure_opsight(*options: str) -> None:
     run("operf", "-e", "cpu-clock", *options, *COMPILE)
     account = quality()
-    size = sum(path.stat().st_size for path in pathlib.Path("oprofile_data").glob("*/current/*/*"))
+    size = session_bytes()
     whole = account["whole"].split()[1] if "whole" in account else "-"
     print(
         f"{' '.join(('operf', *options)):38} {size / int(account['stored'].split()[0]):8.1f} {whole:>8}"
