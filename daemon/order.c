@@ -1,5 +1,7 @@
 #include "daemon/order.h"
 
+#include "libop/sort.h"
+
 struct entry {
 	uint64_t time;
 	struct opd_record *record;
@@ -41,7 +43,7 @@ void opd_order_release(struct opd_order *order, uint64_t horizon,
 {
 	GArray *entries = order->entries;
 
-	g_array_sort(entries, op_compare_keys); /* stable */
+	op_sort_by_key(entries);
 
 	guint ready =
 		(guint)op_count_up_to(entries->data, entries->len, sizeof(struct entry), horizon);

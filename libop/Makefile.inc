@@ -1,6 +1,6 @@
 noinst_LIBRARIES += libop/libop.a
 LIBOP = libop/libop.a $(XML_LIBS) \
-	$(PFM_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(GLIB_LIBS) -lm
+	$(PFM_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(DEFLATE_LIBS) $(GLIB_LIBS) -lm
 
 libop_libop_a_SOURCES = \
 	libop/base.h \
@@ -19,6 +19,7 @@ libop_libop_a_SOURCES = \
 	libop/files.c libop/files.h \
 	libop/host.c libop/host.h \
 	libop/pairs.c libop/pairs.h \
+	libop/sort.c libop/sort.h \
 	libop/store/account.c libop/store/account.h \
 	libop/store/block.c libop/store/block.h \
 	libop/store/fields.c libop/store/fields.h \

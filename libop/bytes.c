@@ -70,9 +70,10 @@ void op_put_string(GByteArray *out, const char *text)
 
 char *op_hex(const void *bytes, size_t size)
 {
-	GString *hex = g_string_sized_new(2 * size);
+	char *hex = g_malloc0(2 * size + 1);
 
-	for (size_t i = 0; i < size; i++)
-		g_string_append_printf(hex, "%02x", ((const uint8_t *)bytes)[i]);
-	return g_string_free(hex, FALSE);
+	for (size_t i = 0; i < 2 * size; i++)
+		hex[i] = "0123456789abcdef"[((const uint8_t *)bytes)[i / 2] >> (i % 2 ? 0 : 4) &
+					    0xf];
+	return hex;
 }

@@ -37,8 +37,18 @@ static size_t plain_length(const char *at, const char *reserved, bool is_message
 	return g_ascii_isprint(*at) && !(reserved && strchr(reserved, *at));
 }
 
+bool op_is_plain_ascii(const char *text)
+{
+	while (*text >= ' ' && *text <= '~' && *text != '\\')
+		text++;
+	return !*text;
+}
+
 static char *escape(const char *text, const char *reserved, bool is_message)
 {
+	if (!reserved && op_is_plain_ascii(text))
+		return g_strdup(text);
+
 	GString *out = g_string_sized_new(strlen(text));
 
 	while (*text) {

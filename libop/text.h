@@ -14,6 +14,9 @@ char *op_escape(const char *name, const char *reserved);
 /* Like op_escape() for a message, which may already hold escaped names. */
 char *op_escape_message(const char *message);
 
+/* Whether @text is printable ASCII without a backslash, which neither of those changes. */
+bool op_is_plain_ascii(const char *text);
+
 /* "1.25 s", "340 ms". */
 char *op_format_duration(uint64_t nanoseconds);
 

@@ -13,7 +13,7 @@ char *op_build_id_path(const char *directory, const char *build_id)
 
 static uint32_t file_checksum(int fd)
 {
-	uint8_t buffer[1 << 16];
+	uint8_t buffer[1 << 14];
 	uLong checksum = 0;
 	ssize_t got;
 

@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <zstd.h>
 
 #include "libop/files.h"
@@ -61,7 +62,7 @@ static const char *content_hash(struct op_elf *file)
 		return file->content_hash;
 
 	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-	uint8_t buffer[1 << 16];
+	uint8_t buffer[1 << 14];
 	ssize_t got;
 
 	for (off_t at = 0; (got = pread(file->fd, buffer, sizeof(buffer), at)) > 0; at += got)
@@ -135,15 +136,33 @@ bool op_elf_is_in_plt(const struct op_elf *file, uint64_t address)
 	return false;
 }
 
-/* libelf learnt zstd only in 0.189, and not every build of it has. */
-static void unpack_zstd(struct op_elf *file, Elf_Scn *section, GElf_Shdr *header, size_t size)
+static bool decompress(const GElf_Chdr *compression, const void *packed, size_t size, void *plain)
 {
+	if (compression->ch_type == COMPRESSED_WITH_ZSTD)
+		return ZSTD_decompress(plain, compression->ch_size, packed, size) ==
+		       compression->ch_size;
+
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	bool is_whole =
+		inflater && compression->ch_type == ELFCOMPRESS_ZLIB &&
+		libdeflate_zlib_decompress(inflater, packed, size, plain, compression->ch_size,
+					   NULL) == LIBDEFLATE_SUCCESS;
+
+	libdeflate_free_decompressor(inflater);
+	return is_whole;
+}
+
+/* libelf's own way takes most of a report's time, and not every build of it knows zstd. */
+static void unpack(struct op_elf *file, Elf_Scn *section, GElf_Shdr *header,
+		   const GElf_Chdr *compression)
+{
+	size_t size = compression->ch_size;
 	size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
 	Elf_Data *data = elf_getdata(section, NULL);
 	g_autofree void *plain = data ? g_try_malloc(size) : NULL;
 
-	if (!plain || ZSTD_decompress(plain, size, (char *)data->d_buf + skipped,
-				      data->d_size - skipped) != size)
+	if (!plain ||
+	    !decompress(compression, (char *)data->d_buf + skipped, data->d_size - skipped, plain))
 		return;
 	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
 	gelf_update_shdr(section, header);
@@ -161,9 +180,8 @@ struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section)
 	if (!section || !gelf_getshdr(section, &header))
 		return op_cursor_over(NULL, 0);
 	if (header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression) &&
-	    compression.ch_size / HIGHEST_COMPRESSION_RATIO < header.sh_size &&
-	    elf_compress(section, 0, 0) < 0 && compression.ch_type == COMPRESSED_WITH_ZSTD)
-		unpack_zstd(file, section, &header, compression.ch_size);
+	    compression.ch_size / HIGHEST_COMPRESSION_RATIO < header.sh_size)
+		unpack(file, section, &header, &compression);
 
 	Elf_Data *data = gelf_getshdr(section, &header) && !(header.sh_flags & SHF_COMPRESSED)
 				 ? elf_getdata(section, NULL)

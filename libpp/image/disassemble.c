@@ -54,12 +54,27 @@ const char *pp_section_name(const struct pp_image *image, uint64_t address)
 	return name ? name : ".text";
 }
 
+/* libopcodes sends each word of an instruction by itself, and most need no formatting. */
+G_GNUC_PRINTF(2, 0) static void append_list(GString *text, const char *format, va_list arguments)
+{
+	if (g_str_equal(format, "%s")) {
+		g_string_append(text, va_arg(arguments, const char *));
+	} else if (g_str_equal(format, "%.*s")) {
+		size_t most = (size_t)va_arg(arguments, int);
+		const char *word = va_arg(arguments, const char *);
+
+		g_string_append_len(text, word, (gssize)strnlen(word, most));
+	} else {
+		g_string_append_vprintf(text, format, arguments);
+	}
+}
+
 G_GNUC_PRINTF(2, 3) static int append(void *text, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	g_string_append_vprintf(text, format, arguments);
+	append_list(text, format, arguments);
 	va_end(arguments);
 	return 0;
 }
@@ -72,7 +87,7 @@ static int append_styled(void *text, G_GNUC_UNUSED enum disassembler_style style
 	va_list arguments;
 
 	va_start(arguments, format);
-	g_string_append_vprintf(text, format, arguments);
+	append_list(text, format, arguments);
 	va_end(arguments);
 	return 0;
 }

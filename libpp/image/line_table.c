@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "libop/sort.h"
+
 #define END_OF_SEQUENCE UINT32_MAX
 #define LONG_FORMAT 0xffffffff
 
@@ -240,13 +242,15 @@ static void run(struct program *program, struct op_cursor *in)
 }
 
 /* Where one sequence ends at the start of another, the start holds. */
-static int compare_lines(const void *left, const void *right)
+static void sort_lines(GArray *lines)
 {
-	const struct pp_line *a = left, *b = right;
+	op_sort_by_key(lines);
+	for (guint i = 1; i < lines->len; i++) {
+		struct pp_line *line = &g_array_index(lines, struct pp_line, i);
 
-	if (a->address != b->address)
-		return OP_COMPARE(a->address, b->address);
-	return (b->file == END_OF_SEQUENCE) - (a->file == END_OF_SEQUENCE);
+		if (line->file == END_OF_SEQUENCE && line->address == line[-1].address)
+			*line = line[-1];
+	}
 }
 
 struct pp_line_table *pp_line_table_read(const struct pp_line_sections *sections, uint64_t offset,
@@ -272,7 +276,7 @@ struct pp_line_table *pp_line_table_read(const struct pp_line_sections *sections
 	in = op_take_cursor(&in, length);
 	if (take_header(&program, &in))
 		run(&program, &in);
-	g_array_sort(table->lines, compare_lines);
+	sort_lines(table->lines);
 	return table;
 }
 

@@ -7,6 +7,7 @@
 
 #include "libop/elf/debug_file.h"
 #include "libop/elf/dwarf.h"
+#include "libop/sort.h"
 #include "libpp/image/line_table.h"
 
 #define DEEPEST_NESTING 256
@@ -77,7 +78,7 @@ static void finish_ranges(GArray *ranges)
 {
 	uint64_t reach = 0;
 
-	g_array_sort(ranges, op_compare_keys);
+	op_sort_by_key(ranges);
 	for (guint i = 0; i < ranges->len; i++) {
 		struct range *range = &g_array_index(ranges, struct range, i);
 

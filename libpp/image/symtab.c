@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "libop/files.h"
+#include "libop/sort.h"
 
 #define LARGEST_MINI_DEBUG (256U << 20)
 
@@ -38,7 +39,7 @@ void pp_symtab_finish(GArray *symbols)
 	guint kept = 0;
 	uint64_t reach = 0;
 
-	g_array_sort(symbols, op_compare_keys);
+	op_sort_by_key(symbols);
 	for (guint i = 0; i < symbols->len;) {
 		struct pp_symbol best = *symbol_at(symbols, i);
 
@@ -121,7 +122,7 @@ struct op_elf *pp_open_mini_debug(struct op_elf *file)
 	struct op_cursor packed =
 		op_elf_contents(file, op_elf_section(file, ".gnu_debugdata", NULL));
 	lzma_stream stream = { .next_in = packed.at, .avail_in = packed.left };
-	uint8_t buffer[1 << 16];
+	uint8_t buffer[1 << 14];
 
 	if (!packed.left)
 		return NULL;

@@ -28,13 +28,13 @@ GArray *pp_margin_lines_new(void)
 void pp_margin_add(GArray *lines, const struct pp_cost *counts, const char *prefix,
 		   const char *text)
 {
-	g_auto(GStrv) parts = g_strsplit(text, "\t", -1);
+	g_autofree char *copy = g_strdup(text);
 	GString *shown = g_string_new(prefix);
 
-	for (char **part = parts; *part; part++) {
-		g_autofree char *harmless = op_escape_message(*part);
+	for (char *rest = copy, *part; (part = strsep(&rest, "\t"));) {
+		g_autofree char *harmless = op_escape_message(part);
 
-		g_string_append(g_string_append(shown, part == parts ? "" : "\t"), harmless);
+		g_string_append(g_string_append(shown, part == copy ? "" : "\t"), harmless);
 	}
 	g_array_append_vals(lines, &(struct pp_margin_line){ counts, g_string_free(shown, FALSE) },
 			    1);

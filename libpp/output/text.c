@@ -37,6 +37,17 @@ struct pp_percent pp_format_share(struct pp_cost cost, struct pp_cost total)
 				      : (struct pp_percent){ "      -" };
 }
 
+void pp_text_cell(struct pp_text *text, size_t width, const char *content)
+{
+	g_autofree char *escaped = op_is_plain_ascii(content) ? NULL : op_escape(content, NULL);
+	size_t length = escaped ? (size_t)g_utf8_strlen(escaped, -1) : strlen(content);
+
+	for (size_t i = 0; i < text->padding; i++)
+		putc_unlocked(' ', text->out);
+	fputs_unlocked(escaped ? escaped : content, text->out);
+	text->padding = MAX(op_excess(width, length), 1);
+}
+
 void pp_text_column(struct pp_text *text, size_t width, const char *format, ...)
 {
 	va_list arguments;
@@ -45,21 +56,18 @@ void pp_text_column(struct pp_text *text, size_t width, const char *format, ...)
 	g_autofree char *raw = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 
-	g_autofree char *shown = op_escape(raw, NULL);
-
-	fprintf(text->out, "%*s%s", (int)text->padding, "", shown);
-	text->padding = MAX(op_excess(width, (uint64_t)g_utf8_strlen(shown, -1)), 1);
+	pp_text_cell(text, width, raw);
 }
 
 void pp_text_percent(struct pp_text *text, size_t width, struct pp_cost cost, struct pp_cost total)
 {
 	if (pp_cost_adds_up(total))
-		pp_text_column(text, width, "%s", pp_format_share(cost, total).text);
+		pp_text_cell(text, width, pp_format_share(cost, total).text);
 }
 
 void pp_text_cost(struct pp_text *text, struct pp_cost cost, struct pp_cost total)
 {
-	pp_text_column(text, pp_figure_width(total), "%s", pp_format_figure(cost, total).text);
+	pp_text_cell(text, pp_figure_width(total), pp_format_figure(cost, total).text);
 	pp_text_percent(text, PP_NUMBER_WIDTH, cost, total);
 }
 
@@ -68,7 +76,7 @@ void pp_text_cost_titles(struct pp_text *text, const char *role, struct pp_cost 
 	const char *unit = strrchr(pp_figure_title(total), ' ');
 
 	if (!role)
-		pp_text_column(text, pp_figure_width(total), "%s", pp_figure_title(total));
+		pp_text_cell(text, pp_figure_width(total), pp_figure_title(total));
 	else
 		pp_text_column(text, pp_figure_width(total), "%s%s", role, unit ? unit : "");
 	if (pp_cost_adds_up(total))

@@ -51,6 +51,9 @@ static inline size_t pp_figure_width(struct pp_cost total)
 struct pp_percent pp_format_share(struct pp_cost cost, struct pp_cost total);
 
 /* Writes a left-aligned column of @width, or wider if need be. Untrusted text is made harmless. */
+void pp_text_cell(struct pp_text *text, size_t width, const char *content);
+
+/* The same from a format. */
 G_GNUC_PRINTF(3, 4)
 void pp_text_column(struct pp_text *text, size_t width, const char *format, ...);
 

@@ -59,7 +59,7 @@ static void write_titles(const struct table *table)
 
 		if (table->symbols->options.inclusive)
 			pp_text_cost_titles(text, "total", total);
-		pp_text_column(text, pp_figure_width(total), "%s", pp_figure_title(total));
+		pp_text_cell(text, pp_figure_width(total), pp_figure_title(total));
 		if (text->accumulated)
 			pp_text_column(text, SUM_WIDTH, total.measure ? "cum." : "cum. samples");
 		if (pp_cost_adds_up(total))
@@ -92,11 +92,10 @@ static void write_figures(const struct table *table, struct run *run,
 		pp_cost_add(&run->sums[i], figures->counts[i]);
 		if (table->symbols->options.inclusive)
 			pp_text_cost(text, inclusive[i], total);
-		pp_text_column(text, pp_figure_width(total), "%s",
-			       pp_format_figure(figures->counts[i], total).text);
+		pp_text_cell(text, pp_figure_width(total),
+			     pp_format_figure(figures->counts[i], total).text);
 		if (text->accumulated)
-			pp_text_column(text, SUM_WIDTH, "%s",
-				       pp_format_figure(run->sums[i], total).text);
+			pp_text_cell(text, SUM_WIDTH, pp_format_figure(run->sums[i], total).text);
 		pp_text_percent(text, PP_NUMBER_WIDTH, figures->counts[i], total);
 		if (text->accumulated)
 			pp_text_percent(text, SUM_PERCENT_WIDTH, run->sums[i], total);
@@ -110,13 +109,15 @@ static void write_line(const struct table *table, struct run *run, const struct 
 {
 	struct pp_text *text = table->text;
 	struct pp_detail figures = { entry->address, entry->source, counts };
+	g_autofree char *name =
+		g_strconcat(entry->name, pp_function_mark(entry->function), suffix, NULL);
 
 	write_figures(table, run, &figures, *run->indent ? counts : entry->inclusive);
 	if (table->has_images)
-		pp_text_column(text, PP_NAME_WIDTH, "%s", pp_text_path(text, entry->image));
+		pp_text_cell(text, PP_NAME_WIDTH, pp_text_path(text, entry->image));
 	if (table->has_applications)
-		pp_text_column(text, PP_NAME_WIDTH, "%s", pp_text_path(text, entry->application));
-	pp_text_column(text, 0, "%s%s%s", entry->name, pp_function_mark(entry->function), suffix);
+		pp_text_cell(text, PP_NAME_WIDTH, pp_text_path(text, entry->application));
+	pp_text_cell(text, 0, name);
 	pp_text_end_line(text);
 }
 

@@ -1,6 +1,7 @@
 /* The hand-written tables, against plain models of them. */
 
 #include "daemon/tasks/space.h"
+#include "libop/sort.h"
 #include "tests/unit/fixture.h"
 
 #define PAGES 40
@@ -20,6 +21,31 @@ TEST(pairs, "/tables/pairs-get-dense-stable-ids")
 		model[a][b] = model[a][b] ? model[a][b] : ++count;
 		g_assert_cmpuint(op_pairs_intern(&table, a << 56, b), ==, model[a][b]);
 		g_assert_cmpuint(table.items[model[a][b]].second, ==, b);
+	}
+}
+
+TEST(sort, "/tables/sorting-by-key-agrees-with-a-stable-sort")
+{
+	static const uint64_t masks[] = {
+		0, 1, 0xff0, 0xffffff, UINT64_C(0xc000000000000801), UINT64_MAX
+	};
+	static const guint counts[] = { 0, 1, 255, 256, 5000 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (size_t turn = 0; turn < G_N_ELEMENTS(masks) * G_N_ELEMENTS(counts); turn++) {
+		g_autoptr(GArray) items = OP_SLOTS_NEW(struct op_pair);
+		g_autoptr(GArray) model = OP_SLOTS_NEW(struct op_pair);
+
+		for (guint i = 0; i < counts[turn / G_N_ELEMENTS(masks)]; i++) {
+			uint64_t key = (uint64_t)g_rand_int(random) << 32 | g_rand_int(random);
+
+			OP_SLOT(items, struct op_pair, i) = OP_SLOT(model, struct op_pair, i) =
+				(struct op_pair){ key & masks[turn % G_N_ELEMENTS(masks)], i };
+		}
+		op_sort_by_key(items);
+		g_array_sort(model, op_compare_keys);
+		g_assert_cmpmem(items->data, items->len * sizeof(struct op_pair), model->data,
+				model->len * sizeof(struct op_pair));
 	}
 }
 
