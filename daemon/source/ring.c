@@ -121,7 +121,7 @@ void opd_ring_drain(struct opd_ring *ring, GPtrArray *records)
 {
 	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-	uint8_t joined[UINT16_MAX];
+	g_autofree uint8_t *joined = NULL;
 	struct perf_event_header header;
 
 	ring->was_crowded |= head - ring->page->data_tail >= ring->size / 2;
@@ -133,6 +133,7 @@ void opd_ring_drain(struct opd_ring *ring, GPtrArray *records)
 		if (header.size < sizeof(header))
 			break;
 		if (header.size > before_end) {
+			joined = g_realloc(joined, header.size);
 			memcpy(joined + before_end, data, header.size - before_end);
 			bytes = memcpy(joined, bytes, before_end);
 		}

@@ -17,7 +17,14 @@
 struct opd_files {
 	bool is_live;
 	const struct opd_elsewhere *elsewhere;
-	GHashTable *images; /* by identity and path */
+	GHashTable *images; /* by struct key */
+};
+
+struct key {
+	const char *path; /* the image's, once the key is in the table */
+	size_t path_length;
+	struct opd_mapped file; /* only its identity counts */
+	bool is_native_vdso;
 };
 
 /* One attempt to find the file of a mapping. */
@@ -27,13 +34,35 @@ struct search {
 	char *problem; /* the most telling reason so far why a candidate failed */
 };
 
+static guint hash_key(const void *pointer)
+{
+	const struct key *key = pointer;
+	guint hash;
+
+	memcpy(&hash, key->file.build_id, sizeof(hash));
+	hash = (key->file.build_id_size >= sizeof(hash) ? hash : 0) + (guint)key->file.inode;
+	for (size_t i = 0; i < key->path_length; i++)
+		hash = 33 * hash + (uint8_t)key->path[i];
+	return hash;
+}
+
+static gboolean are_equal_keys(const void *left, const void *right)
+{
+	const struct key *a = left, *b = right;
+
+	return a->is_native_vdso == b->is_native_vdso && a->file.device == b->file.device &&
+	       a->file.inode == b->file.inode && a->file.build_id_size == b->file.build_id_size &&
+	       !memcmp(a->file.build_id, b->file.build_id, a->file.build_id_size) &&
+	       a->path_length == b->path_length && !memcmp(a->path, b->path, a->path_length);
+}
+
 struct opd_files *opd_files_new(bool is_live, const struct opd_elsewhere *elsewhere)
 {
 	struct opd_files *files = g_new(struct opd_files, 1);
 
 	files->is_live = is_live;
 	files->elsewhere = elsewhere;
-	files->images = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+	files->images = g_hash_table_new_full(hash_key, are_equal_keys, g_free,
 					      (GDestroyNotify)opd_image_unref);
 	return files;
 }
@@ -238,10 +267,34 @@ static enum op_image_kind kind_of(const char *path)
 					 : OP_IMAGE_ANONYMOUS;
 }
 
-static char *path_of(const char *text)
+static size_t path_length(const char *text)
 {
-	return g_strndup(text,
-			 strlen(text) - (g_str_has_suffix(text, DELETED) ? strlen(DELETED) : 0));
+	return strlen(text) - (g_str_has_suffix(text, DELETED) ? strlen(DELETED) : 0);
+}
+
+static struct key key_of(const struct opd_record *record)
+{
+	struct key key = { .path = record->text, .path_length = path_length(record->text) };
+
+	if (kind_of(record->text) == OP_IMAGE_FILE)
+		key.file = record->mapped;
+	key.is_native_vdso =
+		kind_of(record->text) == OP_IMAGE_VDSO && record->mapped.start > UINT32_MAX;
+	return key;
+}
+
+/* One look at a file answers for all the mappings that were made before it. */
+static bool is_intact(const struct opd_files *files, struct opd_image *image, uint64_t mapped)
+{
+	if (files->is_live && mapped && mapped < image->intact_at)
+		return true;
+
+	uint64_t now = op_now();
+
+	if (opd_image_was_overwritten(image))
+		return false;
+	image->intact_at = now;
+	return true;
 }
 
 struct opd_image *opd_files_find(struct opd_files *files, const struct opd_record *record,
@@ -249,27 +302,26 @@ struct opd_image *opd_files_find(struct opd_files *files, const struct opd_recor
 {
 	const struct opd_mapped *mapped = &record->mapped;
 	enum op_image_kind kind = kind_of(record->text);
-	bool is_native_vdso = kind == OP_IMAGE_VDSO && mapped->start > UINT32_MAX;
-	g_autofree char *path = path_of(record->text);
-	g_autofree char *build_id = op_hex(mapped->build_id, mapped->build_id_size);
-	g_autofree char *key = kind == OP_IMAGE_FILE
-				       ? g_strdup_printf("%s %" PRIx64 " %" PRIx64 " %s", build_id,
-							 mapped->device, mapped->inode, path)
-				       : g_strdup_printf("%d %s", is_native_vdso, path);
-	struct opd_image *image = g_hash_table_lookup(files->images, key);
+	struct key key = key_of(record);
+	struct opd_image *image = g_hash_table_lookup(files->images, &key);
 
 	/* A file that one process took with it may be within reach through the next. */
-	if (image && !opd_image_was_overwritten(image) &&
+	if (image && is_intact(files, image, record->time) &&
 	    (image->elf || kind != OP_IMAGE_FILE || files->elsewhere))
 		return image;
+
+	g_autofree char *path = g_strndup(key.path, key.path_length);
+
 	image = opd_image_new(kind, path);
-	image->build_id = *build_id ? g_steal_pointer(&build_id) : NULL;
+	if (mapped->build_id_size)
+		image->build_id = op_hex(mapped->build_id, mapped->build_id_size);
 	if (files->elsewhere && kind != OP_IMAGE_ANONYMOUS)
 		open_elsewhere(files->elsewhere, image, record);
 	else if (kind == OP_IMAGE_FILE)
 		open_file(files, image, record, parent);
-	else if (is_native_vdso && files->is_live)
+	else if (key.is_native_vdso && files->is_live)
 		open_vdso(image);
-	g_hash_table_insert(files->images, g_steal_pointer(&key), image);
+	key.path = image->path;
+	g_hash_table_replace(files->images, g_memdup2(&key, sizeof(key)), image);
 	return image;
 }

@@ -14,6 +14,7 @@ struct opd_image {
 
 	struct op_elf *elf; /* NULL if it has no file, or the file could not be opened */
 	struct stat opened; /* the file as it was then */
+	uint64_t intact_at; /* when it was last seen to be still so */
 
 	struct opd_jit *jit;	 /* of generated code, while its process is known */
 	struct opd_rules *rules; /* made when a stack first passes through it */

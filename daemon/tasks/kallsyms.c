@@ -75,7 +75,7 @@ GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
 	g_autofree char *path = g_build_filename(root, "proc/kallsyms", NULL);
 	GArray *symbols = g_array_new(FALSE, FALSE, sizeof(struct opd_kallsym));
 	FILE *file = fopen(path, "re");
-	char line[1024], buffer[1 << 16];
+	char line[1024], buffer[1 << 14];
 
 	if (!file)
 		return symbols;

@@ -1,5 +1,7 @@
 #include "daemon/tasks/space.h"
 
+#define FEWEST_MAPPINGS 4 /* a program, its loader, libc and the vDSO */
+
 static void clear_mapping(void *mapping)
 {
 	opd_image_unref(((struct opd_mapping *)mapping)->image);
@@ -15,12 +17,18 @@ static struct opd_mapping *mapping_at(const GArray *mappings, size_t index)
 	return &g_array_index(mappings, struct opd_mapping, index);
 }
 
+static GArray *new_mappings(guint room)
+{
+	GArray *mappings = g_array_sized_new(FALSE, FALSE, sizeof(struct opd_mapping), room);
+
+	g_array_set_clear_func(mappings, clear_mapping);
+	return mappings;
+}
+
 static void insert(GArray **mappings, guint index, struct opd_mapping mapping)
 {
-	if (!*mappings) {
-		*mappings = g_array_new(FALSE, FALSE, sizeof(mapping));
-		g_array_set_clear_func(*mappings, clear_mapping);
-	}
+	if (!*mappings)
+		*mappings = new_mappings(FEWEST_MAPPINGS);
 	opd_image_ref(mapping.image);
 	g_array_insert_val(*mappings, index, mapping);
 }
@@ -51,8 +59,13 @@ void opd_space_clear(struct opd_space *space)
 
 void opd_space_inherit(struct opd_space *space, const struct opd_space *parent)
 {
-	for (guint i = 0; i < length_of(parent->current); i++)
-		insert(&space->current, i, *mapping_at(parent->current, i));
+	guint count = length_of(parent->current);
+
+	if (!count)
+		return;
+	space->current = g_array_append_vals(new_mappings(count), parent->current->data, count);
+	for (guint i = 0; i < count; i++)
+		opd_image_ref(mapping_at(space->current, i)->image);
 }
 
 void opd_space_unmap(struct opd_space *space, uint64_t start, uint64_t end, uint64_t time)
