@@ -2,17 +2,27 @@
 
 #define FIRST_SLOT_COUNT 64
 
-static uint32_t *find_slot(const struct op_pairs *pairs, uint64_t first, uint64_t second)
+/*
+ * An id is below the slot count, so the bits of a slot above it hold a part of the hash. Most wrong
+ * slots are then passed without a look at their item, which would miss the cache.
+ */
+struct probe {
+	uint32_t *slot;
+	uint32_t id, tag; /* the id is 0 in an empty slot */
+};
+
+static inline struct probe find_slot(const struct op_pairs *pairs, uint64_t first, uint64_t second)
 {
 	uint64_t hash = first * UINT64_C(0x9e3779b97f4a7c15) + second;
+	uint32_t mask = (uint32_t)(pairs->slot_count - 1);
 
 	hash = (hash ^ hash >> 31) * UINT64_C(0xd6e8feb86659fd93);
-	for (size_t at = hash >> 32;; at++) {
-		uint32_t *slot = &pairs->slots[at & (pairs->slot_count - 1)];
+	for (uint32_t at = (uint32_t)(hash >> 32), tag = at & ~mask;; at++) {
+		uint32_t *slot = &pairs->slots[at & mask], id = *slot & mask;
 
-		if (!*slot ||
-		    (pairs->items[*slot].first == first && pairs->items[*slot].second == second))
-			return slot;
+		if (!id || ((*slot & ~mask) == tag && pairs->items[id].first == first &&
+			    pairs->items[id].second == second))
+			return (struct probe){ slot, id, tag };
 	}
 }
 
@@ -23,8 +33,12 @@ static void grow(struct op_pairs *pairs)
 	pairs->items[0] = (struct op_pair){ 0 };
 	g_free(pairs->slots);
 	pairs->slots = g_new0(uint32_t, pairs->slot_count);
-	for (uint32_t id = 1; id <= pairs->count; id++)
-		*find_slot(pairs, pairs->items[id].first, pairs->items[id].second) = id;
+	for (uint32_t id = 1; id <= pairs->count; id++) {
+		struct probe probe =
+			find_slot(pairs, pairs->items[id].first, pairs->items[id].second);
+
+		*probe.slot = probe.tag | id;
+	}
 }
 
 uint32_t op_pairs_intern(struct op_pairs *pairs, uint64_t first, uint64_t second)
@@ -32,18 +46,18 @@ uint32_t op_pairs_intern(struct op_pairs *pairs, uint64_t first, uint64_t second
 	if (pairs->count >= pairs->slot_count / 2)
 		grow(pairs);
 
-	uint32_t *slot = find_slot(pairs, first, second);
+	struct probe probe = find_slot(pairs, first, second);
 
-	if (!*slot) {
-		*slot = ++pairs->count;
-		pairs->items[*slot] = (struct op_pair){ first, second };
-	}
-	return *slot;
+	if (probe.id)
+		return probe.id;
+	pairs->items[++pairs->count] = (struct op_pair){ first, second };
+	*probe.slot = probe.tag | pairs->count;
+	return pairs->count;
 }
 
 uint32_t op_pairs_find(const struct op_pairs *pairs, uint64_t first, uint64_t second)
 {
-	return pairs->count ? *find_slot(pairs, first, second) : 0;
+	return pairs->count ? find_slot(pairs, first, second).id : 0;
 }
 
 void op_pairs_clear(struct op_pairs *pairs)

@@ -6,20 +6,25 @@
 #include "libop/files.h"
 
 #define MOST_QUEUED_BYTES (32 << 20)
+#define BYTES_WORTH_A_WAKE_UP (1 << 20)
 /* After a new mapping, passes stay frequent this long, so that a brief program is kept in time. */
 #define ALERT_NS (100 * OP_MILLISECOND)
 #define ALERT_INTERVALS 4
+/* A young process may move its code without a record, and must be asked while it lives. */
+#define WATCHFUL_NS OP_SECOND
+#define WATCHFUL_PATIENCE_NS (200 * OP_MILLISECOND)
+#define LONGEST_PATIENCE_NS (10 * OP_SECOND)
 
 struct opd_drain {
 	GPtrArray *rings;
-	uint64_t shortest_ns, longest_ns;
+	uint64_t shortest_ns;
 	GThread *thread;
 	int ready, stop; /* eventfds */
 	GMutex lock;	 /* guards the rings and all below */
 	GCond room;
 	GQueue batches;
 	size_t queued_bytes;
-	uint64_t last_mapping;
+	uint64_t last_mapping, last_wake_up;
 	bool has_news; /* a ring hung up, or the last batch had records beyond its horizon */
 	bool is_stopping;
 };
@@ -34,6 +39,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	drain->has_news = false;
 	OP_EACH(struct opd_record, record, batch.records) {
 		batch.bytes += opd_record_size(record);
+		is_needed |= record->type != OPD_SAMPLE;
 		drain->has_news |= record->time > batch.horizon;
 		if (record->type == OPD_MAPPING)
 			drain->last_mapping = batch.horizon;
@@ -44,7 +50,13 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	}
 	drain->queued_bytes += batch.bytes;
 	g_queue_push_tail(&drain->batches, g_memdup2(&batch, sizeof(batch)));
-	eventfd_write(drain->ready, 1);
+	/* Samples can wait for more, and then cost less each: the taker's tables are in the cache.
+	 */
+	if (is_needed || drain->queued_bytes >= BYTES_WORTH_A_WAKE_UP ||
+	    batch.horizon >= drain->last_wake_up + WATCHFUL_PATIENCE_NS) {
+		drain->last_wake_up = batch.horizon;
+		eventfd_write(drain->ready, 1);
+	}
 }
 
 /* Lists the stop descriptor, then one for each ring. */
@@ -94,6 +106,15 @@ static bool wait_for_rings(struct opd_drain *drain, GArray *polled, bool with_ta
 	return ready > 0;
 }
 
+static uint64_t patience_of(const struct opd_drain *drain)
+{
+	uint64_t quiet = op_excess(op_now(), drain->last_mapping);
+
+	if (quiet < ALERT_NS)
+		return ALERT_INTERVALS * drain->shortest_ns;
+	return quiet < WATCHFUL_NS || drain->has_news ? WATCHFUL_PATIENCE_NS : LONGEST_PATIENCE_NS;
+}
+
 static void *run(void *data)
 {
 	struct opd_drain *drain = data;
@@ -102,13 +123,9 @@ static void *run(void *data)
 
 	g_mutex_lock(&drain->lock);
 	while (!drain->is_stopping) {
-		bool is_alert = op_now() < drain->last_mapping + ALERT_NS;
-		uint64_t patience = is_alert ? ALERT_INTERVALS * drain->shortest_ns : UINT64_MAX;
-
 		/* Each task record asks for a pass, which a storm of forks must not get. */
 		if (!was_woken || !wait_for_rings(drain, polled, false, drain->shortest_ns))
-			was_woken = wait_for_rings(drain, polled, true,
-						   MIN(patience, drain->longest_ns));
+			was_woken = wait_for_rings(drain, polled, true, patience_of(drain));
 		while (drain->queued_bytes > MOST_QUEUED_BYTES && !drain->is_stopping)
 			g_cond_wait(&drain->room, &drain->lock);
 		make_pass(drain, false);
@@ -117,13 +134,12 @@ static void *run(void *data)
 	return NULL;
 }
 
-struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns, uint64_t longest_ns)
+struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns)
 {
 	struct opd_drain *drain = g_new0(struct opd_drain, 1);
 
 	drain->rings = rings;
 	drain->shortest_ns = shortest_ns;
-	drain->longest_ns = longest_ns;
 	drain->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->stop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->thread = g_thread_new("drain", run, drain);

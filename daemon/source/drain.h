@@ -12,11 +12,14 @@ struct opd_batch {
 
 struct opd_drain;
 
-/* Starts draining @rings. Passes are at least @shortest_ns and at most @longest_ns apart. */
-struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns, uint64_t longest_ns);
+/*
+ * Starts draining @rings, in passes at least @shortest_ns apart. Samples alone may lie in a ring
+ * until it is half full, so the taker should call opd_drain_now() now and then.
+ */
+struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns);
 void opd_drain_free(struct opd_drain *drain);
 
-/* A descriptor that is readable while batches wait. */
+/* A descriptor that is readable while batches wait that should be taken soon. */
 int opd_drain_fd(const struct opd_drain *drain);
 
 /* Takes the oldest batch. False if there is none. */

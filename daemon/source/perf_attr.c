@@ -14,7 +14,8 @@
 #define POINTER_STACK_COPY 512 /* enough to get out of a function without a frame pointer */
 #define SMALLEST_USUAL_COPY 8192
 #define FEWEST_SAMPLES_IN_A_RING 16
-#define BYTES_BETWEEN_WAKE_UPS (1U << 20)
+#define FEWEST_BYTES_BETWEEN_WAKE_UPS (1U << 20)
+#define RESERVE_MS 80 /* of room that a ring should have left when it wakes us */
 #define SMALLEST_USUAL_RING (64U << 10)
 #define LARGEST_USUAL_RING (8U << 20)
 #define ALL_RINGS_BYTES (512U << 20)
@@ -60,6 +61,46 @@ static uint64_t sample_size(const struct opd_perf_options *options)
 	return options->unwind ? STACK_SAMPLE_BYTES + options->stack_size : FLAT_SAMPLE_BYTES;
 }
 
+/* The memory that this user may lock for the rings of one CPU. */
+static uint64_t lockable_bytes(size_t cpus)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct rlimit limit = { 0 };
+
+	syscall(SYS_capget, &header, capabilities);
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (capabilities->effective & CAP_TO_MASK(CAP_IPC_LOCK) || limit.rlim_cur == RLIM_INFINITY)
+		return UINT64_MAX;
+	return ((uint64_t)op_read_number("/proc/sys/kernel/perf_event_mlock_kb", 0) << 10) +
+	       limit.rlim_cur / cpus;
+}
+
+/* The size that the rings of @spec will have, once they fit the limit on locked memory. */
+static uint64_t granted_ring_size(const struct opd_perf_options *options,
+				  const struct op_event_spec *spec)
+{
+	g_autoptr(GArray) cpus = op_list_cpus("present");
+	uint64_t lockable = lockable_bytes(cpus->len),
+		 ring = opd_ring_size(options, spec, cpus->len);
+
+	for (uint64_t tasks = OPD_TASK_RING_BYTES;
+	     ring && ring * options->events->len + tasks > lockable; tasks /= 2)
+		ring /= 2;
+	return ring;
+}
+
+/* A ring also wakes us when half full, but with stacks that may leave too little time. */
+static uint32_t samples_between_wake_ups(const struct opd_perf_options *options,
+					 const struct op_event_spec *spec)
+{
+	uint64_t reserve = opd_expected_rate(spec) * RESERVE_MS / 1000 * sample_size(options);
+
+	return (uint32_t)(MAX(op_excess(granted_ring_size(options, spec), reserve),
+			      FEWEST_BYTES_BETWEEN_WAKE_UPS) /
+			  sample_size(options));
+}
+
 static void set_common(struct perf_event_attr *attr, const struct opd_perf_options *options,
 		       bool whole_cpus, struct opd_features features)
 {
@@ -99,9 +140,7 @@ struct perf_event_attr opd_sampling_attr(const struct opd_perf_options *options,
 		attr.exclude_callchain_kernel = attr.exclude_kernel;
 		attr.sample_regs_user = opd_native_arch()->perf_registers;
 		attr.sample_stack_user = (uint32_t)options->stack_size;
-		/* A ring also wakes us when half full, but these may hold only a few dozen samples.
-		 */
-		attr.wakeup_events = (uint32_t)(BYTES_BETWEEN_WAKE_UPS / sample_size(options));
+		attr.wakeup_events = samples_between_wake_ups(options, spec);
 	}
 	set_common(&attr, options, whole_cpus, features);
 	return attr;
@@ -188,40 +227,20 @@ size_t opd_smallest_ring(const struct perf_event_attr *attr)
 	return (size_t)1 << g_bit_storage(MAX(2 * largest_record, (size_t)getpagesize()) - 1);
 }
 
-/* The memory that this user may lock for the rings of one CPU. */
-static uint64_t lockable_bytes(size_t cpus)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-	struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	struct rlimit limit = { 0 };
-
-	syscall(SYS_capget, &header, capabilities);
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if (capabilities->effective & CAP_TO_MASK(CAP_IPC_LOCK) || limit.rlim_cur == RLIM_INFINITY)
-		return UINT64_MAX;
-	return ((uint64_t)op_read_number("/proc/sys/kernel/perf_event_mlock_kb", 0) << 10) +
-	       limit.rlim_cur / cpus;
-}
-
 uint64_t opd_choose_stack_size(const struct opd_perf_options *options)
 {
 	struct opd_perf_options largest = *options;
-	g_autoptr(GArray) cpus = op_list_cpus("present");
-	uint64_t lockable = lockable_bytes(cpus->len), size = OPD_LARGEST_STACK_COPY;
+	uint64_t size = OPD_LARGEST_STACK_COPY;
 
 	if (options->unwind == OP_UNWIND_FRAME_POINTERS)
 		return POINTER_STACK_COPY;
 	largest.stack_size = size;
 	OP_EACH(struct op_event_spec, spec, options->events) {
-		uint64_t ring = opd_ring_size(&largest, spec, cpus->len),
-			 tasks = OPD_TASK_RING_BYTES;
 		/* The recorder may have to wait some 16 ms for a CPU. */
 		uint64_t samples =
 			MAX(opd_expected_rate(spec) * 16 / 1000, FEWEST_SAMPLES_IN_A_RING);
 
-		for (; ring && ring * options->events->len + tasks > lockable; tasks /= 2)
-			ring /= 2;
-		size = MIN(size, ring / samples);
+		size = MIN(size, granted_ring_size(&largest, spec) / samples);
 	}
 	return MAX(size, SMALLEST_USUAL_COPY) / 8 * 8;
 }

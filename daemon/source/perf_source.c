@@ -8,7 +8,6 @@
 
 #define PROMPT_PASS_NS (4 * OP_MILLISECOND)
 #define RELAXED_PASS_NS (50 * OP_MILLISECOND)
-#define LONGEST_PASS_NS (200 * OP_MILLISECOND)
 #define MOST_STREAMS_NOTED (1 << 20)
 
 struct usage {
@@ -54,10 +53,9 @@ struct opd_perf_source *opd_perf_source_open(const struct opd_perf_options *opti
 	source->options = options;
 	source->rings = rings;
 	source->stream_ids = OP_SLOTS_NEW(uint64_t);
-	source->drain = opd_drain_start(rings->list,
-					opd_tracks_whole_cpus(options->target) ? RELAXED_PASS_NS
-									       : PROMPT_PASS_NS,
-					LONGEST_PASS_NS);
+	source->drain = opd_drain_start(rings->list, opd_tracks_whole_cpus(options->target)
+							     ? RELAXED_PASS_NS
+							     : PROMPT_PASS_NS);
 	return source;
 }
 

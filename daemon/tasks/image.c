@@ -90,15 +90,23 @@ const struct op_image *opd_image_describe(struct opd_image *image)
 	return description;
 }
 
+void opd_image_adopt_names(struct opd_image *image, GStringChunk *names)
+{
+	image->names = names;
+	image->has_adopted_names = true;
+}
+
 void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t size, const char *name)
 {
-	if (!image->symbols) {
+	if (!image->symbols)
 		image->symbols = g_array_new(FALSE, FALSE, sizeof(struct op_stored_symbol));
+	if (!image->names)
 		image->names = g_string_chunk_new(256);
-	}
 
 	struct op_stored_symbol symbol = { offset, size,
-					   g_string_chunk_insert(image->names, name) };
+					   image->has_adopted_names
+						   ? name
+						   : g_string_chunk_insert(image->names, name) };
 
 	g_array_append_val(image->symbols, symbol);
 }

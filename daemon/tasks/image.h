@@ -21,6 +21,7 @@ struct opd_image {
 
 	GArray *symbols; /* struct op_stored_symbol by offset, for code without a file; or NULL */
 	GStringChunk *names;
+	bool has_adopted_names;
 };
 
 /* Where a sample or a caller was. */
@@ -47,6 +48,9 @@ bool opd_image_lies_in_distribution(const struct opd_image *image);
 
 /* What the store is to say of @image. The first call may read the whole file. */
 const struct op_image *opd_image_describe(struct opd_image *image);
+
+/* Takes over @names, which holds the names of all symbols to come, so that none is copied. */
+void opd_image_adopt_names(struct opd_image *image, GStringChunk *names);
 
 /* Symbols must be added in order of offset. */
 void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t size,

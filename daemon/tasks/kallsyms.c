@@ -1,7 +1,7 @@
 #include "daemon/tasks/kallsyms.h"
 
+#include <fcntl.h>
 #include <linux/bpf.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 
@@ -9,19 +9,22 @@
 
 #define MOST_BPF_FUNCTIONS 256
 
-/* Parses "address type name\t[owner]". */
-static bool parse_symbol(char *line, GStringChunk *strings, struct opd_kallsym *symbol)
+/* Parses "address type name\t[owner]", which ends at @end. */
+static bool parse_symbol(char *line, char *end, GStringChunk *strings, struct opd_kallsym *symbol)
 {
+	uint64_t address = 0;
+
 	/* Over 100,000 lines, strtoull() would take as long as the kernel takes to print them. */
-	for (symbol->address = 0; g_ascii_isxdigit(*line); line++)
-		symbol->address =
-			symbol->address << 4 | (uint64_t)((*line & 0xf) + 9 * (*line > '9'));
-	if (!symbol->address || strnlen(line, 4) < 4)
+	for (; g_ascii_isxdigit(*line); line++)
+		address = address << 4 | (uint64_t)((*line & 0xf) + 9 * (*line > '9'));
+	if (!address || end - line < 4)
 		return false;
-	symbol->is_code = strchr("tTwW", line[1]);
+	symbol->address = address;
+	symbol->is_code = (line[1] | 0x20) == 't' || (line[1] | 0x20) == 'w';
+	*end = '\0';
 	line += 3;
 
-	const char *name = strsep(&line, "\t\n");
+	const char *name = end[-1] == ']' ? strsep(&line, "\t") : g_steal_pointer(&line);
 	const char *owner = line && *line++ == '[' ? strsep(&line, "]") : NULL;
 
 	/* Arm's $x and $d mark kinds of content, and the kernel's own data bounds no function. */
@@ -74,19 +77,22 @@ GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
 {
 	g_autofree char *path = g_build_filename(root, "proc/kallsyms", NULL);
 	GArray *symbols = g_array_new(FALSE, FALSE, sizeof(struct opd_kallsym));
-	FILE *file = fopen(path, "re");
-	char line[1024], buffer[1 << 14];
+	OP_AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+	char buffer[1 << 14];
+	size_t held = 0;
 
-	if (!file)
-		return symbols;
-	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
-	while (fgets(line, sizeof(line), file)) {
+	for (ssize_t got; (got = read(fd, buffer + held, sizeof(buffer) - held)) > 0;) {
+		char *line = buffer, *limit = buffer + held + got;
 		struct opd_kallsym symbol;
 
-		if (parse_symbol(line, strings, &symbol))
-			g_array_append_val(symbols, symbol);
+		for (char *end; (end = memchr(line, '\n', (size_t)(limit - line)));
+		     line = end + 1) {
+			if (parse_symbol(line, end, strings, &symbol))
+				g_array_append_val(symbols, symbol);
+		}
+		held = (size_t)(limit - line);
+		memmove(buffer, line, held);
 	}
-	fclose(file);
 	sort_symbols(symbols);
 	return symbols;
 }

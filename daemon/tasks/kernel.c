@@ -82,11 +82,12 @@ static uint64_t add_symbols(struct opd_image *image, const GArray *symbols, cons
 }
 
 /* Offsets count from _stext, so they are the same wherever a boot places the kernel. */
-static void load_own_text(struct opd_kernel *kernel, const GArray *symbols)
+static void load_own_text(struct opd_kernel *kernel, const GArray *symbols, GStringChunk *strings)
 {
 	g_autofree char *notes = g_build_filename(kernel->root, "sys/kernel/notes", NULL);
 
 	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
+	opd_image_adopt_names(kernel->image, strings);
 	kernel->image->build_id = op_read_build_id(notes);
 	for (guint i = 0; i < symbols->len && !kernel->text; i++) {
 		if (g_str_equal(symbol_at(symbols, i)->name, "_stext"))
@@ -194,14 +195,13 @@ static void load_generated(struct opd_kernel *kernel, const GArray *symbols, uin
 
 static void load(struct opd_kernel *kernel, uint64_t time)
 {
-	GStringChunk *strings = g_string_chunk_new(1 << 16);
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(1 << 16);
 	g_autoptr(GArray) symbols = opd_read_kallsyms(kernel->root, strings);
 
 	if (!kernel->image)
-		load_own_text(kernel, symbols);
+		load_own_text(kernel, symbols, g_steal_pointer(&strings));
 	load_modules(kernel, symbols, time);
 	load_generated(kernel, symbols, time);
-	g_string_chunk_free(strings);
 	kernel->last_check = time;
 }
 
