@@ -19,10 +19,12 @@ CHURN = """n=0; while :; do n=$((n + 1)); cp /bin/ls "ls$n"; "./ls$n" -lR /usr/s
 
 
 class Usage(NamedTuple):
-    """Seconds, with the children that were waited for."""
+    """Times are in seconds. All figures include the children that were waited for."""
 
     wall: float
     cpu: float
+    peak_bytes: float = 0
+    read_bytes: float = 0
 
 
 @contextlib.contextmanager
@@ -51,6 +53,10 @@ def quality(*arguments: str) -> dict[str, str]:
     return {line[:30].strip(): line[30:].strip() for line in lines}
 
 
+def bytes_read() -> int:
+    return int(pathlib.Path("/proc/self/io").read_text().split()[1])
+
+
 def timed(*command: object) -> Usage:
     """Runs a command that must succeed, and drops its output."""
     with tempfile.TemporaryFile("w+", errors="replace") as said:
@@ -61,12 +67,16 @@ def timed(*command: object) -> Usage:
             stdout=subprocess.DEVNULL,
             stderr=said,
         )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         wall = time.perf_counter() - start
+        # A child's reads are added to ours when it is waited for.
+        read_before = bytes_read()
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        read = bytes_read() - read_before
         if process.returncode:
             said.seek(0)
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{said.read()}")
-    return Usage(wall, usage.ru_utime + usage.ru_stime)
+    return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10, read)
 
 
 def stored_samples(*arguments: str) -> int:

@@ -7,6 +7,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/progress.h"
+#include "libop/progress.h"
 #include "libop/text.h"
 
 /* These last as long as the process. */
@@ -145,6 +147,8 @@ const char *const *cli_start(const struct cli_command *command, int argc, char *
 
 	reserve_standard_streams();
 	running = command;
+	if (command->shows_progress)
+		cli_show_progress(command->name);
 	/* A handler, unlike SIG_IGN, is not passed on to the programs that we run. */
 	if (signal(SIGPIPE, note_closed_pipe) == SIG_IGN)
 		signal(SIGPIPE, SIG_IGN);
@@ -190,6 +194,7 @@ void cli_say(const char *format, ...)
 
 	g_autofree char *harmless = op_escape_message(message);
 
+	op_end_progress();
 	fprintf(stderr, "%s: %s\n", running->name, harmless);
 }
 

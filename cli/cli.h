@@ -26,8 +26,9 @@ struct cli_command {
 	const char *name;
 	const char *usage; /* what follows the name, then a line on what the command does */
 	const struct poptOption *options;
-	bool runs_command;  /* options end at the first other argument */
-	int trouble_status; /* the exit status for errors; 0 means 1 */
+	bool runs_command;   /* options end at the first other argument */
+	int trouble_status;  /* the exit status for errors; 0 means 1 */
+	bool shows_progress; /* of long work, on a terminal */
 };
 
 /* Parses the options, and returns the other arguments. Exits after --help or a mistake. */

@@ -49,6 +49,7 @@ static const struct cli_command command = {
 		 "each line. Without -s or -a, source if\n"
 		 "most samples have any, and else assembly.\n",
 	.options = options,
+	.shows_progress = true,
 };
 
 struct run {

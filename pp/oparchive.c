@@ -33,6 +33,7 @@ static const struct cli_command command = {
 		 "archive:DIR.\n"
 		 "Several archives or session directories, as from several hosts, are merged.\n",
 	.options = options,
+	.shows_progress = true,
 };
 
 static void list_files(const struct pp_profile *profile, const GPtrArray *needed)

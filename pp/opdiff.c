@@ -47,6 +47,7 @@ static const struct cli_command command = {
 		 "archives; by default previous and current. Exits 0, 1 if the gate fails, 2 on "
 		 "trouble.\n",
 	.options = options,
+	.shows_progress = true,
 	.trouble_status = STATUS_TROUBLE,
 };
 

@@ -51,6 +51,7 @@ static const struct cli_command command = {
 	.usage = "[OPTION...] [PROFILE SPECIFICATION]\nWrite a profile for another tool, or send "
 		 "it to a server.\n",
 	.options = options,
+	.shows_progress = true,
 };
 
 static const struct format *choose_format(GError **error)

@@ -20,6 +20,7 @@ static const struct cli_command command = {
 	.usage = "[OPTION...] [PROFILE SPECIFICATION] [IMAGE]\nWrite the samples of one image, by "
 		 "default the costliest, for gprof.\n",
 	.options = options,
+	.shows_progress = true,
 };
 
 /* A name selects a program with its libraries, but here it means the file of that name. */

@@ -86,6 +86,7 @@ static const struct cli_command command = {
 		 "time:10s-20s.\n"
 		 "With { FIRST } { SECOND } it compares two profiles by share; see also opdiff.\n",
 	.options = options,
+	.shows_progress = true,
 };
 
 enum view {

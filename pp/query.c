@@ -1,6 +1,5 @@
 #include "pp/query.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -132,18 +131,6 @@ static bool parse_labels(const char *const *lists, const char *option, unsigned 
 	return true;
 }
 
-static void show_progress(const char *what, uint64_t done, uint64_t total)
-{
-	g_autofree char *name = op_escape(what, NULL);
-
-	fputs("\r\033[K", stderr);
-	if (!total)
-		fprintf(stderr, "fetching the debug file of %s: %" PRIu64 " KiB", name, done >> 10);
-	else if (done < total)
-		fprintf(stderr, "fetching the debug file of %s: %.0f%%", name,
-			op_percent(done, total));
-}
-
 static bool parse_search(struct query *query, GError **error)
 {
 	struct pp_search *search = &query->request.search;
@@ -165,7 +152,6 @@ static bool parse_search(struct query *query, GError **error)
 	if (!urls || !*urls)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "name a server with --debuginfod=URL, or in DEBUGINFOD_URLS");
-	search->progress = isatty(STDERR_FILENO) ? show_progress : NULL;
 	search->debuginfod_patience = USUAL_PATIENCE;
 	return !given.debuginfod_timeout ||
 	       op_parse_duration(given.debuginfod_timeout, "--debuginfod-timeout",

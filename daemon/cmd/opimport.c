@@ -43,6 +43,7 @@ static const struct cli_command command = {
 	.usage = "[OPTION...] FILE\nMake a session from perf.data, OProfile's oprofile_data "
 		 "folder, or folded stacks. \"-\" is standard input.\n",
 	.options = options,
+	.shows_progress = true,
 };
 
 static void wait_for_writer(G_GNUC_UNUSED int number)

@@ -2,6 +2,7 @@
 
 #include "daemon/import/tally.h"
 #include "daemon/unwind/walker.h"
+#include "libop/progress.h"
 
 #define FOLDED_PATH "[folded]"
 #define KERNEL_SUFFIX "_[k]"
@@ -191,9 +192,10 @@ static bool read_lines(struct folded *folded, struct op_cursor in, GError **erro
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 
-	for (size_t number = 1; in.left; number++) {
+	for (size_t number = 1, size = in.left; in.left; number++) {
 		bool has_end = take_line(&in, line);
 
+		op_tell_progress("importing stacks", size - in.left, size);
 		if (read_line(folded, line, has_end, error))
 			continue;
 		if (folded->tally || !folded->stacks)

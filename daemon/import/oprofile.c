@@ -7,6 +7,7 @@
 #include "daemon/import/arcs.h"
 #include "daemon/import/oprofile_file.h"
 #include "libop/files.h"
+#include "libop/progress.h"
 #include "libop/text.h"
 
 #define MOST_FILES 1000000
@@ -239,8 +240,10 @@ static bool import_event(struct folder *folder, guint *next, uint64_t index, GEr
 	bool is_sound = tally;
 
 	while (is_sound && *next < folder->files->len &&
-	       !compare_events(first, folder->files->pdata[*next]))
+	       !compare_events(first, folder->files->pdata[*next])) {
 		is_sound = read_file(folder, folder->files->pdata[(*next)++], tally, arcs, error);
+		op_tell_progress("importing sample files", *next, folder->files->len);
+	}
 	is_sound = is_sound && opd_arcs_finish(arcs, error);
 	opd_arcs_free(arcs);
 	if (!is_sound)

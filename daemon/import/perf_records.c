@@ -171,7 +171,9 @@ bool opd_perf_read_entries(struct opd_perf_file *file, bool is_first,
 
 	*omissions = (struct opd_perf_omissions){ 0 };
 
-	bool is_read = opd_perf_walk(file->data, take_item, &reading, &file->is_cut, error);
+	bool is_read =
+		opd_perf_walk(file->data, is_first ? "surveying the file" : "importing samples",
+			      take_item, &reading, &file->is_cut, error);
 
 	op_pairs_clear(&reading.counters);
 	return is_read;

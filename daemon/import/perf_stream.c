@@ -2,6 +2,8 @@
 
 #include <zstd.h>
 
+#include "libop/progress.h"
+
 #define HEAD_SIZE 8
 #define BUFFER_SIZE (256 << 10) /* a record has at most 64 KiB */
 #define FREE_UNPACKED (64 << 20)
@@ -103,8 +105,8 @@ static uint64_t appendix_size(struct opd_perf_item item)
 						  : 0;
 }
 
-bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, bool *is_cut,
-		   GError **error)
+bool opd_perf_walk(struct op_cursor in, const char *purpose, opd_perf_visitor *visit, void *data,
+		   bool *is_cut, GError **error)
 {
 	g_autofree uint8_t *buffer = g_malloc(BUFFER_SIZE);
 	struct walk walk = { visit, data, ZSTD_createDStream(), { buffer, BUFFER_SIZE, 0 } };
@@ -117,7 +119,9 @@ bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, boo
 				   : visit(data, &item, error);
 		op_take(&in, appendix_size(item));
 		done = is_sound ? size - in.left : done;
+		op_tell_progress(purpose, done, size);
 	}
+	op_end_progress();
 	ZSTD_freeDStream(walk.zstd);
 	*is_cut |= in.left || in.failed || walk.out.pos;
 	if (is_sound && check_rest(in, error))

@@ -28,6 +28,7 @@ typedef bool opd_perf_visitor(void *data, const struct opd_perf_item *item, GErr
 /* Takes the next record. False, with @in as it was, unless a whole one is there. */
 bool opd_perf_take_item(struct op_cursor *in, struct opd_perf_item *item);
 
-/* Visits the records of @in in their order. Sets @is_cut if it ends inside one. */
-bool opd_perf_walk(struct op_cursor in, opd_perf_visitor *visit, void *data, bool *is_cut,
-		   GError **error);
+/* Visits the records of @in in their order, and tells its progress as @purpose.
+ * Sets @is_cut if it ends inside one. */
+bool opd_perf_walk(struct op_cursor in, const char *purpose, opd_perf_visitor *visit, void *data,
+		   bool *is_cut, GError **error);

@@ -12,6 +12,8 @@
 #define MOST_DENSE_BYTES (16U << 20)
 #define HIGHEST_RATIO 4096
 
+static const struct op_context damaged_context = { .application = OP_MARKER_DAMAGED };
+
 struct op_reader {
 	int fd;
 	struct op_header header;
@@ -25,6 +27,7 @@ struct op_reader {
 	GArray *depths;	    /* uint16_t, by this file's id of a stack */
 	/* From this file's ids to those of the visitor's tables; 0 where a definition is lost. */
 	GArray *images, *frames, *stacks, *contexts;
+	GArray *own_contexts; /* in place of those tables; slot 0 stands for a lost one */
 	GByteArray *payload;
 	const struct op_visitor *visitor;
 };
@@ -70,6 +73,8 @@ struct op_reader *op_reader_open(int directory, const char *path, GError **error
 	reader->stacks = OP_SLOTS_NEW(uint32_t);
 	reader->contexts = OP_SLOTS_NEW(uint32_t);
 	reader->depths = OP_SLOTS_NEW(uint16_t);
+	reader->own_contexts =
+		g_array_append_vals(OP_SLOTS_NEW(struct op_context), &damaged_context, 1);
 	reader->payload = g_byte_array_new();
 	reader->fd = op_open_regular(directory, path, error);
 	if (reader->fd < 0)
@@ -102,6 +107,7 @@ void op_reader_close(struct op_reader *reader)
 	g_array_unref(reader->stacks);
 	g_array_unref(reader->contexts);
 	g_array_unref(reader->depths);
+	g_array_unref(reader->own_contexts);
 	g_byte_array_unref(reader->payload);
 	g_free(reader);
 }
@@ -109,6 +115,11 @@ void op_reader_close(struct op_reader *reader)
 const struct op_header *op_reader_header(const struct op_reader *reader)
 {
 	return &reader->header;
+}
+
+const struct op_context *op_reader_context(const struct op_reader *reader, uint32_t id)
+{
+	return &g_array_index(reader->own_contexts, struct op_context, id);
 }
 
 unsigned op_reader_damaged_blocks(const struct op_reader *reader)
@@ -206,10 +217,11 @@ static uint32_t translate_stack(struct op_reader *reader, uint64_t id)
 
 static uint32_t translate_context(struct op_reader *reader, uint64_t id)
 {
-	static const struct op_context damaged = { .application = OP_MARKER_DAMAGED };
 	uint32_t context = translate(reader->contexts, id);
 
-	return context ? context : op_intern_context(reader->visitor->tables, &damaged);
+	return context || reader->visitor->leaves_contexts
+		       ? context
+		       : op_intern_context(reader->visitor->tables, &damaged_context);
 }
 
 /* Reads @columns columns of @count numbers each, one after the other. */
@@ -241,6 +253,14 @@ static void read_images(struct op_reader *reader, struct op_cursor *in)
 	}
 }
 
+static uint32_t keep_context(struct op_reader *reader, struct op_context *context)
+{
+	if (!reader->visitor->leaves_contexts)
+		return op_intern_context(reader->visitor->tables, context);
+	op_context_own_text(context, reader->strings);
+	return g_array_append_vals(reader->own_contexts, context, 1)->len - 1;
+}
+
 static void read_contexts(struct op_reader *reader, struct op_cursor *in)
 {
 	uint64_t first = op_take_varint(in);
@@ -250,8 +270,7 @@ static void read_contexts(struct op_reader *reader, struct op_cursor *in)
 
 		op_take_context(in, &context);
 		if (!in->failed)
-			define(reader, in, reader->contexts, id,
-			       op_intern_context(reader->visitor->tables, &context));
+			define(reader, in, reader->contexts, id, keep_context(reader, &context));
 	}
 }
 

@@ -14,6 +14,9 @@ struct op_visitor {
 			uint64_t amount);
 	void *data;
 	void (*mark)(void *data, const struct op_mark *mark); /* may be NULL */
+	/* Contexts stay out of @tables, which would grow with each process. See
+	 * op_reader_context(). */
+	bool leaves_contexts;
 };
 
 enum op_file_state {
@@ -46,6 +49,9 @@ void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *en
  * what refers to their definitions gets OP_MARKER_DAMAGED instead.
  */
 enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visitor *visitor);
+
+/* The context of a row, for a visitor that leaves them to the reader. It lasts for that visit. */
+const struct op_context *op_reader_context(const struct op_reader *reader, uint32_t id);
 
 /* Those past a limit count too. */
 unsigned op_reader_damaged_blocks(const struct op_reader *reader);

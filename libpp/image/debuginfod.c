@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "libop/files.h"
+#include "libop/progress.h"
 
 /* It is loaded on demand, because it brings in an HTTP stack that would slow every start. */
 #define LIBRARY "libdebuginfod.so.1"
@@ -19,7 +20,6 @@ static struct {
 
 static _Thread_local struct {
 	const char *what;
-	pp_progress *progress;
 	uint64_t patience_ns, last_change, done;
 	bool has_stalled;
 } download;
@@ -45,14 +45,13 @@ static int watch(G_GNUC_UNUSED struct client *client, long done, long total)
 	if ((uint64_t)done > download.done + 1)
 		download.last_change = op_now();
 	download.done = (uint64_t)MAX(done, 0);
-	if (download.progress && (!total || done < total))
-		download.progress(download.what, download.done, (uint64_t)MAX(total, 0));
+	op_tell_progress(download.what, download.done, (uint64_t)MAX(total, 0));
 	download.has_stalled = op_now() - download.last_change > download.patience_ns;
 	return download.has_stalled;
 }
 
 char *pp_fetch_debug_file(const char *build_id, const char *what, uint64_t patience_ns,
-			  pp_progress *progress, GError **error)
+			  GError **error)
 {
 	struct client *client = load_library(error) ? library.begin() : NULL;
 	char *path = NULL;
@@ -62,14 +61,16 @@ char *pp_fetch_debug_file(const char *build_id, const char *what, uint64_t patie
 			op_fail(error, OP_ERROR_SYSTEM, LIBRARY " does not start");
 		return NULL;
 	}
-	download = (__typeof__(download)){ what, progress, patience_ns, op_now() };
+
+	g_autofree char *title = g_strconcat("fetching the debug file of ", what, NULL);
+
+	download = (__typeof__(download)){ title, patience_ns, op_now() };
 	library.set_progress(client, watch);
 
 	OP_AUTO_FD fd = library.find(client, (const unsigned char *)build_id, 0, &path);
 
 	library.end(client);
-	if (progress)
-		progress(what, 1, 1);
+	op_end_progress();
 	if (fd < 0)
 		op_fail(error, download.has_stalled ? OP_ERROR_BUSY : OP_ERROR_NOT_FOUND, "%s",
 			download.has_stalled ? "the server timed out"

@@ -5,9 +5,6 @@
 #include "libop/base.h"
 #include "libop/error.h"
 
-/* Hears of a download's progress. @total is 0 if it is not known, and equals @done at the end. */
-typedef void pp_progress(const char *what, uint64_t done, uint64_t total);
-
 /* Returns the path of the cached debug file. It gives up after @patience_ns without a new byte. */
 char *pp_fetch_debug_file(const char *build_id, const char *what, uint64_t patience_ns,
-			  pp_progress *progress, GError **error);
+			  GError **error);

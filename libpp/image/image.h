@@ -14,8 +14,7 @@ struct pp_search {
 	const char *const *source_directories, *const *base_directories; /* likewise */
 	const char *vmlinux;
 	uint64_t debuginfod_patience; /* 0 unless debuginfod servers may be asked */
-	pp_progress *progress;
-	GPtrArray *notes; /* gets a sentence for each file that is missing or refused */
+	GPtrArray *notes;	      /* gets a sentence for each file that is missing or refused */
 };
 
 struct pp_image {

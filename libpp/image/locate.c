@@ -87,9 +87,8 @@ struct op_elf *pp_locate_file(const struct op_image *image, const struct pp_sear
 static struct op_elf *fetch_debug_file(const struct op_image *image, const struct pp_search *search)
 {
 	g_autoptr(GError) error = NULL;
-	g_autofree char *path =
-		pp_fetch_debug_file(image->build_id, image->path, search->debuginfod_patience,
-				    search->progress, &error);
+	g_autofree char *path = pp_fetch_debug_file(image->build_id, image->path,
+						    search->debuginfod_patience, &error);
 	OP_AUTO(op_elf) debug = path ? op_elf_open(path, OP_ELF_MAP, &error) : NULL;
 
 	if (debug && op_elf_check_identity(debug, image, &error))

@@ -1,5 +1,6 @@
 #include "libpp/profile/calls.h"
 
+#include "libop/progress.h"
 #include "libpp/profile/namesakes.h"
 
 static void free_function(void *pointer)
@@ -121,6 +122,7 @@ static void resolve_stacks(struct pp_calls *calls)
 	for (uint32_t stack = 1; stack <= tables->stacks.count; stack++) {
 		if (!innermost[stack])
 			continue;
+		op_tell_progress("naming code", stack - 1, tables->stacks.count);
 
 		uint32_t call = whole ? innermost[op_stack_caller(tables, stack)] : 0;
 
@@ -130,6 +132,7 @@ static void resolve_stacks(struct pp_calls *calls)
 			call = op_pairs_intern(&calls->tree, call, *function);
 		innermost[stack] = call;
 	}
+	op_end_progress();
 }
 
 struct pp_calls *pp_calls_new(struct pp_profile *profile, const struct pp_calls_options *options)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "libop/progress.h"
 #include "libop/store/fields.h"
 #include "libop/store/reader.h"
 #include "libop/text.h"
@@ -14,7 +15,7 @@ struct loader {
 	struct pp_profile *profile;
 	struct pp_refusals *refusals;
 	struct op_pairs rows; /* (time, series) and (context, stack), to an index from 1 */
-	GArray *contexts;     /* from a context to itself with fewer labels, or REFUSED */
+	GArray *contexts;     /* from the file's context to one with fewer labels, or REFUSED */
 	unsigned labels;      /* what that keeps */
 	bool follows;	      /* a growing file will be read again */
 
@@ -22,6 +23,7 @@ struct loader {
 	struct op_pairs marks; /* (time, thread and type), since the file of each event has them */
 
 	/* Of the file being read. */
+	const struct op_reader *reader;
 	const char *recording;
 	uint64_t last_run; /* for rows whose context was damaged */
 	GArray *series;	   /* the index of the one for each measure */
@@ -99,7 +101,7 @@ static uint64_t number_run(struct loader *loader, uint64_t run)
 
 static uint32_t narrow_context(struct loader *loader, uint32_t id)
 {
-	const struct op_context *whole = op_context_at(loader->profile->tables, id);
+	const struct op_context *whole = op_reader_context(loader->reader, id);
 	enum pp_tag tag = pp_spec_check_context(loader->profile->request.spec, whole);
 	struct op_context kept = {
 		.application = whole->application ? whole->application : OP_MARKER_DAMAGED,
@@ -257,8 +259,8 @@ static enum op_file_state read_blocks(struct loader *loader, struct op_reader *r
 	unsigned labels = profile->request.retain |
 			  pp_splitting_labels(&profile->request, &series_at(loader, 0)->header);
 
-	if (labels != loader->labels || labels & PP_LABEL_RUN)
-		g_array_set_size(loader->contexts, 0);
+	g_array_set_size(loader->contexts, 0);
+	loader->reader = reader;
 	loader->labels = labels;
 	loader->recording =
 		g_string_chunk_insert_const(profile->tables->strings, header->recording);
@@ -271,9 +273,9 @@ static enum op_file_state read_blocks(struct loader *loader, struct op_reader *r
 		profile->search.vmlinux =
 			g_string_chunk_insert(profile->tables->strings, header->vmlinux);
 
-	enum op_file_state state =
-		op_reader_read(reader, &(struct op_visitor){ profile->tables, take_row,
-							     take_counter, loader, take_mark });
+	enum op_file_state state = op_reader_read(
+		reader, &(struct op_visitor){ profile->tables, take_row, take_counter, loader,
+					      take_mark, .leaves_contexts = true });
 	unsigned damaged = op_reader_damaged_blocks(reader);
 
 	if (loader->follows && state == OP_FILE_GROWING)
@@ -343,13 +345,17 @@ static void add_empty_rows(struct pp_profile *profile, const struct pp_refusals 
 
 void pp_read_rows(struct pp_profile *profile, struct pp_refusals *refusals)
 {
+	const GPtrArray *files = profile->selection->files;
 	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), series = OP_SLOTS_NEW(uint32_t);
 	struct loader loader = {
 		.profile = profile, .refusals = refusals, .contexts = contexts, .series = series
 	};
 
-	OP_EACH(char, path, profile->selection->files)
-		read_file(&loader, path);
+	for (guint i = 0; i < files->len; i++) {
+		op_tell_progress("reading samples", i, files->len);
+		read_file(&loader, files->pdata[i]);
+	}
+	op_end_progress();
 	add_empty_rows(profile, refusals);
 	op_pairs_clear(&loader.rows);
 	op_pairs_clear(&loader.runs);
