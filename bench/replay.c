@@ -155,7 +155,7 @@ static bool replay(struct machine *machine, bool has_stacks, GError **error)
 
 static bool record(char **arguments, GError **error)
 {
-	static struct machine machine = { .time = OP_SECOND };
+	static struct machine machine;
 	OP_AUTO(op_store) store = op_store_open(arguments[0], false, error);
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	bool has_stacks = g_str_equal(arguments[2], "stacks");
@@ -179,6 +179,7 @@ static bool record(char **arguments, GError **error)
 	if (!store)
 		return false;
 	machine.random = random;
+	machine.time = op_now();
 	machine.samples_left = g_ascii_strtoull(arguments[1], NULL, 10);
 	machine.program_count = g_strv_length(arguments + 3);
 	machine.programs = g_new(struct program, machine.program_count);

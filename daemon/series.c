@@ -7,6 +7,9 @@
 #define LONGEST_SEGMENT_NS (300 * OP_SECOND)
 #define LARGEST_SEGMENT_BYTES (64 << 20)
 #define FULL_LOAD (1 << 18) /* about 10 MB of tables */
+/* Each segment defines its stacks anew, so one that fills quickly is let grow for a while. */
+#define SHORTEST_FULL_SEGMENT_NS (10 * OP_SECOND)
+#define HIGHEST_LOAD (8 * FULL_LOAD)
 
 /* Remembers the id that a segment gave to something. */
 struct id_cache {
@@ -22,6 +25,7 @@ struct opd_series {
 	struct op_writer *writer; /* of the open segment, or NULL */
 	uint64_t segment_start;
 	struct id_cache images, contexts;
+	GArray *path;	     /* room for an id for each frame of a sample */
 	GArray *held_stacks; /* their ids in the segment */
 
 	bool is_failing;
@@ -54,6 +58,7 @@ struct opd_series *opd_series_new(const struct opd_series_options *options,
 	series->images.ids = OP_SLOTS_NEW(uint32_t);
 	series->contexts.ids = OP_SLOTS_NEW(uint32_t);
 	series->held_stacks = OP_SLOTS_NEW(uint32_t);
+	series->path = OP_SLOTS_NEW(uint32_t);
 	return series;
 }
 
@@ -63,6 +68,7 @@ void opd_series_free(struct opd_series *series)
 	g_array_unref(series->images.ids);
 	g_array_unref(series->contexts.ids);
 	g_array_unref(series->held_stacks);
+	g_array_unref(series->path);
 	g_free(series);
 }
 
@@ -124,11 +130,12 @@ void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_i
 	op_add_alias(op_writer_tables(series->writer), intern_image(series, image), from, to);
 }
 
-static uint32_t intern_frame(struct opd_series *series, const struct opd_location *location,
+static uint32_t intern_frame(struct opd_series *series, uint32_t image,
+			     const struct opd_location *location,
 			     const struct opd_located_sample *sample)
 {
 	struct op_tables *tables = op_writer_tables(series->writer);
-	uint32_t image = intern_image(series, location->image), known = tables->frames.count;
+	uint32_t known = tables->frames.count;
 	struct opd_jit *jit = sample->held ? NULL : location->image->jit;
 
 	if (location->base || location->image->elf)
@@ -150,15 +157,36 @@ static uint32_t intern_frame(struct opd_series *series, const struct opd_locatio
 	return frame;
 }
 
+/* The frames' look-ups do not depend on each other, so their cache misses can overlap. */
+static const uint32_t *intern_frames(struct opd_series *series,
+				     const struct opd_located_sample *sample)
+{
+	const struct opd_location *frames = sample->frames;
+	uint32_t *ids = &OP_SLOT(series->path, uint32_t, sample->depth) - sample->depth;
+
+	for (size_t i = sample->depth; i--;) {
+		ids[i] = i + 1 < sample->depth && frames[i].image == frames[i + 1].image
+				 ? ids[i + 1]
+				 : intern_image(series, frames[i].image);
+		op_expect_frame(op_writer_tables(series->writer),
+				(struct op_frame){ ids[i], frames[i].is_return, frames[i].offset });
+	}
+	for (size_t i = sample->depth; i--;)
+		ids[i] = intern_frame(series, ids[i], &frames[i], sample);
+	return ids;
+}
+
 static uint32_t intern_stack(struct opd_series *series, const struct opd_located_sample *sample)
 {
 	uint32_t *known = &OP_SLOT(series->held_stacks, uint32_t, sample->held), stack = 0;
 
 	if (sample->held && *known)
 		return *known;
+
+	const uint32_t *frames = intern_frames(series, sample);
+
 	for (size_t i = sample->depth; i--;)
-		stack = op_intern_stack(op_writer_tables(series->writer), stack,
-					intern_frame(series, &sample->frames[i], sample));
+		stack = op_intern_stack(op_writer_tables(series->writer), stack, frames[i]);
 	return *known = stack;
 }
 
@@ -175,12 +203,19 @@ static uint32_t intern_context(struct opd_series *series, const struct opd_locat
 	return *id;
 }
 
+static bool is_full(const struct opd_series *series, uint64_t time)
+{
+	bool is_young = op_excess(time, series->segment_start) < SHORTEST_FULL_SEGMENT_NS;
+
+	return op_writer_load(series->writer) >= (is_young ? HIGHEST_LOAD : FULL_LOAD);
+}
+
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample)
 {
 	const uint64_t *values =
 		sample->values ? sample->values : (uint64_t[]){ 1, sample->weight };
 
-	if (series->writer && !series->is_failing && op_writer_load(series->writer) >= FULL_LOAD)
+	if (series->writer && !series->is_failing && is_full(series, sample->time))
 		opd_series_flush(series, sample->time, true, NULL);
 	if (!is_writable(series, sample->time)) {
 		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES,

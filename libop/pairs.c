@@ -2,6 +2,13 @@
 
 #define FIRST_SLOT_COUNT 64
 
+static uint32_t hash_of(uint64_t first, uint64_t second)
+{
+	uint64_t hash = first * UINT64_C(0x9e3779b97f4a7c15) + second;
+
+	return (uint32_t)((hash ^ hash >> 31) * UINT64_C(0xd6e8feb86659fd93) >> 32);
+}
+
 /*
  * An id is below the slot count, so the bits of a slot above it hold a part of the hash. Most wrong
  * slots are then passed without a look at their item, which would miss the cache.
@@ -13,11 +20,9 @@ struct probe {
 
 static inline struct probe find_slot(const struct op_pairs *pairs, uint64_t first, uint64_t second)
 {
-	uint64_t hash = first * UINT64_C(0x9e3779b97f4a7c15) + second;
 	uint32_t mask = (uint32_t)(pairs->slot_count - 1);
 
-	hash = (hash ^ hash >> 31) * UINT64_C(0xd6e8feb86659fd93);
-	for (uint32_t at = (uint32_t)(hash >> 32), tag = at & ~mask;; at++) {
+	for (uint32_t at = hash_of(first, second), tag = at & ~mask;; at++) {
 		uint32_t *slot = &pairs->slots[at & mask], id = *slot & mask;
 
 		if (!id || ((*slot & ~mask) == tag && pairs->items[id].first == first &&
@@ -58,6 +63,12 @@ uint32_t op_pairs_intern(struct op_pairs *pairs, uint64_t first, uint64_t second
 uint32_t op_pairs_find(const struct op_pairs *pairs, uint64_t first, uint64_t second)
 {
 	return pairs->count ? find_slot(pairs, first, second).id : 0;
+}
+
+void op_pairs_expect(const struct op_pairs *pairs, uint64_t first, uint64_t second)
+{
+	if (pairs->count)
+		__builtin_prefetch(&pairs->slots[hash_of(first, second) & (pairs->slot_count - 1)]);
 }
 
 void op_pairs_clear(struct op_pairs *pairs)

@@ -303,16 +303,16 @@ struct opd_image *opd_files_find(struct opd_files *files, const struct opd_recor
 	const struct opd_mapped *mapped = &record->mapped;
 	enum op_image_kind kind = kind_of(record->text);
 	struct key key = key_of(record);
-	struct opd_image *image = g_hash_table_lookup(files->images, &key);
+	struct opd_image *known = g_hash_table_lookup(files->images, &key);
 
 	/* A file that one process took with it may be within reach through the next. */
-	if (image && is_intact(files, image, record->time) &&
-	    (image->elf || kind != OP_IMAGE_FILE || files->elsewhere))
-		return image;
+	if (known && is_intact(files, known, record->time) &&
+	    (known->elf || kind != OP_IMAGE_FILE || files->elsewhere))
+		return known;
 
 	g_autofree char *path = g_strndup(key.path, key.path_length);
+	struct opd_image *image = opd_image_new(kind, path);
 
-	image = opd_image_new(kind, path);
 	if (mapped->build_id_size)
 		image->build_id = op_hex(mapped->build_id, mapped->build_id_size);
 	if (files->elsewhere && kind != OP_IMAGE_ANONYMOUS)
@@ -321,6 +321,10 @@ struct opd_image *opd_files_find(struct opd_files *files, const struct opd_recor
 		open_file(files, image, record, parent);
 	else if (key.is_native_vdso && files->is_live)
 		open_vdso(image);
+	if (known && !known->elf && !image->elf && !g_strcmp0(known->problem, image->problem)) {
+		opd_image_unref(image);
+		return known;
+	}
 	key.path = image->path;
 	g_hash_table_replace(files->images, g_memdup2(&key, sizeof(key)), image);
 	return image;

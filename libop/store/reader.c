@@ -11,6 +11,7 @@
 #define DEEPEST_STACK 16384
 #define MOST_DENSE_BYTES (16U << 20)
 #define HIGHEST_RATIO 4096
+#define LOOK_AHEAD 8
 
 static const struct op_context damaged_context = { .application = OP_MARKER_DAMAGED };
 
@@ -337,6 +338,11 @@ static void read_code(struct op_reader *reader, struct op_cursor *in)
 	}
 }
 
+static struct op_frame frame_in(const struct op_reader *reader, const uint64_t *row, size_t count)
+{
+	return (struct op_frame){ translate(reader->images, *row >> 1), *row & 1, row[count] };
+}
+
 static void read_frames(struct op_reader *reader, struct op_cursor *in)
 {
 	uint64_t first = op_take_varint(in);
@@ -344,9 +350,11 @@ static void read_frames(struct op_reader *reader, struct op_cursor *in)
 	g_autofree uint64_t *columns = take_columns(in, 2, count);
 
 	for (size_t i = 0; i < count && !in->failed; i++) {
-		struct op_frame frame = { translate(reader->images, columns[i] >> 1),
-					  columns[i] & 1, columns[count + i] };
+		struct op_frame frame = frame_in(reader, columns + i, count);
 
+		if (i + LOOK_AHEAD < count)
+			op_expect_frame(reader->visitor->tables,
+					frame_in(reader, columns + i + LOOK_AHEAD, count));
 		define(reader, in, reader->frames, first + i,
 		       frame.image ? op_intern_frame(reader->visitor->tables, frame) : 0);
 	}

@@ -46,6 +46,13 @@ static inline uint32_t op_intern_frame(struct op_tables *tables, struct op_frame
 			       (uint64_t)frame.image << 1 | frame.is_return);
 }
 
+/* Says that @frame is about to be interned. */
+static inline void op_expect_frame(const struct op_tables *tables, struct op_frame frame)
+{
+	op_pairs_expect(&tables->frames, frame.offset,
+			(uint64_t)frame.image << 1 | frame.is_return);
+}
+
 /* The stack in which @caller, a stack or 0 for none, has called @frame. */
 static inline uint32_t op_intern_stack(struct op_tables *tables, uint32_t caller, uint32_t frame)
 {
