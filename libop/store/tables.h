@@ -56,6 +56,10 @@ static inline void op_expect_frame(const struct op_tables *tables, struct op_fra
 /* The stack in which @caller, a stack or 0 for none, has called @frame. */
 static inline uint32_t op_intern_stack(struct op_tables *tables, uint32_t caller, uint32_t frame)
 {
+	/* A stack's first callee has the next id, and lies beside it in memory. */
+	if (caller < tables->stacks.count && tables->stacks.items[caller + 1].first == caller &&
+	    tables->stacks.items[caller + 1].second == frame)
+		return caller + 1;
 	return op_pairs_intern(&tables->stacks, caller, frame);
 }
 
