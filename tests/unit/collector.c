@@ -174,9 +174,25 @@ TEST(segments, "/collector/segments-end-by-age-and-by-size")
 	g_assert_cmpuint(fixture->profile->selection->files->len, ==, 1);
 	g_assert_cmpuint(samples_in(fixture, NULL, NULL, NULL), ==, 5);
 	for (uint64_t i = 0; i < many; i++)
-		feed_sample(fixture, 3600 * OP_SECOND, 7, LIBRARY + i);
+		feed_sample(fixture, 3000 * OP_SECOND + i * 15 * OP_SECOND / many, 7, LIBRARY + i);
 	fixture_load(fixture, NULL);
 	g_assert_cmpuint(fixture->profile->selection->files->len, >, 5);
 	g_assert_cmpuint(samples_in(fixture, "/app", "/big.so", NULL), ==, many);
 	g_assert_cmpuint(counter_of(fixture, OP_COUNT_SAMPLES), ==, many + 35);
+}
+
+TEST(young_segments, "/collector/a-young-segment-grows-further-but-not-without-bound")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	uint64_t many = 250000; /* each brings a context, which counts eightfold, and a row */
+
+	feed_exec(fixture, 10, 7, "/app");
+	for (uint32_t cpu = 0; cpu < many; cpu++)
+		feed(fixture, (struct opd_record){ OPD_SAMPLE, .pid = 7, .tid = 7, .cpu = cpu,
+						   .time = 20, .sample.address = PROGRAM });
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(fixture->profile->selection->files->len, ==, 2);
+	g_assert_cmpuint(samples_in(fixture, "/app", NULL, NULL), ==, many);
+	/* A report keeps none of the contexts that it does not tell apart. */
+	g_assert_cmpuint(fixture->profile->tables->contexts->len, ==, 2);
 }

@@ -44,8 +44,10 @@ TEST(sort, "/tables/sorting-by-key-agrees-with-a-stable-sort")
 		}
 		op_sort_by_key(items);
 		g_array_sort(model, op_compare_keys);
-		g_assert_cmpmem(items->data, items->len * sizeof(struct op_pair), model->data,
-				model->len * sizeof(struct op_pair));
+		for (guint i = 0; i < model->len; i++)
+			g_assert_true(!memcmp(&OP_SLOT(items, struct op_pair, i),
+					      &OP_SLOT(model, struct op_pair, i),
+					      sizeof(struct op_pair)));
 	}
 }
 
