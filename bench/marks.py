@@ -149,8 +149,8 @@ def lines() -> None:
 
 def size() -> None:
     for mode, ours, theirs, most in (
-        ("flat", [], ["-z"], 9),
-        ("stacks", ["-g"], ["-z", "--call-graph=dwarf"], 50),
+        ("flat", (), ("-z",), 9),
+        ("stacks", ("-g",), ("-z", "--call-graph=dwarf"), 50),
     ):
         record_both(COMPILE, ours, theirs)
         samples = run("perf", "script", "-G", "-F", "tid").count("\n")
