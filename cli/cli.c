@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -10,6 +11,9 @@
 #include "cli/progress.h"
 #include "libop/progress.h"
 #include "libop/text.h"
+
+#define OWN_MAPPING_BYTES (1 << 20)
+#define KEPT_FREE_BYTES (8 << 20)
 
 /* These last as long as the process. */
 static const struct cli_command *running;
@@ -34,6 +38,13 @@ static void reserve_standard_streams(void)
 		continue;
 	if (fd >= 0)
 		close(fd);
+}
+
+/* Left to itself, malloc moves large tables into its heap, where each growth leaves a hole. */
+static void steady_allocator(void)
+{
+	mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+	mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
 }
 
 static void list_options(const struct poptOption *table, GPtrArray *options)
@@ -146,6 +157,7 @@ const char *const *cli_start(const struct cli_command *command, int argc, char *
 	g_autoptr(GPtrArray) options = g_ptr_array_new();
 
 	reserve_standard_streams();
+	steady_allocator();
 	running = command;
 	if (command->shows_progress)
 		cli_show_progress(command->name);
