@@ -1,6 +1,8 @@
 """The collector on 256 CPUs and 100,000 processes, and reports on 10 and 100 million samples.
 
 Usage: scale.py [MILLIONS]   the larger session has this many, and the smaller a tenth
+
+Below about 40, the smaller has not met every stack yet, so memory still grows.
 """
 
 import os
@@ -56,6 +58,8 @@ def compare(arguments: list[str]) -> None:
 
 def main() -> None:
     samples = int(float(sys.argv[1] if len(sys.argv) > 1 else 100) * 1e6)
+    if samples < 10_000_000:
+        sys.exit("give at least 10 millions, so that the smaller session covers the time window")
     run("make", "-C", BUILD, "bench/replay")
     with scratch() as directory:
         programs = [directory / f"program{number}" for number in range(PROGRAM_COUNT)]
