@@ -162,6 +162,7 @@ def configure_without(clone, directory, module, arguments="", status=1):
         ("libdw", "", "libdw-dev", "elfutils-devel"),
         ("libzstd", "", "libzstd-dev", "libzstd-devel"),
         ("zlib", "", "zlib1g-dev", "zlib-devel"),
+        ("libdeflate", "", "libdeflate-dev", "libdeflate-devel"),
         ("liblzma", "", "liblzma-dev", "xz-devel"),
         ("libxml-2.0", "", "libxml2-dev", "libxml2-devel"),
         ("json-c", "", "libjson-c-dev", "json-c-devel"),

@@ -11,6 +11,7 @@
 #define DEEPEST_STACK 16384
 #define MOST_DENSE_BYTES (16U << 20)
 #define HIGHEST_RATIO 4096
+#define MOST_OWN_CONTEXTS (1U << 21)
 #define LOOK_AHEAD 8
 
 static const struct op_context damaged_context = { .application = OP_MARKER_DAMAGED };
@@ -270,6 +271,8 @@ static void read_contexts(struct op_reader *reader, struct op_cursor *in)
 		struct op_context context;
 
 		op_take_context(in, &context);
+		if (reader->own_contexts->len >= MOST_OWN_CONTEXTS)
+			refuse(reader, in, "2^21 contexts in a file");
 		if (!in->failed)
 			define(reader, in, reader->contexts, id, keep_context(reader, &context));
 	}
