@@ -250,6 +250,9 @@ def main() -> None:
         parser.error(f"the rows are {', '.join(ROWS)}")
     if min(options.runs, options.seconds) < 1:
         parser.error("--runs and --seconds must be at least 1")
+    # The loads have sessions of their own, so only our clean-up ends them.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     began = time.monotonic()
     print(f"{run('perf', '--version').strip()}, Linux {os.uname().release}, {os.cpu_count()} CPUs")
     print(f"{'':52} {'Opsight':>9} {'perf':>9} {'ratio':>7}  mark")
