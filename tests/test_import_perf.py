@@ -193,7 +193,7 @@ def test_unused_fields_are_skipped(work, seed):
         )
     imported(work, recording.as_pipe() if seed % 2 else recording.as_file())
     assert totals(work) == expected
-    assert stacks(work, "event:cycles") == {"app;[app];[lib.so]": expected["cycles"][0]}
+    assert stacks(work, "event:cycles") == {"app;[app];[lib.so]": expected["cycles"][1]}
 
 
 def test_records_are_taken_in_order_of_time(work):
