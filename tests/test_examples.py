@@ -8,7 +8,8 @@ from harness import PROGRAMS, TOP
 
 # These need root, a terminal, a server, a checkout or a person. Other tests cover what they show.
 ELSEWHERE = re.compile(
-    r"opcontrol|systemctl|optop|--push|--pid|\./dev |sudo |autoreconf|\$EDITOR|git |jq |/usr/local|--session-dir=converted"
+    r"opcontrol|systemctl|optop|--push|--pid"
+    r"|\./dev |sudo |autoreconf|\$EDITOR|git |jq |/usr/local|--session-dir=converted"
 )
 
 

@@ -191,7 +191,8 @@ def test_opdiff_records_what_its_measure_needs(work):
 def test_no_leak_is_a_result_that_a_gate_can_compare(work):
     work.write(
         "some.c",
-        "#include <stdlib.h>\nvoid *volatile kept;\nint main(int n, char **a) { kept = malloc(500); if (n == 1) free(kept); }",
+        "#include <stdlib.h>\nvoid *volatile kept;\n"
+        "int main(int n, char **a) { kept = malloc(500); if (n == 1) free(kept); }",
     )
     work.compile("some", "some.c")
     for name, arguments in (("clean", []), ("leaky", ["leak"])):

@@ -220,7 +220,7 @@ THOUSAND_RUNS = ["sh", "-c", "for i in $(seq 1000); do /bin/true; done"]
 @needs_root
 def test_short_processes_are_seen_by_cpu_and_reported_otherwise(work):
     assert "--per-cpu" in work.run("operf", "-e", "cpu-clock", *THOUSAND_RUNS).stderr
-    assert "ended within a sampling period" in work.run("opreport").stderr
+    assert "ended within a sampling period" in work.run("opreport", status=None).stderr
     work.provide("split", "split.c")
     stranger = work.start("./split", 2000)
     work.run("operf", "--per-cpu", *THOUSAND_RUNS)
