@@ -401,40 +401,16 @@ static bool write_sessions(struct report *report, GError **error)
 	return true;
 }
 
-/* Splits "SHARED { FIRST } { SECOND }". */
-static bool split_braces(const char *const *words, GPtrArray *shared, GPtrArray *const *own,
-			 GError **error)
-{
-	size_t closed = 0;
-	bool is_open = false;
-
-	for (; *words && closed + is_open <= PP_SIDES; words++) {
-		if (g_str_equal(*words, is_open ? "}" : "{")) {
-			closed += is_open;
-			is_open = !is_open;
-		} else {
-			g_ptr_array_add(is_open ? own[closed] : shared, (void *)*words);
-		}
-	}
-	return (closed == PP_SIDES && !is_open) ||
-	       op_fail(error, OP_ERROR_USAGE,
-		       "a comparison is written as: { FIRST } { SECOND }, with the spaces");
-}
-
 static bool write_comparison(struct pair *pair, const char *const *arguments, struct pp_text *text,
 			     GError **error)
 {
-	g_autoptr(GPtrArray) shared = g_ptr_array_new(), first = g_ptr_array_new(),
-			     second = g_ptr_array_new();
-	GPtrArray *own[] = { first, second };
 	struct query *query = &pair->queries[PP_AFTER];
 
 	if (given.details || given.callgraph || given.tree || given.by || given.quality ||
 	    given.sessions || given.accumulated || given.html || given.frames)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "a comparison lists functions; opdiff has the other views");
-	if (!split_braces(arguments, shared, own, error) || !pair_parse(pair, shared, own, error) ||
-	    !choose_order(&query->symbols, error))
+	if (!pair_parse_braces(pair, arguments, error) || !choose_order(&query->symbols, error))
 		return false;
 	query->calls.inlines = given.inlines;
 	given.inclusive |= pp_measures_have_callees(query->request.measures);

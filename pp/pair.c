@@ -34,6 +34,34 @@ bool pair_parse(struct pair *pair, const GPtrArray *shared, GPtrArray *const own
 	return true;
 }
 
+static bool split_braces(const char *const *words, GPtrArray *shared, GPtrArray *const *own,
+			 GError **error)
+{
+	size_t closed = 0;
+	bool is_open = false;
+
+	for (; *words && closed + is_open <= PP_SIDES; words++) {
+		if (g_str_equal(*words, is_open ? "}" : "{")) {
+			closed += is_open;
+			is_open = !is_open;
+		} else {
+			g_ptr_array_add(is_open ? own[closed] : shared, (void *)*words);
+		}
+	}
+	return (closed == PP_SIDES && !is_open) ||
+	       op_fail(error, OP_ERROR_USAGE,
+		       "a comparison is written as: { FIRST } { SECOND }, with the spaces");
+}
+
+bool pair_parse_braces(struct pair *pair, const char *const *words, GError **error)
+{
+	g_autoptr(GPtrArray) shared = g_ptr_array_new(), first = g_ptr_array_new(),
+			     second = g_ptr_array_new();
+	GPtrArray *own[] = { first, second };
+
+	return split_braces(words, shared, own, error) && pair_parse(pair, shared, own, error);
+}
+
 bool pair_load(struct pair *pair, GError **error)
 {
 	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];

@@ -13,6 +13,9 @@ struct pair {
 bool pair_parse(struct pair *pair, const GPtrArray *shared, GPtrArray *const own[PP_SIDES],
 		GError **error);
 
+/* The same for the words "SHARED { FIRST } { SECOND }". */
+bool pair_parse_braces(struct pair *pair, const char *const *words, GError **error);
+
 /* Loads and compares both sides, with their functions resolved as the later query says. */
 bool pair_load(struct pair *pair, GError **error);
 

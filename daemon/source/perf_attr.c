@@ -56,6 +56,14 @@ bool opd_samples_whole_cpus(enum op_target target)
 	return opd_tracks_whole_cpus(target) || target == OP_TARGET_COMMAND_PER_CPU;
 }
 
+/* The samples that a busy CPU is expected to give each second. */
+static uint64_t expected_rate(const struct op_event_spec *spec)
+{
+	uint64_t events = spec->descr->kind == OP_EVENT_CLOCK ? OP_SECOND : GUESSED_EVENTS_A_SECOND;
+
+	return spec->frequency ? spec->frequency : MIN(events / spec->count, HIGHEST_EXPECTED_RATE);
+}
+
 static uint64_t sample_size(const struct opd_perf_options *options)
 {
 	return options->unwind ? STACK_SAMPLE_BYTES + options->stack_size : FLAT_SAMPLE_BYTES;
@@ -94,7 +102,7 @@ static uint64_t granted_ring_size(const struct opd_perf_options *options,
 static uint32_t samples_between_wake_ups(const struct opd_perf_options *options,
 					 const struct op_event_spec *spec)
 {
-	uint64_t reserve = opd_expected_rate(spec) * RESERVE_MS / 1000 * sample_size(options);
+	uint64_t reserve = expected_rate(spec) * RESERVE_MS / 1000 * sample_size(options);
 
 	return (uint32_t)(MAX(op_excess(granted_ring_size(options, spec), reserve),
 			      FEWEST_BYTES_BETWEEN_WAKE_UPS) /
@@ -201,18 +209,10 @@ bool opd_takes_switch_stacks(const struct opd_perf_options *options)
 	       ((struct op_event_spec *)options->events->pdata[0])->scope & OP_SCOPE_KERNEL;
 }
 
-uint64_t opd_expected_rate(const struct op_event_spec *spec)
-{
-	uint64_t events = spec->descr->kind == OP_EVENT_CLOCK ? OP_SECOND : GUESSED_EVENTS_A_SECOND;
-
-	return spec->frequency ? spec->frequency : MIN(events / spec->count, HIGHEST_EXPECTED_RATE);
-}
-
 size_t opd_ring_size(const struct opd_perf_options *options, const struct op_event_spec *spec,
 		     size_t cpus)
 {
-	uint64_t wanted =
-		opd_expected_rate(spec) * sample_size(options) * (options->unwind ? 1 : 2);
+	uint64_t wanted = expected_rate(spec) * sample_size(options) * (options->unwind ? 1 : 2);
 	uint64_t largest = MIN(LARGEST_USUAL_RING, ALL_RINGS_BYTES / (cpus * options->events->len));
 	uint64_t size = options->ring_bytes ? options->ring_bytes
 					    : MAX(MIN(wanted, largest), SMALLEST_USUAL_RING);
@@ -237,8 +237,7 @@ uint64_t opd_choose_stack_size(const struct opd_perf_options *options)
 	largest.stack_size = size;
 	OP_EACH(struct op_event_spec, spec, options->events) {
 		/* The recorder may have to wait some 16 ms for a CPU. */
-		uint64_t samples =
-			MAX(opd_expected_rate(spec) * 16 / 1000, FEWEST_SAMPLES_IN_A_RING);
+		uint64_t samples = MAX(expected_rate(spec) * 16 / 1000, FEWEST_SAMPLES_IN_A_RING);
 
 		size = MIN(size, granted_ring_size(&largest, spec) / samples);
 	}

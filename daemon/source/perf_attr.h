@@ -49,9 +49,6 @@ struct perf_event_attr opd_switch_attr(const struct opd_perf_options *options, b
 /* Whether the stacks of waits are taken at the switch, which takes the right to see the kernel. */
 bool opd_takes_switch_stacks(const struct opd_perf_options *options);
 
-/* The samples that a busy CPU is expected to give each second. */
-uint64_t opd_expected_rate(const struct op_event_spec *spec);
-
 /* The largest stack copy that leaves this user's rings room for enough samples. */
 uint64_t opd_choose_stack_size(const struct opd_perf_options *options);
 

@@ -178,7 +178,8 @@ static bool happens_in_kernel(const struct op_event_spec *spec)
 		 spec->attr.config == PERF_COUNT_SW_CPU_MIGRATIONS));
 }
 
-bool op_event_probe(struct op_event_spec *spec, GError **error)
+/* Opens @spec on trial. Without the right to see the kernel, it narrows @spec to user code. */
+static bool probe_event(struct op_event_spec *spec, GError **error)
 {
 	struct perf_event_attr attr = op_event_spec_attr(spec);
 	int64_t highest = spec->frequency ? op_read_number(HIGHEST_RATE, INT64_MAX) : INT64_MAX;
@@ -198,7 +199,7 @@ bool op_event_probe(struct op_event_spec *spec, GError **error)
 	if ((errno == EACCES || errno == EPERM) && spec->scope & OP_SCOPE_USER &&
 	    spec->scope & OP_SCOPE_KERNEL && !happens_in_kernel(spec)) {
 		spec->scope = OP_SCOPE_USER | OP_SCOPE_KERNEL_DENIED;
-		return op_event_probe(spec, error);
+		return probe_event(spec, error);
 	}
 	return op_perf_fail(spec->descr->name, op_event_needs_counter(spec->descr), error);
 }
@@ -220,7 +221,7 @@ char *op_event_obstacle(const struct op_event_descr *descr)
 
 	if ((op_event_encode(descr, "", &spec.attr, NULL) ||
 	     op_event_encode(descr, mask, &spec.attr, &error)) &&
-	    op_event_probe(&spec, &error))
+	    probe_event(&spec, &error))
 		return NULL;
 
 	const char *reason = strstr(error->message, ": ");
@@ -246,7 +247,7 @@ static struct op_event_spec *open_event(const char *text, enum op_event_use use,
 			spec->descr->name);
 		return NULL;
 	}
-	return spec && op_event_probe(spec, error) ? g_steal_pointer(&spec) : NULL;
+	return spec && probe_event(spec, error) ? g_steal_pointer(&spec) : NULL;
 }
 
 static struct op_event_spec *open_default(enum op_event_use use, uint64_t frequency,

@@ -13,9 +13,6 @@ int op_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigne
 /* Explains errno after op_perf_open() failed for the event @name. Returns false. */
 bool op_perf_fail(const char *name, bool needs_counter, GError **error);
 
-/* Opens @spec on trial. Without the right to see the kernel, it narrows @spec to user code. */
-bool op_event_probe(struct op_event_spec *spec, GError **error);
-
 /* Why this user cannot sample @descr here, or NULL if they can. */
 char *op_event_obstacle(const struct op_event_descr *descr);
 

@@ -159,8 +159,9 @@ bool op_store_publish(struct op_store *store, const char *hidden, GError **error
 	       rename_session(store, hidden, OP_CURRENT_SESSION, error);
 }
 
-int op_store_open_series(struct op_store *store, const char *session, const char *event,
-			 GError **error)
+/* Opens the folder for @event in @session, creating both. Returns -1 or the descriptor. */
+static int open_series(struct op_store *store, const char *session, const char *event,
+		       GError **error)
 {
 	g_autofree char *name = g_strcanon(g_strndup(event, LONGEST_NAME),
 					   G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
@@ -173,7 +174,7 @@ int op_store_open_series(struct op_store *store, const char *session, const char
 int op_store_create_file(struct op_store *store, const char *session, const char *event,
 			 GError **error)
 {
-	OP_AUTO_FD series = op_store_open_series(store, session, event, error);
+	OP_AUTO_FD series = open_series(store, session, event, error);
 	g_autoptr(GPtrArray) names = series < 0 ? NULL : op_list_directory(series, ".", error);
 	uint64_t last = 0;
 
@@ -199,8 +200,7 @@ static bool copy_current(struct op_store *store, const char *name, GError **erro
 		return false;
 	OP_EACH(char, file, files) {
 		g_auto(GStrv) parts = g_strsplit(file, "/", 3);
-		OP_AUTO_FD series =
-			op_store_open_series(store, OP_CURRENT_SESSION, parts[1], error);
+		OP_AUTO_FD series = open_series(store, OP_CURRENT_SESSION, parts[1], error);
 		OP_AUTO_FD from = -1;
 		OP_AUTO_FD to =
 			series < 0 ? -1 : op_store_create_file(store, name, parts[1], error);

@@ -42,10 +42,6 @@ bool op_store_save(struct op_store *store, const char *name, bool also_current, 
 /* Removes the session @name, if it exists. */
 bool op_store_remove(struct op_store *store, const char *name, GError **error);
 
-/* Opens the folder for @event in @session, creating both. Returns -1 or the descriptor. */
-int op_store_open_series(struct op_store *store, const char *session, const char *event,
-			 GError **error);
-
 /* Creates the next sample file of @event in @session. Returns -1 or the descriptor. */
 int op_store_create_file(struct op_store *store, const char *session, const char *event,
 			 GError **error);
