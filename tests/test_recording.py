@@ -171,10 +171,14 @@ def test_interrupt_keeps_the_samples(situation, send):
 
 
 def wait_for_rows(workspace):
-    """A report runs while recording goes on."""
-    return parse_symbols(
-        workspace.shell("for i in {1..50}; do opreport -l && exit; sleep 0.1; done; exit 1").stdout
-    )
+    """A report runs while recording goes on. The first flush may hold only a sample or two."""
+
+    def rows():
+        done = workspace.run("opreport", "-l", status=None)
+        found = [] if done.returncode else parse_symbols(done.stdout)
+        return sum(row.samples for row in found) >= 50 and found
+
+    return workspace.wait_for(rows)
 
 
 def test_program_keeps_its_streams_signals_limits_and_descriptors(anyone):

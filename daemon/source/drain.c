@@ -140,6 +140,8 @@ struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns)
 
 	drain->rings = rings;
 	drain->shortest_ns = shortest_ns;
+	/* What was there before we began has sent no record, and may go as soon. */
+	drain->last_mapping = op_now();
 	drain->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->stop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->thread = g_thread_new("drain", run, drain);
