@@ -415,7 +415,8 @@ def test_recording_is_completed_when_the_terminal_goes(work, terminal):
     screen = terminal(work, "optop", "./phases")
     screen.see_first("early")
     screen.close()
-    work.wait_for(lambda: "samples cover" in screen.said())
+    work.wait_for(lambda: re.search("samples cover|Sanitizer|runtime error", screen.said()))
+    assert "samples cover" in screen.said()
     assert "has no end" not in work.run("opreport").stderr
 
 

@@ -98,7 +98,8 @@ static bool pair_commands(struct pp_matcher *matcher, bool with_children)
 	const char *earlier = find_command(before, with_children),
 		   *later = find_command(after, with_children);
 
-	if (!earlier || !later || g_str_equal(earlier, later) || has_namesake(after, earlier) || has_namesake(before, later))
+	if (!earlier || !later || g_str_equal(earlier, later) || has_namesake(after, earlier) ||
+	    has_namesake(before, later))
 		return false;
 	matcher->commands[PP_BEFORE] = earlier;
 	matcher->commands[PP_AFTER] = later;

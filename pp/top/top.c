@@ -177,6 +177,13 @@ static gboolean on_interruption(void *data)
 	return G_SOURCE_CONTINUE;
 }
 
+/* A terminal that goes may send several, and none of them is a user's impatience. */
+static gboolean on_hang_up(void *data)
+{
+	((struct top *)data)->is_leaving = true;
+	return G_SOURCE_CONTINUE;
+}
+
 static gboolean wake(G_GNUC_UNUSED void *data)
 {
 	return G_SOURCE_CONTINUE;
@@ -232,7 +239,7 @@ int top_run(struct top *top, const struct top_screen *screen)
 		g_unix_signal_add(SIGWINCH, on_resize, top),
 		g_unix_signal_add(SIGINT, on_interruption, top),
 		g_unix_signal_add(SIGTERM, on_interruption, top),
-		g_unix_signal_add(SIGHUP, on_interruption, top),
+		g_unix_signal_add(SIGHUP, on_hang_up, top),
 	};
 
 	top->page = top_page_new(TOP_FUNCTIONS);
