@@ -48,7 +48,7 @@ int main(G_GNUC_UNUSED int argc, char **argv)
 	struct op_settings settings = { .values[OP_SET_CALLGRAPH] = g_strdup("all") };
 	struct opd_plan *plan = opd_plan_new(&settings, g_ptr_array_new(), NULL);
 	struct opd_child *child = opd_child_fork((const char *const *)argv + 1, NULL, NULL);
-	struct replay replay = { opd_tasks_new(true), .samples = g_ptr_array_new() };
+	struct replay replay = { opd_tasks_new(true, NULL), .samples = g_ptr_array_new() };
 	struct opd_order *order = opd_order_new();
 	int signals = opd_catch_signals();
 
