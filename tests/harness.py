@@ -57,6 +57,8 @@ def parse_symbols(text):
 
 def assert_shares(rows, expected, tolerance=3):
     """Checks the percentages of the functions in @expected, out of all samples."""
+    # Start-up and the kernel take a few samples, which weigh more in a very short run.
+    tolerance = max(tolerance, min(1200 / max(sum(row.samples for row in rows), 1), 8))
     found = {name: sum(row.percent for row in rows if row.name == name) for name in expected}
     assert found == pytest.approx(expected, abs=tolerance), rows[:8]
 
