@@ -5,6 +5,7 @@
 
 #include "libpp/image/symtab.h"
 
+#define USUAL_ENTRY_SIZE 32
 #define FORMAT_BITS 0x0f
 #define BASE_BITS 0x70
 
@@ -56,6 +57,7 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
 	g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
 	Dwarf_CFI_Entry entry;
 
+	pp_symtab_reserve(symbols, data ? data->d_size / USUAL_ENTRY_SIZE : 0);
 	for (Dwarf_Off at = 0, next = 0; data; at = next) {
 		int status = dwarf_next_cfi(file->header.e_ident, data, true, at, &next, &entry);
 		void *known;

@@ -6,6 +6,8 @@
 #include "libop/files.h"
 #include "libop/sort.h"
 
+#define MOST_RESERVED (1U << 18)
+
 #define LARGEST_MINI_DEBUG (256U << 20)
 
 GArray *pp_symtab_new(void)
@@ -32,6 +34,13 @@ static bool is_better(const struct pp_symbol *a, const struct pp_symbol *b)
 	if (a_marks != b_marks)
 		return a_marks < b_marks;
 	return a_length != b_length ? a_length < b_length : strcmp(a->name, b->name) < 0;
+}
+
+void pp_symtab_reserve(GArray *symbols, size_t more)
+{
+	guint count = symbols->len;
+
+	g_array_set_size(g_array_set_size(symbols, count + (guint)MIN(more, MOST_RESERVED)), count);
 }
 
 void pp_symtab_finish(GArray *symbols)
@@ -104,6 +113,7 @@ bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char 
 	const char *source = NULL;
 	GElf_Sym entry;
 
+	pp_symtab_reserve(symbols, data ? data->d_size / sizeof(entry) : 0);
 	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
 		struct pp_symbol symbol = { .name = elf_strptr(file->elf, header.sh_link,
 							       entry.st_name) };

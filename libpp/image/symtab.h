@@ -16,6 +16,9 @@ struct pp_symbol {
 /* A table is a GArray of struct pp_symbol. Names point into the files that they were read from. */
 GArray *pp_symtab_new(void);
 
+/* Makes room for about @more, since growing a large table would copy it again and again. */
+void pp_symtab_reserve(GArray *symbols, size_t more);
+
 /* Sorts the table, keeps one name for each address, and bounds the symbols that have no size. */
 void pp_symtab_finish(GArray *symbols);
 
