@@ -9,6 +9,7 @@
 #define PROMPT_PASS_NS (4 * OP_MILLISECOND)
 #define RELAXED_PASS_NS (50 * OP_MILLISECOND)
 #define MOST_STREAMS_NOTED (1 << 20)
+#define LONGEST_DELAY_NS (OP_SECOND / 2)
 
 struct usage {
 	uint64_t cpu_ns, system_ns;
@@ -29,7 +30,7 @@ struct opd_perf_source {
 	struct opd_channel *channel; /* or NULL */
 	struct tally tallies[OP_MOST_EVENTS + OPD_MOST_OTHER_EVENTS];
 	uint64_t started, stopped;
-	uint64_t command_exit; /* when the last thread of a launched command ended */
+	uint64_t command_exec, command_exit; /* of a launched command: its first, and its last */
 	struct usage first_usage, usage;
 	/* For each thread and ring, the one of its events that is listened to. */
 	struct op_pairs streams;
@@ -110,6 +111,9 @@ static void feed_records(struct opd_perf_source *source, GPtrArray *records)
 				   : 0;
 
 	OP_EACH(struct opd_record, record, records) {
+		if (command && record->type == OPD_EXEC && record->pid == command &&
+		    (!source->command_exec || record->time < source->command_exec))
+			source->command_exec = record->time;
 		if (command && record->type == OPD_EXIT && record->pid == command)
 			source->command_exit = MAX(source->command_exit, record->time);
 		if (source->channel)
@@ -225,6 +229,25 @@ static void report(struct opd_perf_source *source, size_t event, enum op_counter
 	*reported = MAX(*reported, total);
 }
 
+/*
+ * A launched command is timed by its own records, since we may be slow to start it and to see it
+ * end. Those of a setuid one stop when it starts, so a record far from our clock is not used.
+ */
+static uint64_t wall_time(const struct opd_perf_source *source)
+{
+	uint64_t start = source->command_exec ? source->command_exec : source->started;
+	uint64_t end = source->stopped ? source->stopped : op_now();
+
+	if (source->stopped)
+		return op_excess(
+			end - source->command_exit < LONGEST_DELAY_NS ? source->command_exit : end,
+			start);
+	if (op_target_is_launched(source->options->target) && !source->command_exec &&
+	    end - start < LONGEST_DELAY_NS)
+		return 0;
+	return end - start;
+}
+
 static void report_totals(struct opd_perf_source *source, struct opd_reading *totals)
 {
 	enum op_target target = source->options->target;
@@ -239,13 +262,10 @@ static void report_totals(struct opd_perf_source *source, struct opd_reading *to
 	/* The tracking event misses the end of an exit, and usage misses children not waited for.
 	 */
 	uint64_t tracked = target == OP_TARGET_SYSTEM ? 0 : totals[count].value;
-	uint64_t end = source->stopped ? source->stopped : op_now();
+	uint64_t wall = wall_time(source);
 
-	/* We may be slow to see a command end. A setuid one seems to end when it starts, though. */
-	if (source->stopped && end - source->command_exit < OP_SECOND / 2)
-		end = source->command_exit;
 	for (size_t i = 0; i < MAX(count, 1); i++) {
-		report(source, i, OP_COUNT_WALL_NS, end - source->started);
+		report(source, i, OP_COUNT_WALL_NS, wall);
 		report(source, i, OP_COUNT_CPU_NS, MAX(tracked, source->usage.cpu_ns));
 		report(source, i, OP_COUNT_SYSTEM_NS, source->usage.system_ns);
 	}
