@@ -38,10 +38,12 @@ def diff(work, *arguments, status=0):
 
 
 def verdicts(document):
+    """Of the planted code. A longer spin also reads the clock more, which is a true change."""
     return {
         row["name"]: row["changes"][0]["verdict"]
         for row in document["rows"]
         if row["changes"][0]["verdict"] != "unchanged"
+        and not re.search(r"kallsyms|vdso|/libc\.so", row["image"])
     }
 
 

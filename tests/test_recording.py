@@ -236,7 +236,8 @@ def test_short_processes_are_seen_by_cpu_and_reported_otherwise(work):
 
 @needs_hidden_kernel
 def test_short_processes_are_not_blamed_on_the_kernel(user):
-    said = user.run("operf", "-e", "cpu-clock", *THOUSAND_RUNS).stderr
+    # The period is well above the life of a process, even on a slow machine.
+    said = user.run("operf", "-e", "cpu-clock:5000000", *THOUSAND_RUNS).stderr
     assert "ended within a sampling period" in said and "it was in the kernel" not in said
 
 
