@@ -20,6 +20,13 @@
 	{ name, letter, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, variable, 0, help, argument }
 #define CLI_GROUP(table, title) \
 	{ NULL, 0, POPT_ARG_INCLUDE_TABLE, (void *)(table), 0, title, NULL }
+/* What to record in place of samples, for each command that starts a recording. */
+#define CLI_KIND_OPTIONS(wall, heap, trace) \
+	CLI_FLAG("wall", 0, wall, "record where threads wait, as well as where they run"), \
+	CLI_OPTIONAL("heap", 0, heap, "BYTES", \
+		     "sample allocations, one in each BYTES (512K); 1 records all"), \
+	CLI_FLAG("trace", 0, trace, \
+		 "count and time every call of code built with -finstrument-functions")
 /* clang-format on */
 
 struct cli_command {

@@ -9,6 +9,7 @@
 #include "daemon/preload.h"
 #include "libop/event/probe.h"
 #include "libop/store/kept.h"
+#include "libop/store/kinds.h"
 #include "libop/text.h"
 
 #define USUAL_HEAP_PERIOD (512 << 10)
@@ -24,11 +25,7 @@ static const struct poptOption options[] = {
 		 "sample these events, each as name[:count[:unitmask[:kernel[:user]]]]"),
 	CLI_FLAG("callgraph", 'g', &given.callgraph,
 		 "record call stacks; no frame pointers are needed"),
-	CLI_FLAG("wall", 0, &given.wall, "record where threads wait, as well as where they run"),
-	CLI_OPTIONAL("heap", 0, &given.heap, "BYTES",
-		     "sample allocations, one in each BYTES (512K); 1 records all"),
-	CLI_FLAG("trace", 0, &given.trace,
-		 "count and time every call of code built with -finstrument-functions"),
+	CLI_KIND_OPTIONS(&given.wall, &given.heap, &given.trace),
 	CLI_FLAG("start-paused", 0, &given.start_paused,
 		 "record nothing until the program calls opsight_resume()"),
 	CLI_FLAG("per-cpu", 0, &given.per_cpu,
@@ -100,12 +97,9 @@ static enum op_kind chosen_kind(void)
 			     : OP_KIND_SAMPLES;
 }
 
-static const char *const kind_options[OP_KINDS] = { "--start-paused", "--wall", "--heap",
-						    "--trace" };
-
 static bool check_kind(const char *const *argv, uint64_t *heap_period, GError **error)
 {
-	const char *option = kind_options[chosen_kind()];
+	const char *option = op_kind_option(chosen_kind());
 	bool needs_runtime = given.heap || given.trace;
 
 	if (given.wall + !!given.heap + given.trace > 1)
@@ -122,7 +116,7 @@ static bool check_kind(const char *const *argv, uint64_t *heap_period, GError **
 	     typed_settings[OP_SET_CGROUP]))
 		return op_fail(error, OP_ERROR_USAGE,
 			       "%s works only on a command that operf starts",
-			       needs_runtime ? option : *kind_options);
+			       needs_runtime ? option : "--start-paused");
 	if (needs_runtime && (typed_settings[OP_SET_FREQUENCY] || typed_settings[OP_SET_UNWIND]))
 		return op_fail(error, OP_ERROR_USAGE, "%s takes neither --frequency nor --unwind",
 			       option);

@@ -3,10 +3,11 @@
 #include <string.h>
 
 static const struct {
-	const char *event, *description;
+	const char *option, *event, *description;
 	struct op_measure columns[OP_MOST_MEASURES];
 } kinds[OP_KINDS] = {
-	[OP_KIND_WALL] = { "wall-clock",
+	[OP_KIND_WALL] = { "--wall",
+			   "wall-clock",
 			   "time of each thread, on and off the CPU",
 			   {
 				   { OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
@@ -15,7 +16,8 @@ static const struct {
 				   [OP_WALL_BLOCKED] = { "blocked", OP_UNIT_NANOSECONDS },
 				   [OP_WALL_PREEMPTED] = { "preempted", OP_UNIT_NANOSECONDS },
 			   } },
-	[OP_KIND_HEAP] = { "heap",
+	[OP_KIND_HEAP] = { "--heap",
+			   "heap",
 			   "allocations by malloc and new",
 			   {
 				   { OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
@@ -37,7 +39,8 @@ static const struct {
 								   OP_UNIT_MICROSECONDS,
 								   OP_AGGREGATE_GREATEST },
 			   } },
-	[OP_KIND_TRACE] = { "calls",
+	[OP_KIND_TRACE] = { "--trace",
+			    "calls",
 			    "every call of an instrumented function",
 			    {
 				    { OP_MEASURE_SAMPLES, OP_UNIT_COUNT },
@@ -46,6 +49,11 @@ static const struct {
 							 OP_AGGREGATE_GREATEST },
 			    } },
 };
+
+const char *op_kind_option(enum op_kind kind)
+{
+	return kinds[kind].option;
+}
 
 void op_describe_kind(struct op_header *header, enum op_kind kind)
 {

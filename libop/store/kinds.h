@@ -35,6 +35,9 @@ enum op_trace_column {
 #define OP_SAMPLES_COLUMN 0
 #define OP_WEIGHT_COLUMN 1
 
+/* The option of operf that records @kind, or NULL for plain samples. */
+const char *op_kind_option(enum op_kind kind);
+
 /* Gives @header the event name and the columns of @kind, which is not OP_KIND_SAMPLES. */
 void op_describe_kind(struct op_header *header, enum op_kind kind);
 

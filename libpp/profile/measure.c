@@ -107,9 +107,7 @@ GPtrArray *pp_choose_measures(enum op_kind kind, const char *const *names, enum 
 
 const char *pp_recording_option(const char *name)
 {
-	static const char *const options[OP_KINDS] = { NULL, "--wall", "--heap", "--trace" };
-
-	return find(name) ? options[find(name)->kind] : NULL;
+	return find(name) ? op_kind_option(find(name)->kind) : NULL;
 }
 
 bool pp_check_measure(const char *name, unsigned kinds, enum pp_figures figures, GError **error)
