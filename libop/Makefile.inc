@@ -16,6 +16,7 @@ libop_libop_a_SOURCES = \
 	libop/event/probe.c libop/event/probe.h \
 	libop/event/processor.c libop/event/processor.h \
 	libop/event/spec.c libop/event/spec.h \
+	libop/event/tables.c libop/event/tables.h \
 	libop/files.c libop/files.h \
 	libop/host.c libop/host.h \
 	libop/pairs.c libop/pairs.h \

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "libop/event/catalog.h"
+#include "libop/event/tables.h"
 #include "libop/text.h"
 
 static const char *const tag_names[PP_TAGS] = {
