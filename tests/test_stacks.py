@@ -247,16 +247,8 @@ def test_saved_stacks_of_both_architectures_match_libgcc(work, machine, flags):
         "snapshots", "snapshots.c", "-static", *flags.split(), compiler=f"{machine}-linux-gnu-gcc"
     )
     emulator = [] if machine == platform.machine() else [f"qemu-{machine}", "-cpu", "max"]
-    # Under the emulator this program, which has none of our code, now and then aborts.
-    for _ in range(12):
-        with open(work / "saved", "wb") as saved:
-            single = {"QEMU_SINGLESTEP": "1"}
-            status = work.run(
-                *emulator, "./snapshots", stdout=saved, env=single, status=None
-            ).returncode
-        if status == 0:
-            break
-    assert status == 0
+    with open(work / "saved", "wb") as saved:
+        work.run(*emulator, "./snapshots", stdout=saved, env={"QEMU_SINGLESTEP": "1"})
     with open(work / "saved", "rb") as saved:
         results = [
             line.split()

@@ -119,5 +119,6 @@ int main(int argc, char **argv)
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 5000 }, { 0, 5000 } }, NULL);
 	work_until(SNAPSHOTS / 2);
 	raise(SIGUSR1);
-	return 0;
+	/* exit() would unregister the unwind tables, and a late backtrace() then aborts. */
+	_exit(0);
 }
