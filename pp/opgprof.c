@@ -56,11 +56,6 @@ static bool convert(struct query *query, GError **error)
 	if (!query_load(query, error) || !pp_profile_check_one_event(query->profile, error))
 		return false;
 
-	if (pp_class_at(query->profile, 0)->series->header.kind)
-		return op_fail(
-			error, OP_ERROR_USAGE,
-			"gprof's format holds samples of an event; for this profile use opexport");
-
 	struct pp_image *image = choose_image(query->profile);
 
 	if (!image)

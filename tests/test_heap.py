@@ -41,6 +41,12 @@ def test_bytes_and_counts_are_exact(exact):
     assert planted(exact.figures("alloc-bytes")) == {name: b for name, (_, b) in PLANTED.items()}
 
 
+def test_gprof_gets_the_bytes(exact):
+    exact.run("opgprof", "--measure=leaked-bytes", "./heap")
+    flat = exact.out("gprof", "-bp", "heap")
+    assert "counts as 1 bytes" in flat and re.search(r" 9100\.00 .* leak\n", flat)
+
+
 def test_leaks_are_exact_across_threads_fork_and_exec(exact):
     assert planted(exact.figures("leaked-bytes")) == {"leak": 9100, "in_child": 4321}
     assert planted(exact.figures("leaked-count")) == {"leak": 7, "in_child": 1}

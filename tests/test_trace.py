@@ -22,6 +22,16 @@ def test_fib_32(anyone):
     assert "Time in the hooks" in anyone.quality()
 
 
+def test_gprof_gets_the_true_calls_and_times(work):
+    record(work)
+    work.run("opgprof", "./calls")
+    flat = [line.split() for line in work.out("gprof", "-bp", "calls").splitlines()[5:]]
+    calls = {row[6].split("(")[0]: int(row[3]) for row in flat if len(row) >= 7}
+    assert (calls["leaf"], calls["nap"], calls["jumper"]) == (3022, 2, 10)
+    seconds = {row[6].split("(")[0]: float(row[2]) for row in flat if len(row) >= 7}
+    assert seconds["nap"] == pytest.approx(work.figures("self-time")["nap"] / 1e9, abs=0.0051)
+
+
 @pytest.mark.parametrize(
     "compiler, flags",
     [("g++", ()), ("g++", ("-O0",)), ("g++", ("-D_FORTIFY_SOURCE=2",)), ("clang++", ())],

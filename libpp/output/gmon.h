@@ -3,5 +3,5 @@
 
 #include "libpp/profile/profile.h"
 
-/* The samples and calls within @image, of a profile with one event. */
+/* The costs and calls within @image, of a profile with one event or measure. */
 GByteArray *pp_encode_gmon(const struct pp_profile *profile, struct pp_image *image);
