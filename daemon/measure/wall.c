@@ -14,6 +14,7 @@ struct timeline {
 	uint64_t since;	  /* the state began */
 	uint64_t settled; /* time is booked up to here */
 	int64_t arrears;  /* CPU time that no sample stands for yet */
+	uint64_t blocked_in_exec, preempted_in_exec; /* booked once the program is known */
 
 	/* Held stacks, or 0. */
 	uint32_t stack, next_stack; /* of this wait, and of the coming one */
@@ -44,11 +45,16 @@ void opd_wall_free(struct opd_wall *wall)
 	for (g_hash_table_iter_init(&(entries), (wall)->timelines);                                \
 	     g_hash_table_iter_next(&(entries), NULL, (void **)&(line));)
 
-static struct opd_place place_of(struct opd_wall *wall, const struct timeline *line, uint32_t stack)
+static struct opd_thread *thread_of(struct opd_wall *wall, const struct timeline *line)
 {
 	struct opd_record who = { .pid = line->pid, .tid = line->tid, .time = line->settled };
 
-	return opd_books_place(wall->books, opd_tasks_thread(wall->books->tasks, &who), stack);
+	return opd_tasks_thread(wall->books->tasks, &who);
+}
+
+static struct opd_place place_of(struct opd_wall *wall, const struct timeline *line, uint32_t stack)
+{
+	return opd_books_place(wall->books, thread_of(wall, line), stack);
 }
 
 /* @column is 0 for time that is not known to be of any of the three kinds. */
@@ -110,13 +116,36 @@ static void book_wait(struct opd_wall *wall, const struct timeline *line, uint64
 				stack ? OP_COUNT_APPROXIMATE_NS : OP_COUNT_UNSEEN_WAIT_NS, amount);
 }
 
+static void book_wait_in_exec(struct opd_wall *wall, const struct timeline *line,
+			      enum opd_thread_state state, uint64_t *amount)
+{
+	uint64_t start = line->settled - *amount;
+
+	if (*amount)
+		book_wait(wall,
+			  &(struct timeline){ line->pid, line->tid, state, .since = start,
+					      .settled = start },
+			  line->settled);
+	*amount = 0;
+}
+
 static void settle(struct opd_wall *wall, struct timeline *line, uint64_t time, bool is_last)
 {
-	if (time > line->settled && (line->state != OPD_RUNNING || line->is_lost))
-		book_wait(wall, line, time);
+	bool is_in_exec = !is_last && !thread_of(wall, line)->process->application;
+	uint64_t passed = op_excess(time, line->settled);
+
+	if (!passed || (line->state == OPD_RUNNING && !line->is_lost))
+		line->arrears += (int64_t)passed;
+	else if (is_in_exec && !line->is_lost)
+		*(line->state == OPD_BLOCKED ? &line->blocked_in_exec : &line->preempted_in_exec) +=
+			passed;
 	else
-		line->arrears += (int64_t)op_excess(time, line->settled);
-	line->settled = MAX(line->settled, time);
+		book_wait(wall, line, time);
+	line->settled += passed;
+	if (is_in_exec)
+		return;
+	book_wait_in_exec(wall, line, OPD_BLOCKED, &line->blocked_in_exec);
+	book_wait_in_exec(wall, line, OPD_PREEMPTED, &line->preempted_in_exec);
 
 	int64_t excess = line->arrears -
 			 (is_last ? 0 : PERIODS_IN_ARREARS * (int64_t)wall->books->header->period);

@@ -88,6 +88,25 @@ TEST(time_around_a_dropped_switch_is_not_called_waiting, "/measures/lost-switch"
 	g_assert_cmpuint(total_of(fixture, "wall-time"), ==, 1699);
 }
 
+TEST(a_wait_in_the_middle_of_an_exec_belongs_to_the_new_program, "/measures/wait-in-exec")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	begin(fixture, OP_KIND_WALL);
+	feed(fixture,
+	     (struct opd_record){ OPD_EXEC, .pid = PID, .tid = PID, .time = 50, .text = "new" });
+	feed_switch(fixture, 100, OPD_BLOCKED);
+	feed_switch(fixture, 1100, OPD_RUNNING);
+	feed_mapping(fixture, 1200, PID, 0x1000, "/bin/new");
+	end(fixture, 1700);
+
+	OP_AUTO(pp_profile) profile = load(fixture, "blocked-time", 0);
+
+	g_assert_cmpuint(profile->totals->weight, ==, 1000);
+	PP_EACH_ROW(row, profile)
+		g_assert_cmpstr(row->application, ==, "/bin/new");
+}
+
 static void feed_mark(struct fixture *fixture, uint64_t time, enum opsight_mark type,
 		      uint64_t value, const char *name)
 {
