@@ -171,6 +171,11 @@ void opd_keeper_offer(struct opd_keeper *keeper, struct opd_image *image)
 	g_thread_pool_push(keeper->worker, job, NULL);
 }
 
+void opd_keeper_offer_code(struct opd_keeper *keeper, const struct op_stored_code *code)
+{
+	keeper->has_programs |= code->line_count && keeper->policy != OPD_KEEP_NONE;
+}
+
 void opd_keeper_take_notes(struct opd_keeper *keeper, GPtrArray *notes)
 {
 	g_mutex_lock(&keeper->lock);

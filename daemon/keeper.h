@@ -26,7 +26,10 @@ void opd_keeper_free(struct opd_keeper *keeper);
 /* Starts a copy of @image if the policy asks for one and there is none yet. */
 void opd_keeper_offer(struct opd_keeper *keeper, struct opd_image *image);
 
-/* Whether it has taken on any program or library. */
+/* Generated code needs no copy, but if it has lines, its sources are worth keeping. */
+void opd_keeper_offer_code(struct opd_keeper *keeper, const struct op_stored_code *code);
+
+/* Whether it has taken on any program, library or script. */
 bool opd_keeper_has_programs(const struct opd_keeper *keeper);
 
 /* Waits until all copies are made. */

@@ -126,6 +126,7 @@ void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_i
 	/* A writer whose disk is full holds these until it can write again. */
 	if (!series->writer && !is_writable(series, time))
 		return;
+	opd_keeper_offer_code(series->keeper, code);
 	op_add_code(op_writer_tables(series->writer), intern_image(series, image), code);
 	op_add_alias(op_writer_tables(series->writer), intern_image(series, image), from, to);
 }

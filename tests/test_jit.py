@@ -1,6 +1,7 @@
 """Generated code: perf maps, jitdump files, Node and Java."""
 
 import glob
+import json
 import os
 import re
 
@@ -106,3 +107,24 @@ def test_java(user):
     assert share(user, r"Work\.hot") > 70
     record(user, "java", "Work")
     assert " ".join(flags) in user.run("opreport").stderr
+
+
+def test_an_old_session_shows_the_old_script(user):
+    user.write("work.js", SCRIPT)
+    record(user, "node", "--perf-prof", "--no-turbo-inlining", "work.js")
+    user.write("work.js", "// one\n// two\n" + SCRIPT)
+    shown = user.run("opannotate", "-s", "-i", "*hot*")
+    assert re.search(r"\d :  for \(let i", shown.stdout) and "was changed" not in shown.stderr
+    user.shell("rm oprofile_data/images/*.source-*")
+    said = user.run("opannotate", "-s", "-i", "*hot*").stderr
+    assert "work.js was changed or copied after its process began" in said
+
+
+def test_generated_functions_match_wherever_their_script_is(user):
+    for path, head in ("base/work.js", ""), ("work.js", "\n\n"):
+        user.write(path, head + SCRIPT)
+        record(user, "node", "--perf-basic-prof", "--no-turbo-inlining", path)
+    rows = json.loads(user.out("opdiff", "--format=json"))["rows"]
+    hot = [row for row in rows if "hot" in row["name"] and row["image"] == "[jit]"]
+    assert [row["name"] for row in hot] == ["JS:hot work.js"]
+    assert min(hot[0]["changes"][0][side] for side in ("before", "after")) > 0.5e9

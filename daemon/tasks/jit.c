@@ -66,8 +66,7 @@ static void meet_process(struct opd_jit *jit, uint32_t pid)
 	for (at = pids ? (char *)pids + strlen("\nNSpid:") : NULL; at && *at == '\t';)
 		jit->inner_pid = (uint32_t)g_ascii_strtoull(at, &at, 10);
 	jit->temporary = open(temporary, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	jit->born =
-		(time_t)((op_clock(CLOCK_REALTIME) - op_excess(op_now(), jit->start)) / OP_SECOND);
+	jit->born = (time_t)(jit->image->description.modified / OP_SECOND);
 }
 
 struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live)
@@ -75,7 +74,7 @@ struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live)
 	struct opd_jit *jit = g_new0(struct opd_jit, 1);
 	g_autofree char *identity = g_uuid_string_random();
 
-	jit->image = opd_image_new(OP_IMAGE_ANONYMOUS, OPD_JIT_PATH);
+	jit->image = opd_image_new(OP_IMAGE_ANONYMOUS, OP_JIT_PATH);
 	jit->image->build_id = g_compute_checksum_for_string(G_CHECKSUM_SHA1, identity, -1);
 	jit->image->description.machine =
 		is_live && opd_native_arch() ? opd_native_arch()->machine : EM_NONE;
@@ -85,8 +84,12 @@ struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live)
 	jit->objects = g_ptr_array_new_with_free_func((GDestroyNotify)op_stored_code_free);
 	jit->strings = g_string_chunk_new(4096);
 	jit->waiting = OP_SLOTS_NEW(struct waiting);
-	if (is_live)
+	if (is_live) {
+		/* A script that changes after this may not be the one that runs. */
+		jit->image->description.modified =
+			op_clock(CLOCK_REALTIME) - op_excess(op_now(), start);
 		meet_process(jit, pid);
+	}
 	return jit;
 }
 

@@ -7,8 +7,6 @@
 #include "daemon/record.h"
 #include "daemon/tasks/image.h"
 
-#define OPD_JIT_PATH "[jit]"
-
 struct opd_jit;
 
 /* With @is_live, it looks for the files of the running process @pid. */

@@ -121,7 +121,7 @@ struct pp_disassembler *pp_disassembler_new(struct pp_image *image, const char *
 		op_fail(error, OP_ERROR_NOT_FOUND,
 			image->entry->image.kind == OP_IMAGE_KERNEL
 				? "record with --vmlinux, or give its folder with -p"
-			: image->entry->image.kind == OP_IMAGE_ANONYMOUS
+			: g_str_equal(image->path, OP_JIT_PATH)
 				? "only a jitdump file has generated code"
 				: "there is no file with its code");
 		return NULL;

@@ -115,7 +115,13 @@ char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_
 			tried);
 	if (!file->has_changed)
 		return NULL;
-	return g_strdup_printf("%s was changed or copied after %s was built, so its lines may not "
-			       "be the ones that ran",
-			       file->is_kept ? name : file->path, image->path);
+
+	g_autofree char *origin = image->entry->codes->len
+					  ? g_strdup("its process began")
+					  : g_strconcat(image->path, " was built", NULL);
+
+	return g_strdup_printf(
+		"%s was changed or copied after %s, so its lines may not be the ones "
+		"that ran",
+		file->is_kept ? name : file->path, origin);
 }

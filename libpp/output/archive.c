@@ -45,11 +45,12 @@ static void add_source(GPtrArray *files, const struct pp_image *image, const cha
 	add_needed(files, image, source->path, suffix, source->changed);
 }
 
+/* Generated code is kept in the sample files. */
 static bool is_kept(const struct pp_image *image)
 {
 	g_autofree char *path = op_kept_path(image->search->store, &image->entry->image, "");
 
-	return path && !access(path, F_OK);
+	return image->entry->codes->len || (path && !access(path, F_OK));
 }
 
 static bool *mark_frames(const struct pp_profile *profile)

@@ -48,6 +48,18 @@ static char *without_rust_hash(const char *name)
 	return strstr(name, "::h") ? without(name, "::h[0-9a-f]{16}$", &regex) : g_strdup(name);
 }
 
+/* Drops V8's tier and position, a script's directory, and the number and address of a Java lambda.
+ */
+static char *stable_generated_name(const char *name)
+{
+	static GRegex *regex;
+
+	return without(name,
+		       "^[A-Za-z]+:\\K[~^*+]'?|(?<=[ :])(file://)?/.*/|:\\d+(:\\d+)?$|"
+		       "(?<=\\$\\$Lambda)(\\$\\d+)?/0x[0-9a-f]+",
+		       &regex);
+}
+
 /* The costliest of the programs that the command's process ran, or that all it launched did. */
 static const char *find_command(const struct pp_profile *profile, bool with_children)
 {
@@ -233,6 +245,9 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 	/* A name made from an address means nothing in another build. */
 	if (function->symbol && function->symbol->is_made_up && !is_one_build(matcher, image))
 		return g_strdup(UNNAMED);
+
+	if (g_str_equal(function->image->path, OP_JIT_PATH))
+		return stable_generated_name(function->linker_name);
 
 	const struct op_elf *file = function->image->file;
 	bool is_go = file && strchr(function->linker_name, '.') &&
