@@ -21,7 +21,21 @@ static void show_progress(uint64_t done, uint64_t total)
 			total);
 }
 
-static bool record_once(const char *command, const char *directory, bool appends,
+/* The words of @command if it is just a program with arguments, and else NULL. */
+static char **split_simple(const char *command)
+{
+	g_auto(GStrv) words = NULL;
+
+	if (strpbrk(command, "|&;<>()$`\n*?[#~{") ||
+	    !g_shell_parse_argv(command, NULL, &words, NULL))
+		return NULL;
+
+	g_autofree char *program = g_find_program_in_path(*words);
+
+	return program ? g_steal_pointer(&words) : NULL;
+}
+
+static bool record_once(const char *command, char **simple, const char *directory, bool appends,
 			const char *const *options, GError **error)
 {
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
@@ -31,7 +45,9 @@ static bool record_once(const char *command, const char *directory, bool appends
 	g_strv_builder_add_many(words, operf, "--session-dir", directory,
 				appends ? "--append" : NULL, NULL);
 	g_strv_builder_addv(words, (const char **)options);
-	g_strv_builder_add_many(words, "--", "/bin/sh", "-c", command, NULL);
+	g_strv_builder_add(words, "--");
+	g_strv_builder_addv(words, simple ? (const char **)simple
+					  : (const char *[]){ "/bin/sh", "-c", command, NULL });
 
 	g_auto(GStrv) argv = g_strv_builder_end(words);
 
@@ -54,13 +70,19 @@ static bool record_once(const char *command, const char *directory, bool appends
 bool interleave(const char *const commands[PP_SIDES], char *const directories[PP_SIDES],
 		uint64_t runs, const char *const *options, GError **error)
 {
+	/* A shell's own waits and allocations would count, so there is one only if a side needs it.
+	 */
+	g_auto(GStrv) first = split_simple(commands[PP_BEFORE]),
+		      second = split_simple(commands[PP_AFTER]);
+	char **simple[] = { second ? first : NULL, first ? second : NULL };
+
 	/* The order is A B B A A B ..., so that neither side always goes first. */
 	for (uint64_t turn = 0; turn < PP_SIDES * runs; turn++) {
 		uint64_t side = (turn + 1) / 2 % PP_SIDES;
 
 		show_progress(turn, PP_SIDES * runs);
-		if (!record_once(commands[side], directories[side], turn >= PP_SIDES, options,
-				 error))
+		if (!record_once(commands[side], simple[side], directories[side], turn >= PP_SIDES,
+				 options, error))
 			return false;
 	}
 	show_progress(1, 1);

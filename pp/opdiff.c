@@ -14,7 +14,7 @@
 #define STATUS_TROUBLE 2
 
 static struct {
-	char *by, *format, *output, *fail_above, *repeat, *event, *frequency;
+	char *by, *format, *output, *fail_above, *repeat, *event, *frequency, *heap;
 	int inclusive, inlines, tree, all, run;
 } given;
 
@@ -34,6 +34,8 @@ static const struct poptOption options[] = {
 	CLI_TEXT("repeat", 0, &given.repeat, "N", "with --run, record each N times (5)"),
 	CLI_TEXT("event", 0, &given.event, "EVENT", "with --run, the event to sample"),
 	CLI_TEXT("frequency", 'F', &given.frequency, "HZ", "with --run, the samples a second"),
+	CLI_OPTIONAL("heap", 0, &given.heap, "BYTES",
+		     "with --run, sample allocations, one in each BYTES (512K); 1 records all"),
 	CLI_GROUP(choice_options, "Functions:"),
 	CLI_GROUP(profile_options, "Sessions and files:"),
 	POPT_TABLEEND,
@@ -110,13 +112,17 @@ static bool record_sides(struct run *run, const char *const *commands, GError **
 			*after = g_build_filename(base, "opdiff", "after", NULL);
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	g_auto(GStrv) measures = query_measures();
+	g_autofree char *heap =
+		given.heap ? g_strconcat("--heap", *given.heap ? "=" : "", given.heap, NULL) : NULL;
 	uint64_t runs = USUAL_RUNS;
 
 	if (given.repeat && !op_parse_number(given.repeat, "--repeat", 1, 100000, &runs, error))
 		return false;
 	if (given.inclusive || given.tree || run->format == HTML || query_filters_stacks())
 		g_strv_builder_add(builder, "--callgraph");
-	if (measures && *measures && pp_recording_option(*measures))
+	if (heap)
+		g_strv_builder_add(builder, heap);
+	else if (measures && *measures && pp_recording_option(*measures))
 		g_strv_builder_add(builder, pp_recording_option(*measures));
 	if (given.event)
 		g_strv_builder_add_many(builder, "--events", given.event, NULL);
@@ -152,7 +158,8 @@ static bool choose_sides(struct run *run, const char *const *arguments, GError *
 		else
 			g_ptr_array_add(run->shared, (void *)*arguments);
 	}
-	if (given.run ? count != PP_SIDES : given.repeat || given.event || given.frequency)
+	if (given.run ? count != PP_SIDES
+		      : given.repeat || given.event || given.frequency || given.heap)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "to record, write: opdiff --repeat=N --run 'COMMAND A' 'COMMAND B'");
 	if (given.run)

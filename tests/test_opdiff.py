@@ -284,3 +284,21 @@ def test_recipe_in_the_manual(work):
     work.shell(commit)
     work.shell(recipe, status=1)
     assert "`changing` is 6" in (work / "profile.md").read_text()
+
+
+def test_a_plain_command_runs_without_a_shell(work):
+    document = diff(work, "--measure=wall-time", "--repeat=1", "--run", "sleep '0.1'", "sleep 0.3")
+    assert {row["application"].rsplit("/")[-1] for row in document["rows"]} == {"sleep"}
+
+
+def test_a_small_leak_needs_all_allocations_and_says_so(work):
+    work.write(
+        "leak.c",
+        """#include <stdlib.h>
+        int main(int argc, char **argv) { void *volatile p = argc > 1 ? malloc(8) : argv; return !p; }""",
+    )
+    work.compile("leak", "leak.c")
+    gate = "--measure=leaked-bytes", "--fail-above=5", "--repeat=2", "--run", "./leak", "./leak 1"
+    rough = diff(work, "--heap=1G", *gate)
+    assert rough["total"]["changes"][0]["high"] > 1e9 and "unsettled" in rough
+    assert diff(work, "--heap=1", *gate, status=1)["total"]["changes"][0]["change"] == 8

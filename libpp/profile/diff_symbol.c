@@ -178,7 +178,7 @@ static double grain_of(const struct pp_comparison *comparison, enum pp_side side
 		return (double)MAX(period, OP_MILLISECOND);
 	if (period <= 1)
 		return 0;
-	if (g_str_equal(model->measure->unit, OP_UNIT_BYTES))
+	if (g_str_equal(model->measure->unit, OP_UNIT_BYTES) || !total.count)
 		return (double)period;
 	/* A sampled block stands for the more blocks the smaller it is. */
 	return MAX(mean, (double)own.weight / (double)MAX(own.count, 1));

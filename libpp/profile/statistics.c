@@ -143,7 +143,10 @@ struct pp_estimate pp_estimate_change(struct pp_runs before, struct pp_runs afte
 		verdict.margin = MAX(verdict.margin, MIN(spread.margin, paired.margin));
 		verdict.chance = MAX(verdict.chance, MIN(spread.chance, paired.chance));
 	}
-	estimate.margin = verdict.margin;
+	/* Two sides without a sample are alike only as far as samples could have shown. */
+	estimate.margin = estimate.before > 0 || estimate.after > 0
+				  ? verdict.margin
+				  : -log(PP_ERROR_RATE) * MAX(grains[0], grains[1]);
 	estimate.chance = verdict.chance;
 	return estimate;
 }
