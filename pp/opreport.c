@@ -265,6 +265,9 @@ static bool write_symbols(struct report *report, GError **error)
 		query_note(&report->query,
 			   "%.0f%% of %.80s is code inlined into it; --inline names that", percent,
 			   top->name);
+	if (given.callgraph && pp_measures_have_callees(report->query.request.measures))
+		query_note(&report->query, "a function's own line has its self-time, and those of "
+					   "its callers and callees have total times");
 	if (!symbols->entries->len && !given.xml)
 		query_note(&report->query, "no function is left to show");
 	if (given.xml)

@@ -199,6 +199,11 @@ bool query_load(struct query *query, GError **error)
 	query->profile = pp_profile_load(&query->request, error);
 	if (!query->profile)
 		return false;
+	if (query->request.figures != PP_FUNCTION_FIGURES && !query->calls.whole_stacks &&
+	    pp_measures_have_callees(query->request.measures))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "total-time takes in a function's callees, which this output cannot "
+			       "show; use --measure=self-time, or a plain opreport -l");
 	for (guint i = 0; given.verbose && i < query->profile->selection->files->len; i++)
 		cli_say("read %s", (char *)query->profile->selection->files->pdata[i]);
 

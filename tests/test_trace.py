@@ -119,3 +119,20 @@ def test_exits_that_no_hook_tells_of_are_warned_of_and_do_not_pile_up(work):
     work.compile("lost", "lost.cc", "-finstrument-functions", compiler="clang++")
     assert "ended unseen: 2000;" in work.run("operf", "--trace", "./lost").stderr
     assert work.figures("depth")["thrower"] == 1
+
+
+def test_total_time_is_a_share_of_all_whatever_is_listed(work):
+    record(work)
+    (main,) = work.json("opreport", "-l", "-i", "main", "--measure=total-time")["symbols"]
+    whole = sum(work.figures("self-time").values())
+    for key in "counts", "inclusive":
+        assert main[key][0]["percent"] == pytest.approx(
+            100 * main[key][0]["weight"] / whole, abs=0.001
+        )
+
+
+def test_total_time_never_passes_for_self_time(work):
+    record(work)
+    for command in "opreport -l -a", "opreport -d", "opreport --by=line", "opannotate -s":
+        assert "use --measure=self-time" in work.error(*command.split(), "--measure=total-time")
+    assert "has its self-time" in work.run("opreport", "-c", "--measure=total-time").stderr

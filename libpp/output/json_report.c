@@ -21,6 +21,13 @@ static void add_costs(json_object *object, const char *key, const struct pp_cost
 	pp_json_costs(object, key, costs, symbols->totals, symbols->profile->class_count);
 }
 
+/* These take in functions that may not be listed, so they are shares of the whole profile. */
+static void add_inclusive_costs(json_object *object, const char *key, const struct pp_cost *costs,
+				const struct pp_profile *profile)
+{
+	pp_json_costs(object, key, costs, profile->totals, profile->class_count);
+}
+
 static json_object *add_entry(json_object *array, const struct pp_symbols *symbols,
 			      const struct symbol_entry *entry)
 {
@@ -45,7 +52,7 @@ static void add_arcs(json_object *object, const struct pp_symbols *symbols, cons
 		json_object *other = pp_json_append(array);
 
 		pp_json_function(other, (of_callers ? arc->caller : arc->callee)->function);
-		add_costs(other, "counts", arc->counts, symbols);
+		add_inclusive_costs(other, "counts", arc->counts, symbols->profile);
 	}
 }
 
@@ -59,7 +66,8 @@ void pp_json_symbols(json_object *document, const struct pp_symbols *symbols)
 			symbols->options.details ? pp_json_array(object, "details") : NULL;
 
 		if (symbols->calls->options.whole_stacks)
-			add_costs(object, "inclusive", entry->inclusive, symbols);
+			add_inclusive_costs(object, "inclusive", entry->inclusive,
+					    symbols->profile);
 		if (symbols->options.arcs) {
 			add_arcs(object, symbols, entry->callers, true);
 			add_arcs(object, symbols, entry->callees, false);

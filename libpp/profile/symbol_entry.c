@@ -243,6 +243,15 @@ static void take_in_callees(struct pp_cost *own, struct pp_cost inclusive)
 		pp_cost_join(own, (struct pp_cost){ calls, 0, inclusive.measure, inclusive.sum });
 }
 
+/* A figure that takes in callees has the cost of functions that are not listed. */
+static bool is_share_of_all(const struct pp_symbols *symbols, size_t class)
+{
+	const struct pp_measure *measure = pp_class_at(symbols->profile, class)->series->measure;
+
+	return symbols->options.whole_totals || symbols->options.inclusive ||
+	       (measure && measure->has_callees);
+}
+
 /* Returns whether any entry is included, whatever the threshold. */
 static bool select_entries(struct pp_symbols *symbols)
 {
@@ -255,12 +264,11 @@ static bool select_entries(struct pp_symbols *symbols)
 		struct symbol_entry *entry = symbols->all->pdata[id];
 		bool is_included = pp_symbols_include(options, entry->function);
 
-		for (size_t i = 0;
-		     i < classes && (is_included || options->whole_totals || options->inclusive);
-		     i++)
-			pp_cost_add(&symbols->totals[i], entry->counts[i]);
-		for (size_t i = 0; i < classes; i++)
+		for (size_t i = 0; i < classes; i++) {
+			if (is_included || is_share_of_all(symbols, i))
+				pp_cost_add(&symbols->totals[i], entry->counts[i]);
 			take_in_callees(&entry->counts[i], entry->inclusive[i]);
+		}
 		if (options->arcs || is_included)
 			complete_entry(symbols, entry);
 		if (is_included)
