@@ -218,3 +218,25 @@ def test_no_leak_is_a_result_that_a_gate_can_compare(work):
 def test_a_tree_takes_only_measures_that_add_up(exact):
     assert "does not add up" in exact.error("opreport", "--tree", "--measure=mean-size")
     assert "tower" in exact.out("opreport", "--tree", "--measure=all")
+
+
+def test_a_leak_belongs_to_the_time_of_its_allocation(work):
+    work.write(
+        "early.c",
+        """#include <stdlib.h>
+        #include <unistd.h>
+        void *volatile kept;
+        int main(void) { kept = malloc(100); sleep(1); kept = malloc(23); usleep(300000); }""",
+    )
+    work.compile("early", "early.c")
+    work.run("operf", "--heap=1", "./early")
+    assert work.figures("leaked-bytes", "time:0s-0.7s") == {"main": 100}
+    assert work.figures("leaked-bytes", "time:0.7s-") == {"main": 23}
+    both = work.run("opreport", "-l", "--measure=alloc-bytes,peak-bytes", "time:0s-0.7s")
+    assert "reached their peak in this time" in both.stderr and "[none]" not in both.stdout
+
+
+def test_inclusive_means_are_not_called_totals(exact):
+    assert "incl. mean bytes" in exact.out("opreport", "--inclusive", "--measure=mean-size")
+    said = exact.error("opreport", "--measure=leaked-bytes", "--focus=churn")
+    assert "no function with any leaked-bytes matches" in said

@@ -75,13 +75,11 @@ static struct site *visit_site(struct arena *arena, uint32_t id)
 }
 
 static void end_block(struct opd_heap *heap, struct arena *arena, const struct block *block,
-		      uint64_t time, bool is_leaked)
+		      uint64_t time)
 {
 	struct site *site = visit_site(arena, block->site);
 	double lifetime = (double)op_excess(time, block->time) / 1000;
 	uint64_t values[OP_MOST_MEASURES] = {
-		[OP_HEAP_LEAKED_BYTES] = is_leaked ? block->bytes : 0,
-		[OP_HEAP_LEAKED_COUNT] = is_leaked ? block->count : 0,
 		[OP_HEAP_LIFETIMES] = block->count,
 		[OP_HEAP_TOTAL_LIFETIME] = round_fairly(heap, lifetime * (double)block->count),
 		[OP_HEAP_LEAST_LIFETIME] = (uint64_t)floor(lifetime) + 1,
@@ -93,6 +91,16 @@ static void end_block(struct opd_heap *heap, struct arena *arena, const struct b
 	opd_books_add(heap->books, time, site->place, values);
 }
 
+/* A leak has the time of its allocation, so that a stretch of time shows what it leaked. */
+static void leak_block(struct opd_heap *heap, struct arena *arena, const struct block *block,
+		       uint64_t time)
+{
+	end_block(heap, arena, block, time);
+	opd_books_add(heap->books, block->time, visit_site(arena, block->site)->place,
+		      (uint64_t[OP_MOST_MEASURES]){ [OP_HEAP_LEAKED_BYTES] = block->bytes,
+						    [OP_HEAP_LEAKED_COUNT] = block->count });
+}
+
 static void end_arena(struct opd_heap *heap, struct arena *arena, uint64_t time)
 {
 	GHashTableIter entries;
@@ -100,7 +108,7 @@ static void end_arena(struct opd_heap *heap, struct arena *arena, uint64_t time)
 
 	for (g_hash_table_iter_init(&entries, arena->blocks);
 	     g_hash_table_iter_next(&entries, &block, NULL);)
-		end_block(heap, arena, block, time, true);
+		leak_block(heap, arena, block, time);
 	for (uint32_t id = 1; id <= arena->site_keys.count; id++) {
 		const struct site *site = visit_site(arena, id);
 
@@ -198,7 +206,7 @@ void opd_heap_apply(struct opd_heap *heap, const struct opd_record *record)
 			g_hash_table_lookup(arena->blocks, &record->block.serial);
 
 		if (block)
-			end_block(heap, arena, block, record->time, false);
+			end_block(heap, arena, block, record->time);
 		g_hash_table_remove(arena->blocks, &record->block.serial);
 	} else if (arena && ends_process(heap, record)) {
 		end_arena(heap, arena, record->time);

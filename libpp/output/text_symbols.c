@@ -4,6 +4,7 @@
 
 #define SUM_WIDTH 14
 #define SUM_PERCENT_WIDTH 11
+#define INCLUSIVE_WIDTH 20 /* of a figure that is no total, such as a mean */
 #define RULE "-------------------------------------------------------------------------------"
 
 struct table {
@@ -57,8 +58,10 @@ static void write_titles(const struct table *table)
 	for (size_t i = 0; i < table->classes; i++) {
 		struct pp_cost total = table->symbols->profile->totals[i];
 
-		if (table->symbols->options.inclusive)
+		if (table->symbols->options.inclusive && pp_cost_adds_up(total))
 			pp_text_cost_titles(text, "total", total);
+		else if (table->symbols->options.inclusive)
+			pp_text_column(text, INCLUSIVE_WIDTH, "incl. %s", pp_figure_title(total));
 		pp_text_cell(text, pp_figure_width(total), pp_figure_title(total));
 		if (text->accumulated)
 			pp_text_column(text, SUM_WIDTH, total.measure ? "cum." : "cum. samples");
@@ -90,8 +93,11 @@ static void write_figures(const struct table *table, struct run *run,
 
 		total.measure = pp_class_at(table->symbols->profile, i)->series->measure;
 		pp_cost_add(&run->sums[i], figures->counts[i]);
-		if (table->symbols->options.inclusive)
+		if (table->symbols->options.inclusive && pp_cost_adds_up(total))
 			pp_text_cost(text, inclusive[i], total);
+		else if (table->symbols->options.inclusive)
+			pp_text_cell(text, INCLUSIVE_WIDTH,
+				     pp_format_figure(inclusive[i], total).text);
 		pp_text_cell(text, pp_figure_width(total),
 			     pp_format_figure(figures->counts[i], total).text);
 		if (text->accumulated)

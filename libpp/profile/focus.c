@@ -95,6 +95,11 @@ bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
 	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *wanted = g_strjoinv(",", (char **)patterns);
 	const char *nearest;
+	const struct pp_measure *measure = calls->profile->class_count == 1
+						   ? pp_class_at(calls->profile, 0)->series->measure
+						   : NULL;
+	g_autofree char *subject = measure ? g_strconcat("function with any ", measure->name, NULL)
+					   : g_strdup("sampled function");
 
 	for (guint id = 1; id < calls->functions->len; id++)
 		g_ptr_array_add(
@@ -102,12 +107,11 @@ bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
 			pp_bare_name(((struct pp_function *)calls->functions->pdata[id])->name));
 	nearest = *patterns ? op_nearest_name(*patterns, names) : NULL;
 	if (nearest)
-		return op_fail(error, OP_ERROR_NO_SAMPLES,
-			       "no sampled function matches %s=%s; did you mean %s?", option,
-			       wanted, nearest);
+		return op_fail(error, OP_ERROR_NO_SAMPLES, "no %s matches %s=%s; did you mean %s?",
+			       subject, option, wanted, nearest);
 	return op_fail(error, OP_ERROR_NO_SAMPLES,
-		       "no sampled function matches %s=%s; \"opreport -l\" lists them, and *word* "
+		       "no %s matches %s=%s; \"opreport -l\" lists them, and *word* "
 		       "matches a part%s",
-		       option, wanted,
+		       subject, option, wanted,
 		       calls->options.inlines ? "" : "; an inlined function needs --inline");
 }

@@ -5,6 +5,7 @@
 
 #include "libop/progress.h"
 #include "libop/store/fields.h"
+#include "libop/store/kinds.h"
 #include "libop/store/reader.h"
 #include "libop/text.h"
 
@@ -73,7 +74,9 @@ static char *describe_label(const struct op_context *context, enum pp_tag tag)
 {
 	switch (tag) {
 	case PP_TAG_CPU:
-		return g_strdup_printf("%" PRId64, (int64_t)context->cpu_plus_one - 1);
+		return context->cpu_plus_one
+			       ? g_strdup_printf("%" PRIu64, (uint64_t)context->cpu_plus_one - 1)
+			       : g_strdup("that were not recorded");
 	case PP_TAG_TGID:
 		return g_strdup_printf("%" PRIu64, context->pid);
 	case PP_TAG_TID:
@@ -235,6 +238,19 @@ static void note_roll_up(struct pp_profile *profile, const struct op_header *hea
 				bucket));
 }
 
+static void note_times(struct pp_profile *profile, const GPtrArray *measures)
+{
+	OP_EACH(const struct pp_measure, measure, measures) {
+		if (measure && measure->kind == OP_KIND_HEAP &&
+		    measure->columns & 1U << OP_HEAP_PEAK_BYTES &&
+		    profile->request.spec->values[PP_TAG_TIME])
+			g_ptr_array_add(
+				profile->notes,
+				g_strdup("peak-bytes has only the processes that reached their "
+					 "peak in this time"));
+	}
+}
+
 static enum op_file_state read_blocks(struct loader *loader, struct op_reader *reader,
 				      const char *path)
 {
@@ -267,6 +283,7 @@ static enum op_file_state read_blocks(struct loader *loader, struct op_reader *r
 	loader->count_measure = MAX(op_header_find_measure(header, OP_MEASURE_SAMPLES), 0);
 	loader->weight_measure = weight < 0 ? loader->count_measure : weight;
 	loader->half_bucket = header->bucket_ns / 2;
+	note_times(profile, measures);
 	if (header->is_rolled_up)
 		note_roll_up(profile, header, labels);
 	if (header->vmlinux && !profile->search.vmlinux)
@@ -308,6 +325,30 @@ static void read_file(struct loader *loader, const char *path)
 	read_blocks(loader, reader, path);
 }
 
+/* A row without a cost. It takes the place of another row if there is one, and so adds no line. */
+static struct pp_row empty_row(struct pp_profile *profile, uint32_t index)
+{
+	const struct pp_series *series = profile->series->pdata[index];
+	struct op_context context = { NO_COST,
+				      .run = series->runs.count ? series->runs.items[1].first : 0 };
+	struct pp_row row = { .class_index = index,
+			      .time = series->header.start_time,
+			      .cost.measure = series->measure };
+
+	PP_EACH_ROW(other, profile) {
+		if (is_same_series(&series->header,
+				   &((struct pp_series *)profile->series->pdata[other->class_index])
+					    ->header)) {
+			row.context = other->context;
+			row.stack = other->stack;
+			return row;
+		}
+	}
+	row.context = op_intern_context(profile->tables, &context);
+	row.stack = op_intern_stack(profile->tables, 0, op_intern_marker(profile->tables, NO_COST));
+	return row;
+}
+
 /* That nothing leaked is a result, so such a measure gets one row without a cost. */
 static void add_empty_rows(struct pp_profile *profile, const struct pp_refusals *refusals)
 {
@@ -327,17 +368,7 @@ static void add_empty_rows(struct pp_profile *profile, const struct pp_refusals 
 		    (!series->rows_read && series->header.kind != OP_KIND_HEAP))
 			continue;
 
-		struct op_context context = { NO_COST, .run = series->runs.count
-								      ? series->runs.items[1].first
-								      : 0 };
-		struct pp_row row = {
-			.context = op_intern_context(profile->tables, &context),
-			.stack = op_intern_stack(profile->tables, 0,
-						 op_intern_marker(profile->tables, NO_COST)),
-			.class_index = i,
-			.time = series->header.start_time,
-			.cost.measure = series->measure,
-		};
+		struct pp_row row = empty_row(profile, i);
 
 		g_array_append_val(profile->rows, row);
 	}
