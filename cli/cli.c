@@ -212,8 +212,13 @@ void cli_say(const char *format, ...)
 
 void cli_say_notes(GPtrArray *notes)
 {
-	OP_EACH(char, note, notes)
-		cli_say("%s", note);
+	g_autoptr(GHashTable) said = g_hash_table_new(g_str_hash, g_str_equal);
+
+	OP_EACH(char, note, notes) {
+		if (!g_hash_table_contains(said, note))
+			cli_say("%s", note);
+		g_hash_table_add(said, note);
+	}
 	g_ptr_array_set_size(notes, 0);
 }
 

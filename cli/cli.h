@@ -47,7 +47,7 @@ const char *cli_command_line(void);
 /* Prints a line on standard error, after the command's name. Untrusted text is made harmless. */
 G_GNUC_PRINTF(1, 2) void cli_say(const char *format, ...);
 
-/* Says each of @notes, and empties the list. */
+/* Says each of @notes once, and empties the list. */
 void cli_say_notes(GPtrArray *notes);
 
 /* Says why @error happened, and returns the exit status for errors. */

@@ -19,6 +19,11 @@ void pp_refusals_clear(struct pp_refusals *refusals)
 		g_clear_pointer(&refusals->names[tag], g_hash_table_unref);
 }
 
+static int compare_naturally(const void *a, const void *b)
+{
+	return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
 static bool fail_refused(const struct pp_profile *profile, enum pp_tag tag, GHashTable *seen,
 			 GError **error)
 {
@@ -37,7 +42,7 @@ static bool fail_refused(const struct pp_profile *profile, enum pp_tag tag, GHas
 
 	for (void **key = keys; *key; key++)
 		g_ptr_array_add(names, *key);
-	g_ptr_array_sort(names, op_compare_strings);
+	g_ptr_array_sort(names, compare_naturally);
 	if (names->len > MOST_LISTED)
 		names->pdata[MOST_LISTED] = (void *)"and more";
 
