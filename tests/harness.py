@@ -56,10 +56,19 @@ def parse_symbols(text):
 
 
 def assert_shares(rows, expected, tolerance=3):
-    """Checks the percentages of the functions in @expected, out of all samples."""
-    # Start-up and the kernel take a few samples, which weigh more in a very short run.
-    tolerance = max(tolerance, min(1200 / max(sum(row.samples for row in rows), 1), 8))
-    found = {name: sum(row.percent for row in rows if row.name == name) for name in expected}
+    """Checks the percentages of the functions in @expected, out of the samples in user code.
+
+    The kernel's time is no part of what was planted, and varies with the machine.
+    """
+    user = [row for row in rows if row.image != "kallsyms"]
+    whole = 100 - sum(row.percent for row in rows if row.image == "kallsyms")
+    assert whole > 75, rows[:8]
+    # The loader takes a few samples, which weigh more in a very short run.
+    tolerance = max(tolerance, min(1200 / sum(row.samples for row in user), 8))
+    found = {
+        name: 100 * sum(row.percent for row in user if row.name == name) / whole
+        for name in expected
+    }
     assert found == pytest.approx(expected, abs=tolerance), rows[:8]
 
 

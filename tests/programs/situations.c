@@ -207,7 +207,7 @@ KEEP static void rest(long until)
 
 static void periodic(void)
 {
-	while (microseconds(CLOCK_THREAD_CPUTIME_ID) < 2000000) {
+	while (microseconds(CLOCK_THREAD_CPUTIME_ID) < 4000000) {
 		long start = microseconds(CLOCK_MONOTONIC) / 1000 * 1000;
 
 		tenth(start + 100);
