@@ -12,6 +12,10 @@ import chromium  # noqa: E402
 from harness import BUILD, IS_ROOT, NOBODY, PARANOIA, Workspace  # noqa: E402
 
 
+def pytest_configure(config):
+    config.pluginmanager.import_plugin("remeasure")
+
+
 @pytest.fixture(scope="session")
 def scratch():
     """A directory that an ordinary user can reach, unlike pytest's own."""
