@@ -124,16 +124,20 @@ Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *
 
 const char *const op_plt_sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt", NULL };
 
-bool op_elf_is_in_plt(const struct op_elf *file, uint64_t address)
+bool op_elf_is_in_plt(struct op_elf *file, uint64_t address)
 {
+	bool is_inside = false;
 	GElf_Shdr header;
 
-	for (const char *const *name = op_plt_sections; *name; name++) {
-		if (op_elf_section(file, *name, &header) &&
-		    address - header.sh_addr < header.sh_size)
-			return true;
+	for (size_t i = 0; i < OP_PLT_SECTIONS; i++) {
+		if (!file->has_sought_plt && op_elf_section(file, op_plt_sections[i], &header)) {
+			file->plt[i].address = header.sh_addr;
+			file->plt[i].size = header.sh_size;
+		}
+		is_inside |= address - file->plt[i].address < file->plt[i].size;
 	}
-	return false;
+	file->has_sought_plt = true;
+	return is_inside;
 }
 
 static bool decompress(const GElf_Chdr *compression, const void *packed, size_t size, void *plain)

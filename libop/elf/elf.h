@@ -7,6 +7,8 @@
 #include "libop/error.h"
 #include "libop/store/schema.h"
 
+#define OP_PLT_SECTIONS 4
+
 struct op_elf {
 	char *path;
 	int fd;
@@ -15,6 +17,10 @@ struct op_elf {
 	char *build_id; /* hexadecimal, or NULL */
 	char *content_hash;
 	GPtrArray *unpacked; /* the contents of sections that libelf could not decompress */
+	bool has_sought_plt;
+	struct {
+		uint64_t address, size;
+	} plt[OP_PLT_SECTIONS];
 };
 
 enum op_elf_access {
@@ -40,9 +46,9 @@ bool op_elf_check_identity(struct op_elf *file, const struct op_image *image, GE
 Elf_Scn *op_elf_section(const struct op_elf *file, const char *name, GElf_Shdr *header);
 
 /* The names of the sections that hold PLT stubs, NULL-terminated. */
-extern const char *const op_plt_sections[];
+extern const char *const op_plt_sections[OP_PLT_SECTIONS + 1];
 
-bool op_elf_is_in_plt(const struct op_elf *file, uint64_t address);
+bool op_elf_is_in_plt(struct op_elf *file, uint64_t address);
 
 /* The contents of @section, decompressed. Empty if it is NULL or unreadable. */
 struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section);

@@ -56,11 +56,13 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
 	size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
 	g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
 	Dwarf_CFI_Entry entry;
+	Dwarf_Off last_common = 0; /* neighbours mostly share theirs */
+	bool is_known = false;
+	void *known = NULL;
 
 	pp_symtab_reserve(symbols, data ? data->d_size / USUAL_ENTRY_SIZE : 0);
 	for (Dwarf_Off at = 0, next = 0; data; at = next) {
 		int status = dwarf_next_cfi(file->header.e_ident, data, true, at, &next, &entry);
-		void *known;
 
 		/* libdw moves on past an entry that it cannot read, if it knows its length. */
 		if (status < 0 && next > at)
@@ -74,8 +76,11 @@ void pp_read_frame_ranges(GArray *symbols, const struct op_elf *file)
 		}
 		if (!entry.fde.start)
 			break;
-		if (!g_hash_table_lookup_extended(
-			    encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL, &known))
+		if (entry.fde.CIE_pointer != last_common || !is_known)
+			is_known = g_hash_table_lookup_extended(
+				encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL, &known);
+		last_common = entry.fde.CIE_pointer;
+		if (!is_known)
 			continue;
 
 		unsigned encoding = GPOINTER_TO_UINT(known);
