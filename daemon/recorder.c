@@ -207,6 +207,12 @@ bool opd_recorder_run(struct opd_recorder *recorder, int fd, uint64_t deadline, 
 	return polled[0].revents;
 }
 
+void opd_recorder_count(struct opd_recorder *recorder, enum op_counter counter, uint64_t amount)
+{
+	for (size_t i = 0; i < opd_series_count_of(&recorder->options); i++)
+		opd_collector_count(recorder->collector, i, counter, amount);
+}
+
 bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError **error)
 {
 	opd_perf_source_stop(recorder->source);
@@ -218,12 +224,9 @@ bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError
 	}
 	opd_collector_finish(recorder->collector);
 	if (op_target_is_launched(recorder->options.perf.target) &&
-	    kill(g_array_index(recorder->options.perf.pids, pid_t, 0), 0)) {
-		uint64_t running = opd_collector_running(recorder->collector);
-
-		for (size_t i = 0; i < opd_series_count_of(&recorder->options); i++)
-			opd_collector_count(recorder->collector, i, OP_COUNT_LEFT_RUNNING, running);
-	}
+	    kill(g_array_index(recorder->options.perf.pids, pid_t, 0), 0))
+		opd_recorder_count(recorder, OP_COUNT_LEFT_RUNNING,
+				   opd_collector_running(recorder->collector));
 	return write_out(recorder, true, notes, error);
 }
 

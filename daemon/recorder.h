@@ -59,5 +59,8 @@ struct opd_perf_source *opd_recorder_source(const struct opd_recorder *recorder)
 /* The account of @event so far. It lives as long as the recorder. */
 const struct op_account *opd_recorder_account(const struct opd_recorder *recorder, size_t event);
 
+/* Adds @amount to @counter of each event. */
+void opd_recorder_count(struct opd_recorder *recorder, enum op_counter counter, uint64_t amount);
+
 /* Whether any program or library was to be copied into the store. */
 bool opd_recorder_has_kept_programs(const struct opd_recorder *recorder);

@@ -236,11 +236,30 @@ static bool use_any_stacks(struct pair *pair, GError **error)
 	return pair->comparison;
 }
 
+/* A part of a run would pass for a whole one, and could hide a regression. */
+static bool check_runs(const struct query *query, GError **error)
+{
+	OP_EACH(struct pp_series, series, query->profile->series) {
+		if (series->account.counters[OP_COUNT_BROKEN_REPEATS])
+			return op_fail(error, OP_ERROR_USAGE,
+				       "%s has a run that did not finish; record it again",
+				       query->profile->selection->title);
+		if (series->runs.count > 1 && query->spec->values[PP_TAG_TIME])
+			return op_fail(
+				error, OP_ERROR_USAGE,
+				"time: cuts through several runs of %s; to compare a part of "
+				"each run, use --focus or range:",
+				query->profile->selection->title);
+	}
+	return true;
+}
+
 static bool compare(struct run *run, GError **error)
 {
 	struct pp_symbols_options *choice = &run->pair.queries[PP_AFTER].symbols;
 
-	if (!pair_load(&run->pair, error) ||
+	if (!pair_load(&run->pair, error) || !check_runs(&run->pair.queries[PP_BEFORE], error) ||
+	    !check_runs(&run->pair.queries[PP_AFTER], error) ||
 	    (run->format == HTML && !use_any_stacks(&run->pair, error)))
 		return false;
 	run->pair.comparison->is_interleaved = given.run;

@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 
 from html_page import Page, number
 from test_jit import record as record_jit
-from test_opdiff import record as record_app
+from test_opdiff import STACKS, record as record_app
 from test_opreport import HOSTILE
 
 MARKUP = [
@@ -52,8 +52,8 @@ def nested(new_workspace):
 @pytest.fixture(scope="module")
 def changed(new_workspace):
     work = new_workspace()
-    record_app(work, "-g", extra="old")
-    record_app(work, "-g", varies=250, right=200, extra="fresh")
+    record_app(work, *STACKS, extra="old")
+    record_app(work, *STACKS, varies=250, right=200, extra="fresh")
     return work
 
 

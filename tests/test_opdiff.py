@@ -8,6 +8,9 @@ import pytest
 from harness import PROGRAMS, needs_hidden_kernel, needs_root
 from test_opreport import total, valid_xml
 
+# At the rate of record(), whole stack copies would fill the ring in a stall of 30 ms.
+STACKS = "-g", "--stack-size=2K"
+
 APP = """#include "spin.h"
 SPINNER(helper)
 KEEP static void steady(void)
@@ -50,17 +53,19 @@ def verdicts(document):
 @pytest.fixture(scope="module")
 def edited(new_workspace):
     work = new_workspace()
-    record(work, "-g", "--repeat=3", "--save=base", extra="old")
-    record(work, "-g", "--repeat=3", varies=250, right=130, extra="fresh", name="app2", head="\n\n")
+    options = *STACKS, "--repeat=3"
+    record(work, *options, "--save=base", extra="old")
+    record(work, *options, varies=250, right=130, extra="fresh", name="app2", head="\n\n")
     return work
 
 
 def test_report_opens_with_the_total_and_folds_noise(edited):
     lines = edited.out("opdiff").splitlines()
-    assert re.fullmatch(
-        r"Total: 4\d\.\d% slower, from \d+ ms to \d+ ms of cpu-clock a run \(\+.* to \+.*\)",
+    verdict = re.fullmatch(
+        r"Total: (\d+\.\d)% slower, from \d+ ms to \d+ ms of cpu-clock a run \(\+.* to \+.*\)",
         lines[0],
     )
+    assert float(verdict[1]) == pytest.approx(100 * (880 / 600 - 1), abs=4)
     assert lines[1].startswith("Runs: 3 before and 3 after")
     rows = [line.split()[-2:] for line in lines[4:8]]
     assert (rows[0], sorted(rows[1:3]), rows[3]) == (
@@ -84,7 +89,7 @@ def test_sides_are_names_directories_or_archives(edited):
         ["oprofile_data/samples/base", "current", "event:cpu-clock"],
     ):
         assert edited.out("opdiff", *sides) == expected
-    assert edited.out("opdiff", "current", "base").startswith("Total: 3")
+    assert re.match(r"Total: [\d.]+% faster", edited.out("opdiff", "current", "base"))
     assert 'no session "nope"' in edited.error("opdiff", "nope", status=2)
     edited.run("opdiff", "--no-such-option", status=2)
 
@@ -118,7 +123,9 @@ def test_inclusive_tree_and_lines(edited):
 def test_markdown(edited):
     text = edited.out("opdiff", "--format=markdown", "--fail-above=5", status=1)
     table = [line for line in text.splitlines() if line.startswith("|")]
-    assert text.startswith("**Total: 4") and {line.count("|") for line in table} == {7}
+    assert re.match(r"\*\*Total: [\d.]+% slower\*\*", text) and {
+        line.count("|") for line in table
+    } == {7}
     assert table[2].endswith("| slower | `changing` |") and "|\n\nGate: FAILED" in text
 
 
@@ -302,3 +309,19 @@ def test_a_small_leak_needs_all_allocations_and_says_so(work):
     rough = diff(work, "--heap=1G", *gate)
     assert rough["total"]["changes"][0]["high"] > 1e9 and "unsettled" in rough
     assert diff(work, "--heap=1", *gate, status=1)["total"]["changes"][0]["change"] == 8
+
+
+def test_parts_of_runs_do_not_pass_for_whole_ones(work):
+    work.provide("split", "split.c")
+    work.run("operf", "--repeat=2", "--save=whole", "./split", 200)
+    assert "time: cuts through" in work.error("opdiff", "whole", "whole", "time:0s-9s", status=2)
+    work.run("operf", "--repeat=3", "sh", "-c", "mkdir once && ./split 200", status=1)
+    assert "did not finish" in work.error("opdiff", "--fail-above=5", status=2)
+    assert "--repeat failed or was interrupted" in work.run("opreport").stderr
+
+
+def test_no_machine_is_ten_times_faster(work):
+    work.provide("split", "split.c")
+    for ms in 1500, 150:
+        work.run("operf", "./split", ms)
+    assert "the machine may be the cause" not in work.out("opdiff")

@@ -346,6 +346,8 @@ static bool record_runs(struct run *run, const char *const *argv, GError **error
 		    (!made && !given.append && !op_store_rotate(run->store, error)))
 			return false;
 		record(run);
+		if (made && (run->child->status || run->child->was_signalled))
+			opd_recorder_count(run->recorder, OP_COUNT_BROKEN_REPEATS, 1);
 		if (!finish_run(run, error))
 			return false;
 	} while (++made < run->repeats && may_repeat(run));

@@ -301,8 +301,13 @@ static void note_program(const struct op_account *account, GPtrArray *notes)
 	    waited > wall / 2 && waited >= SHORTEST_NOTED_WAIT)
 		g_ptr_array_add(notes, g_strdup_printf("the program was waiting for %.0f%% of its "
 						       "wall time, and samples show only the rest; "
-						       "operf --wall shows where it waits",
+						       "operf --wall shows where it waits, and "
+						       "whether for a CPU",
 						       op_percent(waited, wall)));
+	if (counters[OP_COUNT_BROKEN_REPEATS])
+		g_ptr_array_add(notes,
+				g_strdup("a run of --repeat failed or was interrupted, so it "
+					 "may have done less work than the others"));
 	if (counters[OP_COUNT_LEFT_RUNNING])
 		g_ptr_array_add(notes,
 				g_strdup_printf("the command left %" PRIu64 " of its processes "

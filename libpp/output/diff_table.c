@@ -99,7 +99,8 @@ static void write_cells(const struct writer *writer, const char *const *cells)
 	}
 }
 
-static void write_row(const struct writer *writer, const struct pp_change *change, const char *name)
+static void write_row(const struct writer *writer, const struct pp_change *change,
+		      const char *verdict, const char *name)
 {
 	const struct pp_estimate *estimate = &change->estimate;
 	g_autofree char *before = format_amount(writer, estimate->before, false),
@@ -110,9 +111,7 @@ static void write_row(const struct writer *writer, const struct pp_change *chang
 								       pp_change_percent(change))
 						     : g_strdup_printf("%s %8s", amount, "");
 
-	write_cells(writer,
-		    (const char *[]){ before, after, both, interval,
-				      word_for(writer, writer->class, change->verdict), name });
+	write_cells(writer, (const char *[]){ before, after, both, interval, verdict, name });
 }
 
 static char *name_of(const struct writer *writer, const struct diff_symbol *symbol, size_t depth)
@@ -175,7 +174,7 @@ static void write_children(struct writer *writer, const struct diff_symbol *pare
 
 		g_autofree char *name = name_of(writer, symbol, depth);
 
-		write_row(writer, change, name);
+		write_row(writer, change, word_for(writer, writer->class, change->verdict), name);
 		write_children(writer, symbol, depth + 1);
 	}
 }
@@ -187,14 +186,18 @@ static void write_folded(const struct writer *writer, const char *noun)
 						writer->folded_count == 1 ? "" : "s");
 
 	/* Inclusive costs overlap, so their sum would mean nothing. */
-	if (diff->view == PP_DIFF_INCLUSIVE)
+	if (diff->view == PP_DIFF_INCLUSIVE) {
 		write_cells(writer, (const char *[]){ "", "", "", "",
 						      pp_verdict_names[PP_UNCHANGED], name });
-	else
-		write_row(writer,
-			  &(struct pp_change){ .estimate = pp_diff_estimate(diff, writer->class,
-									    writer->folded) },
-			  name);
+		return;
+	}
+
+	struct pp_change sum = { .estimate =
+					 pp_diff_estimate(diff, writer->class, writer->folded) };
+
+	/* Many changes that are each within noise can add up to one that is not. */
+	write_row(writer, &sum,
+		  sum.estimate.chance < PP_ERROR_RATE ? "" : pp_verdict_names[PP_UNCHANGED], name);
 }
 
 static void write_verdict(const struct writer *writer)

@@ -162,6 +162,7 @@ static void add_account(json_object *event, const struct op_account *account)
 		"lost_ns",
 		"unseen_exits",
 		"paused_ns",
+		"broken_repeats",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_FILTERED] = "filtered",

@@ -6,6 +6,7 @@
 #define USUAL_TOLERANCE 5.0
 #define TELLING_SAMPLES 50
 #define MOSTLY 0.8
+#define LARGEST_DRIFT 3.0 /* the factor by which a machine may get slower or faster */
 
 static bool is_gated(const struct pp_change *change, const struct pp_change *total)
 {
@@ -28,7 +29,8 @@ static bool has_moved_together(const struct pp_diff *diff)
 {
 	double whole = pp_change_percent(diff->total->changes), seen = 0, moved = 0, largest = 0;
 
-	if (diff->comparison->is_interleaved || diff->total->changes->verdict == PP_UNCHANGED)
+	if (diff->comparison->is_interleaved || diff->total->changes->verdict == PP_UNCHANGED ||
+	    fabs(log(1 + whole / 100)) > log(LARGEST_DRIFT))
 		return false;
 	OP_EACH(struct diff_symbol, symbol, diff->total->children) {
 		const struct pp_change *change = symbol->changes;
