@@ -212,12 +212,10 @@ void cli_say(const char *format, ...)
 
 void cli_say_notes(GPtrArray *notes)
 {
-	g_autoptr(GHashTable) said = g_hash_table_new(g_str_hash, g_str_equal);
-
-	OP_EACH(char, note, notes) {
-		if (!g_hash_table_contains(said, note))
-			cli_say("%s", note);
-		g_hash_table_add(said, note);
+	for (guint i = 0, first; i < notes->len; i++) {
+		g_ptr_array_find_with_equal_func(notes, notes->pdata[i], g_str_equal, &first);
+		if (first == i)
+			cli_say("%s", (char *)notes->pdata[i]);
 	}
 	g_ptr_array_set_size(notes, 0);
 }

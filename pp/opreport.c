@@ -180,7 +180,6 @@ static bool choose_page(struct report *report, GError **error)
 	query->request.search.base_directories = (const char *const *)report->base_dirs;
 	query->request.retain = PP_HTML_RETAINS;
 	query->request.merge |= PP_HTML_MERGES;
-	query->request.separate |= PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
 	query->calls.whole_stacks = true;
 	query->calls.inlines = !given.no_inlines;
 	return true;
@@ -213,6 +212,9 @@ static bool choose_view(struct report *report, GError **error)
 		return choose_page(report, error);
 	if (given.xml && (given.json || given.inclusive))
 		return op_fail(error, OP_ERROR_USAGE, "--xml excludes --json and --inclusive");
+	if (given.accumulated && (given.tree || given.by))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "running sums (-a) are for lists of functions");
 	if (given.tree && (query->include || query->exclude))
 		return op_fail(error, OP_ERROR_USAGE,
 			       "a tree is narrowed with --focus and --ignore, not with -i and -e");
@@ -231,8 +233,6 @@ static bool choose_view(struct report *report, GError **error)
 	query->request.allow_empty = given.quality;
 	query->request.retain = given.by ? pp_grouping_labels(report->by) : 0;
 	query->request.merge |= query->request.retain;
-	if (query->calls.whole_stacks)
-		query->request.separate |= PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
 	choose_figures(report);
 	return choose_order(&query->symbols, error);
 }
@@ -303,15 +303,16 @@ static void write_tree(struct report *report)
 			   tree->hidden, tree->hidden_percent);
 }
 
-static void write_groups(struct report *report)
+static bool write_groups(struct report *report, GError **error)
 {
 	OP_AUTO(pp_groups) groups =
-		pp_groups_new(report->calls, report->by, &report->query.symbols);
+		pp_groups_new(report->calls, report->by, &report->query.symbols, error);
 
-	if (report->json)
+	if (groups && report->json)
 		pp_json_groups(report->json, groups);
-	else
+	else if (groups)
 		pp_write_groups(&report->text, groups);
+	return groups;
 }
 
 static bool write_frames(struct report *report, GError **error)
@@ -352,8 +353,7 @@ static bool write_view(struct report *report, GError **error)
 		write_tree(report);
 		break;
 	case GROUPS:
-		write_groups(report);
-		break;
+		return write_groups(report, error);
 	case HTML:
 		write_page(report);
 		break;
@@ -411,8 +411,9 @@ static bool write_comparison(struct pair *pair, const char *const *arguments, st
 
 	if (given.details || given.callgraph || given.tree || given.by || given.quality ||
 	    given.sessions || given.accumulated || given.html || given.frames)
-		return op_fail(error, OP_ERROR_USAGE,
-			       "a comparison lists functions; opdiff has the other views");
+		return op_fail(
+			error, OP_ERROR_USAGE,
+			"a comparison lists functions, without -a; opdiff has the other views");
 	if (!pair_parse_braces(pair, arguments, error) || !choose_order(&query->symbols, error))
 		return false;
 	query->calls.inlines = given.inlines;

@@ -196,6 +196,7 @@ void query_clear(struct query *query)
 
 bool query_load(struct query *query, GError **error)
 {
+	query->request.follows_stacks = query->calls.whole_stacks;
 	query->profile = pp_profile_load(&query->request, error);
 	if (!query->profile)
 		return false;

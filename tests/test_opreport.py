@@ -374,3 +374,28 @@ def test_many_functions_with_inlines(work):
     work.run("operf", "-F", 10000, "./many")
     assert len(work.symbols()) > 200
     assert_shares(work.symbols("--inline", "lib-image:many"), {"in [inlined]": 100})
+
+
+@pytest.mark.parametrize("view", ["--inclusive", "-c", "--tree"])
+def test_merging_never_splits_a_stack(demo, view):
+    assert demo.out("opreport", view, "-m", "all") == demo.out("opreport", view)
+
+
+def test_inclusive_shares_are_of_the_whole_whatever_is_listed(demo):
+    def inclusive(*options):
+        symbols = demo.json("opreport", "-c", *options)["symbols"]
+        return [symbol["inclusive"] for symbol in symbols if symbol["name"] == "main"]
+
+    assert inclusive("-i", "main,ten") == inclusive() != []
+
+
+def test_columns_name_both_thread_and_cpu(demo):
+    assert re.search(r"tid:\d+ cpu:\d", demo.out("opreport", "--separate=tid,cpu"))
+
+
+def test_samples_without_stacks_among_others_are_told(work):
+    work.provide("split", "split.c")
+    work.run("operf", "./split", 50)
+    work.run("operf", "-a", "-g", "./split", 50)
+    assert "some samples have no call stacks" in work.run("opreport", "--tree").stderr
+    assert "no call stacks" not in work.run("opreport", "-l").stderr

@@ -168,6 +168,9 @@ def test_inlined_functions(built):
     assert "inner" not in built.out("opreport", "--tree", "--no-inline")
     assert_shares(built.symbols("--focus=midd*"), {"inlines": 100})
     assert_shares(built.symbols("--ignore=middle"), {"spin": 100})
+    lines = built.json("opreport", "--by=line", "-i", "inlines")["rows"]
+    assert sum(line["counts"][0]["samples"] for line in lines) == built.symbols()[0].samples
+    assert "did you mean inlines" in built.error("opreport", "--by=line", "-i", "inlnes")
 
 
 def test_trees_and_filters(user):
@@ -225,7 +228,7 @@ def test_real_programs_reach_their_outermost_frames(anyone, name, least):
         command = ["./work"]
     anyone.run("operf", "-g", *command)
     assert 100 * anyone.count("whole") / anyone.count("Stacks") >= least
-    assert anyone.count("lost in the kernel") == 0
+    assert anyone.count("lost in the kernel") < 1  # a bound, as a long stall can break it
     roots = collections.Counter(stack.split(";")[1] for stack in folded(anyone))
     assert all(
         re.search(r"start|clone|goexit|rt0|truncated|^sub_|^\[", root) for root in roots

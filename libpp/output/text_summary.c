@@ -8,12 +8,16 @@
 
 static char *title_of(const struct pp_class *class)
 {
+	g_autofree char *cpu = class->labels & PP_LABEL_CPU
+				       ? g_strdup_printf(" cpu:%" PRId64, (int64_t) class->cpu)
+				       : g_strdup("");
+
 	if (class->labels & PP_LABEL_THREAD)
-		return g_strdup_printf("tid:%" PRIu64, class->tid);
+		return g_strdup_printf("tid:%" PRIu64 "%s", class->tid, cpu);
 	if (class->labels & PP_LABEL_PROCESS)
-		return g_strdup_printf("tgid:%" PRIu64, class->pid);
+		return g_strdup_printf("tgid:%" PRIu64 "%s", class->pid, cpu);
 	if (class->labels & PP_LABEL_CPU)
-		return g_strdup_printf("cpu:%" PRId64, (int64_t) class->cpu);
+		return g_strdup(cpu + 1);
 	if (class->series->measure)
 		return g_strdup(class->series->measure->name);
 	return g_strdup_printf("%s:%" PRIu64, class->series->header.event,

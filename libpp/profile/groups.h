@@ -33,8 +33,11 @@ struct pp_groups {
 /* The enum pp_label bits that a profile must retain to be grouped by @by. */
 unsigned pp_grouping_labels(enum pp_grouping by);
 
-/* Of @options, those that choose functions, the threshold and the direction apply. */
+/*
+ * Of @options, those that choose functions, the threshold and the direction apply. Fails if no
+ * function is among those to include.
+ */
 struct pp_groups *pp_groups_new(const struct pp_calls *calls, enum pp_grouping by,
-				const struct pp_symbols_options *options);
+				const struct pp_symbols_options *options, GError **error);
 void pp_groups_free(struct pp_groups *groups);
 OP_DEFINE_AUTO(pp_groups, pp_groups_free)

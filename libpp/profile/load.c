@@ -67,6 +67,7 @@ static void choose_series(struct loader *loader, const struct op_header *header,
 		op_header_own_text(&series->header, loader->profile->tables->strings);
 		g_ptr_array_add(all, series);
 	}
+	((struct pp_series *)all->pdata[index])->has_flat_files |= !header->unwind;
 	g_array_append_val(loader->series, index);
 }
 

@@ -74,11 +74,22 @@ static enum verdict judge_image(const struct pp_profile *profile, const char *ap
 	return UNWANTED;
 }
 
+/* A stack passes through several images, and must not be filed under the last of them. */
+static bool follows_stacks(const struct pp_profile *profile)
+{
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (series->measure && series->measure->has_callees)
+			return true;
+	}
+	return profile->request.follows_stacks;
+}
+
 /* Drops the rows of unwanted images, and gives the others the application they are listed under. */
 static void filter_images(struct pp_profile *profile, struct pp_refusals *refusals)
 {
 	OP_SCOPED(op_pairs_clear) struct op_pairs pairs = { 0 };
 	g_autoptr(GArray) verdicts = OP_SLOTS_NEW(enum verdict);
+	bool keeps_applications = follows_stacks(profile);
 	guint kept = 0;
 
 	PP_EACH_ROW(row, profile) {
@@ -92,7 +103,8 @@ static void filter_images(struct pp_profile *profile, struct pp_refusals *refusa
 
 		if (*verdict == UNDECIDED)
 			*verdict = judge_image(profile, application, image->path, refusals);
-		apart &= pp_splitting_labels(&profile->request, &series->header);
+		if (!keeps_applications)
+			apart &= pp_splitting_labels(&profile->request, &series->header);
 		row->application = apart ? application : image->path;
 		profile->splits_applications |= apart != 0;
 		if (*verdict == WANTED)
@@ -161,6 +173,11 @@ GPtrArray *pp_profile_notes(const struct pp_profile *profile)
 				all, g_strdup("a recording has no end: its recorder was killed or "
 					      "its file is cut short, so its last samples are "
 					      "missing"));
+		if (series->has_flat_files && profile->request.follows_stacks &&
+		    pp_profile_has_stacks(profile))
+			g_ptr_array_add(all,
+					g_strdup("some samples have no call stacks, as they were "
+						 "recorded without -g; they count for no caller"));
 		op_account_notes(&series->account, all);
 	}
 	pp_note_unnamed_code(profile, all);

@@ -37,6 +37,7 @@ struct pp_request {
 	unsigned merge, separate, retain;
 	bool exclude_dependent; /* leave out libraries and the kernel */
 	bool allow_empty;
+	bool follows_stacks;	      /* so rows stay with their application, whatever is merged */
 	const struct pp_sieve *sieve; /* or NULL */
 	struct pp_search search;      /* the loader sets its store and notes */
 	const char *const *measures;  /* as pp_choose_measures() takes them */
@@ -51,6 +52,7 @@ struct pp_series {
 	struct op_account account;
 	struct op_pairs runs; /* the numbers that its runs have in rows, if those retain them */
 	uint64_t rows_read;   /* the samples in its readable rows, selected or not */
+	bool has_flat_files;  /* some were recorded without stacks */
 	unsigned files, growing_files, abandoned_files, damaged_blocks;
 };
 

@@ -64,7 +64,7 @@ static void write_tree(FILE *out, const struct pp_calls *calls)
 static void write_threads(FILE *out, const struct pp_calls *calls)
 {
 	OP_AUTO(pp_groups) groups =
-		pp_groups_new(calls, PP_BY_THREAD, &(struct pp_symbols_options){ 0 });
+		pp_groups_new(calls, PP_BY_THREAD, &(struct pp_symbols_options){ 0 }, NULL);
 
 	pp_write_groups(&(struct pp_text){ out }, groups);
 }
