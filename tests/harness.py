@@ -72,6 +72,11 @@ def assert_shares(rows, expected, tolerance=3):
     assert found == pytest.approx(expected, abs=tolerance), rows[:8]
 
 
+def assert_nothing_missing(said):
+    """A bound, since a hypervisor that takes the CPU away leaves a true gap."""
+    assert said.count("missing") < 1, said
+
+
 def nanoseconds(text):
     number, unit = text.split()[:2]
     return float(number) * {"s": 1e9, "ms": 1e6}[unit]

@@ -13,6 +13,7 @@ import pytest
 from harness import (
     NOBODY,
     SPLIT,
+    assert_nothing_missing,
     assert_shares,
     needs_hidden_kernel,
     needs_namespaces,
@@ -92,7 +93,7 @@ def test_start_adds_until_save_or_reset(root):
     assert "exists" in root.error("opcontrol", "--save=one")
     root.shell("opcontrol --reset; ./split 200; opcontrol -h")
     assert_shares(root.symbols("split", "other"), {"other": 0, "sixty": 60})
-    assert "missing" not in root.run("opreport").stderr
+    assert_nothing_missing(root.run("opreport").stderr)
     root.run("opcontrol", "--save=two")
     assert "which has one, two" in root.error("opreport")
 

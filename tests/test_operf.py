@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import SPLIT, TESTS, assert_shares, needs_hidden_kernel
+from harness import SPLIT, TESTS, assert_nothing_missing, assert_shares, needs_hidden_kernel
 
 
 @pytest.fixture
@@ -29,7 +29,8 @@ def test_closing_line(anyone):
     )
     assert int(line[1]) == pytest.approx(997, rel=0.05) and float(line[3]) == pytest.approx(1, 0.05)
     assert int(line[1]) == sum(row.samples for row in anyone.symbols())
-    assert result.stdout == "" and "missing" not in result.stderr
+    assert result.stdout == ""
+    assert_nothing_missing(result.stderr)
 
 
 def test_last_run_becomes_previous_and_unused_copies_go(work):
@@ -173,7 +174,7 @@ def test_damage_is_reported(work):
 
 def test_time_window_has_no_false_gap(work):
     work.run("operf", "./split", 1500)
-    assert "missing" not in work.run("opreport", "-l", "time:0.9s-1.2s").stderr
+    assert_nothing_missing(work.run("opreport", "-l", "time:0.9s-1.2s").stderr)
 
 
 def test_saved_session_is_not_counted_twice(work):

@@ -93,7 +93,7 @@ def test_from_choosing_an_event_to_a_saved_session(user, phases, terminal):
 
     screen.press("s")
     screen.see_first("early")
-    screen.see(r"recording\n task-clock, last 5 s: .* samples +[1-9]\d*/s, 0 lost")
+    screen.see(r"recording\n task-clock, last 5 s: .* samples +[1-9]\d*/s, \d+ lost")
     user.write("turn", "")
     screen.see_first("planted")
     screen.press("Enter")

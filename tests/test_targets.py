@@ -9,7 +9,14 @@ import subprocess
 
 import pytest
 
-from harness import SPLIT, assert_shares, needs_hidden_kernel, needs_namespaces, needs_root
+from harness import (
+    SPLIT,
+    assert_nothing_missing,
+    assert_shares,
+    needs_hidden_kernel,
+    needs_namespaces,
+    needs_root,
+)
 
 
 def start_ready(workspace, *command):
@@ -33,7 +40,7 @@ def test_attach(anyone, how):
     (anyone / "situations").unlink()
     recorder = start_recorder(anyone, "--pid", program.pid)
     anyone.finish(program, text="\n")
-    assert "missing" not in anyone.finish(recorder).stderr
+    assert_nothing_missing(anyone.finish(recorder).stderr)
     assert_shares(anyone.symbols("image:situations"), SPLIT)
 
 
@@ -112,7 +119,7 @@ def test_cgroup(work, cgroup):
     work.provide("split", "split.c")
     work.provide("other", "split.c", "-DFIRST=other")
     script = f"./other 500 & sh -c 'echo $$ >{cgroup}/cgroup.procs; sleep 1.2; exec ./split'; wait"
-    assert "missing" not in work.run("operf", f"--cgroup={cgroup.name}", "sh", "-c", script).stderr
+    assert_nothing_missing(work.run("operf", f"--cgroup={cgroup.name}", "sh", "-c", script).stderr)
     assert_shares(work.symbols(), {**SPLIT, "other": 0})
     work.run("operf", "-s", "sh", "-c", script)
     assert_shares(work.symbols(f"cgroup:{cgroup.name}"), {**SPLIT, "other": 0})
