@@ -195,6 +195,7 @@ static void wait_for_jobs(struct top *top)
 	struct top_recording *recording = top->recording;
 	uint64_t patience = op_now() + PARTING_PATIENCE;
 	guint waker = g_timeout_add(EAGER_REFRESH_MS, wake, NULL);
+	bool has_killed = false;
 
 	if (recording && !recording->was_stopped)
 		top_recording_stop(recording);
@@ -208,8 +209,10 @@ static void wait_for_jobs(struct top *top)
 		g_main_context_iteration(NULL, TRUE);
 		if (top->interruptions && (!recording || top->interruptions > 1))
 			break;
-		if (top->interruptions)
+		/* Only once: operf has helpers of its own when the command has gone. */
+		if (top->interruptions && !has_killed)
 			top_recording_stop(recording);
+		has_killed = top->interruptions;
 	}
 	g_source_remove(waker);
 }
