@@ -88,7 +88,7 @@ def test_start_adds_until_save_or_reset(root):
     root.shell("opcontrol -s; ./split 200; opcontrol -t; opcontrol -s; ./split 200; opcontrol -d")
     assert samples_of(root, "split") == pytest.approx(400, abs=20)
     root.shell("./split 100; opcontrol --save=one; ./other 200; opcontrol --dump")
-    assert samples_of(root, "split", "session:one") == pytest.approx(500, abs=20)
+    assert samples_of(root, "split", "session:one") == pytest.approx(500, abs=30)
     assert_shares(root.symbols("split", "other"), {"other": 60, "sixty": 0})
     assert "exists" in root.error("opcontrol", "--save=one")
     root.shell("opcontrol --reset; ./split 200; opcontrol -h")

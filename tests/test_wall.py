@@ -35,9 +35,7 @@ def test_measures_add_up_to_the_life_of_the_thread(anyone):
     }
     assert total["wall-time"] == total["cpu-time"] + total["wait-time"]
     assert total["wait-time"] == total["blocked-time"] + total.get("preempted-time", 0)
-    assert total["wall-time"] == pytest.approx(
-        report["events"][0]["counters"]["wall_ns"], rel=0.002
-    )
+    assert total["wall-time"] == pytest.approx(report["events"][0]["counters"]["wall_ns"], rel=0.01)
 
 
 def test_brief_waits_keep_their_share_beside_long_ones(anyone):

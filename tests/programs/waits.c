@@ -60,6 +60,10 @@ int main(int argc, char **argv)
 			napper();
 		sleeper(40);
 	}
+	for (int turn = 0; turn < 10 && !strcmp(mode, "sleeps"); turn++) {
+		sleeper(80);
+		computer(5);
+	}
 	if (!strcmp(mode, "stuck")) {
 		pthread_mutex_lock(&lock);
 		pthread_create(&thread, NULL, stuck, &lock);
