@@ -33,7 +33,8 @@ def record(work, *options, varies=50, right=50, extra=None, name="app", head="")
     spinner, call = (f"SPINNER({extra})", f"{extra}(150);") if extra else ("", "")
     work.write("app.c", head + APP % (varies, right, spinner, call))
     work.compile(name, "app.c")
-    work.run("operf", "-e", "cpu-clock:250000", *options, f"./{name}")
+    # Without the kernel, whose part truly changes with the length of a run.
+    work.run("operf", "-e", "cpu-clock:250000:0:0:1", *options, f"./{name}")
 
 
 def diff(work, *arguments, status=0):
