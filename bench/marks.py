@@ -201,7 +201,8 @@ def slowdown() -> None:
 
 def watch(recorder: Command, loads: Sequence[str]) -> tuple[float, float]:
     """A settled recorder's percentage of the machine, and its peak memory in MB."""
-    running = [subprocess.Popen(recorder, stderr=subprocess.DEVNULL, start_new_session=True)]
+    quiet = subprocess.DEVNULL  # perf would write its data to a pipe
+    running = [subprocess.Popen(recorder, stdout=quiet, stderr=quiet, start_new_session=True)]
     running += [subprocess.Popen(["sh", "-c", load], start_new_session=True) for load in loads]
     try:
         time.sleep(SETTLING_SECONDS)
