@@ -2,11 +2,6 @@
 
 #include "libop/text.h"
 
-enum {
-	IN_FOCUS = 1,
-	IGNORED = 2
-};
-
 bool pp_function_matches(const struct pp_function *function, const char *const *patterns)
 {
 	g_autofree char *bare = pp_bare_name(function->name);
@@ -20,9 +15,8 @@ bool pp_function_matches(const struct pp_function *function, const char *const *
 	return false;
 }
 
-/* The marks of each call, which it shares with all calls below it. */
-static uint8_t *mark_calls(const struct pp_calls *calls, const char *const *focus,
-			   const char *const *ignore, unsigned *seen)
+uint8_t *pp_mark_calls(const struct pp_calls *calls, const char *const *focus,
+		       const char *const *ignore, unsigned *seen)
 {
 	g_autofree uint8_t *functions = g_new0(uint8_t, calls->functions->len);
 	uint8_t *marks = g_new0(uint8_t, calls->tree.count + 1);
@@ -30,8 +24,8 @@ static uint8_t *mark_calls(const struct pp_calls *calls, const char *const *focu
 	for (guint id = 1; id < calls->functions->len; id++) {
 		const struct pp_function *function = calls->functions->pdata[id];
 
-		functions[id] = (focus && pp_function_matches(function, focus) ? IN_FOCUS : 0) |
-				(ignore && pp_function_matches(function, ignore) ? IGNORED : 0);
+		functions[id] = (focus && pp_function_matches(function, focus) ? PP_IN_FOCUS : 0) |
+				(ignore && pp_function_matches(function, ignore) ? PP_IGNORED : 0);
 		*seen |= functions[id];
 	}
 	for (uint32_t call = 1; call <= calls->tree.count; call++)
@@ -58,19 +52,19 @@ bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *
 	OP_AUTO(pp_calls) calls =
 		pp_calls_new(profile, &(struct pp_calls_options){ demangling, true, true });
 	unsigned seen = 0;
-	g_autofree uint8_t *marks = mark_calls(calls, focus, ignore, &seen);
+	g_autofree uint8_t *marks = pp_mark_calls(calls, focus, ignore, &seen);
 	uint64_t before = 0, after = 0;
 	guint kept = 0;
 
-	if (focus && !(seen & IN_FOCUS))
+	if (focus && !(seen & PP_IN_FOCUS))
 		return pp_fail_no_function(calls, "--focus", focus, error);
-	if (ignore && !(seen & IGNORED))
+	if (ignore && !(seen & PP_IGNORED))
 		g_ptr_array_add(profile->notes, g_strdup("--ignore matches no sampled function"));
 	g_free(profile->totals);
 	profile->totals = pp_new_totals(profile);
 	PP_EACH_ROW(row, profile) {
 		before += figure_of(profile, row);
-		if (marks[pp_row_call(calls, row)] != (focus ? IN_FOCUS : 0))
+		if (marks[pp_row_call(calls, row)] != (focus ? PP_IN_FOCUS : 0))
 			continue;
 		after += figure_of(profile, row);
 		pp_cost_add(&profile->totals[row->class_index], row->cost);

@@ -16,3 +16,15 @@ bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *
 /* Says that no function of @calls fits the @patterns of @option. Returns false. */
 bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
 			 const char *const *patterns, GError **error);
+
+enum {
+	PP_IN_FOCUS = 1,
+	PP_IGNORED = 2
+};
+
+/*
+ * By call, which of the two lists of patterns match it or a call above it. Either may be NULL.
+ * @seen gets the marks that any function has.
+ */
+uint8_t *pp_mark_calls(const struct pp_calls *calls, const char *const *focus,
+		       const char *const *ignore, unsigned *seen);

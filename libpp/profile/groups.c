@@ -2,11 +2,6 @@
 
 #include "libpp/profile/focus.h"
 
-enum {
-	INCLUDED = 1,
-	EXCLUDED = 2
-};
-
 const char *const pp_grouping_names[] = { "process", "thread", "cpu",  "cgroup",
 					  "range",   "file",   "line", NULL };
 
@@ -86,45 +81,16 @@ static int compare_groups(const void *left, const void *right, void *data)
 	return ((const struct pp_symbols_options *)data)->reverse ? -order : order;
 }
 
-/* Code is listed or left out with the functions that it was inlined into. */
-static bool includes_call(const struct pp_calls *calls, uint32_t call, const uint8_t *marks,
-			  const struct pp_symbols_options *options)
-{
-	unsigned found = marks[pp_call_function(calls, call)->id];
-
-	while (pp_call_function(calls, call)->is_inlined) {
-		call = pp_call_parent(calls, call);
-		found |= marks[pp_call_function(calls, call)->id];
-	}
-	return (!options->include || found & INCLUDED) && !(found & EXCLUDED);
-}
-
-static uint8_t *mark_functions(const struct pp_calls *calls,
-			       const struct pp_symbols_options *options, unsigned *seen)
-{
-	uint8_t *marks = g_new0(uint8_t, calls->functions->len);
-
-	for (guint id = 1; id < calls->functions->len; id++) {
-		const struct pp_function *function = calls->functions->pdata[id];
-
-		if (options->include && pp_function_matches(function, options->include))
-			marks[id] |= INCLUDED;
-		if (options->exclude && pp_function_matches(function, options->exclude))
-			marks[id] |= EXCLUDED;
-		*seen |= marks[id];
-	}
-	return marks;
-}
-
 struct pp_groups *pp_groups_new(const struct pp_calls *calls, enum pp_grouping by,
 				const struct pp_symbols_options *options, GError **error)
 {
 	const struct pp_profile *profile = calls->profile;
 	OP_SCOPED(op_pairs_clear) struct op_pairs keys = { 0 };
 	unsigned seen = 0;
-	g_autofree uint8_t *marks = mark_functions(calls, options, &seen);
+	/* Without whole stacks, the calls above are the functions that code was inlined into. */
+	g_autofree uint8_t *marks = pp_mark_calls(calls, options->include, options->exclude, &seen);
 
-	if (options->include && !(seen & INCLUDED)) {
+	if (options->include && !(seen & PP_IN_FOCUS)) {
 		pp_fail_no_function(calls, "--include-symbols", options->include, error);
 		return NULL;
 	}
@@ -134,7 +100,8 @@ struct pp_groups *pp_groups_new(const struct pp_calls *calls, enum pp_grouping b
 	*groups = (struct pp_groups){ profile, by, g_ptr_array_new_with_free_func(free_group),
 				      pp_new_totals(profile) };
 	PP_EACH_ROW(row, profile) {
-		bool is_included = includes_call(calls, pp_row_call(calls, row), marks, options);
+		bool is_included =
+			marks[pp_row_call(calls, row)] == (options->include ? PP_IN_FOCUS : 0);
 
 		if (is_included || options->whole_totals)
 			pp_cost_add(&groups->totals[row->class_index], row->cost);
