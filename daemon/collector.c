@@ -132,7 +132,8 @@ void opd_collector_count(struct opd_collector *collector, size_t event, enum op_
 				 real_time(collector, collector->time), counter, amount);
 }
 
-static void count_for_all(struct opd_collector *collector, enum op_counter counter, uint64_t amount)
+void opd_collector_count_all(struct opd_collector *collector, enum op_counter counter,
+			     uint64_t amount)
 {
 	for (size_t event = 0; event < collector->series->len; event++)
 		opd_collector_count(collector, event, counter, amount);
@@ -289,7 +290,7 @@ static void take_record(void *data, const struct opd_record *record)
 		opd_heap_apply(collector->heap, record);
 	collector->time = MAX(collector->time, record->time);
 	if (record->type == OPD_LOST_TASK_RECORDS)
-		count_for_all(collector, OP_COUNT_LOST_TASK_RECORDS, record->lost);
+		opd_collector_count_all(collector, OP_COUNT_LOST_TASK_RECORDS, record->lost);
 }
 
 void opd_collector_advance(struct opd_collector *collector, uint64_t horizon)
@@ -319,8 +320,8 @@ static bool flush(struct opd_collector *collector, bool end, GError **error)
 	struct opd_births births = opd_tasks_take_births(collector->tasks);
 	bool written = true;
 
-	count_for_all(collector, OP_COUNT_PROCESSES, births.processes);
-	count_for_all(collector, OP_COUNT_THREADS, births.threads);
+	opd_collector_count_all(collector, OP_COUNT_PROCESSES, births.processes);
+	opd_collector_count_all(collector, OP_COUNT_THREADS, births.threads);
 	OP_EACH(struct opd_series, series, collector->series)
 		written &= opd_series_flush(series, real_time(collector, collector->time), end,
 					    written ? error : NULL);

@@ -52,6 +52,10 @@ void opd_collector_advance(struct opd_collector *collector, uint64_t horizon);
 void opd_collector_count(struct opd_collector *collector, size_t event, enum op_counter counter,
 			 uint64_t amount);
 
+/* The same for every event. */
+void opd_collector_count_all(struct opd_collector *collector, enum op_counter counter,
+			     uint64_t amount);
+
 /* Writes what has been processed. After a failure, samples are counted as lost until a success. */
 bool opd_collector_flush(struct opd_collector *collector, GError **error);
 

@@ -209,8 +209,7 @@ bool opd_recorder_run(struct opd_recorder *recorder, int fd, uint64_t deadline, 
 
 void opd_recorder_count(struct opd_recorder *recorder, enum op_counter counter, uint64_t amount)
 {
-	for (size_t i = 0; i < opd_series_count_of(&recorder->options); i++)
-		opd_collector_count(recorder->collector, i, counter, amount);
+	opd_collector_count_all(recorder->collector, counter, amount);
 }
 
 bool opd_recorder_finish(struct opd_recorder *recorder, GPtrArray *notes, GError **error)
