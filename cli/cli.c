@@ -212,11 +212,9 @@ void cli_say(const char *format, ...)
 
 void cli_say_notes(GPtrArray *notes)
 {
-	for (guint i = 0, first; i < notes->len; i++) {
-		g_ptr_array_find_with_equal_func(notes, notes->pdata[i], g_str_equal, &first);
-		if (first == i)
-			cli_say("%s", (char *)notes->pdata[i]);
-	}
+	op_drop_repeats(notes);
+	OP_EACH(char, note, notes)
+		cli_say("%s", note);
 	g_ptr_array_set_size(notes, 0);
 }
 

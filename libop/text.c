@@ -317,3 +317,12 @@ const char *op_nearest_name(const char *typed, const GPtrArray *names)
 	}
 	return nearest;
 }
+
+void op_drop_repeats(GPtrArray *strings)
+{
+	for (guint i = strings->len, first; i--;) {
+		g_ptr_array_find_with_equal_func(strings, strings->pdata[i], g_str_equal, &first);
+		if (first < i)
+			g_ptr_array_remove_index(strings, i);
+	}
+}

@@ -57,3 +57,6 @@ char *op_quote_command(const char *const *argv);
 
 /* Returns the one of @names that @typed is probably a misspelling of, or NULL. */
 const char *op_nearest_name(const char *typed, const GPtrArray *names);
+
+/* Keeps only the first of equal @strings, in their order. */
+void op_drop_repeats(GPtrArray *strings);

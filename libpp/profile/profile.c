@@ -1,5 +1,6 @@
 #include "libpp/profile/profile.h"
 
+#include "libop/text.h"
 #include <inttypes.h>
 
 #include "libop/store/fields.h"
@@ -164,8 +165,7 @@ struct pp_profile *pp_profile_load(const struct pp_request *request, GError **er
 
 GPtrArray *pp_profile_notes(const struct pp_profile *profile)
 {
-	g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(g_free);
-	GPtrArray *distinct = g_ptr_array_new_with_free_func(g_free);
+	GPtrArray *all = g_ptr_array_new_with_free_func(g_free);
 
 	OP_EACH(struct pp_series, series, profile->series) {
 		if (series->abandoned_files)
@@ -183,11 +183,8 @@ GPtrArray *pp_profile_notes(const struct pp_profile *profile)
 	pp_note_unnamed_code(profile, all);
 	OP_EACH(char, note, profile->notes)
 		g_ptr_array_add(all, g_strdup(note));
-	OP_EACH(char, note, all) {
-		if (!g_ptr_array_find_with_equal_func(distinct, note, g_str_equal, NULL))
-			g_ptr_array_add(distinct, g_strdup(note));
-	}
-	return distinct;
+	op_drop_repeats(all);
+	return all;
 }
 
 bool pp_profile_has_stacks(const struct pp_profile *profile)
