@@ -70,8 +70,7 @@ static bool record_once(const char *command, char **simple, const char *director
 bool interleave(const char *const commands[PP_SIDES], char *const directories[PP_SIDES],
 		uint64_t runs, const char *const *options, GError **error)
 {
-	/* A shell's own waits and allocations would count, so there is one only if a side needs it.
-	 */
+	/* A shell's waits and allocations would count, so it runs only if a side needs it. */
 	g_auto(GStrv) first = split_simple(commands[PP_BEFORE]),
 		      second = split_simple(commands[PP_AFTER]);
 	char **simple[] = { second ? first : NULL, first ? second : NULL };

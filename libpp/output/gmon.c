@@ -8,9 +8,8 @@
 #define BINS 256 /* in one record; only stretches with samples get one */
 #define STRETCH (BINS * BIN_BYTES)
 #define DIMENSION_SIZE 15
-#define MOST_GRAINS                                                                                \
-	(1 << 24) /* of a measure in all; they take at most 256 records for a stretch              \
-		   */
+/* Of a measure in all, so that a stretch takes about 256 records at most. */
+#define MOST_GRAINS (1 << 24)
 
 struct encoder {
 	GByteArray *out;

@@ -48,8 +48,7 @@ static char *without_rust_hash(const char *name)
 	return strstr(name, "::h") ? without(name, "::h[0-9a-f]{16}$", &regex) : g_strdup(name);
 }
 
-/* Drops V8's tier and position, a script's directory, and the number and address of a Java lambda.
- */
+/* Drops V8's tier and position, a script's directory, and what numbers a Java lambda. */
 static char *stable_generated_name(const char *name)
 {
 	static GRegex *regex;
