@@ -163,8 +163,7 @@ static char *qualify(const char *name)
 
 static bool print_named(const char *const *names, GError **error)
 {
-	g_autoptr(GPtrArray) events =
-		g_ptr_array_new_with_free_func((GDestroyNotify)op_event_descr_free);
+	g_autoptr(GPtrArray) events = op_event_list_new();
 
 	for (; *names; names++) {
 		g_autofree char *name = qualify(*names);
