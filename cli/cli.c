@@ -52,7 +52,7 @@ static void list_options(const struct poptOption *table, GPtrArray *options)
 	for (; table->longName || table->arg; table++) {
 		if ((table->argInfo & POPT_ARG_MASK) == POPT_ARG_INCLUDE_TABLE)
 			list_options(table->arg, options);
-		else
+		else if (table->longName)
 			g_ptr_array_add(options, (void *)table);
 	}
 }
@@ -152,6 +152,7 @@ const char *const *cli_start(const struct cli_command *command, int argc, char *
 		CLI_FLAG("help", '?', &help, "show this help"),
 		CLI_FLAG("usage", 0, &usage, "list the options briefly"),
 		{ NULL, 'h', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, &help, 0, NULL, NULL },
+		{ NULL, 'u', POPT_ARG_NONE | POPT_ARGFLAG_DOC_HIDDEN, &usage, 0, NULL, NULL },
 		POPT_TABLEEND,
 	};
 	g_autoptr(GPtrArray) options = g_ptr_array_new();
@@ -170,7 +171,6 @@ const char *const *cli_start(const struct cli_command *command, int argc, char *
 	command_line = op_quote_command((const char *const *)argv);
 	table[0].arg = (void *)command->options;
 	list_options(table, options);
-	g_ptr_array_set_size(options, (int)options->len - 1); /* -h has no long name */
 	spell_out(options, argv);
 	parser = poptGetContext(NULL, (int)words->len, (const char **)words->pdata, table,
 				command->runs_command ? POPT_CONTEXT_POSIXMEHARDER : 0);

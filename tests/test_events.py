@@ -67,6 +67,8 @@ def test_another_processors_events(work):
     )
     assert work.out("ophelp", "-c", "skl", "L2_RQSTS") == "36\n"
     assert work.out("ophelp", "-c", "skl", "-u", "INST_RETIRED") == "0\n"
+    stalls = "skl::UOPS_ISSUED:100000:STALL_CYCLES"  # inverted, with a counter mask of 1
+    assert work.out("ophelp", "-E", stalls, "llc-load-misses") == f"{1 << 23 | 1 << 24}\n0\n"
     masks = ElementTree.fromstring(work.out("ophelp", "-Xc", "skl")).findall(
         "event[@event_name='LONGEST_LAT_CACHE']/unit_masks/unit_mask"
     )
@@ -75,6 +77,18 @@ def test_another_processors_events(work):
         "REFERENCE": "79",
     }
     assert "it has MISS (0x41)" in work.error("ophelp", "--encode", "skl::LONGEST_LAT_CACHE:9000:2")
+
+
+def test_xml_has_the_attributes_of_oprofiles_schema(work):
+    root = ElementTree.fromstring(work.out("ophelp", "-Xc", "skl"))
+    assert root.attrib == {"schemaversion": "2.0"} and root[0].tag == "header"
+    assert {(node.tag, *sorted(node.attrib)) for node in root.iter()} == {
+        ("help_events", "schemaversion"),
+        ("header", "doc", "title"),
+        ("event", "counter_mask", "desc", "event_name", "min_count"),
+        ("unit_masks", "category", "default"),
+        ("unit_mask", "desc", "mask", "name"),
+    }
 
 
 def test_missing_counters_are_the_reason(work):
@@ -143,6 +157,29 @@ def test_count_a_command(anyone):
     counts = re.findall(r"^\tfaults:0:0:1 +\d+ +([\d,]+) +100.00$", text, re.M)
     assert len(counts) == os.cpu_count()
     assert 5000 < sum(int(count.replace(",", "")) for count in counts) < 5200
+
+
+@needs_root
+def test_count_shows_the_fields_that_were_given(work):
+    for events in ["faults", "faults:0:1:0", "faults:0:0:1"], ["faults:0"], ["faults:0x0:1:1"]:
+        rows = brief(work.out("ocount", "-b", "-e", ",".join(events), "true"))
+        assert [row[0] for row in rows] == events
+
+
+@pytest.mark.parametrize("interval, decimals", [(50, r"\.\d{3}"), (100, r"\.\d"), (1000, "")])
+def test_timestamps_are_as_fine_as_the_interval(work, interval, decimals):
+    rows = brief(work.out("ocount", "-b", "-i", interval, "true"))
+    assert rows[0][0] == "timestamp" and re.fullmatch(r"\d{10}" + decimals, rows[0][1])
+
+
+def test_count_gives_its_duration_in_oprofiles_units(work):
+    assert re.search(r"counted for \d+ nanoseconds\.\n", work.out("ocount", "true"))
+    assert re.search(r"counted for \d+\.\d seconds\.\n", work.out("ocount", "sleep", 1))
+
+
+@pytest.mark.parametrize("command", ["operf", "ocount"])
+def test_short_option_for_usage(work, command):
+    assert work.out(command, "-u") == work.out(command, "--usage")
 
 
 @pytest.mark.parametrize("mode", ["-p", "-r"])

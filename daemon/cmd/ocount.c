@@ -137,17 +137,15 @@ static bool prepare(struct run *run, const char *const *argv, GError **error)
 	return true;
 }
 
+/* The fields that were given, and the scope too if a lack of privileges narrowed it. */
 static char *name_of(const struct op_event_spec *spec)
 {
-	bool is_narrowed = spec->scope == OP_SCOPE_USER || spec->scope == OP_SCOPE_KERNEL;
-
-	if (is_narrowed)
-		return g_strdup_printf("%s:%s:%d:%d", spec->descr->name,
-				       spec->unit_mask_name ? spec->unit_mask_name : "0",
-				       spec->scope == OP_SCOPE_KERNEL,
-				       spec->scope == OP_SCOPE_USER);
-	return g_strconcat(spec->descr->name, spec->unit_mask_name ? ":" : NULL,
-			   spec->unit_mask_name, NULL);
+	if (spec->has_typed_scope || spec->scope == OP_SCOPE_USER)
+		return g_strdup_printf(
+			"%s:%s:%d:%d", spec->descr->name, spec->typed_mask ? spec->typed_mask : "0",
+			!!(spec->scope & OP_SCOPE_KERNEL), !!(spec->scope & OP_SCOPE_USER));
+	return g_strconcat(spec->descr->name, spec->typed_mask ? ":" : NULL, spec->typed_mask,
+			   NULL);
 }
 
 static char *with_commas(uint64_t value)
@@ -160,6 +158,20 @@ static char *with_commas(uint64_t value)
 	return g_string_free(digits, FALSE);
 }
 
+static void print_duration(uint64_t nanoseconds)
+{
+	uint64_t seconds = nanoseconds / OP_SECOND, minutes = seconds / 60;
+
+	printf("\nEvents were actively counted for ");
+	if (minutes)
+		printf("%" PRIu64 " minute%s and %" PRIu64 " seconds.\n", minutes,
+		       minutes > 1 ? "s" : "", seconds % 60);
+	else if (seconds)
+		printf("%.1f seconds.\n", (double)nanoseconds / 1e9);
+	else
+		printf("%" PRIu64 " nanoseconds.\n", nanoseconds);
+}
+
 static void print_table_head(const struct run *run, const GArray *counts)
 {
 	g_autofree char *subject = op_escape(run->subject, NULL);
@@ -167,13 +179,26 @@ static void print_table_head(const struct run *run, const GArray *counts)
 
 	for (guint i = 0; i < counts->len; i++)
 		is_scaled |= g_array_index(counts, struct opd_count, i).share < 1;
-	printf("\nEvents were actively counted for %.3f seconds.\nEvent counts (%s) for "
-	       "%s:\n\t%-31s ",
-	       (double)(op_now() - run->since) / 1e9, is_scaled ? "scaled" : "actual", subject,
+	print_duration(op_now() - run->since);
+	printf("Event counts (%s) for %s:\n\t%-31s ", is_scaled ? "scaled" : "actual", subject,
 	       "Event");
 	if (given.by_cpu || given.by_thread)
 		printf("%-11s ", given.by_cpu ? "CPU" : "Task ID");
 	printf("%-24s %% time counted\n", "Count");
+}
+
+/* With as many decimals as tell one interval from the next. */
+static void print_time(const struct run *run)
+{
+	uint64_t now = op_clock(CLOCK_REALTIME) / OP_MILLISECOND;
+
+	printf("%s%" PRIu64,
+	       given.brief ? "timestamp," : "\nCurrent time (seconds since epoch): ", now / 1000);
+	if (run->interval_ms < 100)
+		printf(".%03" PRIu64, now % 1000);
+	else if (run->interval_ms < 1000)
+		printf(".%" PRIu64, now % 1000 / 100);
+	putchar('\n');
 }
 
 static void print_counts(struct run *run)
@@ -181,9 +206,7 @@ static void print_counts(struct run *run)
 	g_autoptr(GArray) counts = opd_counters_read(run->counters);
 
 	if (run->interval_ms)
-		printf(given.brief ? "timestamp,%.3f\n"
-				   : "\nCurrent time (seconds since epoch): %.3f\n",
-		       (double)op_clock(CLOCK_REALTIME) / 1e9);
+		print_time(run);
 	if (!given.brief)
 		print_table_head(run, counts);
 	for (guint i = 0; i < counts->len; i++) {

@@ -10,9 +10,12 @@
 #include "libop/text.h"
 #include "libop/xml.h"
 
+/* Of x86's event select register: edge, any thread, invert, and the counter mask. */
+#define EXTRA_BITS (1U << 18 | 1U << 21 | 1U << 23 | 0xffU << 24)
+
 static struct {
 	char *cpu_type, *callgraph;
-	int all, describe, check, unit_mask, get_cpu_type, get_default, encode, xml;
+	int all, describe, check, unit_mask, extra_mask, get_cpu_type, get_default, encode, xml;
 } given;
 
 static const struct poptOption options[] = {
@@ -25,6 +28,8 @@ static const struct poptOption options[] = {
 		 "check that the event specifications can be sampled"),
 	CLI_FLAG("unit-mask", 'u', &given.unit_mask,
 		 "print the default unit mask of the named events"),
+	CLI_FLAG("extra-mask", 'E', &given.extra_mask,
+		 "print the edge, any-thread, invert and counter-mask bits of the specifications"),
 	CLI_FLAG("encode", 0, &given.encode,
 		 "print the perf_event type and configuration of the specifications"),
 	CLI_FLAG("get-cpu-type", 'r', &given.get_cpu_type, "print the processor's type"),
@@ -112,9 +117,9 @@ static void list_events(const GPtrArray *events, bool even_unavailable)
 
 	if (xml) {
 		op_xml_open(xml, "help_events");
+		op_xml_text(xml, "schemaversion", "2.0");
 		op_xml_open(xml, "header");
 		op_xml_text(xml, "title", cpu_type());
-		op_xml_text(xml, "schemaversion", "1.2");
 		op_xml_text(xml, "doc", "");
 		op_xml_close(xml);
 	} else if (!given.describe) {
@@ -188,8 +193,13 @@ static bool print_encodings(const char *const *texts, GError **error)
 
 		if (!spec)
 			return false;
-		printf("type=%u config=%#llx config1=%#llx\n", spec->attr.type, spec->attr.config,
-		       spec->attr.config1);
+		if (given.extra_mask)
+			printf("%llu\n", spec->attr.type == PERF_TYPE_RAW
+						 ? spec->attr.config & EXTRA_BITS
+						 : 0);
+		else
+			printf("type=%u config=%#llx config1=%#llx\n", spec->attr.type,
+			       spec->attr.config, spec->attr.config1);
 	}
 	return true;
 }
@@ -219,11 +229,12 @@ static bool act(const char *const *arguments, GError **error)
 		return puts(cpu_type()) >= 0 || op_fail_errno(error, "cannot write");
 	if (given.get_default)
 		return check_events(NULL, error);
-	if (!*arguments && (given.check || given.unit_mask || given.encode || given.describe))
+	if (!*arguments &&
+	    (given.check || given.unit_mask || given.extra_mask || given.encode || given.describe))
 		return op_fail(error, OP_ERROR_USAGE, "that option needs the name of an event");
 	if (given.check)
 		return check_events(arguments, error);
-	if (given.encode)
+	if (given.encode || given.extra_mask)
 		return print_encodings(arguments, error);
 	return *arguments ? print_named(arguments, error) : list_catalog(error);
 }
@@ -234,7 +245,7 @@ int main(int argc, char **argv)
 	g_autoptr(GError) error = NULL;
 
 	/* libpfm4 encodes for another processor only if this is set when it starts. */
-	if (given.cpu_type || given.encode)
+	if (given.cpu_type || given.encode || given.extra_mask)
 		setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
 	return act(arguments, &error) && cli_flush(&error) ? EXIT_SUCCESS : cli_fail(error);
 }

@@ -177,6 +177,8 @@ struct op_event_spec *op_event_spec_parse(const char *text, enum op_event_use us
 		}
 		*slots[slot] = *g_strstrip(*part) ? *part : NULL;
 	}
+	spec->typed_mask = g_strdup(fields.unit_mask);
+	spec->has_typed_scope = fields.kernel || fields.user;
 	spec->descr = find_event(name, fields.unit_mask, error);
 	if (!spec->descr || !encode(spec, fields.unit_mask, error) ||
 	    !set_scope(spec, &fields, error) ||
@@ -190,6 +192,7 @@ void op_event_spec_free(struct op_event_spec *spec)
 	if (spec->descr)
 		op_event_descr_free(spec->descr);
 	g_free(spec->unit_mask_name);
+	g_free(spec->typed_mask);
 	g_free(spec);
 }
 

@@ -13,7 +13,9 @@ struct op_event_spec {
 	uint64_t count;	    /* events a sample; 0 to let the kernel keep to @frequency */
 	uint64_t frequency; /* 0 if the rate is set by count */
 	uint64_t unit_mask;
-	char *unit_mask_name;	     /* or NULL */
+	char *unit_mask_name; /* or NULL */
+	char *typed_mask;     /* the unit mask as it was given, or NULL */
+	bool has_typed_scope;
 	unsigned scope;		     /* enum op_scope bits */
 	struct perf_event_attr attr; /* its type and configuration alone */
 };
