@@ -6,7 +6,7 @@
 #include "daemon/measure/wall.h"
 #include "daemon/order.h"
 #include "daemon/tasks/cgroups.h"
-#include "libop/text.h"
+#include "libop/patterns.h"
 
 #define MOST_HELD 1024
 /* The next scheduler tick ends a throttle, but its task may be asleep by then. */

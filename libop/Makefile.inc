@@ -20,6 +20,7 @@ libop_libop_a_SOURCES = \
 	libop/files.c libop/files.h \
 	libop/host.c libop/host.h \
 	libop/pairs.c libop/pairs.h \
+	libop/patterns.c libop/patterns.h \
 	libop/progress.c libop/progress.h \
 	libop/sort.c libop/sort.h \
 	libop/store/account.c libop/store/account.h \

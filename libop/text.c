@@ -1,6 +1,5 @@
 #include "libop/text.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -242,18 +241,6 @@ char **op_split_list(const char *text)
 		}
 	} while (*text++);
 	return g_strv_builder_end(items);
-}
-
-bool op_name_matches(const char *pattern, const char *name)
-{
-	return g_str_equal(pattern, name) || !fnmatch(pattern, name, 0);
-}
-
-bool op_path_matches(const char *pattern, const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return op_name_matches(pattern, path) || (slash && op_name_matches(pattern, slash + 1));
 }
 
 char *op_join(const GPtrArray *items, const char *separator)

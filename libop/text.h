@@ -43,12 +43,6 @@ int op_parse_choice(const char *text, const char *what, const char *const *choic
 /* Splits at commas that no backslash precedes. Items are trimmed, and empty ones dropped. */
 char **op_split_list(const char *text);
 
-/* Whether @name is @pattern, or fits it as a glob. */
-bool op_name_matches(const char *pattern, const char *name);
-
-/* The same for all of @path, or for its last part. */
-bool op_path_matches(const char *pattern, const char *path);
-
 /* Joins the strings of @items. */
 char *op_join(const GPtrArray *items, const char *separator);
 

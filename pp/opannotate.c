@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "libop/files.h"
+#include "libop/patterns.h"
 #include "libop/text.h"
 #include "libpp/output/annotation.h"
 #include "libpp/output/json_report.h"
@@ -33,11 +34,12 @@ static const struct poptOption options[] = {
 		 "also look for source files here"),
 	CLI_LIST("base-dirs", 'b', &given.base_dirs, "DIR[,...]",
 		 "strip these from source paths before searching"),
-	CLI_LIST("include-file", 0, &given.include_files, "GLOB[,...]", "only these source files"),
+	CLI_LIST("include-file", 0, &given.include_files, "GLOB[,...]",
+		 "only these source files or folders"),
 	CLI_LIST("exclude-file", 0, &given.exclude_files, "GLOB[,...]",
-		 "all but these source files"),
+		 "all but these source files or folders"),
 	CLI_LIST("objdump-params", 0, &given.objdump, "OPTIONS",
-		 "objdump's -M, -l and --show-raw-insn"),
+		 "objdump's -M, -l, -S and --show-raw-insn"),
 	CLI_GROUP(function_options, "Functions and columns:"),
 	CLI_GROUP(profile_options, "Sessions and files:"),
 	POPT_TABLEEND,
@@ -95,6 +97,8 @@ static void take_objdump_options(struct run *run)
 			run->annotation.with_bytes = true;
 		else if (g_str_equal(*word, "-l") || g_str_equal(*word, "--line-numbers"))
 			run->annotation.with_places = true;
+		else if (g_str_equal(*word, "-S") || g_str_equal(*word, "--source"))
+			run->annotation.with_source = true;
 		else if (!syntax)
 			cli_say("objdump is not run, so its option %s has no effect", *word);
 	}
@@ -141,7 +145,7 @@ static bool choose(struct run *run, GError **error)
 static bool is_listed(char **patterns, const char *path)
 {
 	for (; patterns && *patterns && path; patterns++) {
-		if (op_path_matches(*patterns, path))
+		if (op_path_has_part(*patterns, path))
 			return true;
 	}
 	return false;

@@ -153,6 +153,9 @@ static bool choose_sides(struct run *run, const char *const *arguments, GError *
 				       "\"%s\" is a third side; quote each command, and choose an "
 				       "image with image:NAME",
 				       *arguments);
+		/* Left by an unset variable, it would compare a session with itself and pass. */
+		if (g_str_equal(*arguments, "archive:"))
+			return op_fail(error, OP_ERROR_USAGE, "archive: needs a value");
 		if (is_side)
 			sides[count++] = *arguments;
 		else

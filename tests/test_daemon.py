@@ -109,7 +109,7 @@ def test_status_and_settings(root):
         "-p",
         "LIB,thread",
         "-i",
-        "./split",
+        "./spl*",
     )
     root.shell("opcontrol --start; ./split 300; ./other 100; opcontrol --dump")
     shown = status(root)
@@ -118,7 +118,7 @@ def test_status_and_settings(root):
         "cpu-clock:500000:0:1:1",
         "page-faults:31:0:1:1",
     )
-    assert shown["Image filter"] == str(root / "split") and shown["Samples lost"] == "0"
+    assert shown["Image filter"] == str(root / "spl*") and shown["Samples lost"] == "0"
     assert int(shown["Sample rate"].split()[0]) > 0
     assert "other" not in root.out("opreport", "-l") and root.count("left out by a filter") > 0
     assert "Processes with a thread ID" in root.out("opreport")

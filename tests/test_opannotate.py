@@ -60,7 +60,8 @@ def test_layouts(demo):
         source,
     )
     assert re.search(r"^   \d{3} [\d.]{7} :SPINNER\(NAME\) /\* plugged total: ", source, re.M)
-    assert ":SPINNER(NAME)\n" in demo.out("opannotate", "-as", "-i", "plugged")
+    for mixed in ["-as"], ["-a", "--objdump-params=-l --source"]:
+        assert ":SPINNER(NAME)\n" in demo.out("opannotate", *mixed, "-i", "plugged")
 
 
 @pytest.mark.parametrize("syntax", [[], ["--intel"], ["--objdump-params=-M intel"]], ids=" ".join)
@@ -142,6 +143,13 @@ def test_choosing_files_and_columns(demo):
 
     assert sorted(files()) == ["demo.c", "plugin.c"]
     assert files("--include-file=plug*") == files("--exclude-file=*/demo.c") == ["plugin.c"]
+    for folder in "programs", "prog*", "programs/", "tests/programs", "*sts/pro*/":
+        assert files(f"--include-file={folder}", "-x") == ["demo.c"]
+    for no_folder in "program", "ograms", "/programs", "t*programs":
+        assert files(f"--exclude-file={no_folder}", "-x") == ["demo.c"]
+    assert "no source file is left" in demo.error(
+        "opannotate", "-s", "-t", 5, "--exclude-file=programs"
+    )
     assert files("-x") == files("-e", "plugged") == ["demo.c"]
     assert re.search(
         r"^ +0 +0 +\d+ +[\d.]+ :SPINNER", demo.out("opannotate", "-s", "session:threads"), re.M

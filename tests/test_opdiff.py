@@ -92,6 +92,8 @@ def test_sides_are_names_directories_or_archives(edited):
         assert edited.out("opdiff", *sides) == expected
     assert re.match(r"Total: [\d.]+% faster", edited.out("opdiff", "current", "base"))
     assert 'no session "nope"' in edited.error("opdiff", "nope", status=2)
+    for unset in "", "session:", "archive:":
+        assert "needs a value" in edited.error("opdiff", unset, status=2)
     edited.run("opdiff", "--no-such-option", status=2)
 
 
@@ -140,6 +142,9 @@ def test_oprofiles_form(edited):
     )
     steady = re.search(r"^\d+ +[\d.]+ +(\S+) +app2 +steady$", text, re.M)[1]
     assert float(steady) == pytest.approx(100 * (600 / 880 - 1), abs=2)
+    alone = edited.out("opreport", "-xl", "{", "archive:", "}", "{", "}")
+    assert "\nsamples  %        diff %    symbol name\n" in alone
+    assert re.search(r"^\d+ +[\d.]+ +\+0.0000 +steady$", alone, re.M)
     root = valid_xml(edited, *form)
     for side, session in ("before0", "previous"), ("after0", "current"):
         assert total(root.findall(f".//symbol/count[@class='{side}']")) == edited.count(

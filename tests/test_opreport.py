@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import shutil
 import xml.etree.ElementTree as ElementTree
 
 import pytest
@@ -129,10 +130,26 @@ def test_output_file_verbose_and_version(demo, tmp_path):
         ("session:events count:1000000", list(DEMO)),
         ("unit-mask:0x0", list(DEMO)),
         ("cgroup:/", list(DEMO)),
+        ("archive:", list(DEMO)),
     ],
 )
 def test_specifications(demo, spec, expected):
     assert names(demo, *spec.split()) == expected
+
+
+def test_image_paths_may_be_relative_and_lead_through_links(work):
+    folder = work / "odd [1]*"
+    folder.mkdir()
+    work.provide("split", "split.c")
+    shutil.copy(work / "split", folder / "inside")
+    (work / "link").symlink_to(folder)
+    work.run("operf", "sh", "-c", "./split 50; link/inside 100")
+    inside, total = work.count("selected", "image:inside"), work.count("stored")
+    assert 0 < inside < total
+    (folder / "inside").unlink()
+    for path in "link/*", "./link/in?ide", f"{work / 'link'}/*", "link/inside", "link/../link/*":
+        assert work.count("selected", f"image:{path}") == inside
+        assert work.count("selected", f"image-exclude:{path}") == total - inside
 
 
 def test_times_tasks_and_sessions(demo):

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "libop/files.h"
+#include "libop/patterns.h"
 #include "libop/text.h"
 
 #define GROUP "daemon"
@@ -46,20 +47,22 @@ void op_settings_clear(struct op_settings *settings)
 		g_clear_pointer(&settings->values[setting], g_free);
 }
 
-/* The kernel reports paths without links, and the daemon has another working directory. */
+/* The daemon has another working directory, so paths are resolved as they are set. */
 static char *resolve_images(const char *list)
 {
 	g_auto(GStrv) names = op_split_list(list);
+	g_autoptr(GPtrArray) patterns = g_ptr_array_new_with_free_func(g_free);
+	GString *joined = g_string_new(NULL);
 
-	for (char **name = names; *name; name++) {
-		g_autofree char *typed = *name;
-		g_autofree char *real = strchr(typed, '/') ? realpath(typed, NULL) : NULL;
-		GString *path = g_string_new(real ? real : typed);
+	for (char **name = names; *name; name++)
+		op_add_image_pattern(patterns, *name);
+	OP_EACH(char, pattern, patterns) {
+		g_autoptr(GString) item = g_string_new(pattern);
 
-		g_string_replace(path, ",", "\\,", 0);
-		*name = g_string_free(path, FALSE);
+		g_string_replace(item, ",", "\\,", 0);
+		g_string_append_printf(joined, "%s%s", joined->len ? "," : "", item->str);
 	}
-	return g_strjoinv(",", names);
+	return g_string_free(joined, FALSE);
 }
 
 static bool means_nothing(enum op_setting setting, const char *value)

@@ -89,11 +89,15 @@ void pp_write_share_diff(struct pp_text *text, const struct pp_diff *diff,
 			 const struct pp_symbols_options *options)
 {
 	g_autoptr(GPtrArray) rows = choose_rows(diff, options);
-	bool has_applications = false;
+	bool has_images = false, has_applications = false;
 
-	OP_EACH(struct diff_symbol, symbol, rows)
-		has_applications |= symbol->application_key !=
-				    ((struct diff_symbol *)rows->pdata[0])->application_key;
+	OP_EACH(struct diff_symbol, symbol, rows) {
+		const struct diff_symbol *first = rows->pdata[0];
+
+		has_images |= g_strcmp0(symbol->entry.image, symbol->entry.application) ||
+			      g_strcmp0(symbol->entry.image, first->entry.image);
+		has_applications |= symbol->application_key != first->application_key;
+	}
 	if (!text->no_header)
 		pp_text_describe(text->out, diff->comparison->profiles[PP_AFTER], "");
 	for (guint row = text->no_header; row <= rows->len; row++) {
@@ -116,8 +120,10 @@ void pp_write_share_diff(struct pp_text *text, const struct pp_diff *diff,
 			pp_text_source(text, symbol->entry.source);
 		else if (options->lines)
 			pp_text_column(text, PP_SOURCE_WIDTH, "linenr info");
-		pp_text_column(text, PP_NAME_WIDTH, "%s",
-			       symbol ? pp_text_path(text, symbol->entry.image) : "image name");
+		if (has_images)
+			pp_text_column(text, PP_NAME_WIDTH, "%s",
+				       symbol ? pp_text_path(text, symbol->entry.image)
+					      : "image name");
 		if (has_applications)
 			pp_text_column(text, PP_NAME_WIDTH, "%s",
 				       symbol ? pp_text_path(text, symbol->entry.application)

@@ -1,5 +1,6 @@
 #include "libpp/profile/focus.h"
 
+#include "libop/patterns.h"
 #include "libop/text.h"
 
 bool pp_function_matches(const struct pp_function *function, const char *const *patterns)

@@ -1,6 +1,6 @@
 /* What each runtime must be told so that it names its generated code. */
 
-#include "libop/text.h"
+#include "libop/patterns.h"
 #include "libpp/profile/load.h"
 
 #define NOTABLE_PERCENT 10

@@ -1,9 +1,9 @@
 #include "libpp/profile/spec.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "libop/event/tables.h"
+#include "libop/patterns.h"
 #include "libop/text.h"
 
 static const char *const tag_names[PP_TAGS] = {
@@ -52,24 +52,17 @@ static bool parse_range(const char *text, const char *what, uint64_t *first, uin
 				error));
 }
 
-/* Sessions hold absolute paths without links. */
-static char *resolve_path(const char *pattern)
-{
-	char *real = strchr(pattern, '/') ? realpath(pattern, NULL) : NULL;
-
-	if (real)
-		return real;
-	return *pattern == '.' && strchr(pattern, '/') ? g_canonicalize_filename(pattern, NULL)
-						       : g_strdup(pattern);
-}
-
 static bool add_values(struct pp_spec *spec, enum pp_tag tag, const char *text, GError **error)
 {
-	const char *whole[] = { *text ? text : NULL, NULL };
+	const char *whole[] = { text, NULL };
 	g_auto(GStrv) items =
 		tag == PP_TAG_ARCHIVE ? g_strdupv((char **)whole) : op_split_list(text);
 	uint64_t first, last;
 
+	if (tag == PP_TAG_ARCHIVE && !*text) {
+		g_clear_pointer(&spec->values[tag], g_ptr_array_unref);
+		return true;
+	}
 	if (!*items)
 		return op_fail(error, OP_ERROR_USAGE, "%s: needs a value",
 			       tag == PP_TAG_NONE ? "an image name" : tag_names[tag]);
@@ -78,8 +71,10 @@ static bool add_values(struct pp_spec *spec, enum pp_tag tag, const char *text, 
 	for (char **item = items; *item; item++) {
 		if (takes_numbers(tag) && !parse_range(*item, tag_names[tag], &first, &last, error))
 			return false;
-		g_ptr_array_add(spec->values[tag],
-				takes_images(tag) ? resolve_path(*item) : g_strdup(*item));
+		if (takes_images(tag))
+			op_add_image_pattern(spec->values[tag], *item);
+		else
+			g_ptr_array_add(spec->values[tag], g_strdup(*item));
 	}
 	if ((tag == PP_TAG_ARCHIVE || tag == PP_TAG_TIME) && spec->values[tag]->len > 1)
 		return op_fail(error, OP_ERROR_USAGE, "%s: can be given only once", tag_names[tag]);

@@ -1,0 +1,20 @@
+/* Matching names and paths against what the user typed. */
+#pragma once
+
+#include "libop/base.h"
+
+/* Whether @name is @pattern, or fits it as a glob. */
+bool op_name_matches(const char *pattern, const char *name);
+
+/* The same for all of @path, or for its last part. */
+bool op_path_matches(const char *pattern, const char *path);
+
+/* The same for any run of whole parts of @path, so that a folder stands for all below it. */
+bool op_path_has_part(const char *pattern, const char *path);
+
+/*
+ * Adds to @patterns what matches the images that @typed means. The kernel reports absolute paths
+ * without links, so those are resolved up to the first wildcard. An absolute path is also kept as
+ * typed, as it may be a container's or another host's.
+ */
+void op_add_image_pattern(GPtrArray *patterns, const char *typed);
