@@ -194,7 +194,7 @@ static enum op_counter add_callers(struct opd_locator *locator, const struct opd
 	enum op_counter ending = add_kernel_callers(locator, sample, most);
 
 	if (ending != OP_COUNT_STACKS_WHOLE ||
-	    (sample->mode == OPD_MODE_KERNEL && !g_strcmp0(process->application, OPD_KERNEL_PATH) &&
+	    (sample->mode == OPD_MODE_KERNEL && !g_strcmp0(process->application, OP_KERNEL_PATH) &&
 	     process->pid != UINT32_MAX))
 		return ending;
 	if (sample->mode == OPD_MODE_KERNEL && process->lacks_program && !process->space.current)

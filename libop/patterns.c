@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libop/store/schema.h"
 #include "libop/text.h"
 
+#define KERNEL_NAMES "^/kallsyms$|(^|[/*])(no-)?vmlinux(-[0-9][^/]*)?\\*?$"
 #define WILDCARDS "*?[\\"
 
 bool op_name_matches(const char *pattern, const char *name)
@@ -68,5 +70,7 @@ void op_add_image_pattern(GPtrArray *patterns, const char *typed)
 	if (*typed == '/')
 		g_ptr_array_add(patterns, g_strdup(typed));
 	g_ptr_array_add(patterns, resolve(typed));
+	if (g_regex_match_simple(KERNEL_NAMES, typed, G_REGEX_RAW, 0))
+		g_ptr_array_add(patterns, g_strdup(OP_KERNEL_PATH));
 	op_drop_repeats(patterns);
 }

@@ -15,6 +15,6 @@ bool op_path_has_part(const char *pattern, const char *path);
 /*
  * Adds to @patterns what matches the images that @typed means. The kernel reports absolute paths
  * without links, so those are resolved up to the first wildcard. An absolute path is also kept as
- * typed, as it may be a container's or another host's.
+ * typed, as it may be a container's or another host's. OProfile's names for the kernel match it.
  */
 void op_add_image_pattern(GPtrArray *patterns, const char *typed);

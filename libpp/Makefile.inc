@@ -82,6 +82,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/profile/diff_symbol.c libpp/profile/diff_symbol.h \
 	libpp/profile/findings.c libpp/profile/findings.h \
 	libpp/profile/focus.c libpp/profile/focus.h \
+	libpp/profile/function_patterns.c libpp/profile/function_patterns.h \
 	libpp/profile/follower.c libpp/profile/follower.h \
 	libpp/profile/frames.c libpp/profile/frames.h \
 	libpp/profile/groups.c libpp/profile/groups.h \
@@ -98,7 +99,9 @@ libpp_libpp_a_SOURCES = \
 	libpp/profile/sessions.c libpp/profile/sessions.h \
 	libpp/profile/spec.c libpp/profile/spec.h \
 	libpp/profile/statistics.c libpp/profile/statistics.h \
+	libpp/profile/stable_names.c libpp/profile/stable_names.h \
 	libpp/profile/summary.c libpp/profile/summary.h \
 	libpp/profile/symbol_entry.c libpp/profile/symbol_entry.h \
 	libpp/profile/tree.c libpp/profile/tree.h \
+	libpp/profile/twins.c libpp/profile/twins.h \
 	libpp/profile/window.c libpp/profile/window.h

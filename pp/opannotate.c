@@ -60,6 +60,7 @@ struct run {
 	struct pp_calls *calls;
 	struct pp_symbols *symbols;
 	char **search_dirs, **base_dirs, **include_files, **exclude_files;
+	GHashTable *used_patterns; /* those of the last two that have matched a file */
 	GString *syntax;
 	double threshold;
 };
@@ -74,6 +75,7 @@ static void clear_run(struct run *run)
 	g_strfreev(run->base_dirs);
 	g_strfreev(run->include_files);
 	g_strfreev(run->exclude_files);
+	g_hash_table_unref(run->used_patterns);
 	g_string_free(run->syntax, TRUE);
 }
 
@@ -142,19 +144,40 @@ static bool choose(struct run *run, GError **error)
 	return true;
 }
 
-static bool is_listed(char **patterns, const char *path)
+static bool file_matches(const char *pattern, const char *path)
 {
+	bool is_relative = g_str_has_prefix(pattern, "./") || g_str_has_prefix(pattern, "../");
+	g_autofree char *absolute = is_relative ? g_canonicalize_filename(pattern, NULL) : NULL;
+
+	return op_path_has_part(pattern, path) || (absolute && op_path_has_part(absolute, path));
+}
+
+static bool is_listed(const struct run *run, char **patterns, const char *path)
+{
+	bool is_found = false;
+
 	for (; patterns && *patterns && path; patterns++) {
-		if (op_path_has_part(*patterns, path))
-			return true;
+		if (file_matches(*patterns, path)) {
+			g_hash_table_add(run->used_patterns, *patterns);
+			is_found = true;
+		}
 	}
-	return false;
+	return is_found;
+}
+
+static void note_unused(const struct run *run, const char *option, char **patterns)
+{
+	for (; patterns && *patterns; patterns++) {
+		if (!g_hash_table_contains(run->used_patterns, *patterns))
+			query_note(&run->query, "%s=%s matches no sampled file", option, *patterns);
+	}
 }
 
 static bool is_shown(const struct run *run, const char *file, const struct pp_cost *counts)
 {
-	return (!run->include_files || is_listed(run->include_files, file)) &&
-	       !is_listed(run->exclude_files, file) &&
+	bool is_excluded = is_listed(run, run->exclude_files, file);
+
+	return (!run->include_files || is_listed(run, run->include_files, file)) && !is_excluded &&
 	       pp_costs_reach(counts, run->symbols->totals, run->query.profile->class_count,
 			      run->threshold);
 }
@@ -324,10 +347,15 @@ static bool annotate(struct run *run, GError **error)
 int main(int argc, char **argv)
 {
 	const char *const *arguments = cli_start(&command, argc, argv);
-	OP_SCOPED(clear_run) struct run run = { .syntax = g_string_new(NULL) };
+	OP_SCOPED(clear_run)
+	struct run run = { .used_patterns = g_hash_table_new(NULL, NULL),
+			   .syntax = g_string_new(NULL) };
 	GError *error = NULL;
 
-	if (query_parse(&run.query, arguments, &error) && choose(&run, &error))
-		annotate(&run, &error);
+	if (query_parse(&run.query, arguments, &error) && choose(&run, &error) &&
+	    annotate(&run, &error)) {
+		note_unused(&run, "--include-file", run.include_files);
+		note_unused(&run, "--exclude-file", run.exclude_files);
+	}
 	return query_finish(&run.query, error);
 }

@@ -194,6 +194,8 @@ static bool choose(struct run *run, const char *const *arguments, GError **error
 	for (enum pp_side side = 0; side < PP_SIDES; side++) {
 		struct query *query = &run->pair.queries[side];
 
+		if (given.tree && !query_check_tree(query, error))
+			return false;
 		given.inclusive |= !given.by && !given.tree &&
 				   pp_measures_have_callees(query->request.measures);
 		query->request.merge |= PP_LABEL_CPU;

@@ -24,9 +24,8 @@ static const struct cli_command command = {
 };
 
 /* A name selects a program with its libraries, but here it means the file of that name. */
-static struct pp_image *choose_image(const struct pp_profile *profile)
+static struct pp_image *choose_image(const struct pp_profile *profile, const GPtrArray *names)
 {
-	GPtrArray *const *tags = profile->request.spec->values;
 	g_autofree uint64_t *weights = g_new0(uint64_t, profile->images->len);
 	uint32_t best = 0;
 	bool best_is_named = false;
@@ -36,8 +35,7 @@ static struct pp_image *choose_image(const struct pp_profile *profile)
 			row->cost.weight;
 	for (uint32_t id = 1; id < profile->images->len; id++) {
 		const struct pp_image *image = profile->images->pdata[id];
-		bool is_named = pp_matches_path(tags[PP_TAG_NONE], image->path) ||
-				pp_matches_path(tags[PP_TAG_IMAGE], image->path);
+		bool is_named = pp_matches_path(names, image->path);
 
 		if (weights[id] && image->entry->image.kind == OP_IMAGE_FILE &&
 		    (is_named != best_is_named ? is_named : weights[id] > weights[best])) {
@@ -51,16 +49,26 @@ static struct pp_image *choose_image(const struct pp_profile *profile)
 static bool convert(struct query *query, GError **error)
 {
 	const char *path = given.output ? given.output : "gmon.out";
+	GPtrArray **tags = query->spec->values;
+	/* Beside a tag for images, a bare name only chooses the file, and adds no samples. */
+	g_autoptr(GPtrArray) wanted = tags[PP_TAG_IMAGE] || tags[PP_TAG_LIB_IMAGE]
+					      ? g_steal_pointer(&tags[PP_TAG_NONE])
+					      : NULL;
+	const GPtrArray *names =
+		wanted ? wanted : tags[tags[PP_TAG_NONE] ? PP_TAG_NONE : PP_TAG_IMAGE];
 
 	query->request.merge = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU;
 	if (!query_load(query, error) || !pp_profile_check_one_event(query->profile, error))
 		return false;
 
-	struct pp_image *image = choose_image(query->profile);
+	struct pp_image *image = choose_image(query->profile, names);
 
 	if (!image)
 		return op_fail(error, OP_ERROR_NO_SAMPLES,
 			       "no selected sample is in a program or library");
+	if (wanted && !pp_matches_path(wanted, image->path))
+		return op_fail(error, OP_ERROR_NO_SAMPLES, "no selected sample is in %s",
+			       (char *)wanted->pdata[0]);
 
 	g_autoptr(GByteArray) gmon = pp_encode_gmon(query->profile, image);
 

@@ -215,9 +215,11 @@ static bool choose_view(struct report *report, GError **error)
 	if (given.accumulated && (given.tree || given.by))
 		return op_fail(error, OP_ERROR_USAGE,
 			       "running sums (-a) are for lists of functions");
-	if (given.tree && (query->include || query->exclude))
+	if (given.sort && (given.tree || given.by))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "a tree is narrowed with --focus and --ignore, not with -i and -e");
+			       "--sort is for lists of functions; this view is in order of cost");
+	if (given.tree && !query_check_tree(query, error))
+		return false;
 	report->view = given.quality			 ? QUALITY
 		       : given.frames			 ? FRAMES
 		       : given.tree			 ? TREE
@@ -240,8 +242,7 @@ static bool choose_view(struct report *report, GError **error)
 static void write_summary(struct report *report)
 {
 	const struct query *query = &report->query;
-	OP_AUTO(pp_summary) summary =
-		pp_summarise(query->profile, query->symbols.threshold, given.reverse);
+	OP_AUTO(pp_summary) summary = pp_summarise(query->profile, &query->symbols);
 
 	if (report->json)
 		pp_json_summary(report->json, query->profile, summary);

@@ -5,6 +5,7 @@
 
 #include "libop/text.h"
 #include "libpp/profile/focus.h"
+#include "libpp/profile/function_patterns.h"
 
 #define USUAL_PATIENCE (20 * OP_SECOND)
 
@@ -87,18 +88,12 @@ char **query_split(const char *const *lists)
 	return joined ? op_split_list(joined) : NULL;
 }
 
-/* C++ names have commas of their own, so each whole argument is a pattern too. */
 static char **split_names(const char *const *lists)
 {
 	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
 
-	for (const char *const *list = lists; list && *list; list++) {
-		g_auto(GStrv) parts = op_split_list(*list);
-
-		g_strv_builder_addv(names, (const char **)parts);
-		if (g_strv_length(parts) != 1)
-			g_strv_builder_add(names, *list);
-	}
+	for (const char *const *list = lists; list && *list; list++)
+		pp_split_function_patterns(*list, names);
 	return lists ? g_strv_builder_end(names) : NULL;
 }
 
@@ -192,6 +187,13 @@ void query_clear(struct query *query)
 	g_strfreev(query->include);
 	g_strfreev(query->exclude);
 	g_strfreev(query->measures);
+}
+
+bool query_check_tree(const struct query *query, GError **error)
+{
+	return !(query->include || query->exclude) ||
+	       op_fail(error, OP_ERROR_USAGE,
+		       "a tree is narrowed with --focus and --ignore, not with -i and -e");
 }
 
 bool query_load(struct query *query, GError **error)

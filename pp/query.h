@@ -29,6 +29,9 @@ struct query {
 bool query_parse(struct query *query, const char *const *words, GError **error);
 void query_clear(struct query *query);
 
+/* Fails if the options choose functions in a way that a tree cannot show. */
+bool query_check_tree(const struct query *query, GError **error);
+
 bool query_load(struct query *query, GError **error);
 
 /* Adds a note to the loaded profile. */

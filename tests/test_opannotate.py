@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from harness import SPLIT, assert_shares, needs_root
+from harness import PROGRAMS, SPLIT, assert_shares, needs_root
 
 SOURCE = """#include "spin.h"
 /* café */
@@ -150,6 +150,10 @@ def test_choosing_files_and_columns(demo):
     assert "no source file is left" in demo.error(
         "opannotate", "-s", "-t", 5, "--exclude-file=programs"
     )
+    relative = os.path.relpath(PROGRAMS / "plugin.c", demo.path)
+    assert files(f"--exclude-file={relative}") == ["demo.c"]
+    said = demo.run("opannotate", "-s", "--exclude-file=plugin.c,absent.c").stderr
+    assert re.findall(r"(\S+) matches no", said) == ["--exclude-file=absent.c"]
     assert files("-x") == files("-e", "plugged") == ["demo.c"]
     assert re.search(
         r"^ +0 +0 +\d+ +[\d.]+ :SPINNER", demo.out("opannotate", "-s", "session:threads"), re.M
@@ -336,3 +340,19 @@ def test_gprof_reads_the_profile(work):
     assert re.search(
         r"main \[\d+\]\n\[\d+\] .* sixty", work.out("gprof", "-bq", "split", "other.out")
     )
+
+
+def test_gprof_gets_the_named_image_of_the_selected_application(demo, tmp_path):
+    def written(*spec):
+        demo.run("opgprof", "-o", tmp_path / "gmon.out", *spec)
+        return (tmp_path / "gmon.out").read_bytes()
+
+    assert written("image:demo", "libplugged.so") == written("libplugged.so") != written("demo")
+    assert "no selected sample is in absent" in demo.error("opgprof", "image:demo", "absent")
+
+
+@needs_root
+def test_two_events_that_no_tag_tells_apart(work):
+    work.provide("split", "split.c")
+    work.run("operf", "-e", "faults:1:0:1:0,faults:1:0:0:1", "./split", 1)
+    assert "record them with different counts" in work.error("opgprof")

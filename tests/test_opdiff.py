@@ -201,6 +201,59 @@ def test_functions_match_across_builds(work):
     }
 
 
+def record_twins(work, side, times, *flags):
+    """Builds and runs a static helper in the util.c of each folder, linked in the given order."""
+    calls = [f"run_{len(folder)}" for folder in times]
+    for (folder, ms), call in zip(times.items(), calls):
+        work.write(
+            f"{side}/{folder}/util.c",
+            f"""#include "spin.h"
+            KEEP static void helper(void) {{ SPIN({ms}); }}
+            void {call}(void) {{ helper(); }}""",
+        )
+    body = "".join(f"void {call}(void); {call}();" for call in calls)
+    work.write(f"{side}/main.c", f"int main(void) {{ {body} }}")
+    sources = [f"{side}/{folder}/util.c" for folder in times]
+    work.compile(f"{side}/app", f"{side}/main.c", *sources, *flags)
+    work.run("operf", "-e", "cpu-clock:250000:0:0:1", f"{side}/app")
+
+
+@pytest.mark.parametrize("flags", [[], ["-flto"]], ids=" ".join)
+def test_static_functions_in_files_of_one_name_stay_apart(work, flags):
+    record_twins(work, "old", {".": 100, "db": 300}, *flags)
+    record_twins(work, "new", {"db": 100, ".": 300}, *flags)
+    expected = {"helper [util.c]": "slower", "helper [db/util.c]": "faster"}
+    assert verdicts(diff(work, "--fail-above=5", status=1)) == expected
+    assert verdicts(diff(work, "-i", "helper [db/util.c]")) == {"helper [db/util.c]": "faster"}
+
+
+def test_a_static_function_stays_itself_when_it_gets_a_twin(work):
+    record_twins(work, "old", {"db": 200})
+    record_twins(work, "new", {"net": 100, "db": 200})
+    assert verdicts(diff(work)) == {"helper [net/util.c]": "new"}
+
+
+def test_twins_without_debug_data_are_one_row_and_say_so(work):
+    record_twins(work, "old", {"net": 50, "db": 50}, "-g0")
+    record_twins(work, "new", {"net": 50, "db": 50})
+    assert "several functions named helper are one row" in work.run("opdiff").stderr
+    assert "helper" in [row["name"] for row in diff(work)["rows"]]
+
+
+def test_options_that_choose_functions(edited):
+    for option in "-i", "-e":
+        assert "narrowed with --focus" in edited.error("opdiff", "--tree", option, "old", status=2)
+    said = edited.run("opdiff", "-e", "old,fresh,absent").stderr
+    assert re.findall(r"(\S+) matches no", said) == ["--exclude-symbols=absent"]
+
+    def shares(*options):
+        text = edited.out("opreport", "-l", *options, "{", "session:previous", "}", "{", "}")
+        return re.search(r"^\d+ +(\S+) +(\S+) .*steady$", text, re.M).groups()
+
+    assert shares("-i", "steady") == ("100.000", "+0.0000")
+    assert shares("-i", "steady", "-%") == shares() != shares("-i", "steady")
+
+
 def test_stripped_builds_do_not_match_by_address(work):
     for flags in "-O1", "-O2":
         work.compile("split", "split.c", "-s", flags)

@@ -7,7 +7,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from harness import TOP, assert_shares
+from harness import TOP, assert_shares, needs_root
 
 DEMO = {"plugged": 50, "sixty": 33.3, "ten": 16.7}
 OPROFILE = TOP.parent / "shared/oprofile-output"
@@ -150,6 +150,91 @@ def test_image_paths_may_be_relative_and_lead_through_links(work):
     for path in "link/*", "./link/in?ide", f"{work / 'link'}/*", "link/inside", "link/../link/*":
         assert work.count("selected", f"image:{path}") == inside
         assert work.count("selected", f"image-exclude:{path}") == total - inside
+
+
+@pytest.mark.parametrize(
+    "arguments, note",
+    [
+        ("image-exclude:libplugged.so.1,demo.x", "no sampled image matches demo.x"),
+        ("lib-image-exclude:libplugged", "no sampled image matches libplugged"),
+        ("-l -e ten,tne", "--exclude-symbols=tne matches no"),
+        ("--by=file -e tne", "--exclude-symbols=tne matches no"),
+        ("-l -i ten,tne", "--include-symbols=tne matches no"),
+        ("--focus=ten,tne", "--focus=tne matches no"),
+        ("--ignore=ten,tne", "--ignore=tne matches no"),
+    ],
+)
+def test_a_filter_that_does_nothing_says_so(demo, arguments, note):
+    said = demo.run("opreport", *arguments.split()).stderr
+    assert note in said and "=ten " not in said
+
+
+def test_a_filter_that_works_draws_no_note(demo):
+    said = demo.run("opreport", "-le", "ten", "image-exclude:./libplugged.so").stderr
+    assert "match" not in said
+
+
+@needs_root
+def test_the_kernel_answers_to_oprofiles_names(work):
+    work.run("operf", "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=3000")
+    kernel, total = work.count("selected", "lib-image:kallsyms"), work.count("stored")
+    for name in "vmlinux", "/no-vmlinux", "/kallsyms", "/boot/vmlinux-6.1.0", "*vmlinux*":
+        assert work.count("selected", f"lib-image:{name}") == kernel > 0
+        assert work.count("selected", f"lib-image-exclude:{name}") == total - kernel
+    assert "no samples match" in work.error("opreport", "lib-image:vmlinux-tool")
+
+
+def test_threshold_of_an_image_is_the_share_that_is_printed(work):
+    work.provide("split", "split.c")
+    work.compile("libplugged.so", "plugin.c", "-shared", "-fPIC")
+    work.write(
+        "small.c",
+        """#include "spin.h"
+        void plugged(long); SPINNER(own) int main(void) { own(140); plugged(60); }""",
+    )
+    work.compile("small", "small.c", "./libplugged.so")
+    work.run("operf", "-e", "cpu-clock:1000000:0:0:1", "sh", "-c", "./small; ./split 300")
+
+    def rows(*options):
+        return [">" * line.count("\t") + line.split()[-1] for line in body(work, *options)]
+
+    assert rows("-t", 20)[-3:] == ["small", ">small", ">libplugged.so"]
+    assert rows("-t", 20, "-%")[-2:] == ["small", ">small"]
+    assert "order of cost" in work.error("opreport", "--by=file", "-s", "symbol")
+
+
+def test_names_can_be_pasted_as_patterns(work):
+    functions = {
+        "p(char*)": "void p(char *)",
+        "p(char*, int)": "void p(char *, int)",
+        "p(char**)": "void p(char **)",
+        "V::operator*(int)": "void V::operator*(int)",
+        "V::operator+(int)": "void V::operator+(int)",
+        "V::operator<(int)": "void V::operator<(int)",
+        "V::operator>(int)": "void V::operator>(int)",
+        "part.cold": "void part()",
+    }
+    bodies = "\n".join(f"KEEP {head} {{ SPIN(30); }}" for head in functions.values())
+    work.write(
+        "names.cc",
+        f"""#include "spin.h"
+        struct V {{ void operator*(int), operator+(int), operator<(int), operator>(int); }};
+        void part() __asm__("part.cold");
+        {bodies}
+        int main() {{ V v; char *c = 0; p(c); p(c, 1); p(&c); v * 1; v + 1; v < 1; v > 1; part(); }}""",
+    )
+    work.compile("names", "names.cc", compiler="g++")
+    work.run("operf", "./names")
+
+    def chosen(patterns):
+        return {row.name for row in work.symbols("-i", patterns)}
+
+    for name in functions:
+        assert chosen(name) == {name}
+    assert chosen(",".join(functions)) == set(functions)
+    assert chosen("p(*)") == chosen("p(char*") == chosen("p") == set(list(functions)[:3])
+    assert chosen("V::operator*") == chosen("V::*(int)") == set(list(functions)[3:7])
+    assert chosen("part") == {"part.cold"}
 
 
 def test_times_tasks_and_sessions(demo):

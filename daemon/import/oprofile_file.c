@@ -95,7 +95,7 @@ static struct opd_odb_place parse_place(const char *text, GStringChunk *strings)
 					       strstr(text, "vdso") ? "[vdso]" : "[anon]" };
 	if (g_str_has_suffix(path, "/kallsyms") || g_str_has_suffix(path, "/no-vmlinux") ||
 	    g_str_has_prefix(strrchr(path, '/'), "/vmlinux"))
-		return (struct opd_odb_place){ OP_IMAGE_KERNEL, OPD_KERNEL_PATH };
+		return (struct opd_odb_place){ OP_IMAGE_KERNEL, OP_KERNEL_PATH };
 	return (struct opd_odb_place){ g_str_has_prefix(text, "{kern}") ? OP_IMAGE_MODULE
 									: OP_IMAGE_FILE,
 				       g_string_chunk_insert_const(strings, path) };

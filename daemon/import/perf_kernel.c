@@ -93,7 +93,7 @@ static struct opd_image *image_of_vmlinux(const char *path, const char *build_id
 		return NULL;
 	}
 
-	struct opd_image *image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
+	struct opd_image *image = opd_image_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH);
 
 	image->build_id = g_strdup(build_id);
 	*base += text - linked;
@@ -119,7 +119,7 @@ static bool place_own_text(struct placing *placing, const struct opd_record *rec
 	if (!image) {
 		/* It gets no build id, or a report would read a vmlinux at offsets that may be
 		 * wrong. */
-		image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
+		image = opd_image_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH);
 		image->problem =
 			g_strdup(!address   ? "perf did not record its address"
 				 : build_id ? "another kernel was running at the import, or hid "

@@ -86,7 +86,7 @@ static void load_own_text(struct opd_kernel *kernel, const GArray *symbols, GStr
 {
 	g_autofree char *notes = g_build_filename(kernel->root, "sys/kernel/notes", NULL);
 
-	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OPD_KERNEL_PATH);
+	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH);
 	opd_image_adopt_names(kernel->image, strings);
 	kernel->image->build_id = op_read_build_id(notes);
 	for (guint i = 0; i < symbols->len && !kernel->text; i++) {

@@ -4,9 +4,6 @@
 #include "daemon/record.h"
 #include "daemon/tasks/image.h"
 
-/* The kernel's image has OProfile's name. */
-#define OPD_KERNEL_PATH "/proc/kallsyms"
-
 struct opd_kernel;
 
 /* Reads proc/kallsyms and its kin below the directory @root, once they are needed. */

@@ -276,7 +276,7 @@ static struct opd_process *discover_process(struct opd_tasks *tasks, uint32_t pi
 	}
 	/* The idle task is 0, and a task in its last moments is -1. */
 	if (status.is_kernel_thread || pid == 0 || pid == UINT32_MAX)
-		process->application = g_strdup(OPD_KERNEL_PATH);
+		process->application = g_strdup(OP_KERNEL_PATH);
 	process->lacks_program = tasks->elsewhere && !process->application;
 	if (!process->application)
 		process->application = *status.name ? g_strdup_printf("[%s]", status.name)

@@ -167,6 +167,7 @@ struct op_stored_symbol {
 #define OP_JIT_ADDRESS_MASK ((UINT64_C(1) << OP_JIT_ADDRESS_BITS) - 1)
 #define OP_JIT_UNNAMED (UINT64_C(1) << 63)
 #define OP_JIT_PATH "[jit]"
+#define OP_KERNEL_PATH "/proc/kallsyms" /* as in OProfile */
 #define OP_LARGEST_STORED_CODE (256 << 10)
 
 struct op_stored_line {

@@ -111,6 +111,7 @@ bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char 
 	Elf_Scn *section = op_elf_section(file, name, &header);
 	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
 	const char *source = NULL;
+	uint16_t unit = 0;
 	GElf_Sym entry;
 
 	pp_symtab_reserve(symbols, data ? data->d_size / sizeof(entry) : 0);
@@ -118,8 +119,11 @@ bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char 
 		struct pp_symbol symbol = { .name = elf_strptr(file->elf, header.sh_link,
 							       entry.st_name) };
 
-		if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+		if (GELF_ST_TYPE(entry.st_info) == STT_FILE) {
 			source = symbol.name && *symbol.name ? symbol.name : NULL;
+			unit++;
+		}
+		symbol.unit = unit;
 		symbol.file = GELF_ST_BIND(entry.st_info) == STB_LOCAL ? source : NULL;
 		if (describe_symbol(file, &entry, &symbol))
 			g_array_append_val(symbols, symbol);

@@ -9,6 +9,7 @@ struct pp_symbol {
 	const char *file; /* the source file of a static function, or NULL */
 	uint64_t reach;	  /* the highest end of this symbol and all before it */
 	unsigned rank;	  /* of the names of one address, the lowest is used */
+	uint16_t unit;	  /* tells apart the object files that give the same @file */
 	bool is_made_up;  /* @name is only its address */
 	bool is_unsized;  /* @size is only the distance to whatever comes next */
 };

@@ -8,11 +8,16 @@
 
 #define CHANGE_WIDTH 10
 
+static struct pp_cost whole_of(const struct pp_diff *diff, size_t class, enum pp_side side)
+{
+	return diff->whole_totals ? pp_compared_class_at(diff->comparison, class)->totals[side]
+				  : diff->total->changes[class].sums[side];
+}
+
 static double share_of(const struct pp_diff *diff, const struct diff_symbol *symbol, size_t class,
 		       enum pp_side side)
 {
-	return pp_cost_percent(symbol->changes[class].sums[side],
-			       diff->total->changes[class].sums[side]);
+	return pp_cost_percent(symbol->changes[class].sums[side], whole_of(diff, class, side));
 }
 
 double pp_share_change(const struct pp_diff *diff, const struct diff_symbol *symbol, size_t class)
@@ -73,7 +78,7 @@ static void write_figures(struct pp_text *text, const struct pp_diff *diff,
 		       pp_format_figure(shown_cost(symbol, class), total).text);
 	if (!pp_cost_is_zero(sums[PP_AFTER]) || pp_cost_is_zero(sums[PP_BEFORE]))
 		pp_text_percent(text, PP_NUMBER_WIDTH, sums[PP_AFTER],
-				diff->total->changes[class].sums[PP_AFTER]);
+				whole_of(diff, class, PP_AFTER));
 	else
 		pp_text_column(text, PP_NUMBER_WIDTH, "---");
 	if (pp_cost_is_zero(sums[PP_AFTER]) || pp_cost_is_zero(sums[PP_BEFORE]))

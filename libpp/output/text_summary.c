@@ -85,7 +85,7 @@ void pp_write_summary(struct pp_text *text, const struct pp_profile *profile,
 
 		write_row(text, application, summary->costs, profile);
 		if (!images->len ||
-		    (images->len == 1 &&
+		    (images->len == 1 && !application->lacks_parts &&
 		     ((struct pp_summary *)images->pdata[0])->path == application->path))
 			continue;
 		write_titles(text, profile, "\t");

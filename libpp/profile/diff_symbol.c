@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "libpp/profile/diff_lines.h"
-#include "libpp/profile/focus.h"
+#include "libpp/profile/function_patterns.h"
 
 const char *const pp_verdict_names[] = { "unchanged", "slower", "faster", "new", "gone" };
 
@@ -85,18 +85,55 @@ static struct diff_symbol *count_for(struct builder *builder, struct diff_symbol
 	return symbol;
 }
 
+/* Patterns see a function under the name that the comparison shows. */
+static struct pp_function as_matched(const struct pp_comparison *comparison, enum pp_side side,
+				     const struct pp_function *function)
+{
+	struct pp_function matched = *function;
+
+	matched.name = (char *)pp_matched_name(
+		comparison->matcher, pp_match_function(comparison->matcher, side, function));
+	return matched;
+}
+
 static bool is_included(struct builder *builder, const struct pp_function *function)
 {
 	uint8_t *known = &OP_SLOT(builder->included, uint8_t, function->id);
-	struct pp_matcher *matcher = builder->diff->comparison->matcher;
-	struct pp_function matched = *function;
 
 	if (!*known) {
-		matched.name = (char *)pp_matched_name(
-			matcher, pp_match_function(matcher, builder->side, function));
+		struct pp_function matched =
+			as_matched(builder->diff->comparison, builder->side, function);
+
 		*known = 1 + pp_symbols_include(builder->options, &matched);
 	}
 	return *known == 2;
+}
+
+static bool either_side_matches(const struct pp_comparison *comparison, const char *pattern)
+{
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		const GPtrArray *functions = comparison->calls[side]->functions;
+
+		for (guint id = 1; id < functions->len; id++) {
+			struct pp_function matched =
+				as_matched(comparison, side, functions->pdata[id]);
+
+			if (pp_function_matches(&matched, (const char *[]){ pattern, NULL }))
+				return true;
+		}
+	}
+	return false;
+}
+
+static void check_patterns(const struct pp_comparison *comparison, const char *option,
+			   const char *const *patterns)
+{
+	for (; patterns && *patterns; patterns++) {
+		if (either_side_matches(comparison, *patterns))
+			continue;
+		for (enum pp_side side = 0; side < PP_SIDES; side++)
+			pp_note_unmatched(comparison->calls[side], option, *patterns);
+	}
 }
 
 static void add_path(struct builder *builder, uint32_t call, uint64_t application, GArray *path)
@@ -290,9 +327,12 @@ struct pp_diff *pp_diff_new(struct pp_comparison *comparison, enum pp_diff_view 
 {
 	OP_AUTO(pp_diff) diff = g_new(struct pp_diff, 1);
 
-	*diff = (struct pp_diff){ comparison, view, new_symbol(comparison),
+	*diff = (struct pp_diff){ comparison,
+				  view,
+				  new_symbol(comparison),
 				  g_ptr_array_new_with_free_func(free_symbol),
-				  g_string_chunk_new(1024) };
+				  g_string_chunk_new(1024),
+				  options->whole_totals || view == PP_DIFF_INCLUSIVE };
 	diff->total->entry.name = "the total";
 	sum_rows(diff, options);
 	if (!diff->all->len && options->include) {
@@ -300,6 +340,8 @@ struct pp_diff *pp_diff_new(struct pp_comparison *comparison, enum pp_diff_view 
 				    options->include, error);
 		return NULL;
 	}
+	check_patterns(comparison, "--include-symbols", options->include);
+	check_patterns(comparison, "--exclude-symbols", options->exclude);
 	judge_all(diff);
 	g_ptr_array_sort(diff->total->children, compare_changes);
 	OP_EACH(struct diff_symbol, symbol, diff->all)

@@ -45,6 +45,7 @@ struct pp_diff {
 	struct diff_symbol *total; /* its children are the rows, or the applications of a tree */
 	GPtrArray *all;		   /* every row or node */
 	GStringChunk *strings;
+	bool whole_totals; /* shares are of the profiles, even if functions are left out */
 };
 
 /* Of @options, those that choose functions apply. Children are in order of absolute change. */

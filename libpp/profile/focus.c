@@ -1,20 +1,6 @@
 #include "libpp/profile/focus.h"
 
-#include "libop/patterns.h"
-#include "libop/text.h"
-
-bool pp_function_matches(const struct pp_function *function, const char *const *patterns)
-{
-	g_autofree char *bare = pp_bare_name(function->name);
-
-	for (; *patterns; patterns++) {
-		if (op_name_matches(*patterns, function->name) ||
-		    op_name_matches(*patterns, bare) ||
-		    op_name_matches(*patterns, function->linker_name))
-			return true;
-	}
-	return false;
-}
+#include "libpp/profile/function_patterns.h"
 
 uint8_t *pp_mark_calls(const struct pp_calls *calls, const char *const *focus,
 		       const char *const *ignore, unsigned *seen)
@@ -59,8 +45,8 @@ bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *
 
 	if (focus && !(seen & PP_IN_FOCUS))
 		return pp_fail_no_function(calls, "--focus", focus, error);
-	if (ignore && !(seen & PP_IGNORED))
-		g_ptr_array_add(profile->notes, g_strdup("--ignore matches no sampled function"));
+	pp_check_patterns(calls, "--focus", focus);
+	pp_check_patterns(calls, "--ignore", ignore);
 	g_free(profile->totals);
 	profile->totals = pp_new_totals(profile);
 	PP_EACH_ROW(row, profile) {
@@ -82,31 +68,4 @@ bool pp_focus(struct pp_profile *profile, const char *const *focus, const char *
 						? ""
 						: "; without operf -g, callers are not known"));
 	return kept || op_fail(error, OP_ERROR_NO_SAMPLES, "--ignore leaves no samples");
-}
-
-bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
-			 const char *const *patterns, GError **error)
-{
-	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-	g_autofree char *wanted = g_strjoinv(",", (char **)patterns);
-	const char *nearest;
-	const struct pp_measure *measure = calls->profile->class_count == 1
-						   ? pp_class_at(calls->profile, 0)->series->measure
-						   : NULL;
-	g_autofree char *subject = measure ? g_strconcat("function with any ", measure->name, NULL)
-					   : g_strdup("sampled function");
-
-	for (guint id = 1; id < calls->functions->len; id++)
-		g_ptr_array_add(
-			names,
-			pp_bare_name(((struct pp_function *)calls->functions->pdata[id])->name));
-	nearest = *patterns ? op_nearest_name(*patterns, names) : NULL;
-	if (nearest)
-		return op_fail(error, OP_ERROR_NO_SAMPLES, "no %s matches %s=%s; did you mean %s?",
-			       subject, option, wanted, nearest);
-	return op_fail(error, OP_ERROR_NO_SAMPLES,
-		       "no %s matches %s=%s; \"opreport -l\" lists them, and *word* "
-		       "matches a part%s",
-		       subject, option, wanted,
-		       calls->options.inlines ? "" : "; an inlined function needs --inline");
 }

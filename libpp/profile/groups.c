@@ -1,6 +1,7 @@
 #include "libpp/profile/groups.h"
 
 #include "libpp/profile/focus.h"
+#include "libpp/profile/function_patterns.h"
 
 const char *const pp_grouping_names[] = { "process", "thread", "cpu",  "cgroup",
 					  "range",   "file",   "line", NULL };
@@ -94,6 +95,7 @@ struct pp_groups *pp_groups_new(const struct pp_calls *calls, enum pp_grouping b
 		pp_fail_no_function(calls, "--include-symbols", options->include, error);
 		return NULL;
 	}
+	pp_note_unmatched_choices(calls, options);
 
 	struct pp_groups *groups = g_new(struct pp_groups, 1);
 

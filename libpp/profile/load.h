@@ -21,6 +21,9 @@ void pp_refusals_clear(struct pp_refusals *refusals);
 bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *refusals,
 		   GError **error);
 
+/* Notes each image to exclude that the profile does not have. */
+void pp_note_idle_exclusions(const struct pp_profile *profile);
+
 /*
  * Reads the selected files into series and rows. A row's class is the index of its series, and its
  * application is still unset.

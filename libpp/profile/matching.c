@@ -1,63 +1,26 @@
 #include "libpp/profile/matching.h"
 
+#include "libpp/profile/stable_names.h"
+#include "libpp/profile/twins.h"
+
 #define UNNAMED "(unnamed code)"
+
+/* The names that more than one function has in the builds of an image. */
+struct repeats {
+	GHashTable *names, *twins; /* sets */
+	GHashTable *labels;	   /* from a name of twins to what pp_label_twins() gave */
+};
 
 struct pp_matcher {
 	struct pp_calls *const *calls;
 	const char *commands[PP_SIDES]; /* two programs that match despite their names, or NULL */
 	GStringChunk *strings;
 	GHashTable *images[PP_SIDES]; /* from a path to its stable name */
-	GHashTable *repeats; /* from an image's stable name to the set of names that repeat in it */
-	struct op_pairs keys;  /* (image, full name) */
-	GPtrArray *names;      /* by id, less one */
-	GArray *ids[PP_SIDES]; /* by the id of a side's function */
+	GHashTable *repeats;	      /* struct repeats, by an image's stable name */
+	struct op_pairs keys;	      /* (image, full name) */
+	GPtrArray *names;	      /* by id, less one */
+	GArray *ids[PP_SIDES];	      /* by the id of a side's function */
 };
-
-/* Removes what @pattern matches. *@regex keeps it compiled. */
-static char *without(const char *text, const char *pattern, GRegex **regex)
-{
-	if (g_once_init_enter(regex))
-		g_once_init_leave(regex, g_regex_new(pattern, G_REGEX_RAW, 0, NULL));
-	return g_regex_replace_literal(*regex, text, -1, 0, "", 0, NULL);
-}
-
-char *pp_stable_image_name(const char *path)
-{
-	static GRegex *regex;
-	g_autofree char *name = g_path_get_basename(path);
-
-	return without(name, "-[0-9a-f]{16}(?=\\.so|$)|-[0-9][0-9.]*(?=\\.so)|(?<=\\.so)[.0-9]+$",
-		       &regex);
-}
-
-char *pp_stable_linker_name(const char *name)
-{
-	static GRegex *regex;
-
-	return strchr(name, '.') ? without(name,
-					   "(\\.(constprop|isra|part|cold|lto_priv|llvm|__uniq|"
-					   "localalias|specialized)(\\.[0-9A-F]+)?)+$",
-					   &regex)
-				 : g_strdup(name);
-}
-
-static char *without_rust_hash(const char *name)
-{
-	static GRegex *regex;
-
-	return strstr(name, "::h") ? without(name, "::h[0-9a-f]{16}$", &regex) : g_strdup(name);
-}
-
-/* Drops V8's tier and position, a script's directory, and what numbers a Java lambda. */
-static char *stable_generated_name(const char *name)
-{
-	static GRegex *regex;
-
-	return without(name,
-		       "^[A-Za-z]+:\\K[~^*+]'?|(?<=[ :])(file://)?/.*/|:\\d+(:\\d+)?$|"
-		       "(?<=\\$\\$Lambda)(\\$\\d+)?/0x[0-9a-f]+",
-		       &regex);
-}
 
 /* The costliest of the programs that the command's process ran, or that all it launched did. */
 static const char *find_command(const struct pp_profile *profile, bool with_children)
@@ -117,14 +80,29 @@ static bool pair_commands(struct pp_matcher *matcher, bool with_children)
 	return true;
 }
 
+static void free_labels(void *labels)
+{
+	if (labels)
+		g_hash_table_unref(labels);
+}
+
+static void free_repeats(void *pointer)
+{
+	struct repeats *repeats = pointer;
+
+	g_hash_table_unref(repeats->names);
+	g_hash_table_unref(repeats->twins);
+	g_hash_table_unref(repeats->labels);
+	g_free(repeats);
+}
+
 struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
 {
 	struct pp_matcher *matcher = g_new0(struct pp_matcher, 1);
 
 	matcher->calls = calls;
 	matcher->strings = g_string_chunk_new(4096);
-	matcher->repeats =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+	matcher->repeats = g_hash_table_new_full(NULL, NULL, NULL, free_repeats);
 	matcher->names = g_ptr_array_new_with_free_func(g_free);
 	for (enum pp_side side = 0; side < PP_SIDES; side++) {
 		matcher->images[side] = g_hash_table_new(NULL, NULL);
@@ -210,19 +188,50 @@ static void add_repeats(GHashTable *repeats, const GArray *symbols)
 }
 
 /* Whole symbol tables decide, since each side may have sampled just one of two namesakes. */
-static bool repeats_in(struct pp_matcher *matcher, const char *image, const char *name)
+static struct repeats *repeats_in(struct pp_matcher *matcher, const char *image)
 {
-	GHashTable *repeats = g_hash_table_lookup(matcher->repeats, image);
+	struct repeats *repeats = g_hash_table_lookup(matcher->repeats, image);
 
-	if (!repeats) {
+	if (repeats)
+		return repeats;
+
+	g_autoptr(GPtrArray) images = images_of(matcher, image);
+
+	repeats = g_new(struct repeats, 1);
+	*repeats = (struct repeats){ g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+				     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+				     g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+							   free_labels) };
+	OP_EACH(struct pp_image, each, images) {
+		add_repeats(repeats->names, each->symbols);
+		pp_find_twins(each->symbols, repeats->twins);
+	}
+	g_hash_table_insert(matcher->repeats, (void *)image, repeats);
+	return repeats;
+}
+
+/* What sets @function apart from its twins, or NULL. @name is its stable linker name. */
+static const char *twin_label(struct pp_matcher *matcher, const char *image,
+			      const struct pp_function *function, const char *name)
+{
+	struct repeats *repeats = repeats_in(matcher, image);
+	void *labels;
+
+	if (!g_hash_table_contains(repeats->twins, name))
+		return NULL;
+	if (!g_hash_table_lookup_extended(repeats->labels, name, NULL, &labels)) {
 		g_autoptr(GPtrArray) images = images_of(matcher, image);
 
-		repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-		OP_EACH(struct pp_image, each, images)
-			add_repeats(repeats, each->symbols);
-		g_hash_table_insert(matcher->repeats, (void *)image, repeats);
+		labels = pp_label_twins(images, name);
+		g_hash_table_insert(repeats->labels, g_strdup(name), labels);
 	}
-	return g_hash_table_contains(repeats, name);
+	if (!labels)
+		g_ptr_array_add(
+			function->image->search->notes,
+			g_strdup_printf("several functions named %s are one row, as only debug "
+					"data tells their files apart; build both sides with -g",
+					name));
+	return labels ? pp_twin_label(labels, function->symbol, function->file) : NULL;
 }
 
 static bool is_one_build(struct pp_matcher *matcher, const char *image)
@@ -246,7 +255,7 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 		return g_strdup(UNNAMED);
 
 	if (g_str_equal(function->image->path, OP_JIT_PATH))
-		return stable_generated_name(function->linker_name);
+		return pp_stable_generated_name(function->linker_name);
 
 	const struct op_elf *file = function->image->file;
 	bool is_go = file && strchr(function->linker_name, '.') &&
@@ -254,9 +263,15 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 	g_autofree char *linker_name = is_go ? g_strdup(function->linker_name)
 					     : pp_stable_linker_name(function->linker_name);
 	g_autofree char *demangled = pp_demangle(linker_name, demangling),
-			*name = without_rust_hash(demangled);
+			*name = pp_without_rust_hash(demangled);
+	bool may_repeat = function->file ||
+			  (function->symbol && !g_str_equal(linker_name, function->linker_name));
+	const char *label = may_repeat ? twin_label(matcher, image, function, linker_name) : NULL;
 
-	if (!function->file || !repeats_in(matcher, image, linker_name))
+	if (label)
+		return g_strdup_printf("%s [%s]", name, label);
+	if (!function->file ||
+	    !g_hash_table_contains(repeats_in(matcher, image)->names, linker_name))
 		return g_steal_pointer(&name);
 
 	g_autofree char *source = g_path_get_basename(function->file);

@@ -22,9 +22,3 @@ uint32_t pp_match_function(struct pp_matcher *matcher, enum pp_side side,
 
 /* The name of a matched function, without what differs between builds. */
 const char *pp_matched_name(const struct pp_matcher *matcher, uint32_t id);
-
-/* A file's name without its directory, version and hash. */
-char *pp_stable_image_name(const char *path);
-
-/* A linker name without the suffixes that compilers add to the parts and clones of a function. */
-char *pp_stable_linker_name(const char *name);

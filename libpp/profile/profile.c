@@ -147,6 +147,7 @@ static struct pp_profile *load(const struct pp_request *request, GError **error)
 			pp_fail_empty(profile, &refusals, error);
 		return NULL;
 	}
+	pp_note_idle_exclusions(profile);
 	return pp_classify(profile, error) ? g_steal_pointer(&profile) : NULL;
 }
 
@@ -196,6 +197,15 @@ bool pp_profile_has_stacks(const struct pp_profile *profile)
 	return false;
 }
 
+/* The specification that selects @event rather than @other. */
+static char *tags_of(const struct op_header *event, const struct op_header *other)
+{
+	g_autofree char *mask = g_strdup_printf(" unit-mask:%" PRIu64, event->unit_mask);
+
+	return g_strdup_printf("event:%s count:%" PRIu64 "%s", event->event, event->period,
+			       event->unit_mask == other->unit_mask ? "" : mask);
+}
+
 bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error)
 {
 	const struct op_header *first = &pp_class_at(profile, 0)->series->header;
@@ -206,12 +216,20 @@ bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error
 		return op_fail(error, OP_ERROR_USAGE,
 			       "this output holds one measure; choose, as with --measure=%s",
 			       pp_series_name(pp_class_at(profile, 0)->series));
-	return first == last ||
-	       op_fail(error, OP_ERROR_USAGE,
+	if (first == last)
+		return true;
+
+	g_autofree char *one = tags_of(first, last), *other = tags_of(last, first);
+
+	if (g_str_equal(one, other))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "this output holds one event, and no tag tells those of %s apart; "
+			       "record them with different counts, or in different sessions",
+			       profile->selection->title);
+	return op_fail(error, OP_ERROR_USAGE,
 		       "this output holds one event, and %s has several; choose, as with "
-		       "\"event:%s count:%" PRIu64 "\" or \"event:%s count:%" PRIu64 "\"",
-		       profile->selection->title, first->event, first->period, last->event,
-		       last->period);
+		       "\"%s\" or \"%s\"",
+		       profile->selection->title, one, other);
 }
 
 const char *pp_series_unit(const struct pp_series *series)

@@ -1,5 +1,6 @@
-/* The messages for a profile without samples. */
+/* The messages for a specification that selects nothing, or excludes nothing. */
 
+#include "libop/patterns.h"
 #include "libop/text.h"
 #include "libpp/profile/load.h"
 
@@ -110,4 +111,34 @@ bool pp_fail_empty(const struct pp_profile *profile, const struct pp_refusals *r
 			       "kernel");
 	return profile->request.spec->values[PP_TAG_TIME] ? fail_time(profile, error)
 							  : fail_no_samples(profile, error);
+}
+
+static bool any_image_matches(const struct op_tables *tables, const char *typed)
+{
+	g_autoptr(GPtrArray) patterns = g_ptr_array_new_with_free_func(g_free);
+	bool matches = false;
+
+	op_add_image_pattern(patterns, typed);
+	for (uint32_t id = 1; !matches && id < tables->images->len; id++)
+		matches = pp_matches_path(patterns, op_image_at(tables, id)->image.path);
+	for (uint32_t id = 1; !matches && id < tables->contexts->len; id++)
+		matches = pp_matches_path(patterns, op_context_at(tables, id)->application);
+	return matches;
+}
+
+void pp_note_idle_exclusions(const struct pp_profile *profile)
+{
+	static const enum pp_tag tags[] = { PP_TAG_IMAGE_EXCLUDE, PP_TAG_LIB_IMAGE_EXCLUDE };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tags); i++) {
+		const GPtrArray *patterns = profile->request.spec->values[tags[i]];
+
+		for (guint j = 0; patterns && j < patterns->len; j++) {
+			if (!any_image_matches(profile->tables, patterns->pdata[j]))
+				g_ptr_array_add(profile->notes,
+						g_strdup_printf("no sampled image matches %s, so "
+								"it excludes nothing",
+								(char *)patterns->pdata[j]));
+		}
+	}
 }

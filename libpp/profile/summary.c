@@ -32,23 +32,28 @@ static int compare_reversed(const void *left, const void *right, void *classes)
 }
 
 static void arrange_parts(struct pp_summary *summary, const struct pp_profile *profile,
-			  double threshold, bool reverse)
+			  const struct pp_symbols_options *options)
 {
+	const struct pp_cost *whole =
+		summary->path && !options->whole_totals ? summary->costs : profile->totals;
 	GPtrArray *parts = summary->parts;
 
 	for (guint i = parts->len; i--;) {
 		struct pp_summary *part = parts->pdata[i];
 
-		if (pp_costs_reach(part->costs, profile->totals, profile->class_count, threshold))
-			arrange_parts(part, profile, threshold, reverse);
-		else
+		if (pp_costs_reach(part->costs, whole, profile->class_count, options->threshold)) {
+			arrange_parts(part, profile, options);
+		} else {
 			g_ptr_array_remove_index_fast(parts, i);
+			summary->lacks_parts = true;
+		}
 	}
-	g_ptr_array_sort_with_data(parts, reverse ? compare_reversed : compare_parts,
+	g_ptr_array_sort_with_data(parts, options->reverse ? compare_reversed : compare_parts,
 				   GSIZE_TO_POINTER(profile->class_count));
 }
 
-struct pp_summary *pp_summarise(const struct pp_profile *profile, double threshold, bool reverse)
+struct pp_summary *pp_summarise(const struct pp_profile *profile,
+				const struct pp_symbols_options *options)
 {
 	struct pp_summary *whole = new_summary(NULL, profile->class_count);
 	OP_SCOPED(op_pairs_clear) struct op_pairs keys = { 0 };
@@ -73,6 +78,6 @@ struct pp_summary *pp_summarise(const struct pp_profile *profile, double thresho
 			pp_cost_add(&parent->costs[row->class_index], row->cost);
 		}
 	}
-	arrange_parts(whole, profile, threshold, reverse);
+	arrange_parts(whole, profile, options);
 	return whole;
 }

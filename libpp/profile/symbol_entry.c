@@ -1,6 +1,6 @@
 #include "libpp/profile/symbol_entry.h"
 
-#include "libpp/profile/focus.h"
+#include "libpp/profile/function_patterns.h"
 
 #define PROMINENT_PERCENT 10
 #define FEWEST_TELLING_SAMPLES 20
@@ -232,6 +232,13 @@ bool pp_symbols_include(const struct pp_symbols_options *options,
 	       !(options->exclude && pp_function_matches(function, options->exclude));
 }
 
+void pp_note_unmatched_choices(const struct pp_calls *calls,
+			       const struct pp_symbols_options *options)
+{
+	pp_check_patterns(calls, "--include-symbols", options->include);
+	pp_check_patterns(calls, "--exclude-symbols", options->exclude);
+}
+
 static void take_in_callees(struct pp_cost *own, struct pp_cost inclusive)
 {
 	uint64_t calls = own->count;
@@ -300,10 +307,12 @@ struct pp_symbols *pp_symbols_new(const struct pp_calls *calls,
 	symbols->arcs = g_ptr_array_new_with_free_func(free_arc);
 	g_ptr_array_add(symbols->all, NULL);
 	sum_rows(symbols);
-	if (select_entries(symbols) || !options->include)
-		return g_steal_pointer(&symbols);
-	pp_fail_no_function(calls, "--include-symbols", options->include, error);
-	return NULL;
+	if (!select_entries(symbols) && options->include) {
+		pp_fail_no_function(calls, "--include-symbols", options->include, error);
+		return NULL;
+	}
+	pp_note_unmatched_choices(calls, options);
+	return g_steal_pointer(&symbols);
 }
 
 void pp_symbols_free(struct pp_symbols *symbols)

@@ -80,6 +80,10 @@ int pp_compare_entries(const struct symbol_entry *a, const struct symbol_entry *
 bool pp_symbols_include(const struct pp_symbols_options *options,
 			const struct pp_function *function);
 
+/* Notes each pattern of the options that no function of @calls fits. */
+void pp_note_unmatched_choices(const struct pp_calls *calls,
+			       const struct pp_symbols_options *options);
+
 /*
  * The costliest entry, if most of its samples are in inlined code and that can be found out in no
  * time. Otherwise NULL.

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "libpp/profile/matching.h"
+#include "libpp/profile/stable_names.h"
 #include "libpp/profile/statistics.h"
 #include "tests/unit/fixture.h"
 

@@ -1,0 +1,143 @@
+#include "libpp/profile/function_patterns.h"
+
+#include <fnmatch.h>
+
+#include "libop/text.h"
+#include "libpp/profile/stable_names.h"
+
+#define OPERATOR "operator"
+#define NEEDS_INLINE "; an inlined function needs --inline"
+
+static bool follows_operator(const char *text, const char *at)
+{
+	return at - text >= (ptrdiff_t)strlen(OPERATOR) &&
+	       g_str_has_prefix(at - strlen(OPERATOR), OPERATOR);
+}
+
+/* Whether @at lies between round or angle brackets of @text that are closed. */
+static bool is_in_brackets(const char *text, const char *at)
+{
+	int depth = 0;
+
+	for (const char *each = text; *each && (each <= at || depth); each++) {
+		if (follows_operator(text, each) && strchr("<>-", *each))
+			each += strspn(each, "<>=-") - 1;
+		else if (strchr("(<", *each))
+			depth++;
+		else if (depth && strchr(")>", *each) && !--depth && each > at)
+			return true;
+	}
+	return false;
+}
+
+void pp_split_function_patterns(const char *list, GStrvBuilder *patterns)
+{
+	g_autoptr(GString) escaped = g_string_new(NULL);
+
+	for (const char *at = list; *at; at++) {
+		if (*at == ',' && is_in_brackets(list, at) && at[-1] != '\\')
+			g_string_append_c(escaped, '\\');
+		g_string_append_c(escaped, *at);
+	}
+
+	g_auto(GStrv) items = op_split_list(escaped->str);
+
+	g_strv_builder_addv(patterns, (const char **)items);
+}
+
+/* Whether the star @at is part of a name: f(char*), operator*(int), or Go's pkg.(*Type).f. */
+static bool is_pointer(const char *pattern, const char *at)
+{
+	const char *first = at;
+
+	while (first > pattern && first[-1] == '*')
+		first--;
+	if (follows_operator(pattern, first))
+		return at[1] == '(' || (at[1] == '=' && at[2] == '(');
+	if (first == pattern || !is_in_brackets(pattern, at))
+		return false;
+	if (first[-1] == '(')
+		return first - pattern > 1 && first[-2] == '.' && g_ascii_isalpha(at[1]);
+	return g_ascii_isalnum(first[-1]) || strchr("_>", first[-1]);
+}
+
+static char *glob_of(const char *pattern)
+{
+	GString *glob = g_string_new(NULL);
+
+	for (const char *at = pattern; *at; at++) {
+		if (*at == '*' && is_pointer(pattern, at))
+			g_string_append_c(glob, '\\');
+		g_string_append_c(glob, *at);
+	}
+	return g_string_free(glob, FALSE);
+}
+
+bool pp_function_matches(const struct pp_function *function, const char *const *patterns)
+{
+	g_autofree char *bare = pp_bare_name(function->name);
+	g_autofree char *whole = pp_stable_linker_name(function->linker_name);
+	const char *names[] = { function->name, bare, function->linker_name, whole };
+
+	for (; *patterns; patterns++) {
+		g_autofree char *glob = glob_of(*patterns);
+
+		for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+			if (g_str_equal(*patterns, names[i]) || !fnmatch(glob, names[i], 0))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool any_matches(const struct pp_calls *calls, const char *pattern)
+{
+	for (guint id = 1; id < calls->functions->len; id++) {
+		if (pp_function_matches(calls->functions->pdata[id],
+					(const char *[]){ pattern, NULL }))
+			return true;
+	}
+	return false;
+}
+
+void pp_note_unmatched(const struct pp_calls *calls, const char *option, const char *pattern)
+{
+	g_ptr_array_add(calls->profile->notes,
+			g_strdup_printf("%s=%s matches no sampled function%s", option, pattern,
+					calls->options.inlines ? "" : NEEDS_INLINE));
+}
+
+void pp_check_patterns(const struct pp_calls *calls, const char *option,
+		       const char *const *patterns)
+{
+	for (; patterns && *patterns; patterns++) {
+		if (!any_matches(calls, *patterns))
+			pp_note_unmatched(calls, option, *patterns);
+	}
+}
+
+bool pp_fail_no_function(const struct pp_calls *calls, const char *option,
+			 const char *const *patterns, GError **error)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *wanted = g_strjoinv(",", (char **)patterns);
+	const char *nearest;
+	const struct pp_measure *measure = calls->profile->class_count == 1
+						   ? pp_class_at(calls->profile, 0)->series->measure
+						   : NULL;
+	g_autofree char *subject = measure ? g_strconcat("function with any ", measure->name, NULL)
+					   : g_strdup("sampled function");
+
+	for (guint id = 1; id < calls->functions->len; id++)
+		g_ptr_array_add(
+			names,
+			pp_bare_name(((struct pp_function *)calls->functions->pdata[id])->name));
+	nearest = *patterns ? op_nearest_name(*patterns, names) : NULL;
+	if (nearest)
+		return op_fail(error, OP_ERROR_NO_SAMPLES, "no %s matches %s=%s; did you mean %s?",
+			       subject, option, wanted, nearest);
+	return op_fail(error, OP_ERROR_NO_SAMPLES,
+		       "no %s matches %s=%s; \"opreport -l\" lists them, and *word* "
+		       "matches a part%s",
+		       subject, option, wanted, calls->options.inlines ? "" : NEEDS_INLINE);
+}
