@@ -392,10 +392,22 @@ static bool write_sessions(struct report *report, GError **error)
 	g_autoptr(GPtrArray) notes = cli_notes_new();
 	g_autofree char *directory =
 		pp_choose_directory(report->query.spec, report->query.request.directory, notes);
-	g_autoptr(GPtrArray) sessions = pp_list_sessions(directory, error);
+	g_autoptr(GPtrArray) sessions = pp_list_sessions(directory, report->query.spec, error);
 
 	if (!sessions || !cli_redirect(given.output, error))
 		return false;
+	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAGS; tag++) {
+		g_autofree char *filter = report->query.spec->values[tag]
+						  ? pp_spec_describe(report->query.spec, tag)
+						  : NULL;
+
+		if (filter)
+			g_ptr_array_add(
+				notes,
+				g_strdup_printf(
+					"--sessions describes whole sessions, so %s has no effect",
+					filter));
+	}
 	cli_say_notes(notes);
 	report->json = given.json ? pp_json_new("sessions") : NULL;
 	if (report->json)

@@ -154,7 +154,7 @@ static void find_last_session(struct top_watch *watch, const char *directory)
 	    g_ptr_array_find_with_equal_func(names, OP_CURRENT_SESSION, g_str_equal, NULL))
 		return;
 
-	g_autoptr(GPtrArray) sessions = pp_list_sessions(directory, NULL);
+	g_autoptr(GPtrArray) sessions = pp_list_sessions(directory, NULL, NULL);
 	const struct pp_session_info *last = sessions ? sessions->pdata[sessions->len - 1] : NULL;
 	g_autofree char *tag = last ? g_strconcat("session:", last->name, NULL) : NULL;
 	struct pp_spec *spec = pp_spec_parse((const char *[]){ tag, NULL }, NULL);

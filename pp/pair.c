@@ -62,6 +62,31 @@ bool pair_parse_braces(struct pair *pair, const char *const *words, GError **err
 	return split_braces(words, shared, own, error) && pair_parse(pair, shared, own, error);
 }
 
+static bool is_same_list(const GPtrArray *a, const GPtrArray *b)
+{
+	if (!a || !b || a->len != b->len)
+		return a == b;
+	for (guint i = 0; i < a->len; i++) {
+		if (!g_str_equal(a->pdata[i], b->pdata[i]))
+			return false;
+	}
+	return true;
+}
+
+/* Whether both sides are the same part of one recording, under whatever names. */
+static bool is_one_profile(const struct query *before, const struct query *after)
+{
+	const struct pp_series *a = before->profile->series->pdata[0],
+			       *b = after->profile->series->pdata[0];
+
+	for (enum pp_tag tag = PP_TAG_IMAGE; tag < PP_TAGS; tag++) {
+		if (!is_same_list(before->spec->values[tag], after->spec->values[tag]))
+			return false;
+	}
+	return !g_strcmp0(a->header.recording, b->header.recording) &&
+	       !memcmp(a->account.counters, b->account.counters, sizeof(a->account.counters));
+}
+
 bool pair_load(struct pair *pair, GError **error)
 {
 	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
@@ -72,6 +97,8 @@ bool pair_load(struct pair *pair, GError **error)
 	    !(pp_profile_has_stacks(before->profile) && pp_profile_has_stacks(after->profile)))
 		return op_fail(error, OP_ERROR_USAGE,
 			       "this view needs call stacks on both sides; record with operf -g");
+	if (is_one_profile(before, after))
+		query_note(after, "this is the same recording as before, so nothing can differ");
 	pair->comparison = pp_comparison_new(before->profile, after->profile, &after->calls, error);
 	return pair->comparison;
 }

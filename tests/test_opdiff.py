@@ -277,7 +277,41 @@ def test_kernel_time_seen_by_one_side_is_left_out(work, user):
         workspace.provide("situations", "situations.c")
         workspace.run("operf", "./situations", "in-kernel")
     result = work.run("opdiff", "--fail-above=5", user / "oprofile_data", "oprofile_data")
-    assert "after: only this side has samples of the kernel" in result.stderr
+    assert "after: not all runs sampled the kernel" in result.stderr
+    for workspace in work, user:
+        workspace.run("operf", "--wall", "./situations", "in-kernel")
+    said = work.error("opdiff", user / "oprofile_data", "oprofile_data", status=2)
+    assert "record all as the same user" in said
+
+
+@needs_root
+def test_kernel_time_seen_by_some_runs_is_left_out(work):
+    work.provide("situations", "situations.c")
+    command = "./situations", "in-kernel"
+    work.run("operf", "-e", "cpu-clock:1000000:0:0:1", *command)
+    work.run("operf", "--append", *command)
+    work.run("operf", "--repeat=2", *command)
+    document = diff(work, "--all")
+    assert document["rows"] and not any("kallsyms" in row["image"] for row in document["rows"])
+
+
+def test_an_event_sampled_twice_does_not_count_double(work):
+    work.provide("split", "split.c")
+    work.run("operf", "./split", 300)
+    work.run("operf", "-e", "cpu-clock:1000000,cpu-clock:500000", "./split", 300)
+    assert "choose one, as with count:500000" in work.error("opdiff", status=2)
+    assert "no significant change" in work.out("opdiff", "count:500000,1003009")
+
+
+def test_a_recording_compared_with_itself_draws_a_note(work):
+    work.provide("split", "split.c")
+    work.run("operf", "./split", 100)
+    work.run("operf", "--save=base", "./split", 100)
+    for sides in ["current"], ["base", "current"]:
+        assert "the same recording" in work.run("opdiff", *sides).stderr
+    assert "the same recording" not in work.run("opdiff").stderr
+    parts = "{", "lib-image:split", "}", "{", "}"
+    assert "the same recording" not in work.run("opreport", "-l", *parts).stderr
 
 
 def test_machine_may_be_the_cause_and_more_runs_would_settle(work):

@@ -297,6 +297,21 @@ def test_sessions(demo):
     assert re.search(
         r"^events .* cpu-clock,page-faults +\./demo$", demo.out("opreport", "--sessions"), re.M
     )
+    chosen = demo.json("opreport", "--sessions", "session:c*", "session-exclude:current")
+    assert [session["name"] for session in chosen["sessions"]] == ["cpus"]
+    assert "comm:demo has no effect" in demo.run("opreport", "--sessions", "comm:demo").stderr
+
+
+@needs_root
+def test_kernel_and_user_code_as_two_columns(work):
+    work.provide("situations", "situations.c")
+    events = "cpu-clock:1000000:0:1:0,cpu-clock:1000000:0:0:1"
+    recorded = work.run("operf", "-e", events, "./situations", "in-kernel")
+    report = work.run("opreport", "-l")
+    assert "which was not sampled" not in recorded.stderr + report.stderr
+    assert re.findall(r"count 1000000 \((\w+)\)", report.stdout) == ["kernel", "user"]
+    assert "lib-image:kallsyms" in work.error("opexport")
+    assert work.out("opexport", "lib-image:kallsyms")
 
 
 def valid_xml(workspace, *arguments):

@@ -280,6 +280,9 @@ static void give_account(struct run *run, uint64_t runs)
 		struct op_account account = { opd_recorder_account(run->recorder, i)->header };
 
 		memcpy(account.counters, run->counters[i], sizeof(account.counters));
+		for (size_t j = 0; j < opd_series_count_of(&run->plan->options); j++)
+			op_account_set_beside(&account,
+					      opd_recorder_account(run->recorder, j)->header);
 		op_account_notes(&account, run->notes);
 		g_ptr_array_add(summaries, op_account_summary(&account));
 	}

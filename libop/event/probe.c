@@ -209,7 +209,7 @@ char *op_event_obstacle(const struct op_event_descr *descr)
 	struct op_event_spec spec = {
 		.descr = (struct op_event_descr *)descr,
 		.count = MAX(descr->min_count, TRIAL_COUNT),
-		.scope = OP_SCOPE_USER | OP_SCOPE_KERNEL,
+		.scope = OP_SCOPE_BOTH,
 	};
 	g_autofree char *mask =
 		descr->unit_masks->len
@@ -240,8 +240,7 @@ static struct op_event_spec *open_event(const char *text, enum op_event_use use,
 {
 	OP_AUTO(op_event_spec) spec = op_event_spec_parse(text, use, frequency, error);
 
-	if (spec && counts_all_time(spec, use) &&
-	    spec->scope != (OP_SCOPE_USER | OP_SCOPE_KERNEL)) {
+	if (spec && counts_all_time(spec, use) && spec->scope != OP_SCOPE_BOTH) {
 		op_fail(error, OP_ERROR_USAGE,
 			"%s counts user and kernel time together, and cannot leave one out",
 			spec->descr->name);

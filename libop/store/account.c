@@ -220,6 +220,21 @@ char *op_account_summary(const struct op_account *account)
 		cover, coverage.sampled, coverage.total, account->header->event, cpu, wall);
 }
 
+void op_account_set_beside(struct op_account *account, const struct op_header *other)
+{
+	const struct op_header *own = account->header;
+
+	if (other != own && other->start_time == own->start_time &&
+	    g_str_equal(other->event, own->event) && other->unit_mask == own->unit_mask)
+		account->scope_beside |= other->scope & ~own->scope & OP_SCOPE_BOTH;
+}
+
+static bool is_shown_beside(const struct op_account *account, enum op_gap gap)
+{
+	return (gap == OP_GAP_KERNEL && account->scope_beside & OP_SCOPE_KERNEL) ||
+	       (gap == OP_GAP_USER && account->scope_beside & OP_SCOPE_USER);
+}
+
 static void note_gaps(const struct op_account *account, GPtrArray *notes)
 {
 	struct op_coverage coverage = op_account_coverage(account);
@@ -237,6 +252,7 @@ static void note_gaps(const struct op_account *account, GPtrArray *notes)
 		const char *advice = gap_texts[gap].advice;
 
 		if (gap == OP_GAP_LOST || gap == OP_GAP_DISK_FULL || coverage.gaps[gap] < noise ||
+		    is_shown_beside(account, gap) ||
 		    percent < (is_fault ? NOTICEABLE_PERCENT : LARGE_GAP_PERCENT))
 			continue;
 		if (gap == OP_GAP_KERNEL && account->header->scope & OP_SCOPE_KERNEL_DENIED)

@@ -7,6 +7,7 @@
 struct op_account {
 	const struct op_header *header;
 	uint64_t counters[OP_COUNTERS];
+	uint64_t scope_beside; /* what the same event sampled in another column */
 };
 
 enum op_gap {
@@ -45,6 +46,9 @@ const char *op_stack_ending_name(enum op_counter ending);
 
 /* "4980 samples cover 4.99 s of 5.02 s CPU time, in 5.10 s wall time". */
 char *op_account_summary(const struct op_account *account);
+
+/* Tells @account of @other, so that it does not call missing what that sampled in its place. */
+void op_account_set_beside(struct op_account *account, const struct op_header *other);
 
 /* Adds to @notes a sentence for each loss and each large gap: how much, why and what to do. */
 void op_account_notes(const struct op_account *account, GPtrArray *notes);

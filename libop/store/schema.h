@@ -50,6 +50,7 @@ enum op_separation {
 enum op_scope {
 	OP_SCOPE_USER = 1,
 	OP_SCOPE_KERNEL = 2,
+	OP_SCOPE_BOTH = OP_SCOPE_USER | OP_SCOPE_KERNEL,
 	OP_SCOPE_KERNEL_DENIED = 4, /* wanted, but the user lacked the right */
 };
 

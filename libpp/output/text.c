@@ -105,7 +105,8 @@ const char *pp_text_path(const struct pp_text *text, const char *path)
 	return slash && slash[1] ? slash + 1 : path;
 }
 
-static void describe_event(struct pp_text *text, const struct op_header *header, const char *prefix)
+static void describe_event(struct pp_text *text, const struct op_header *header, const char *scope,
+			   const char *prefix)
 {
 	g_autofree char *rate = header->period	     ? g_strdup_printf("%" PRIu64, header->period)
 				: !header->frequency ? g_strdup("0 (no fixed count was recorded)")
@@ -113,12 +114,12 @@ static void describe_event(struct pp_text *text, const struct op_header *header,
 								       " samples a second)",
 								       header->frequency);
 
-	pp_text_column(text, 0,
-		       "%sCounted %s events (%s) with a unit mask of 0x%02" PRIx64 " (%s) count %s",
-		       prefix, header->event,
-		       header->description ? header->description : "no description",
-		       header->unit_mask,
-		       header->unit_mask_name ? header->unit_mask_name : "No unit mask", rate);
+	pp_text_column(
+		text, 0,
+		"%sCounted %s events (%s) with a unit mask of 0x%02" PRIx64 " (%s) count %s%s",
+		prefix, header->event, header->description ? header->description : "no description",
+		header->unit_mask, header->unit_mask_name ? header->unit_mask_name : "No unit mask",
+		rate, scope);
 	pp_text_end_line(text);
 }
 
@@ -175,7 +176,8 @@ void pp_text_describe(FILE *out, const struct pp_profile *profile, const char *p
 		const struct pp_series *series = class->series, *last = i ? class[-1].series : NULL;
 
 		if (series != last && !series->measure)
-			describe_event(&text, &series->header, prefix);
+			describe_event(&text, &series->header, pp_series_scope(profile, series),
+				       prefix);
 		else if (series != last && !(last && last->measure &&
 					     last->header.start_time == series->header.start_time))
 			describe_measures(&text, profile, series, prefix);

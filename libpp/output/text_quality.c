@@ -57,8 +57,7 @@ static void write_recording(struct pp_text *text, const struct op_header *header
 		write_text(text, "  rate",
 			   header->frequency || header->period ? rate : "not recorded");
 	if (header->target != OP_TARGET_UNKNOWN)
-		write_text(text, "  code",
-			   scopes[header->scope & (OP_SCOPE_USER | OP_SCOPE_KERNEL)]);
+		write_text(text, "  code", scopes[header->scope & OP_SCOPE_BOTH]);
 	write_text(text, "  target",
 		   header->target < G_N_ELEMENTS(targets) ? targets[header->target] : NULL);
 	write_text(text, "  command", header->command);

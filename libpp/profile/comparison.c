@@ -1,8 +1,8 @@
 #include "libpp/profile/comparison.h"
 
-#include "libop/text.h"
+#include <inttypes.h>
 
-#define BOTH_SCOPES (OP_SCOPE_USER | OP_SCOPE_KERNEL)
+#include "libop/text.h"
 
 bool pp_is_same_event(const struct pp_series *a, const struct pp_series *b)
 {
@@ -54,34 +54,83 @@ static bool check_events(struct pp_profile *const *profiles, GError **error)
 	return true;
 }
 
-/* Code that only one side could see would read as new or gone, so it is left out. */
-static bool keep_common_scope(struct pp_profile *const *profiles, GError **error)
+/* Narrows *@scope to what each run of @profile sampled of the event of @model. */
+static bool narrow_scope(const struct pp_profile *profile, const struct pp_series *model,
+			 uint64_t *scope, GError **error)
 {
-	uint64_t scopes[PP_SIDES] = { 0 };
+	g_autoptr(GArray) by_run = OP_SLOTS_NEW(uint64_t);
 
-	for (enum pp_side side = 0; side < PP_SIDES; side++) {
-		OP_EACH(struct pp_series, series, profiles[side]->series)
-			scopes[side] |= series->header.scope & BOTH_SCOPES;
+	OP_EACH(struct pp_series, series, profile->series) {
+		for (uint32_t id = 1; pp_is_same_event(series, model) && id <= series->runs.count;
+		     id++) {
+			uint64_t *seen = &OP_SLOT(by_run, uint64_t, series->runs.items[id].first);
+
+			if (*seen & series->header.scope)
+				return op_fail(error, OP_ERROR_USAGE,
+					       "%s sampled %s twice in one run, which would count "
+					       "double; choose one, as with count:%" PRIu64,
+					       profile->selection->title, series->header.event,
+					       series->header.period);
+			*seen |= series->header.scope & OP_SCOPE_BOTH;
+		}
 	}
+	for (guint run = 0; run < by_run->len; run++) {
+		if (g_array_index(by_run, uint64_t, run))
+			*scope &= g_array_index(by_run, uint64_t, run);
+	}
+	return true;
+}
 
-	uint64_t common = scopes[PP_BEFORE] & scopes[PP_AFTER];
-	struct pp_profile *wider = profiles[scopes[PP_BEFORE] == common];
+static bool has_kernel_scope(const struct pp_profile *profile, const struct pp_series *model)
+{
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (pp_is_same_event(series, model) && series->header.scope & OP_SCOPE_KERNEL)
+			return true;
+	}
+	return false;
+}
+
+static void keep_scope(struct pp_profile *profile, const struct pp_series *model, uint64_t scope)
+{
 	guint kept = 0;
 
-	if (scopes[PP_BEFORE] == scopes[PP_AFTER])
-		return true;
-	if (!common)
-		return op_fail(error, OP_ERROR_USAGE,
-			       "one profile has only user code, and the other only the kernel");
-	PP_EACH_ROW(row, wider) {
-		if (pp_image_is_kernel(pp_frame_image(wider, pp_row_frame(wider, row))) ==
-		    (common == OP_SCOPE_KERNEL))
-			g_array_index(wider->rows, struct pp_row, kept++) = *row;
+	PP_EACH_ROW(row, profile) {
+		if (!pp_is_same_event(pp_class_at(profile, row->class_index)->series, model) ||
+		    pp_image_is_kernel(pp_frame_image(profile, pp_row_frame(profile, row))) ==
+			    (scope == OP_SCOPE_KERNEL))
+			g_array_index(profile->rows, struct pp_row, kept++) = *row;
 	}
-	g_array_set_size(wider->rows, kept);
-	g_ptr_array_add(wider->notes,
-			g_strdup_printf("only this side has samples of %s, so they are left out",
-					common == OP_SCOPE_USER ? "the kernel" : "user code"));
+	if (kept < profile->rows->len)
+		g_ptr_array_add(
+			profile->notes,
+			g_strdup_printf("not all runs sampled %s, so it is left out",
+					scope == OP_SCOPE_USER ? "the kernel" : "user code"));
+	g_array_set_size(profile->rows, kept);
+}
+
+/* Code that only some runs could see would read as changed, so it is left out. */
+static bool keep_common_scope(struct pp_profile *const *profiles, GError **error)
+{
+	OP_EACH(struct pp_series, model, profiles[PP_BEFORE]->series) {
+		uint64_t common = OP_SCOPE_BOTH;
+
+		if (!narrow_scope(profiles[PP_BEFORE], model, &common, error) ||
+		    !narrow_scope(profiles[PP_AFTER], model, &common, error))
+			return false;
+		if (!common)
+			return op_fail(error, OP_ERROR_USAGE,
+				       "one run has only user code, and another only the kernel");
+		for (enum pp_side side = 0; common != OP_SCOPE_BOTH && side < PP_SIDES; side++) {
+			/* Its other runs have the kernel's time too, but under no name. */
+			if (model->header.kind == OP_KIND_WALL &&
+			    has_kernel_scope(profiles[side], model))
+				return op_fail(
+					error, OP_ERROR_USAGE,
+					"only some runs of --wall could see the kernel, so "
+					"their functions differ; record all as the same user");
+			keep_scope(profiles[side], model, common);
+		}
+	}
 	return true;
 }
 

@@ -138,6 +138,10 @@ static struct pp_profile *load(const struct pp_request *request, GError **error)
 		if (!pp_check_measure(*name, refusals.kinds, request->figures, error))
 			return NULL;
 	}
+	OP_EACH(struct pp_series, series, profile->series) {
+		OP_EACH(struct pp_series, other, profile->series)
+			op_account_set_beside(&series->account, &other->header);
+	}
 	pp_settle_images(profile, &refusals);
 	if (!profile->rows->len && !request->allow_empty) {
 		if (profile->selection->damage)
@@ -223,13 +227,27 @@ bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error
 
 	if (g_str_equal(one, other))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "this output holds one event, and no tag tells those of %s apart; "
-			       "record them with different counts, or in different sessions",
+			       "this output holds one event, and those of %s have one name and "
+			       "count; choose by image, as with lib-image:kallsyms or "
+			       "image-exclude:kallsyms, or record them with different counts",
 			       profile->selection->title);
 	return op_fail(error, OP_ERROR_USAGE,
 		       "this output holds one event, and %s has several; choose, as with "
 		       "\"%s\" or \"%s\"",
 		       profile->selection->title, one, other);
+}
+
+const char *pp_series_scope(const struct pp_profile *profile, const struct pp_series *series)
+{
+	uint64_t scope = series->header.scope & OP_SCOPE_BOTH;
+
+	OP_EACH(struct pp_series, other, profile->series) {
+		if (scope && scope != OP_SCOPE_BOTH &&
+		    g_str_equal(other->header.event, series->header.event) &&
+		    (other->header.scope & OP_SCOPE_BOTH) != scope)
+			return scope == OP_SCOPE_USER ? " (user)" : " (kernel)";
+	}
+	return "";
 }
 
 const char *pp_series_unit(const struct pp_series *series)

@@ -98,6 +98,9 @@ OP_DEFINE_AUTO(pp_profile, pp_profile_free)
 /* Everything that a report should say beside its figures: losses, gaps and missing files. */
 GPtrArray *pp_profile_notes(const struct pp_profile *profile);
 
+/* " (user)" or " (kernel)" if that tells @series from another of its event, or else "". */
+const char *pp_series_scope(const struct pp_profile *profile, const struct pp_series *series);
+
 /* The unit of the weights of @series. */
 const char *pp_series_unit(const struct pp_series *series);
 

@@ -80,7 +80,15 @@ static int compare_starts(const void *a, const void *b)
 			  (*(struct pp_session_info *const *)b)->start);
 }
 
-GPtrArray *pp_list_sessions(const char *directory, GError **error)
+static bool is_allowed(const struct pp_spec *spec, const char *name)
+{
+	const GPtrArray *wanted = spec->values[PP_TAG_SESSION];
+
+	return (!wanted || pp_matches(wanted, name)) &&
+	       !pp_matches(spec->values[PP_TAG_SESSION_EXCLUDE], name);
+}
+
+GPtrArray *pp_list_sessions(const char *directory, const struct pp_spec *spec, GError **error)
 {
 	g_autoptr(GPtrArray) names = op_session_names(directory, error);
 
@@ -89,8 +97,10 @@ GPtrArray *pp_list_sessions(const char *directory, GError **error)
 
 	GPtrArray *sessions = g_ptr_array_new_with_free_func(free_info);
 
-	OP_EACH(char, name, names)
-		g_ptr_array_add(sessions, describe(directory, name));
+	OP_EACH(char, name, names) {
+		if (!spec || is_allowed(spec, name))
+			g_ptr_array_add(sessions, describe(directory, name));
+	}
 	g_ptr_array_sort(sessions, compare_starts);
 	return sessions;
 }

@@ -1,6 +1,7 @@
 /* What a session directory holds. */
 #pragma once
 
+#include "libpp/profile/spec.h"
 #include "libpp/profile/window.h"
 
 struct pp_session_info {
@@ -12,5 +13,5 @@ struct pp_session_info {
 	char *problem; /* why it cannot be read, or NULL */
 };
 
-/* The struct pp_session_info of @directory, the oldest first. */
-GPtrArray *pp_list_sessions(const char *directory, GError **error);
+/* The struct pp_session_info of @directory that @spec allows, the oldest first. It may be NULL. */
+GPtrArray *pp_list_sessions(const char *directory, const struct pp_spec *spec, GError **error);

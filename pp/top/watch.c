@@ -86,22 +86,20 @@ static void name_series(GString *text, const struct top_watch *watch)
 {
 	const GPtrArray *all = watch->live->profile->series;
 	const struct op_header *header = &watch->series->header;
-	bool counts_differ = false, masks_differ = false, scopes_differ = false;
+	bool counts_differ = false, masks_differ = false;
 
 	OP_EACH(struct pp_series, other, all) {
 		if (!g_str_equal(other->header.event, header->event))
 			continue;
 		counts_differ |= other->header.period != header->period;
 		masks_differ |= other->header.unit_mask != header->unit_mask;
-		scopes_differ |= other->header.scope != header->scope;
 	}
 	g_string_append(text, pp_series_name(watch->series));
 	if (counts_differ || masks_differ)
 		g_string_append_printf(text, ":%" PRIu64, header->period);
 	if (masks_differ)
 		g_string_append_printf(text, ":0x%02" PRIx64, header->unit_mask);
-	if (scopes_differ && !(header->scope & OP_SCOPE_USER && header->scope & OP_SCOPE_KERNEL))
-		g_string_append(text, header->scope & OP_SCOPE_USER ? " (user)" : " (kernel)");
+	g_string_append(text, pp_series_scope(watch->live->profile, watch->series));
 	if (all->len > 1)
 		g_string_append_printf(text, " [%zu/%u]", watch->steps + 1, all->len);
 }
