@@ -121,7 +121,9 @@ def test_process_and_thread_filters(demo, nested, show):
     assert page.frame("plugged")["percent"] > 90
     page = show(nested)
     page.pick("process", "stacks")
-    assert page.counts() == reported(nested, "--inline", f"tgid:{tid_of(page, 'process')}")
+    # Before its exec, the process was the shell, which is another entry of the menu.
+    process = f"tgid:{tid_of(page, 'process')}", "image:stacks"
+    assert page.counts() == reported(nested, "--inline", *process)
     assert len(page.all("#thread option")) == 2
 
 

@@ -14,7 +14,8 @@ OPROFILE = TOP.parent / "shared/oprofile-output"
 
 
 def names(demo, *arguments):
-    return [row.name for row in demo.symbols("-t", 5, *arguments)]
+    """A stall of the machine can put a few milliseconds in the kernel, so that is left out."""
+    return [row.name for row in demo.symbols("-t", 5, *arguments) if row.image != "kallsyms"]
 
 
 def body(demo, *arguments):
