@@ -324,6 +324,11 @@ static bool write_frames(struct report *report, GError **error)
 		return op_fail(error, OP_ERROR_NO_SAMPLES,
 			       "no frame with that number has ended; %u others have",
 			       frames->all->len);
+	if (frames && query_cuts_threads(&report->query)) {
+		frames->is_filtered = true;
+		query_note(&report->query,
+			   "the filters leave out samples of a frame, while its time stays whole");
+	}
 	if (frames && report->json)
 		pp_json_frames(report->json, frames);
 	else if (frames)

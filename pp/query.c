@@ -76,6 +76,21 @@ bool query_filters_stacks(void)
 	return given.focus || given.ignore;
 }
 
+bool query_cuts_threads(const struct query *query)
+{
+	static const enum pp_tag tags[] = {
+		PP_TAG_IMAGE_EXCLUDE, PP_TAG_LIB_IMAGE, PP_TAG_LIB_IMAGE_EXCLUDE,
+		PP_TAG_CPU,	      PP_TAG_TIME,	PP_TAG_RANGE,
+		PP_TAG_NONE
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tags); i++) {
+		if (query->spec->values[tags[i]])
+			return true;
+	}
+	return query->request.exclude_dependent || query_filters_stacks();
+}
+
 bool query_is_verbose(void)
 {
 	return given.verbose;

@@ -42,3 +42,6 @@ int query_finish(const struct query *query, GError *error);
 
 /* Joins the comma-separated lists of a repeated option into one array, or returns NULL. */
 char **query_split(const char *const *lists);
+
+/* Whether @query may keep some samples of a thread and leave out others. */
+bool query_cuts_threads(const struct query *query);

@@ -178,6 +178,14 @@ def test_callgrind_counts_a_recursion_once(planted):
     assert_near(shares(callgrind(planted, "--inclusive=yes"), stored), TOTALS)
 
 
+def test_callgrind_lists_a_function_once_beside_its_source(work):
+    work.compile("split", work.source("split.c"))
+    work.run("operf", "-g", "./split", 200)
+    export(work, "callgrind")
+    listing = work.out("callgrind_annotate", "--inclusive=yes", "--auto=no", "out.callgrind")
+    assert len(re.findall(r"split\.c:sixty\b", listing)) == 1
+
+
 def test_callgrind_annotates_the_inlined_line(planted):
     export(planted, "callgrind", "--inline")
     source = planted.out("callgrind_annotate", "--auto=yes", "out.callgrind")

@@ -69,6 +69,19 @@ def test_sizes_and_lifetimes(exact):
     assert total == pytest.approx(10 * mean, abs=10)
 
 
+def test_a_mean_of_nothing_is_not_zero(work):
+    work.write(
+        "slow.c",
+        """#include <stdlib.h>
+        #include <unistd.h>
+        int main(void) { void *volatile block = malloc(99); sleep(1); free(block); }""",
+    )
+    work.compile("slow", "slow.c")
+    work.run("operf", "--heap=1", "./slow")
+    row = work.out("opreport", "-ln", "time:0s-0.8s", "--measure=mean-lifetime,alloc-count")
+    assert row.split()[:2] == ["-", "1"]
+
+
 def test_stacks_are_whole_without_frame_pointers(exact):
     inclusive = exact.inclusive("alloc-bytes")
     assert inclusive["main"] >= sum(

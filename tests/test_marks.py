@@ -101,6 +101,8 @@ def test_a_frame_that_waits_is_explained_by_wall_time(anyone):
     provide(anyone)
     anyone.run("operf", "./game", "wait")
     assert "operf --wall shows where" in anyone.out("opreport", "--frames", "frame:417")
+    filtered = anyone.run("opreport", "--frames", "frame:417", "--ignore=absent")
+    assert "the filters may have" in filtered.stdout and "stays whole" in filtered.stderr
     anyone.run("operf", "--wall", "./game", "wait")
     assert "read_level" in names_in(slow_frame(anyone)["causes"][0])
 

@@ -186,12 +186,14 @@ static void write_cost(const struct writer *writer, struct pp_cost cost)
 	fputc('\n', writer->out);
 }
 
-static void write_call(struct writer *writer, const struct item *item)
+/* callgrind_annotate takes a function in the current @file for another if the call names that. */
+static void write_call(struct writer *writer, const struct item *item, const char *file)
 {
 	const struct routine *callee = routine_at(writer, item->callee);
 
 	write_name(writer, "cob", IMAGES, callee->image);
-	write_name(writer, "cfi", FILES, callee->start.file);
+	if (callee->start.file != file)
+		write_name(writer, "cfi", FILES, callee->start.file);
 	write_name(writer, "cfn", ROUTINES, callee->name);
 	/* Only tracing counts calls, but readers need a number above 0. */
 	fprintf(writer->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n",
@@ -227,7 +229,7 @@ static void write_items(struct writer *writer)
 			write_name(writer, "fi", FILES, site->source.file);
 		file = site->source.file;
 		if (item->callee)
-			write_call(writer, item);
+			write_call(writer, item, file);
 		fprintf(writer->out, "0x%" PRIx64 " %u", site->address, site->source.line);
 		write_cost(writer, item->cost);
 	}

@@ -78,10 +78,10 @@ static void write_slow_frame(struct pp_text *text, const struct pp_frames *frame
 		write_cause(text, frames, &g_array_index(slow->causes, struct pp_cause, i));
 	if (is_time(frames) && !series_of(frames)->measure &&
 	    unexplained > MAX(slow->excess, (double)LARGE_WAIT))
-		fprintf(text->out,
-			"  No samples explain %.1f ms of it; if it waited, operf --wall shows "
-			"where\n",
-			milliseconds(unexplained));
+		fprintf(text->out, "  No samples explain %.1f ms of it; %s\n",
+			milliseconds(unexplained),
+			frames->is_filtered ? "the filters may have left them out"
+					    : "if it waited, operf --wall shows where");
 	else if (!slow->causes->len)
 		fputs("  No function is seen to cost more than in a typical frame\n", text->out);
 	write_counters(text, slow->counters, "  ", "is");

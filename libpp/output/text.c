@@ -24,7 +24,10 @@ struct pp_figure pp_format_figure(struct pp_cost cost, struct pp_cost total)
 			: g_str_equal(total.measure->unit, OP_UNIT_NANOSECONDS) ? 1e6
 										: 1e3;
 
-	if (per_ms > 0)
+	/* The mean, least or greatest of nothing is not 0. */
+	if (!pp_cost_adds_up(total) && pp_cost_is_zero(cost))
+		g_strlcpy(figure.text, "-", sizeof(figure.text));
+	else if (per_ms > 0)
 		g_snprintf(figure.text, sizeof(figure.text), "%.3f", (double)cost.weight / per_ms);
 	else
 		g_snprintf(figure.text, sizeof(figure.text), "%" PRIu64, pp_cost_figure(cost));

@@ -31,6 +31,7 @@ struct pp_frames {
 	GPtrArray *all; /* struct op_mark, the quickest first */
 	uint64_t start, median, p99, worst;
 	bool has_runs;	  /* several, each of which counts its frames from 1 */
+	bool is_filtered; /* so a frame may lack some of its samples */
 	GArray *slow;	  /* the slowest first */
 	GArray *counters; /* with their last values */
 };
