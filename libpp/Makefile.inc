@@ -32,6 +32,7 @@ libpp_libpp_a_SOURCES = \
 	libpp/image/plt.c \
 	libpp/image/shorten.c \
 	libpp/image/source_file.c libpp/image/source_file.h \
+	libpp/image/scoped_name.c libpp/image/scoped_name.h \
 	libpp/image/sources.c libpp/image/sources.h \
 	libpp/image/symtab.c libpp/image/symtab.h \
 	libpp/output/annotation.c libpp/output/annotation.h \
@@ -103,5 +104,8 @@ libpp_libpp_a_SOURCES = \
 	libpp/profile/summary.c libpp/profile/summary.h \
 	libpp/profile/symbol_entry.c libpp/profile/symbol_entry.h \
 	libpp/profile/tree.c libpp/profile/tree.h \
+	libpp/profile/image_matching.c libpp/profile/image_matching.h \
+	libpp/profile/pairing.c libpp/profile/pairing.h \
+	libpp/profile/siblings.c libpp/profile/siblings.h \
 	libpp/profile/twins.c libpp/profile/twins.h \
 	libpp/profile/window.c libpp/profile/window.h

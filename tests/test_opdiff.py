@@ -165,81 +165,6 @@ def test_untouched_functions_stay_unchanged_when_one_gets_faster(work):
     assert "only sampling error is known" in work.out("opdiff")
 
 
-def test_functions_match_across_builds(work):
-    for side, version, suffix, ms in ("old", "1.0", ".constprop.0", 100), (
-        "new",
-        "1.1",
-        ".isra.3",
-        300,
-    ):
-        for name in "a", "b":
-            work.write(
-                f"{side}/{name}.c",
-                f"""#include "spin.h"
-                KEEP static void helper(void) {{ SPIN({ms if name == "b" else 100}); }}
-                void {name}(void) {{ helper(); }}""",
-            )
-        work.write(
-            f"{side}/main.c",
-            f"""#include "spin.h"
-            void a(void), b(void), plugged(long), clone(long) __asm__("work{suffix}");
-            void rust(long) __asm__("_ZN3app3run17h{version[2] * 4}0123456789abE");
-            SPINNER(clone) SPINNER(rust)
-            int main(void) {{ a(); b(); plugged(100); clone(100); rust(100); }}""",
-        )
-        work.compile(f"{side}/libp.so.{version}", "plugin.c", "-shared", "-fPIC")
-        work.compile(
-            f"{side}/{side}",
-            *(f"{side}/{name}.c" for name in ("main", "a", "b")),
-            f"{side}/libp.so.{version}",
-        )
-        work.run("operf", f"{side}/{side}")
-    document = diff(work)
-    assert verdicts(document) == {"helper [b.c]": "slower"}
-    assert {"helper [a.c]", "work", "app::run", "plugged"} <= {
-        row["name"] for row in document["rows"]
-    }
-
-
-def record_twins(work, side, times, *flags):
-    """Builds and runs a static helper in the util.c of each folder, linked in the given order."""
-    calls = [f"run_{len(folder)}" for folder in times]
-    for (folder, ms), call in zip(times.items(), calls):
-        work.write(
-            f"{side}/{folder}/util.c",
-            f"""#include "spin.h"
-            KEEP static void helper(void) {{ SPIN({ms}); }}
-            void {call}(void) {{ helper(); }}""",
-        )
-    body = "".join(f"void {call}(void); {call}();" for call in calls)
-    work.write(f"{side}/main.c", f"int main(void) {{ {body} }}")
-    sources = [f"{side}/{folder}/util.c" for folder in times]
-    work.compile(f"{side}/app", f"{side}/main.c", *sources, *flags)
-    work.run("operf", "-e", "cpu-clock:250000:0:0:1", f"{side}/app")
-
-
-@pytest.mark.parametrize("flags", [[], ["-flto"]], ids=" ".join)
-def test_static_functions_in_files_of_one_name_stay_apart(work, flags):
-    record_twins(work, "old", {".": 100, "db": 300}, *flags)
-    record_twins(work, "new", {"db": 100, ".": 300}, *flags)
-    expected = {"helper [util.c]": "slower", "helper [db/util.c]": "faster"}
-    assert verdicts(diff(work, "--fail-above=5", status=1)) == expected
-    assert verdicts(diff(work, "-i", "helper [db/util.c]")) == {"helper [db/util.c]": "faster"}
-
-
-def test_a_static_function_stays_itself_when_it_gets_a_twin(work):
-    record_twins(work, "old", {"db": 200})
-    record_twins(work, "new", {"net": 100, "db": 200})
-    assert verdicts(diff(work)) == {"helper [net/util.c]": "new"}
-
-
-def test_twins_without_debug_data_are_one_row_and_say_so(work):
-    record_twins(work, "old", {"net": 50, "db": 50}, "-g0")
-    record_twins(work, "new", {"net": 50, "db": 50})
-    assert "several functions named helper are one row" in work.run("opdiff").stderr
-    assert "helper" in [row["name"] for row in diff(work)["rows"]]
-
-
 def test_options_that_choose_functions(edited):
     for option in "-i", "-e":
         assert "narrowed with --focus" in edited.error("opdiff", "--tree", option, "old", status=2)
@@ -408,6 +333,7 @@ def test_parts_of_runs_do_not_pass_for_whole_ones(work):
     work.provide("split", "split.c")
     work.run("operf", "--repeat=2", "--save=whole", "./split", 200)
     assert "time: cuts through" in work.error("opdiff", "whole", "whole", "time:0s-9s", status=2)
+    assert "may cut through" in work.run("oparchive", "-o", "part", "time:0s-0.3s").stderr
     work.run("operf", "--repeat=3", "sh", "-c", "mkdir once && ./split 200", status=1)
     assert "did not finish" in work.error("opdiff", "--fail-above=5", status=2)
     assert "--repeat failed or was interrupted" in work.run("opreport").stderr

@@ -289,6 +289,12 @@ struct pp_source pp_image_line(struct pp_image *image, uint64_t address)
 				 : generated_line(image, address);
 }
 
+struct pp_source pp_image_function(struct pp_image *image, uint64_t address)
+{
+	return sources_of(image) ? pp_sources_function(image->sources, address)
+				 : (struct pp_source){ 0 };
+}
+
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain)
 {
 	g_array_set_size(chain, 0);

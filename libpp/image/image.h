@@ -57,6 +57,9 @@ const char *pp_image_shared_path(struct pp_image *image);
 /* The file and line of @address, as far as they are known. */
 struct pp_source pp_image_line(struct pp_image *image, uint64_t address);
 
+/* Where the function that was compiled at @address is declared, as far as that is known. */
+struct pp_source pp_image_function(struct pp_image *image, uint64_t address);
+
 /* Makes @chain, a GArray of struct pp_source, the inline chain of @address: the innermost first. */
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain);
 

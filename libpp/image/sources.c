@@ -9,6 +9,7 @@
 #include "libop/elf/dwarf.h"
 #include "libop/sort.h"
 #include "libpp/image/line_table.h"
+#include "libpp/image/scoped_name.h"
 
 #define DEEPEST_NESTING 256
 #define CALL_DISCRIMINATOR 0x2136 /* DW_AT_GNU_discriminator */
@@ -33,8 +34,10 @@ struct pp_sources {
 	struct op_elf *shared;
 	char *folder; /* of the file itself, past any link: where libdw looks for others */
 	bool lacks_shared_file; /* so the names of inlined functions are unknown */
-	struct pp_line_sections sections;
+	struct pp_line_sections sections, shared_sections;
 	GArray *units;
+	GHashTable *declaring_units; /* struct scope, by Dwarf_CU */
+	GHashTable *declarations;    /* struct pp_source, by the place of an entry in memory */
 	GPtrArray *scopes;
 	GStringChunk *strings;
 };
@@ -108,6 +111,16 @@ static uint64_t lowest_code(const struct op_elf *file)
 	return lowest;
 }
 
+static struct pp_line_sections line_sections(struct op_elf *file)
+{
+	return (struct pp_line_sections){
+		op_elf_contents(file, op_elf_section(file, ".debug_line", NULL)),
+		op_elf_contents(file, op_elf_section(file, ".debug_line_str", NULL)),
+		op_elf_contents(file, op_elf_section(file, ".debug_str", NULL)),
+		lowest_code(file),
+	};
+}
+
 /* dwz names its shared file relative to where the program lay, and a kept copy lies elsewhere. */
 static void open_shared_file(struct pp_sources *sources, const char *path, const char *kept)
 {
@@ -133,8 +146,10 @@ static void open_shared_file(struct pp_sources *sources, const char *path, const
 	}
 	sources->shared_dwarf = sources->shared ? op_elf_open_dwarf(sources->shared) : NULL;
 	sources->lacks_shared_file = !sources->shared_dwarf;
-	if (sources->shared_dwarf)
+	if (sources->shared_dwarf) {
 		dwarf_setalt(sources->dwarf, sources->shared_dwarf);
+		sources->shared_sections = line_sections(sources->shared);
+	}
 }
 
 const char *pp_sources_shared_path(const struct pp_sources *sources)
@@ -156,12 +171,9 @@ struct pp_sources *pp_sources_open(struct op_elf *file, const char *path, const 
 
 	sources->dwarf = dwarf;
 	sources->folder = g_path_get_dirname(real ? real : file->path);
-	sources->sections = (struct pp_line_sections){
-		op_elf_contents(file, op_elf_section(file, ".debug_line", NULL)),
-		op_elf_contents(file, op_elf_section(file, ".debug_line_str", NULL)),
-		op_elf_contents(file, op_elf_section(file, ".debug_str", NULL)),
-		lowest_code(file),
-	};
+	sources->sections = line_sections(file);
+	sources->declaring_units = g_hash_table_new_full(NULL, NULL, NULL, free_scope);
+	sources->declarations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	sources->units = new_ranges();
 	sources->scopes = g_ptr_array_new_with_free_func(free_scope);
 	sources->strings = g_string_chunk_new(4096);
@@ -179,6 +191,8 @@ struct pp_sources *pp_sources_open(struct op_elf *file, const char *path, const 
 void pp_sources_close(struct pp_sources *sources)
 {
 	g_array_unref(sources->units);
+	g_hash_table_unref(sources->declaring_units);
+	g_hash_table_unref(sources->declarations);
 	g_ptr_array_unref(sources->scopes);
 	g_string_chunk_free(sources->strings);
 	dwarf_end(sources->dwarf);
@@ -218,7 +232,9 @@ static const char *unit_text(const struct pp_sources *sources, struct scope *uni
 static const struct pp_line_table *lines_of(struct pp_sources *sources, struct scope *unit)
 {
 	if (!unit->lines)
-		unit->lines = pp_line_table_read(&sources->sections,
+		unit->lines = pp_line_table_read(dwarf_cu_getdwarf(unit->die.cu) == sources->dwarf
+							 ? &sources->sections
+							 : &sources->shared_sections,
 						 dwarf_hasattr(&unit->die, DW_AT_stmt_list)
 							 ? number_of(&unit->die, DW_AT_stmt_list)
 							 : UINT64_MAX,
@@ -329,12 +345,81 @@ static struct scope *find_inlined_call(struct pp_sources *sources, struct scope 
 	return function ? find_scope(function->inner, address) : NULL;
 }
 
-static const char *name_of(Dwarf_Die *die)
+/* With link-time optimisation or dwz, the file is numbered in the table of another unit. */
+static const char *file_of(struct pp_sources *sources, struct scope *unit, Dwarf_Die *die)
 {
+	Dwarf_Attribute attribute;
+
+	if (!dwarf_attr_integrate(die, DW_AT_decl_file, &attribute))
+		return NULL;
+
+	Dwarf *owner = dwarf_cu_getdwarf(attribute.cu);
+
+	if (attribute.cu != unit->die.cu &&
+	    (owner == sources->dwarf || owner == sources->shared_dwarf)) {
+		unit = g_hash_table_lookup(sources->declaring_units, attribute.cu);
+		if (!unit) {
+			unit = g_new0(struct scope, 1);
+			dwarf_cu_die(attribute.cu, &unit->die, NULL, NULL, NULL, NULL, NULL, NULL);
+			g_hash_table_insert(sources->declaring_units, attribute.cu, unit);
+		}
+	}
+	return pp_line_table_file(lines_of(sources, unit), number_of(die, DW_AT_decl_file));
+}
+
+static bool is_cplusplus(struct scope *unit, Dwarf_Die *die)
+{
+	Dwarf_Die own;
+	int language = dwarf_diecu(die, &own, NULL, NULL) ? dwarf_srclang(&own) : -1;
+
+	language = language < 0 ? dwarf_srclang(&unit->die) : language;
+	return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+	       language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+}
+
+static struct pp_source read_declaration(struct pp_sources *sources, struct scope *unit,
+					 Dwarf_Die *die)
+{
+	Dwarf_Die first = pp_first_declaration(*die), parent;
 	const char *name = text_of(die, DW_AT_linkage_name);
+	bool is_local = !dwarf_hasattr_integrate(die, DW_AT_external);
 
 	name = name ? name : text_of(die, DW_AT_MIPS_linkage_name);
-	return name ? name : text_of(die, DW_AT_name);
+	if (!name && is_local && dwarf_diename(&first) && is_cplusplus(unit, &first)) {
+		g_autofree char *scoped = pp_scoped_name(&first, &parent);
+
+		name = g_string_chunk_insert_const(sources->strings, scoped);
+		/* Of a lambda, only the type has a place. */
+		die = dwarf_hasattr_integrate(die, DW_AT_decl_line) ? die : &parent;
+	}
+	return (struct pp_source){
+		.function = name ? name : text_of(die, DW_AT_name),
+		.function_file = file_of(sources, unit, die),
+		.function_line = (unsigned)number_of(die, DW_AT_decl_line),
+		.function_column = (unsigned)number_of(die, DW_AT_decl_column),
+		.is_local = is_local,
+	};
+}
+
+/* All copies of an inlined function share the declaration, which is read once. */
+static struct pp_source declaration_of(struct pp_sources *sources, struct scope *unit,
+				       struct scope *code)
+{
+	Dwarf_Attribute link;
+	Dwarf_Die die;
+
+	if (dwarf_tag(&code->die) != DW_TAG_inlined_subroutine ||
+	    !dwarf_formref_die(dwarf_attr(&code->die, DW_AT_abstract_origin, &link), &die))
+		die = code->die;
+
+	struct pp_source *known = g_hash_table_lookup(sources->declarations, die.addr);
+
+	if (!known) {
+		known = g_new(struct pp_source, 1);
+		*known = read_declaration(sources, unit, &die);
+		g_hash_table_insert(sources->declarations, die.addr, known);
+	}
+	return *known;
 }
 
 struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t address)
@@ -343,12 +428,7 @@ struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t addres
 		sources->lacks_shared_file ? NULL : find_scope(sources->units, address);
 	struct scope *function = unit ? find_function(sources, unit, address) : NULL;
 
-	if (!function)
-		return (struct pp_source){ 0 };
-	return (struct pp_source){
-		.function = name_of(&function->die),
-		.function_line = (unsigned)number_of(&function->die, DW_AT_decl_line),
-	};
+	return function ? declaration_of(sources, unit, function) : (struct pp_source){ 0 };
 }
 
 bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain)
@@ -359,11 +439,13 @@ bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chai
 
 	for (struct scope *call = unit ? find_inlined_call(sources, unit, address) : NULL; call;
 	     call = call->parent) {
-		const char *name = name_of(&call->die);
+		struct pp_source inlined = declaration_of(sources, unit, call);
 
-		step.function = name ? name : "(unnamed)";
-		step.function_line = (unsigned)number_of(&call->die, DW_AT_decl_line);
-		g_array_append_val(chain, step);
+		inlined.function = inlined.function ? inlined.function : "(unnamed)";
+		inlined.file = step.file;
+		inlined.line = step.line;
+		inlined.discriminator = step.discriminator;
+		g_array_append_val(chain, inlined);
 		step = (struct pp_source){
 			pp_line_table_file(unit->lines, number_of(&call->die, DW_AT_call_file)),
 			(unsigned)number_of(&call->die, DW_AT_call_line),

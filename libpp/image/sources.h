@@ -11,6 +11,9 @@ struct pp_source {
 		*function; /* the linker name of an inlined function; NULL in the outermost step */
 	unsigned function_line; /* where that function is declared */
 	unsigned discriminator; /* tells apart the blocks of one line */
+	unsigned function_column;
+	const char *function_file; /* NULL if unknown */
+	bool is_local;		   /* another file may have a different function of that name */
 };
 
 struct pp_sources;
@@ -30,7 +33,7 @@ struct pp_source pp_sources_line(struct pp_sources *sources, uint64_t address);
  */
 bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain);
 
-/* The linker name and first line of the function that was compiled at @address, if known. */
+/* The name and declaration of the function that was compiled at @address, if known. */
 struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t address);
 
 /* The path of the dwz file that holds a part of the data, or NULL. */

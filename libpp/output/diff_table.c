@@ -114,10 +114,15 @@ static void write_row(const struct writer *writer, const struct pp_change *chang
 	write_cells(writer, (const char *[]){ before, after, both, interval, verdict, name });
 }
 
+static const char *name_image(const struct writer *writer, const char *path, const char *key)
+{
+	return key && *key == '/' ? key + 1 : pp_text_path(&writer->text, path);
+}
+
 static char *name_of(const struct writer *writer, const struct diff_symbol *symbol, size_t depth)
 {
 	const struct symbol_entry *entry = &symbol->entry;
-	const char *image = pp_text_path(&writer->text, entry->image);
+	const char *image = name_image(writer, entry->image, symbol->image_key);
 	g_autoptr(GString) name = g_string_new(NULL);
 
 	for (size_t i = 0; i < depth; i++)
@@ -129,8 +134,11 @@ static char *name_of(const struct writer *writer, const struct diff_symbol *symb
 	else if (writer->report->diff->view == PP_DIFF_LINES)
 		g_string_append(name, PP_NO_LOCATION);
 	else if (entry->image != entry->application)
-		g_string_append_printf(name, "%s  (%s in %s)", entry->name, image,
-				       pp_text_path(&writer->text, entry->application));
+		g_string_append_printf(
+			name, "%s  (%s in %s)", entry->name, image,
+			name_image(writer, entry->application, symbol->application_key));
+	else if (entry->function && *symbol->image_key == '/')
+		g_string_append_printf(name, "%s  (%s)", entry->name, image);
 	else
 		g_string_append(name, entry->function ? entry->name : image);
 	return quote(writer, name->str);

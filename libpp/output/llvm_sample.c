@@ -68,8 +68,7 @@ static struct pp_source find_function(const struct pp_profile *profile, uint32_t
 
 	pp_image_chain(image, address, chain);
 
-	struct pp_source function = image->sources ? pp_sources_function(image->sources, address)
-						   : (struct pp_source){ 0 };
+	struct pp_source function = pp_image_function(image, address);
 
 	return function.function_line && function.function && *function.function
 		       ? function

@@ -61,19 +61,33 @@ static uint32_t outer_function(struct pp_calls *calls, uint32_t image_id, uint64
 	return intern_function(calls, (uintptr_t)symbol, image_id, &model);
 }
 
+/* One header has many relative paths, such as malloc/../include/a.h and io/../include/a.h. */
+static const char *file_key(struct pp_calls *calls, const char *path)
+{
+	g_autofree char *plain = path && *path != '/' ? g_canonicalize_filename(path, "/") : NULL;
+
+	return plain ? g_string_chunk_insert_const(calls->strings, plain) : path;
+}
+
 static uint32_t inlined_function(struct pp_calls *calls, uint32_t image_id,
 				 const struct pp_source *step)
 {
 	struct pp_function model = {
 		.image = calls->profile->images->pdata[image_id],
 		.linker_name = g_string_chunk_insert_const(calls->strings, step->function),
-		.file = step->file,
+		.file = step->function_file ? step->function_file : step->file,
 		.line = step->function_line,
+		.column = step->function_column,
 		.is_inlined = true,
+		.is_local = step->is_local,
 	};
+	uint32_t place = op_pairs_intern(
+		&calls->places,
+		step->is_local ? (uintptr_t)file_key(calls, step->function_file) : 0,
+		(uint64_t)(step->is_local ? model.column : 0) << 32 | model.line);
 
 	return intern_function(calls, (uintptr_t)model.linker_name,
-			       (uint64_t)step->function_line << 32 | image_id, &model);
+			       (uint64_t)place << 32 | image_id, &model);
 }
 
 static void add_to_chain(struct pp_calls *calls, uint32_t function)
@@ -228,6 +242,7 @@ void pp_calls_free(struct pp_calls *calls)
 	op_pairs_clear(&calls->tree);
 	op_pairs_clear(&calls->names_seen);
 	op_pairs_clear(&calls->function_keys);
+	op_pairs_clear(&calls->places);
 	g_array_unref(calls->stack_calls);
 	g_array_unref(calls->frame_chains);
 	g_array_unref(calls->chains);

@@ -14,8 +14,9 @@ struct pp_function {
 	char *name; /* demangled, and told apart from others of its name once the set is complete */
 	const char *file; /* of a static or inlined function, or NULL */
 	uint64_t address, size;
-	unsigned line; /* where an inlined function is declared */
+	unsigned line, column; /* where an inlined function is declared */
 	bool is_inlined;
+	bool is_local; /* inlined, and another file may have a function of its name */
 };
 
 /* What text reports put after the name of @function. */
@@ -39,8 +40,9 @@ struct pp_calls {
 	GArray *stack_calls;  /* from a stack to its innermost call */
 
 	struct op_pairs function_keys;
-	GArray *frame_chains; /* from a frame to its place in @chains */
-	GArray *chains;	      /* runs of function ids, the outermost first, each ending in 0 */
+	struct op_pairs places; /* of inlined functions: (file, column and line) */
+	GArray *frame_chains;	/* from a frame to its place in @chains */
+	GArray *chains;		/* runs of function ids, the outermost first, each ending in 0 */
 	GStringChunk *strings;
 	uint32_t aliases_seen;
 	struct op_pairs names_seen; /* by updates: (image path, hash of a name) */

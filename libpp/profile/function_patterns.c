@@ -76,7 +76,7 @@ static char *glob_of(const char *pattern)
 bool pp_function_matches(const struct pp_function *function, const char *const *patterns)
 {
 	g_autofree char *bare = pp_bare_name(function->name);
-	g_autofree char *whole = pp_stable_linker_name(function->linker_name);
+	g_autofree char *whole = pp_whole_linker_name(function->image, function->linker_name);
 	const char *names[] = { function->name, bare, function->linker_name, whole };
 
 	for (; *patterns; patterns++) {

@@ -1,5 +1,6 @@
 #include "libpp/profile/matching.h"
 
+#include "libpp/profile/siblings.h"
 #include "libpp/profile/stable_names.h"
 #include "libpp/profile/twins.h"
 
@@ -13,72 +14,13 @@ struct repeats {
 
 struct pp_matcher {
 	struct pp_calls *const *calls;
-	const char *commands[PP_SIDES]; /* two programs that match despite their names, or NULL */
+	struct pp_image_matcher *images;
 	GStringChunk *strings;
-	GHashTable *images[PP_SIDES]; /* from a path to its stable name */
-	GHashTable *repeats;	      /* struct repeats, by an image's stable name */
-	struct op_pairs keys;	      /* (image, full name) */
-	GPtrArray *names;	      /* by id, less one */
-	GArray *ids[PP_SIDES];	      /* by the id of a side's function */
+	GHashTable *repeats;   /* struct repeats, by an image's stable name */
+	struct op_pairs keys;  /* (image, full name) */
+	GPtrArray *names;      /* by id, less one */
+	GArray *ids[PP_SIDES]; /* by the id of a side's function */
 };
-
-/* The costliest of the programs that the command's process ran, or that all it launched did. */
-static const char *find_command(const struct pp_profile *profile, bool with_children)
-{
-	g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
-	const char *command = NULL;
-	size_t most = 0;
-
-	PP_EACH_ROW(row, profile) {
-		const struct op_context *context = op_context_at(profile->tables, row->context);
-
-		if (!context->is_command &&
-		    !(with_children &&
-		      op_target_is_launched(
-			      pp_class_at(profile, row->class_index)->series->header.target)))
-			continue;
-
-		size_t weight =
-			GPOINTER_TO_SIZE(g_hash_table_lookup(weights, context->application)) +
-			row->cost.weight;
-
-		g_hash_table_insert(weights, (void *)context->application,
-				    GSIZE_TO_POINTER(weight));
-		command = weight > most ? context->application : command;
-		most = MAX(most, weight);
-	}
-	return command;
-}
-
-static bool has_namesake(const struct pp_profile *profile, const char *path)
-{
-	g_autofree char *wanted = pp_stable_image_name(path);
-
-	for (guint id = 1; id < profile->images->len; id++) {
-		g_autofree char *name =
-			pp_stable_image_name(((struct pp_image *)profile->images->pdata[id])->path);
-
-		if (g_str_equal(name, wanted))
-			return true;
-	}
-	return false;
-}
-
-/* Fails if either program ran on both sides. */
-static bool pair_commands(struct pp_matcher *matcher, bool with_children)
-{
-	const struct pp_profile *before = matcher->calls[PP_BEFORE]->profile,
-				*after = matcher->calls[PP_AFTER]->profile;
-	const char *earlier = find_command(before, with_children),
-		   *later = find_command(after, with_children);
-
-	if (!earlier || !later || g_str_equal(earlier, later) || has_namesake(after, earlier) ||
-	    has_namesake(before, later))
-		return false;
-	matcher->commands[PP_BEFORE] = earlier;
-	matcher->commands[PP_AFTER] = later;
-	return true;
-}
 
 static void free_labels(void *labels)
 {
@@ -96,30 +38,11 @@ static void free_repeats(void *pointer)
 	g_free(repeats);
 }
 
-struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
-{
-	struct pp_matcher *matcher = g_new0(struct pp_matcher, 1);
-
-	matcher->calls = calls;
-	matcher->strings = g_string_chunk_new(4096);
-	matcher->repeats = g_hash_table_new_full(NULL, NULL, NULL, free_repeats);
-	matcher->names = g_ptr_array_new_with_free_func(g_free);
-	for (enum pp_side side = 0; side < PP_SIDES; side++) {
-		matcher->images[side] = g_hash_table_new(NULL, NULL);
-		matcher->ids[side] = OP_SLOTS_NEW(uint32_t);
-	}
-	/* A command that ran on both sides may be just the shell that started the programs. */
-	if (!pair_commands(matcher, false))
-		pair_commands(matcher, true);
-	return matcher;
-}
-
 void pp_matcher_free(struct pp_matcher *matcher)
 {
-	for (enum pp_side side = 0; side < PP_SIDES; side++) {
-		g_hash_table_unref(matcher->images[side]);
+	for (enum pp_side side = 0; side < PP_SIDES; side++)
 		g_array_unref(matcher->ids[side]);
-	}
+	pp_image_matcher_free(matcher->images);
 	g_hash_table_unref(matcher->repeats);
 	g_ptr_array_unref(matcher->names);
 	op_pairs_clear(&matcher->keys);
@@ -129,19 +52,7 @@ void pp_matcher_free(struct pp_matcher *matcher)
 
 const char *pp_match_image(struct pp_matcher *matcher, enum pp_side side, const char *path)
 {
-	const char *key = g_hash_table_lookup(matcher->images[side], path);
-
-	if (key)
-		return key;
-
-	/* The earlier command goes by the later one's name. */
-	bool is_renamed = side == PP_BEFORE && path == matcher->commands[side];
-	g_autofree char *name =
-		pp_stable_image_name(is_renamed ? matcher->commands[PP_AFTER] : path);
-
-	key = g_string_chunk_insert_const(matcher->strings, name);
-	g_hash_table_insert(matcher->images[side], (void *)path, (void *)key);
-	return key;
+	return pp_image_key(matcher->images, side, path);
 }
 
 /* The images of both sides that match @key. */
@@ -257,11 +168,7 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 	if (g_str_equal(function->image->path, OP_JIT_PATH))
 		return pp_stable_generated_name(function->linker_name);
 
-	const struct op_elf *file = function->image->file;
-	bool is_go = file && strchr(function->linker_name, '.') &&
-		     op_elf_section(file, ".go.buildinfo", NULL);
-	g_autofree char *linker_name = is_go ? g_strdup(function->linker_name)
-					     : pp_stable_linker_name(function->linker_name);
+	g_autofree char *linker_name = pp_whole_linker_name(function->image, function->linker_name);
 	g_autofree char *demangled = pp_demangle(linker_name, demangling),
 			*name = pp_without_rust_hash(demangled);
 	bool may_repeat = function->file ||
@@ -279,11 +186,27 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 	return g_strdup_printf("%s [%s]", name, source);
 }
 
+/* The id of the row with @key. If it is new, it gets the name of @function and @mark. */
+static uint32_t intern_row(struct pp_matcher *matcher, const char *image, const char *key,
+			   const struct pp_function *function, const char *mark)
+{
+	uint32_t id =
+		op_pairs_intern(&matcher->keys, (uintptr_t)image,
+				(uintptr_t)g_string_chunk_insert_const(matcher->strings, key));
+
+	if (id > matcher->names->len) {
+		g_autofree char *name = stable_name(matcher, image, function,
+						    matcher->calls[PP_AFTER]->options.demangling);
+
+		g_ptr_array_add(matcher->names, g_strconcat(name, mark, NULL));
+	}
+	return id;
+}
+
 uint32_t pp_match_function(struct pp_matcher *matcher, enum pp_side side,
 			   const struct pp_function *function)
 {
 	uint32_t *id = &OP_SLOT(matcher->ids[side], uint32_t, function->id);
-	enum pp_demangling style = matcher->calls[side]->options.demangling;
 
 	if (*id)
 		return *id;
@@ -291,14 +214,40 @@ uint32_t pp_match_function(struct pp_matcher *matcher, enum pp_side side,
 	const char *image = pp_match_image(matcher, side, function->image->path);
 	g_autofree char *name = stable_name(matcher, image, function, PP_DEMANGLE_NORMAL);
 
-	*id = op_pairs_intern(&matcher->keys, (uintptr_t)image,
-			      (uintptr_t)g_string_chunk_insert_const(matcher->strings, name));
-	if (*id > matcher->names->len)
-		g_ptr_array_add(matcher->names,
-				style == PP_DEMANGLE_NORMAL
-					? g_steal_pointer(&name)
-					: stable_name(matcher, image, function, style));
+	*id = intern_row(matcher, image, name, function, NULL);
 	return *id;
+}
+
+static char *name_sibling(void *matcher, enum pp_side side, const struct pp_function *function)
+{
+	return stable_name(matcher, pp_match_image(matcher, side, function->image->path), function,
+			   PP_DEMANGLE_NORMAL);
+}
+
+static void take_sibling(void *data, const struct pp_function *function,
+			 const struct pp_member *member)
+{
+	struct pp_matcher *matcher = data;
+	g_autofree char *key = g_strconcat(member->leader->name, member->mark, NULL);
+
+	OP_SLOT(matcher->ids[member->side], uint32_t, function->id) =
+		intern_row(matcher, pp_match_image(matcher, member->side, function->image->path),
+			   key, member->leader->model, member->mark);
+}
+
+struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
+{
+	struct pp_matcher *matcher = g_new0(struct pp_matcher, 1);
+
+	matcher->calls = calls;
+	matcher->images = pp_image_matcher_new(calls[PP_BEFORE]->profile, calls[PP_AFTER]->profile);
+	matcher->strings = g_string_chunk_new(4096);
+	matcher->repeats = g_hash_table_new_full(NULL, NULL, NULL, free_repeats);
+	matcher->names = g_ptr_array_new_with_free_func(g_free);
+	for (enum pp_side side = 0; side < PP_SIDES; side++)
+		matcher->ids[side] = OP_SLOTS_NEW(uint32_t);
+	pp_pair_siblings(calls, matcher->images, name_sibling, take_sibling, matcher);
+	return matcher;
 }
 
 const char *pp_matched_name(const struct pp_matcher *matcher, uint32_t id)

@@ -1,13 +1,8 @@
-/* Recognises applications, images and functions across two builds. */
+/* Recognises functions across two builds. */
 #pragma once
 
 #include "libpp/profile/calls.h"
-
-enum pp_side {
-	PP_BEFORE,
-	PP_AFTER,
-	PP_SIDES
-};
+#include "libpp/profile/image_matching.h"
 
 struct pp_matcher;
 

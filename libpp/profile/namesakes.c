@@ -22,6 +22,16 @@ static char *by_place(const struct pp_function *function)
 				    : g_strdup_printf("0x%" PRIx64, function->address);
 }
 
+static char *by_path(const struct pp_function *function)
+{
+	return function->is_inlined ? g_strdup(function->file) : NULL;
+}
+
+static char *by_column(const struct pp_function *function)
+{
+	return function->is_inlined ? g_strdup_printf("column %u", function->column) : NULL;
+}
+
 static guint hash_name(const void *function)
 {
 	return g_str_hash(((const struct pp_function *)function)->name);
@@ -92,8 +102,8 @@ static void restore_full_names(struct pp_calls *calls)
 
 void pp_tell_namesakes_apart(struct pp_calls *calls)
 {
-	static char *(*const qualifiers[])(const struct pp_function *) = { by_build, by_file,
-									   by_place };
+	static char *(*const qualifiers[])(
+		const struct pp_function *) = { by_build, by_file, by_place, by_path, by_column };
 
 	if (calls->options.demangling == PP_DEMANGLE_SMART)
 		restore_full_names(calls);

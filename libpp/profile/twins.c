@@ -14,10 +14,33 @@ static long lto_number(const struct pp_symbol *symbol)
 	return mark ? strtol(mark + strlen(LTO_MARK), NULL, 10) : -1;
 }
 
+/* LLVM leaves the first of them as it is, and numbers the others as in helper.5. */
+static void find_numbered_twins(const GArray *symbols, GHashTable *names)
+{
+	g_autoptr(GHashTable) numbered =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (guint i = 0; symbols && i < symbols->len; i++) {
+		const char *name = g_array_index(symbols, struct pp_symbol, i).name;
+
+		if (pp_namesake_number(name) >= 0)
+			g_hash_table_insert(numbered, pp_stable_linker_name(name), (void *)name);
+	}
+	for (guint i = 0; g_hash_table_size(numbered) && i < symbols->len; i++) {
+		const char *name = g_array_index(symbols, struct pp_symbol, i).name;
+		g_autofree char *stable = pp_stable_linker_name(name);
+		const char *other = g_hash_table_lookup(numbered, stable);
+
+		if (other && pp_namesake_number(other) != pp_namesake_number(name))
+			g_hash_table_add(names, g_steal_pointer(&stable));
+	}
+}
+
 void pp_find_twins(const GArray *symbols, GHashTable *names)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
+	find_numbered_twins(symbols, names);
 	for (guint i = 0; symbols && i < symbols->len; i++) {
 		const struct pp_symbol *symbol = &g_array_index(symbols, struct pp_symbol, i);
 		long number = lto_number(symbol);

@@ -109,6 +109,16 @@ TEST(pairs_cancel_drift, "/statistics/pairs-cancel-drift")
 	g_assert_cmpuint(pp_runs_to_settle(&apart, 0.05, 0), ==, 127);
 }
 
+static void check_names(char *(*make_stable)(const char *), const char *const (*cases)[2],
+			size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		g_autofree char *name = make_stable(cases[i][0]);
+
+		g_assert_cmpstr(name, ==, cases[i][1]);
+	}
+}
+
 TEST(stable_names, "/statistics/names-that-outlast-a-build")
 {
 	static const char *const images[][2] = {
@@ -122,13 +132,19 @@ TEST(stable_names, "/statistics/names-that-outlast-a-build")
 		{ "_Z1fv.cold", "_Z1fv" },
 		{ "f.part.12.cold", "f" },
 		{ "f.llvm.8817264", "f" },
+		{ "f.5.cold", "f" },
+		{ "f@GLIBC_2.2.5", "f@GLIBC_2.2.5" },
 	};
 
-	for (size_t i = 0; i < G_N_ELEMENTS(images); i++) {
-		g_autofree char *image = pp_stable_image_name(images[i][0]),
-				*function = pp_stable_linker_name(functions[i][0]);
+	static const char *const closures[][2] = {
+		{ "f()::{lambda(void (*)(int))#12}::operator()", "f()::{lambda}::operator()" },
+		{ "call<main::$_1>(main::$_1)", "call<main::{lambda}>(main::{lambda})" },
+		{ "m::main::{closure#2}", "m::main::{closure}" },
+		{ "main.main.func2.1", "main.main.func" },
+		{ "cost$_1", "cost$_1" },
+	};
 
-		g_assert_cmpstr(image, ==, images[i][1]);
-		g_assert_cmpstr(function, ==, functions[i][1]);
-	}
+	check_names(pp_stable_image_name, images, G_N_ELEMENTS(images));
+	check_names(pp_stable_linker_name, functions, G_N_ELEMENTS(functions));
+	check_names(pp_without_closure_numbers, closures, G_N_ELEMENTS(closures));
 }

@@ -1,0 +1,80 @@
+#include "libpp/image/scoped_name.h"
+
+#include <dwarf.h>
+#include <glib.h>
+#include <stdbool.h>
+
+/* Damaged data can refer in a circle. */
+#define MOST_STEPS 64
+
+Dwarf_Die pp_first_declaration(Dwarf_Die die)
+{
+	Dwarf_Attribute link;
+	Dwarf_Die earlier;
+
+	for (int steps = 0; steps < MOST_STEPS &&
+			    (dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
+			     dwarf_attr(&die, DW_AT_specification, &link)) &&
+			    dwarf_formref_die(&link, &earlier);
+	     steps++)
+		die = earlier;
+	return die;
+}
+
+/* Entries have no link to their parent, but lie after it and before its next sibling. */
+static bool find_parent(Dwarf_Die *die, Dwarf_Die *parent)
+{
+	Dwarf_Die child, next;
+
+	if (!dwarf_diecu(die, parent, NULL, NULL))
+		return false;
+	for (int depth = 0; depth < MOST_STEPS && !dwarf_child(parent, &child); depth++) {
+		while (!dwarf_siblingof(&child, &next) && (char *)next.addr <= (char *)die->addr)
+			child = next;
+		if (child.addr == die->addr)
+			return true;
+		*parent = child;
+	}
+	return false;
+}
+
+static const char *scope_name(Dwarf_Die *scope, const char *member)
+{
+	const char *name = dwarf_diename(scope);
+
+	switch (dwarf_tag(scope)) {
+	case DW_TAG_namespace:
+		return name ? name : "(anonymous namespace)";
+	case DW_TAG_structure_type:
+	case DW_TAG_class_type:
+	case DW_TAG_union_type:
+		if (name)
+			return name;
+		return g_str_has_prefix(member, "operator()") ? "{lambda}" : "{unnamed type}";
+	case DW_TAG_subprogram:
+		return name;
+	default:
+		return NULL;
+	}
+}
+
+char *pp_scoped_name(Dwarf_Die *declaration, Dwarf_Die *parent)
+{
+	GString *whole = g_string_new(dwarf_diename(declaration));
+	Dwarf_Die die = *declaration, scope;
+
+	*parent = die;
+	for (int steps = 0; steps < MOST_STEPS && find_parent(&die, &scope); steps++) {
+		const char *name = scope_name(&scope, whole->str);
+
+		if (name)
+			g_string_prepend(g_string_prepend(whole, "::"), name);
+		if (!steps)
+			*parent = scope;
+		if (dwarf_tag(&scope) == DW_TAG_compile_unit ||
+		    dwarf_tag(&scope) == DW_TAG_partial_unit)
+			break;
+		die = pp_first_declaration(scope);
+	}
+	return g_string_free(whole, FALSE);
+}
