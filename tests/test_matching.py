@@ -165,6 +165,39 @@ def test_renumbered_lambdas_without_debug_data_are_one_row_and_say_so(work):
     assert any(row["name"].endswith("const [2 functions]") for row in document["rows"])
 
 
+WRAPPED = """#include <vector>
+#include "spin.h"
+template <class Which, class Padding = std::vector<std::vector<std::vector<std::vector<long>>>>>
+inline __attribute__((%s)) void a_wrapper_whose_name_is_long_enough_to_be_cut(Which, long ms)
+{ SPIN(ms); }
+#define CALL(ms) a_wrapper_whose_name_is_long_enough_to_be_cut([] {}, ms);
+int main() { %s CALL(60) CALL(180) }
+"""
+
+
+def record_wrapped(work, kind, added="", compiler="clang++"):
+    work.write("app.cc", WRAPPED % (kind, added))
+    work.compile("app", "app.cc", compiler=compiler)
+    work.run("operf", *USER_CODE, "./app")
+
+
+def test_shifted_numbers_do_not_pair_inlined_templates(work):
+    record_wrapped(work, "always_inline")
+    record_wrapped(work, "always_inline", "(void)0;")
+    assert costs(diff(work, "--inline")) == [(60, 60), (180, 180)]
+    record_wrapped(work, "always_inline", "(void)[] {};")
+    assert costs(diff(work, "--inline")) == [(240, 240)]
+
+
+def test_short_names_keep_rows_apart(work):
+    for _ in range(2):
+        record_wrapped(work, "noinline")
+    names = [row["name"] for row in diff(work, "-D", "smart", "-i", "a_wrapper*")["rows"]]
+    assert len(set(names)) == len(names) == 2
+    record_wrapped(work, "always_inline", compiler="g++")
+    assert "std::allocator" not in work.symbols("--inline", "-D", "smart")[0].name
+
+
 RUST = """extern "C" { fn spin(ms: i64) -> i64; }
 #[inline(never)]
 fn generic<T>(ms: i64) -> i64 { unsafe { spin(ms) + std::mem::size_of::<T>() as i64 } }

@@ -26,6 +26,9 @@ char *pp_demangle(const char *name, enum pp_demangling style)
 				  ? NULL
 				  : bfd_demangle(NULL, plain, WITH_PARAMETERS | WITH_QUALIFIERS);
 
+	/* Debug data gives some functions of C++ only in readable form. */
+	if (!demangled && style == PP_DEMANGLE_SMART && strstr(plain, "::"))
+		return pp_shorten_name(plain);
 	if (!demangled || style != PP_DEMANGLE_SMART)
 		return demangled ? demangled : g_steal_pointer(&plain);
 

@@ -16,10 +16,10 @@ struct pp_matcher {
 	struct pp_calls *const *calls;
 	struct pp_image_matcher *images;
 	GStringChunk *strings;
-	GHashTable *repeats;   /* struct repeats, by an image's stable name */
-	struct op_pairs keys;  /* (image, full name) */
-	GPtrArray *names;      /* by id, less one */
-	GArray *ids[PP_SIDES]; /* by the id of a side's function */
+	GHashTable *repeats;	       /* struct repeats, by an image's stable name */
+	struct op_pairs keys;	       /* (image, full name) */
+	GPtrArray *names, *full_names; /* by id, less one */
+	GArray *ids[PP_SIDES];	       /* by the id of a side's function */
 };
 
 static void free_labels(void *labels)
@@ -45,6 +45,7 @@ void pp_matcher_free(struct pp_matcher *matcher)
 	pp_image_matcher_free(matcher->images);
 	g_hash_table_unref(matcher->repeats);
 	g_ptr_array_unref(matcher->names);
+	g_ptr_array_unref(matcher->full_names);
 	op_pairs_clear(&matcher->keys);
 	g_string_chunk_free(matcher->strings);
 	g_free(matcher);
@@ -190,15 +191,15 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 static uint32_t intern_row(struct pp_matcher *matcher, const char *image, const char *key,
 			   const struct pp_function *function, const char *mark)
 {
-	uint32_t id =
-		op_pairs_intern(&matcher->keys, (uintptr_t)image,
-				(uintptr_t)g_string_chunk_insert_const(matcher->strings, key));
+	char *full_name = g_string_chunk_insert_const(matcher->strings, key);
+	uint32_t id = op_pairs_intern(&matcher->keys, (uintptr_t)image, (uintptr_t)full_name);
 
 	if (id > matcher->names->len) {
 		g_autofree char *name = stable_name(matcher, image, function,
 						    matcher->calls[PP_AFTER]->options.demangling);
 
 		g_ptr_array_add(matcher->names, g_strconcat(name, mark, NULL));
+		g_ptr_array_add(matcher->full_names, full_name);
 	}
 	return id;
 }
@@ -235,6 +236,35 @@ static void take_sibling(void *data, const struct pp_function *function,
 			   key, member->leader->model, member->mark);
 }
 
+/* Shortening must not make two rows look alike. */
+static void restore_full_names(struct pp_matcher *matcher)
+{
+	OP_SCOPED(op_pairs_clear) struct op_pairs shown = { 0 };
+	g_autoptr(GArray) places = OP_SLOTS_NEW(uint32_t), counts = OP_SLOTS_NEW(unsigned);
+
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		for (guint id = 1; id < matcher->calls[side]->functions->len; id++)
+			pp_match_function(matcher, side,
+					  matcher->calls[side]->functions->pdata[id]);
+	}
+	for (uint32_t id = 1; id <= matcher->names->len; id++) {
+		uint32_t place =
+			op_pairs_intern(&shown, matcher->keys.items[id].first,
+					(uintptr_t)g_string_chunk_insert_const(
+						matcher->strings, pp_matched_name(matcher, id)));
+
+		OP_SLOT(places, uint32_t, id) = place;
+		OP_SLOT(counts, unsigned, place)++;
+	}
+	for (uint32_t id = 1; id <= matcher->names->len; id++) {
+		if (OP_SLOT(counts, unsigned, OP_SLOT(places, uint32_t, id)) > 1) {
+			g_free(matcher->names->pdata[id - 1]);
+			matcher->names->pdata[id - 1] =
+				g_strdup(matcher->full_names->pdata[id - 1]);
+		}
+	}
+}
+
 struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
 {
 	struct pp_matcher *matcher = g_new0(struct pp_matcher, 1);
@@ -244,9 +274,12 @@ struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
 	matcher->strings = g_string_chunk_new(4096);
 	matcher->repeats = g_hash_table_new_full(NULL, NULL, NULL, free_repeats);
 	matcher->names = g_ptr_array_new_with_free_func(g_free);
+	matcher->full_names = g_ptr_array_new();
 	for (enum pp_side side = 0; side < PP_SIDES; side++)
 		matcher->ids[side] = OP_SLOTS_NEW(uint32_t);
 	pp_pair_siblings(calls, matcher->images, name_sibling, take_sibling, matcher);
+	if (calls[PP_AFTER]->options.demangling == PP_DEMANGLE_SMART)
+		restore_full_names(matcher);
 	return matcher;
 }
 

@@ -158,6 +158,21 @@ static void pair_unique(const GPtrArray *family, evidence *show, bool by_file)
 	}
 }
 
+/* No symbol table vouches for the numbers of inlined code, but a shift would leave some unmatched.
+ */
+static bool numbers_pair_all(const GPtrArray *family, bool by_file)
+{
+	g_autoptr(GHashTable) groups = group_unpaired(family, by_number, by_file);
+	GHashTableIter each;
+	void *group;
+
+	for (g_hash_table_iter_init(&each, groups); g_hash_table_iter_next(&each, NULL, &group);) {
+		if (count_on(group, PP_BEFORE) != count_on(group, PP_AFTER))
+			return false;
+	}
+	return true;
+}
+
 static void join_the_rest(const GPtrArray *family, bool by_file, GStringChunk *strings)
 {
 	g_autoptr(GHashTable) groups = group_unpaired(family, as_left_over, by_file);
@@ -246,14 +261,15 @@ static void tell_rows_apart(const GPtrArray *family, evidence *show, GStringChun
 void pp_pair_members(const GPtrArray *family, GStringChunk *strings)
 {
 	static evidence *const surest_first[] = { by_build,	     by_name, by_declared_name,
-						  by_text_and_place, by_text, by_line,
-						  by_number };
+						  by_text_and_place, by_text, by_line };
 	static evidence *const marks[] = { show_file,	show_folder, show_line,
 					   show_column, show_hash,   show_side };
 	bool by_file = spans_files(family);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(surest_first); i++)
 		pair_unique(family, surest_first[i], by_file);
+	if (numbers_pair_all(family, by_file))
+		pair_unique(family, by_number, by_file);
 	join_the_rest(family, by_file, strings);
 	for (size_t i = 0; family->len > 1 && i < G_N_ELEMENTS(marks); i++)
 		tell_rows_apart(family, marks[i], strings);
