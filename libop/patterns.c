@@ -28,9 +28,9 @@ bool op_path_has_part(const char *pattern, const char *path)
 
 	if (g_str_has_suffix(folder, "/"))
 		folder[strlen(folder) - 1] = '\0';
-	for (const char *part = path; part;
-	     part = strchr(part, '/') ? strchr(part, '/') + 1 : NULL) {
-		if (!fnmatch(folder, part, FNM_PATHNAME | FNM_LEADING_DIR))
+	for (const char *part = path; *part; part++) {
+		if ((part == path || part[-1] == '/') &&
+		    !fnmatch(folder, part, FNM_PATHNAME | FNM_LEADING_DIR))
 			return true;
 	}
 	return op_path_matches(pattern, path);

@@ -26,7 +26,7 @@ static void find_numbered_twins(const GArray *symbols, GHashTable *names)
 		if (pp_namesake_number(name) >= 0)
 			g_hash_table_insert(numbered, pp_stable_linker_name(name), (void *)name);
 	}
-	for (guint i = 0; g_hash_table_size(numbered) && i < symbols->len; i++) {
+	for (guint i = 0; symbols && g_hash_table_size(numbered) && i < symbols->len; i++) {
 		const char *name = g_array_index(symbols, struct pp_symbol, i).name;
 		g_autofree char *stable = pp_stable_linker_name(name);
 		const char *other = g_hash_table_lookup(numbered, stable);

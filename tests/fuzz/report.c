@@ -28,7 +28,7 @@ static void write_summary(FILE *out, const struct pp_calls *calls)
 {
 	OP_AUTO(pp_summary) summary =
 		pp_summarise(calls->profile, &(struct pp_symbols_options){ 0 });
-	g_autoptr(GPtrArray) sessions = pp_list_sessions(SESSIONS, NULL);
+	g_autoptr(GPtrArray) sessions = pp_list_sessions(SESSIONS, NULL, NULL);
 
 	pp_write_summary(&(struct pp_text){ out }, calls->profile, summary, false);
 	pp_write_sessions(&(struct pp_text){ out }, sessions);
