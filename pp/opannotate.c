@@ -61,6 +61,7 @@ struct run {
 	struct pp_symbols *symbols;
 	char **search_dirs, **base_dirs, **include_files, **exclude_files;
 	GHashTable *used_patterns; /* those of the last two that have matched a file */
+	GHashTable *written;	   /* the text of each file below --output-dir, by its path */
 	GString *syntax;
 	double threshold;
 };
@@ -76,6 +77,7 @@ static void clear_run(struct run *run)
 	g_strfreev(run->include_files);
 	g_strfreev(run->exclude_files);
 	g_hash_table_unref(run->used_patterns);
+	g_hash_table_unref(run->written);
 	g_string_free(run->syntax, TRUE);
 }
 
@@ -221,7 +223,8 @@ static bool write_own_file(struct run *run, const struct pp_listed_file *file, G
 {
 	g_autofree char *inside = g_canonicalize_filename(file->name, "/");
 	g_autofree char *path = g_build_filename(given.output_dir, inside, NULL);
-	g_autofree char *text = NULL;
+	const char *earlier = g_hash_table_lookup(run->written, path);
+	char *text = NULL;
 	struct stat source, target;
 	size_t size;
 
@@ -232,10 +235,16 @@ static bool write_own_file(struct run *run, const struct pp_listed_file *file, G
 	if (!make_folders(inside, error))
 		return false;
 	run->annotation.out = open_memstream(&text, &size);
+	if (earlier) {
+		fputs(earlier, run->annotation.out);
+		query_note(&run->query, "%s ran in several builds, which follow each other in %s",
+			   file->name, path);
+	}
 	pp_annotate_source(&run->annotation, file);
 	pp_annotate_file_total(&run->annotation, file);
 	write_head(run, true);
 	fclose(run->annotation.out);
+	g_hash_table_insert(run->written, g_strdup(path), text);
 	return g_file_set_contents_full(path, text, (gssize)size, G_FILE_SET_CONTENTS_CONSISTENT,
 					0666, error);
 }
@@ -247,7 +256,7 @@ static bool write_source(struct run *run, const GPtrArray *files, double unplace
 	if (!files->len)
 		return op_fail(error, OP_ERROR_NO_SAMPLES,
 			       "no sample has a source line; build with -g, or use --assembly");
-	if (unplaced >= 0.5)
+	if (unplaced > 0.5)
 		query_note(&run->query,
 			   "%.0f%% of the samples have no source line and are not shown; "
 			   "--assembly needs none",
@@ -349,6 +358,8 @@ int main(int argc, char **argv)
 	const char *const *arguments = cli_start(&command, argc, argv);
 	OP_SCOPED(clear_run)
 	struct run run = { .used_patterns = g_hash_table_new(NULL, NULL),
+			   .written =
+				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 			   .syntax = g_string_new(NULL) };
 	GError *error = NULL;
 

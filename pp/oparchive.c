@@ -69,6 +69,7 @@ static bool archive(struct query *query, GError **error)
 
 	query->request.merge = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU;
 	query->request.allow_empty = given.keep_sources;
+	query->spec->wants_copies = true;
 	query->request.retain = query->spec->values[PP_TAG_TIME] ? PP_LABEL_RUN : 0;
 	if (!query_load(query, error))
 		return false;

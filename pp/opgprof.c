@@ -46,6 +46,25 @@ static struct pp_image *choose_image(const struct pp_profile *profile, const GPt
 	return profile->images->pdata[best];
 }
 
+/* gprof reads one program, in which the addresses of another build mean nothing. */
+static void note_other_builds(const struct query *query, const struct pp_image *chosen)
+{
+	uint64_t all = 0, others = 0;
+
+	PP_EACH_ROW(row, query->profile) {
+		const struct pp_image *image =
+			pp_frame_image(query->profile, pp_row_frame(query->profile, row));
+
+		all += image->path == chosen->path ? row->cost.weight : 0;
+		others += image->path == chosen->path && image != chosen ? row->cost.weight : 0;
+	}
+	if (others)
+		query_note(query,
+			   "%.0f%% of the samples in %s are from other builds of it, and are left "
+			   "out; time: can choose one",
+			   op_percent(others, all), chosen->path);
+}
+
 static bool convert(struct query *query, GError **error)
 {
 	const char *path = given.output ? given.output : "gmon.out";
@@ -57,7 +76,7 @@ static bool convert(struct query *query, GError **error)
 	const GPtrArray *names =
 		wanted ? wanted : tags[tags[PP_TAG_NONE] ? PP_TAG_NONE : PP_TAG_IMAGE];
 
-	query->request.merge = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU;
+	query->request.merge = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU | PP_LABEL_SCOPE;
 	if (!query_load(query, error) || !pp_profile_check_one_event(query->profile, error))
 		return false;
 
@@ -75,6 +94,7 @@ static bool convert(struct query *query, GError **error)
 	if (!cli_redirect(path, error))
 		return false;
 	fwrite(gmon->data, 1, gmon->len, stdout);
+	note_other_builds(query, image);
 	query_note(query, "the samples of %s are for \"gprof %s %s\"", image->path,
 		   image->file ? image->file->path : image->path, path);
 	return true;

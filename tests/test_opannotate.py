@@ -354,5 +354,32 @@ def test_gprof_gets_the_named_image_of_the_selected_application(demo, tmp_path):
 @needs_root
 def test_two_events_that_no_tag_tells_apart(work):
     work.provide("split", "split.c")
-    work.run("operf", "-e", "faults:1:0:1:0,faults:1:0:0:1", "./split", 1)
+    work.run("operf", "-e", "faults:1:0:1:1,faults:1:0:0:1", "./split", 1)
     assert "record them with different counts" in work.error("opgprof")
+
+
+def test_an_archive_keeps_every_session_whole(work):
+    work.provide("split", "split.c")
+    work.shell("operf --save=v1 ./split 100; operf -a ./split 100; oparchive -o all 'session:*'")
+    for sessions in "session:v1", "session:current", "session:*":
+        assert work.count("stored", "archive:all", sessions) == work.count("stored", sessions)
+
+
+def test_a_run_under_two_numbers_counts_once(work):
+    work.provide("split", "split.c")
+    work.shell(
+        """operf -d one ./split 100; operf -d two --save=v1 ./split 100
+        oparchive -o all archive:one; oparchive -o all archive:two 'session:*'"""
+    )
+    assert work.count("stored", "archive:all", "session:*") == work.count("stored", "archive:all")
+
+
+def test_a_session_of_two_builds_loses_neither_in_silence(work):
+    for name, head, options in ("first", "", []), ("second", "\n\n", ["--append"]):
+        build(work, head + SOURCE.replace("VERSION", name))
+        work.run("operf", *options, "./main")
+    assert "ran in several builds" in work.run("opannotate", "-s", "-o", "out").stderr
+    written = next((work / "out").rglob("main.c")).read_text()
+    assert "first" in written and "second" in written
+    share = re.search(r"(\d+)% of the samples in \S+ are from other", work.run("opgprof").stderr)
+    assert int(share[1]) == pytest.approx(50, abs=8)

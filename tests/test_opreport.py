@@ -311,8 +311,8 @@ def test_kernel_and_user_code_as_two_columns(work):
     report = work.run("opreport", "-l")
     assert "which was not sampled" not in recorded.stderr + report.stderr
     assert re.findall(r"count 1000000 \((\w+)\)", report.stdout) == ["kernel", "user"]
-    assert "lib-image:kallsyms" in work.error("opexport")
-    assert work.out("opexport", "lib-image:kallsyms")
+    exported = sum(int(line.split()[-1]) for line in work.out("opexport").splitlines())
+    assert exported == sum(sum(row.columns) for row in work.symbols())
 
 
 def valid_xml(workspace, *arguments):

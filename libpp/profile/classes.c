@@ -19,12 +19,21 @@ unsigned pp_splitting_labels(const struct pp_request *request, const struct op_h
 	return labels & ~request->merge;
 }
 
+/* Whether the samples of both can be added up: they are of one kind, and none is in both. */
+static bool differ_only_in_scope(const struct op_header *a, const struct op_header *b)
+{
+	return a->unit_mask == b->unit_mask && (a->period || a->frequency == b->frequency) &&
+	       (a == b || a->start_time != b->start_time || !(a->scope & b->scope & OP_SCOPE_BOTH));
+}
+
 /* The first series that counts as the same event as @series. */
 static const struct pp_series *merged_series(const struct pp_profile *profile,
 					     const struct pp_series *series)
 {
 	OP_EACH(struct pp_series, other, profile->series) {
-		if (profile->request.merge & PP_LABEL_UNIT_MASK &&
+		if ((profile->request.merge & PP_LABEL_UNIT_MASK ||
+		     (profile->request.merge & PP_LABEL_SCOPE &&
+		      differ_only_in_scope(&other->header, &series->header))) &&
 		    g_str_equal(other->header.event, series->header.event) &&
 		    other->header.period == series->header.period &&
 		    other->measure == series->measure)

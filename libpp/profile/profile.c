@@ -227,9 +227,8 @@ bool pp_profile_check_one_event(const struct pp_profile *profile, GError **error
 
 	if (g_str_equal(one, other))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "this output holds one event, and those of %s have one name and "
-			       "count; choose by image, as with lib-image:kallsyms or "
-			       "image-exclude:kallsyms, or record them with different counts",
+			       "this output holds one event, and no tag tells those of %s apart; "
+			       "record them with different counts, or in different sessions",
 			       profile->selection->title);
 	return op_fail(error, OP_ERROR_USAGE,
 		       "this output holds one event, and %s has several; choose, as with "

@@ -19,6 +19,7 @@ enum pp_label {
 	PP_LABEL_TIME = 256,
 	PP_LABEL_RANGE = 512,
 	PP_LABEL_FRAME = 1024, /* with it, the profile gets the marks too */
+	PP_LABEL_SCOPE = 2048, /* whether the kernel was sampled, and whether by another tool */
 };
 
 struct op_reader;

@@ -15,7 +15,9 @@ struct survey {
 	GArray *spans; /* of the chosen files */
 	GPtrArray *notes;
 	GPtrArray *other_events;
-	GHashTable *seen; /* the files so far, by recording, event and name */
+	GHashTable *seen; /* the session of each file so far, by recording, event and start */
+	const char *session;
+	bool has_many_sessions;
 	enum pp_tag refusing_tag;
 	GError *trouble; /* with the first file that could not be read */
 };
@@ -143,6 +145,25 @@ void pp_selection_note_damage(struct pp_selection *selection, const struct op_re
 		selection->damage = g_strdup(damage);
 }
 
+/* A session that operf saved shares its files with the current one, and an archive renames them. */
+static bool is_copy(struct survey *survey, struct op_reader *reader)
+{
+	const struct op_header *header = op_reader_header(reader);
+	uint64_t start, end;
+
+	if (!survey->has_many_sessions || survey->spec->wants_copies)
+		return false;
+	op_reader_find_span(reader, &start, &end);
+
+	g_autofree char *key = g_strdup_printf("%s %" PRIu64 " %" PRIu64, header->recording,
+					       header->event_index, start);
+	const char *holder = g_hash_table_lookup(survey->seen, key);
+
+	if (!holder)
+		g_hash_table_insert(survey->seen, g_steal_pointer(&key), (void *)survey->session);
+	return holder && holder != survey->session;
+}
+
 static bool survey_file(struct survey *survey, const char *path, GError **error)
 {
 	struct pp_selection *selection = survey->selection;
@@ -180,10 +201,7 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 		note_other_event(survey, header, tag);
 		return true;
 	}
-	/* A session that operf saved shares its files with the current one. */
-	if (!g_hash_table_add(survey->seen,
-			      g_strdup_printf("%s %" PRIu64 " %s", header->recording,
-					      header->event_index, strrchr(path, '/'))))
+	if (is_copy(survey, reader))
 		return true;
 	g_ptr_array_add(selection->files, g_strdup(path));
 	g_array_append_val(survey->spans, span);
@@ -251,11 +269,13 @@ struct pp_selection *pp_select(const struct pp_spec *spec, const char *directory
 	g_autofree char *joined = op_join(names, ",");
 
 	selection->title = g_strdup_printf("session \"%s\"", joined);
+	survey.has_many_sessions = names->len > 1;
 	OP_EACH(char, name, names) {
 		OP_AUTO(op_session) session = op_session_open(selection->directory, name, error);
 
 		if (!session)
 			return NULL;
+		survey.session = name;
 		OP_EACH(char, path, session->files) {
 			if (!survey_file(&survey, path, error))
 				return NULL;

@@ -31,6 +31,7 @@ enum pp_tag {
 
 struct pp_spec {
 	GPtrArray *values[PP_TAGS]; /* the listed strings; NULL for a tag that was not given */
+	bool wants_copies; /* a file that several sessions share is chosen for each of them */
 };
 
 /* Parses the NULL-terminated @words. */
