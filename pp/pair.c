@@ -91,7 +91,7 @@ bool pair_load(struct pair *pair, GError **error)
 {
 	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
 
-	if (!query_load(before, error) || !query_load(after, error))
+	if (!query_load_both(before, after, error))
 		return false;
 	if (after->calls.whole_stacks &&
 	    !(pp_profile_has_stacks(before->profile) && pp_profile_has_stacks(after->profile)))

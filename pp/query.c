@@ -211,7 +211,7 @@ bool query_check_tree(const struct query *query, GError **error)
 		       "a tree is narrowed with --focus and --ignore, not with -i and -e");
 }
 
-bool query_load(struct query *query, GError **error)
+static bool load(struct query *query, GError **error)
 {
 	query->request.follows_stacks = query->calls.whole_stacks;
 	query->profile = pp_profile_load(&query->request, error);
@@ -224,11 +224,26 @@ bool query_load(struct query *query, GError **error)
 			       "show; use --measure=self-time, or a plain opreport -l");
 	for (guint i = 0; given.verbose && i < query->profile->selection->files->len; i++)
 		cli_say("read %s", (char *)query->profile->selection->files->pdata[i]);
+	return true;
+}
 
+bool query_load(struct query *query, GError **error)
+{
 	g_auto(GStrv) focus = split_names(given.focus), ignore = split_names(given.ignore);
 
-	return pp_focus(query->profile, (const char *const *)focus, (const char *const *)ignore,
+	return load(query, error) &&
+	       pp_focus(query->profile, (const char *const *)focus, (const char *const *)ignore,
 			query->calls.demangling, error);
+}
+
+bool query_load_both(struct query *before, struct query *after, GError **error)
+{
+	g_auto(GStrv) focus = split_names(given.focus), ignore = split_names(given.ignore);
+
+	return load(before, error) && load(after, error) &&
+	       pp_focus_both((struct pp_profile *[]){ before->profile, after->profile },
+			     (const char *const *)focus, (const char *const *)ignore,
+			     after->calls.demangling, error);
 }
 
 void query_note(const struct query *query, const char *format, ...)

@@ -198,6 +198,52 @@ def test_short_names_keep_rows_apart(work):
     assert "std::allocator" not in work.symbols("--inline", "-D", "smart")[0].name
 
 
+HANDLERS = """#include <functional>
+#include "spin.h"
+KEEP void call(std::function<void()> handler) { handler(); }
+int main()
+{
+%s
+%s
+}
+"""
+GO = """package main
+var sum int
+//go:noinline
+func call(handler func()) { handler() }
+func main() {
+%s
+%s
+}
+"""
+GO_LOOP = "call(func() { for i := 0; i < %d00000000; i++ { sum += i } })"
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_lambdas_that_change_places_keep_the_rows_of_their_templates(work, compiler):
+    calls = ["call([] { SPIN(60); });", "call([] { SPIN(180); });"]
+    for order in calls, calls[::-1]:
+        work.write("app.cc", HANDLERS % tuple(order))
+        work.compile("app", "app.cc", compiler=compiler)
+        work.run("operf", *USER_CODE, "./app")
+    assert costs(diff(work, "--fail-above=20")) == [(60, 60), (180, 180)]
+
+
+def test_filters_follow_go_closures_that_change_places(work):
+    for order in (1, 4), (4, 1):
+        work.write("app.go", GO % tuple(GO_LOOP % count for count in order))
+        work.run("go", "build", "app.go", env={"GOCACHE": str(work / "cache")})
+        work.run("operf", *USER_CODE, "./app")
+    own = [
+        [row.samples for row in work.symbols(f"session:{session}", "-i", f"main.main.func{n}")]
+        for session, n in (("previous", 2), ("current", 1))
+    ]
+    for option in "--include-symbols", "--focus":
+        rows = {row["name"]: row["changes"][0] for row in diff(work, f"{option}=*.func1")["rows"]}
+        change = rows["main.main.func1"]
+        assert [[change["samples_before"]], [change["samples_after"]]] == own
+
+
 RUST = """extern "C" { fn spin(ms: i64) -> i64; }
 #[inline(never)]
 fn generic<T>(ms: i64) -> i64 { unsafe { spin(ms) + std::mem::size_of::<T>() as i64 } }

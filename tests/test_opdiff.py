@@ -132,6 +132,20 @@ def test_markdown(edited):
     assert table[2].endswith("| slower | `changing` |") and "|\n\nGate: FAILED" in text
 
 
+def test_markdown_keeps_a_bar_in_a_name(work):
+    for count in 100, 900:
+        work.write("stacks", f"main;operator|(V&) {count}\n")
+        work.run("opimport", "stacks")
+    text = work.out("opdiff", "--format=markdown", "--fail-above=5", status=1)
+    assert "`operator\\|(V&)" in text and "%: `operator|(V&)` is" in text
+
+
+def test_callers_of_a_slower_function_do_not_blame_the_machine(work):
+    record(work, *STACKS)
+    record(work, *STACKS, right=450)
+    assert "the machine may be" not in work.out("opdiff", "--inclusive")
+
+
 def test_oprofiles_form(edited):
     form = ["{", "session:previous", "}", "{", "}"]
     text = edited.out("opreport", "-l", "session:current", *form)

@@ -2,10 +2,10 @@
 
 #include <dwarf.h>
 #include <glib.h>
-#include <stdbool.h>
 
 /* Damaged data can refer in a circle. */
 #define MOST_STEPS 64
+#define MOST_ARGUMENTS 512
 
 Dwarf_Die pp_first_declaration(Dwarf_Die die)
 {
@@ -77,4 +77,53 @@ char *pp_scoped_name(Dwarf_Die *declaration, Dwarf_Die *parent)
 		die = pp_first_declaration(scope);
 	}
 	return g_string_free(whole, FALSE);
+}
+
+/* Follows pointers, references, qualifiers and typedefs to a class. */
+static bool find_class(Dwarf_Die *die, Dwarf_Die *class)
+{
+	Dwarf_Attribute link;
+
+	*class = *die;
+	for (int steps = 0; steps < MOST_STEPS; steps++) {
+		if (!dwarf_formref_die(dwarf_attr(class, DW_AT_type, &link), class))
+			return false;
+		if (dwarf_tag(class) == DW_TAG_structure_type ||
+		    dwarf_tag(class) == DW_TAG_class_type)
+			return true;
+	}
+	return false;
+}
+
+static bool search_arguments(Dwarf_Die *owner, Dwarf_Die *lambda, int *budget)
+{
+	Dwarf_Die child, class;
+
+	for (int status = dwarf_child(owner, &child); !status && *budget > 0;
+	     status = dwarf_siblingof(&child, &child)) {
+		if (dwarf_tag(&child) == DW_TAG_GNU_template_parameter_pack)
+			class = child;
+		else if (dwarf_tag(&child) != DW_TAG_template_type_parameter ||
+			 !find_class(&child, &class))
+			continue;
+		--*budget;
+		if (!dwarf_diename(&class) && dwarf_hasattr(&class, DW_AT_decl_line)) {
+			*lambda = class;
+			return true;
+		}
+		if (search_arguments(&class, lambda, budget))
+			return true;
+	}
+	return false;
+}
+
+bool pp_find_lambda_argument(Dwarf_Die *declaration, Dwarf_Die *lambda)
+{
+	Dwarf_Die first = pp_first_declaration(*declaration), class;
+	int budget = MOST_ARGUMENTS;
+
+	return search_arguments(declaration, lambda, &budget) ||
+	       search_arguments(&first, lambda, &budget) ||
+	       (find_parent(&first, &class) && dwarf_tag(&class) != DW_TAG_compile_unit &&
+		search_arguments(&class, lambda, &budget));
 }

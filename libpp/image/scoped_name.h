@@ -1,10 +1,14 @@
-/* Names for the C++ functions that g++ gives no linker name in DWARF: those of one file only. */
+/* What tells functions of C++ apart where DWARF has no linker name, or that has only a number. */
 #pragma once
 
 #include <elfutils/libdw.h>
+#include <stdbool.h>
 
 /* The entry that first declared the function that @die defines, or is an inlined copy of. */
 Dwarf_Die pp_first_declaration(Dwarf_Die die);
+
+/* Finds the type of the first lambda among the template arguments of @declaration or its class. */
+bool pp_find_lambda_argument(Dwarf_Die *declaration, Dwarf_Die *lambda);
 
 /*
  * The name of @declaration after those of the namespaces, types and functions around it, as in

@@ -422,13 +422,28 @@ static struct pp_source declaration_of(struct pp_sources *sources, struct scope 
 	return *known;
 }
 
+static struct scope *function_at(struct pp_sources *sources, uint64_t address, struct scope **unit)
+{
+	*unit = sources->lacks_shared_file ? NULL : find_scope(sources->units, address);
+	return *unit ? find_function(sources, *unit, address) : NULL;
+}
+
 struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t address)
 {
-	struct scope *unit =
-		sources->lacks_shared_file ? NULL : find_scope(sources->units, address);
-	struct scope *function = unit ? find_function(sources, unit, address) : NULL;
+	struct scope *unit, *function = function_at(sources, address, &unit);
 
 	return function ? declaration_of(sources, unit, function) : (struct pp_source){ 0 };
+}
+
+struct pp_source pp_sources_lambda(struct pp_sources *sources, uint64_t address)
+{
+	struct scope *unit, *function = function_at(sources, address, &unit);
+	Dwarf_Die lambda;
+
+	if (!function || !pp_find_lambda_argument(&function->die, &lambda))
+		return (struct pp_source){ 0 };
+	return (struct pp_source){ file_of(sources, unit, &lambda),
+				   (unsigned)number_of(&lambda, DW_AT_decl_line) };
 }
 
 bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chain)

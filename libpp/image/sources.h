@@ -36,5 +36,8 @@ bool pp_sources_chain(struct pp_sources *sources, uint64_t address, GArray *chai
 /* The name and declaration of the function that was compiled at @address, if known. */
 struct pp_source pp_sources_function(struct pp_sources *sources, uint64_t address);
 
+/* The place of the lambda that the function at @address is an instance of a template for. */
+struct pp_source pp_sources_lambda(struct pp_sources *sources, uint64_t address);
+
 /* The path of the dwz file that holds a part of the data, or NULL. */
 const char *pp_sources_shared_path(const struct pp_sources *sources);

@@ -69,7 +69,9 @@ static char *format_interval(const struct writer *writer, const struct pp_estima
 /* Untrusted text as a code span, in which Markdown and HTML mean nothing. */
 static char *quote(const struct writer *writer, const char *text)
 {
-	g_autofree char *harmless = op_escape(text, writer->is_markdown ? "`|" : NULL);
+	/* Readers disagree on whether a bar after a backslash can be escaped. */
+	const char *special = strstr(text, "\\|") ? "`|" : "`";
+	g_autofree char *harmless = op_escape(text, writer->is_markdown ? special : NULL);
 
 	return writer->is_markdown && *text ? g_strconcat("`", harmless, "`", NULL)
 					    : g_steal_pointer(&harmless);
@@ -91,8 +93,11 @@ static void write_cells(const struct writer *writer, const char *const *cells)
 	static const int widths[] = { 9, 9, 17, 22, -9, 0 };
 
 	for (size_t i = 0; i < CELLS; i++) {
+		g_autoptr(GString) cell = g_string_new(cells[i]);
+
+		g_string_replace(cell, "|", "\\|", 0);
 		if (writer->is_markdown)
-			fprintf(writer->text.out, "| %s %s", cells[i], i == NAME ? "|\n" : "");
+			fprintf(writer->text.out, "| %s %s", cell->str, i == NAME ? "|\n" : "");
 		else
 			fprintf(writer->text.out, "%*s%s", widths[i], cells[i],
 				i == NAME ? "\n" : "  ");
@@ -161,6 +166,14 @@ static int compare_changes(const void *a, const void *b, void *class)
 				  &(*(struct diff_symbol *const *)a)->changes[*(size_t *)class])));
 }
 
+/* "unchanged" would contradict an interval that excludes zero. */
+static const char *verdict_cell(const struct writer *writer, const struct pp_change *change)
+{
+	return change->verdict == PP_UNCHANGED && change->estimate.chance < PP_ERROR_RATE
+		       ? ""
+		       : word_for(writer, writer->class, change->verdict);
+}
+
 static void write_children(struct writer *writer, const struct diff_symbol *parent, size_t depth)
 {
 	g_autoptr(GPtrArray) children = g_ptr_array_copy(parent->children, NULL, NULL);
@@ -182,7 +195,7 @@ static void write_children(struct writer *writer, const struct diff_symbol *pare
 
 		g_autofree char *name = name_of(writer, symbol, depth);
 
-		write_row(writer, change, word_for(writer, writer->class, change->verdict), name);
+		write_row(writer, change, verdict_cell(writer, change), name);
 		write_children(writer, symbol, depth + 1);
 	}
 }
@@ -204,8 +217,7 @@ static void write_folded(const struct writer *writer, const char *noun)
 					 pp_diff_estimate(diff, writer->class, writer->folded) };
 
 	/* Many changes that are each within noise can add up to one that is not. */
-	write_row(writer, &sum,
-		  sum.estimate.chance < PP_ERROR_RATE ? "" : pp_verdict_names[PP_UNCHANGED], name);
+	write_row(writer, &sum, verdict_cell(writer, &sum), name);
 }
 
 static void write_verdict(const struct writer *writer)

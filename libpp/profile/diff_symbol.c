@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "libpp/profile/diff_lines.h"
+#include "libpp/profile/focus.h"
 #include "libpp/profile/function_patterns.h"
 
 const char *const pp_verdict_names[] = { "unchanged", "slower", "faster", "new", "gone" };
@@ -11,8 +12,8 @@ struct builder {
 	struct pp_diff *diff;
 	const struct pp_symbols_options *options;
 	struct op_pairs keys;
-	GArray *marks;	  /* the last row that each was counted for */
-	GArray *included; /* by function of the side: 0 if not asked yet, else 1 + the answer */
+	GArray *marks;		   /* the last row that each was counted for */
+	uint8_t *chosen[PP_SIDES]; /* what pp_mark_rows() makes of the options */
 	struct pp_line_matcher *lines;
 	enum pp_side side;
 	const struct pp_row *row;
@@ -85,55 +86,10 @@ static struct diff_symbol *count_for(struct builder *builder, struct diff_symbol
 	return symbol;
 }
 
-/* Patterns see a function under the name that the comparison shows. */
-static struct pp_function as_matched(const struct pp_comparison *comparison, enum pp_side side,
-				     const struct pp_function *function)
+static bool is_included(const struct builder *builder, const struct pp_function *function)
 {
-	struct pp_function matched = *function;
-
-	matched.name = (char *)pp_matched_name(
-		comparison->matcher, pp_match_function(comparison->matcher, side, function));
-	return matched;
-}
-
-static bool is_included(struct builder *builder, const struct pp_function *function)
-{
-	uint8_t *known = &OP_SLOT(builder->included, uint8_t, function->id);
-
-	if (!*known) {
-		struct pp_function matched =
-			as_matched(builder->diff->comparison, builder->side, function);
-
-		*known = 1 + pp_symbols_include(builder->options, &matched);
-	}
-	return *known == 2;
-}
-
-static bool either_side_matches(const struct pp_comparison *comparison, const char *pattern)
-{
-	for (enum pp_side side = 0; side < PP_SIDES; side++) {
-		const GPtrArray *functions = comparison->calls[side]->functions;
-
-		for (guint id = 1; id < functions->len; id++) {
-			struct pp_function matched =
-				as_matched(comparison, side, functions->pdata[id]);
-
-			if (pp_function_matches(&matched, (const char *[]){ pattern, NULL }))
-				return true;
-		}
-	}
-	return false;
-}
-
-static void check_patterns(const struct pp_comparison *comparison, const char *option,
-			   const char *const *patterns)
-{
-	for (; patterns && *patterns; patterns++) {
-		if (either_side_matches(comparison, *patterns))
-			continue;
-		for (enum pp_side side = 0; side < PP_SIDES; side++)
-			pp_note_unmatched(comparison->calls[side], option, *patterns);
-	}
+	return builder->chosen[builder->side][function->id] ==
+	       (builder->options->include ? PP_IN_FOCUS : 0);
 }
 
 static void add_path(struct builder *builder, uint32_t call, uint64_t application, GArray *path)
@@ -268,14 +224,26 @@ static double pooled_weight(const struct diff_symbol *symbol, size_t class)
 	       (double)symbol->changes[class].sums[PP_AFTER].weight;
 }
 
+/* The weight of the distinct tests below @parent: a call with all its caller's cost is not one. */
+static double tested_weight(const struct diff_symbol *parent, size_t class, bool is_total)
+{
+	double sum = 0;
+
+	OP_EACH(struct diff_symbol, child, parent->children) {
+		double weight = pooled_weight(child, class);
+
+		sum += tested_weight(child, class, false) +
+		       (is_total || weight < pooled_weight(parent, class) ? weight : 0);
+	}
+	return sum;
+}
+
 /* The total gets half the error rate. The rows share the other half by their cost. */
 static void judge_all(struct pp_diff *diff)
 {
 	for (size_t class = 0; class < diff->comparison->classes->len; class ++) {
-		double sum = 0;
+		double sum = tested_weight(diff->total, class, true);
 
-		OP_EACH(struct diff_symbol, symbol, diff->all)
-			sum += pooled_weight(symbol, class);
 		OP_EACH(struct diff_symbol, symbol, diff->all)
 			judge(diff, symbol, class,
 			      sum > 0 ? pooled_weight(symbol, class) / sum / 2 : 0);
@@ -295,17 +263,17 @@ static int compare_changes(const void *left, const void *right)
 
 static void sum_rows(struct pp_diff *diff, const struct pp_symbols_options *options)
 {
-	g_autoptr(GArray) marks = OP_SLOTS_NEW(void *), included = OP_SLOTS_NEW(uint8_t),
-			  path = OP_SLOTS_NEW(uint32_t);
-	struct builder builder = { diff, options, .marks = marks, .included = included,
+	g_autoptr(GArray) marks = OP_SLOTS_NEW(void *), path = OP_SLOTS_NEW(uint32_t);
+	struct builder builder = { diff, options, .marks = marks,
 				   .lines = pp_line_matcher_new(diff->strings) };
 
+	pp_mark_rows(diff->comparison->matcher, diff->comparison->calls, options->include,
+		     options->exclude, builder.chosen);
 	/* Lines match by their text only if both sides have it, so first all are looked at. */
 	for (int is_rehearsal = diff->view == PP_DIFF_LINES; is_rehearsal >= 0; is_rehearsal--) {
 		for (builder.side = 0; builder.side < PP_SIDES; builder.side++) {
 			const struct pp_calls *calls = diff->comparison->calls[builder.side];
 
-			g_array_set_size(included, 0);
 			PP_EACH_ROW(row, calls->profile) {
 				builder.row = row;
 				if (!is_rehearsal)
@@ -318,6 +286,8 @@ static void sum_rows(struct pp_diff *diff, const struct pp_symbols_options *opti
 			}
 		}
 	}
+	g_free(builder.chosen[PP_BEFORE]);
+	g_free(builder.chosen[PP_AFTER]);
 	pp_line_matcher_free(builder.lines);
 	op_pairs_clear(&builder.keys);
 }
@@ -340,8 +310,10 @@ struct pp_diff *pp_diff_new(struct pp_comparison *comparison, enum pp_diff_view 
 				    options->include, error);
 		return NULL;
 	}
-	check_patterns(comparison, "--include-symbols", options->include);
-	check_patterns(comparison, "--exclude-symbols", options->exclude);
+	pp_check_row_patterns(comparison->matcher, comparison->calls, "--include-symbols",
+			      options->include);
+	pp_check_row_patterns(comparison->matcher, comparison->calls, "--exclude-symbols",
+			      options->exclude);
 	judge_all(diff);
 	g_ptr_array_sort(diff->total->children, compare_changes);
 	OP_EACH(struct diff_symbol, symbol, diff->all)

@@ -98,7 +98,15 @@ struct pp_findings pp_find(const struct pp_diff *diff, double limit)
 			apply_gate(&findings, symbol, class, &diff->total->changes[class]);
 		apply_gate(&findings, diff->total, class, &diff->total->changes[class]);
 	}
-	findings.moved_together = has_moved_together(diff);
+
+	/* With its callees, every caller of one slower function has moved. */
+	OP_AUTO(pp_diff) own = diff->view == PP_DIFF_INCLUSIVE
+				       ? pp_diff_new(diff->comparison, PP_DIFF_SELF,
+						     &(struct pp_symbols_options){ 0 }, NULL)
+				       : NULL;
+
+	findings.moved_together = diff->total->changes->verdict != PP_UNCHANGED &&
+				  has_moved_together(own ? own : diff);
 	if (!findings.failures->len)
 		find_unsettled(&findings, diff);
 	return findings;

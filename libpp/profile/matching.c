@@ -283,6 +283,23 @@ struct pp_matcher *pp_matcher_new(struct pp_calls *const calls[PP_SIDES])
 	return matcher;
 }
 
+void pp_share_marks(struct pp_matcher *matcher, uint8_t *const marks[PP_SIDES])
+{
+	g_autoptr(GArray) by_row = OP_SLOTS_NEW(uint8_t);
+
+	/* The first pass over the sides gathers them, and the second hands them out. */
+	for (unsigned pass = 0; pass < 2 * PP_SIDES; pass++) {
+		enum pp_side side = pass % PP_SIDES;
+		const GPtrArray *functions = matcher->calls[side]->functions;
+
+		for (guint id = 1; id < functions->len; id++) {
+			uint32_t row = pp_match_function(matcher, side, functions->pdata[id]);
+
+			marks[side][id] = OP_SLOT(by_row, uint8_t, row) |= marks[side][id];
+		}
+	}
+}
+
 const char *pp_matched_name(const struct pp_matcher *matcher, uint32_t id)
 {
 	return matcher->names->pdata[id - 1];

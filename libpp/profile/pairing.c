@@ -26,11 +26,25 @@ static bool has_sure_number(const struct pp_member *member)
 	return member->is_closure && member->is_numbered_alike && !member->model->is_inlined;
 }
 
+static char *full_name(const struct pp_member *member)
+{
+	return g_strconcat(member->name, member->hash, NULL);
+}
+
 static char *by_name(const struct pp_member *member)
 {
-	return !member->is_closure || has_sure_number(member)
-		       ? g_strconcat(member->name, member->hash, NULL)
-		       : NULL;
+	return member->is_closure ? NULL : full_name(member);
+}
+
+static char *by_sure_number(const struct pp_member *member)
+{
+	return has_sure_number(member) ? full_name(member) : NULL;
+}
+
+static char *by_argument(const struct pp_member *member)
+{
+	return *member->argument_text ? g_strconcat(member->argument_text, "\n", member->text, NULL)
+				      : NULL;
 }
 
 static char *by_declared_name(const struct pp_member *member)
@@ -60,12 +74,12 @@ static char *by_line(const struct pp_member *member)
 
 static char *by_number(const struct pp_member *member)
 {
-	return member->is_numbered_alike ? g_strconcat(member->name, member->hash, NULL) : NULL;
+	return member->is_numbered_alike ? full_name(member) : NULL;
 }
 
 static char *as_left_over(const struct pp_member *member)
 {
-	return has_sure_number(member) ? by_name(member) : g_strdup("");
+	return has_sure_number(member) ? full_name(member) : g_strdup("");
 }
 
 /* A function that is alone in its family may move to another file; namesakes stay in theirs. */
@@ -260,8 +274,10 @@ static void tell_rows_apart(const GPtrArray *family, evidence *show, GStringChun
 
 void pp_pair_members(const GPtrArray *family, GStringChunk *strings)
 {
-	static evidence *const surest_first[] = { by_build,	     by_name, by_declared_name,
-						  by_text_and_place, by_text, by_line };
+	static evidence *const surest_first[] = { by_build,	     by_name,
+						  by_declared_name,  by_argument,
+						  by_text_and_place, by_text,
+						  by_sure_number,    by_line };
 	static evidence *const marks[] = { show_file,	show_folder, show_line,
 					   show_column, show_hash,   show_side };
 	bool by_file = spans_files(family);

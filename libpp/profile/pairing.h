@@ -17,6 +17,7 @@ struct pp_member {
 	/* Its declaration; "" and 0 where that is unknown or was not read. */
 	const char *declared_name, *path, *text;
 	unsigned line, column;
+	const char *argument_text; /* of the lambda that it is an instance of a template for */
 
 	/* The result, which the members of one row share. */
 	const struct pp_member *leader; /* the one that names the row */

@@ -124,15 +124,27 @@ static const char *text_at(struct survey *survey, const struct pp_image *image, 
 		       : g_strstrip(file->lines[line - 1]);
 }
 
-static struct pp_source declaration_of(const struct pp_function *function)
+static struct pp_source declaration_of(const struct candidate *candidate)
 {
-	if (!function->is_inlined)
-		return pp_image_function(function->image, function->address);
-	return (struct pp_source){ .function = function->linker_name,
-				   .function_file = function->file,
-				   .function_line = function->line,
-				   .function_column = function->column,
-				   .is_local = function->is_local };
+	const struct pp_function *function = candidate->function;
+
+	if (function->is_inlined)
+		return (struct pp_source){ .function = function->linker_name,
+					   .function_file = function->file,
+					   .function_line = function->line,
+					   .function_column = function->column,
+					   .is_local = function->is_local };
+
+	struct pp_source declared = pp_image_function(function->image, function->address);
+
+	/* Go declares no line. */
+	if (candidate->is_closure && !declared.function_line) {
+		struct pp_source start = pp_image_line(function->image, function->address);
+
+		declared.function_file = start.file;
+		declared.function_line = start.line;
+	}
+	return declared;
 }
 
 static struct pp_member describe(struct survey *survey, const struct candidate *candidate,
@@ -140,6 +152,10 @@ static struct pp_member describe(struct survey *survey, const struct candidate *
 {
 	const struct pp_function *function = candidate->function;
 	const char *path = declared.function_file;
+	struct pp_source lambda =
+		path && candidate->is_closure && !function->is_inlined && function->image->sources
+			? pp_sources_lambda(function->image->sources, function->address)
+			: (struct pp_source){ 0 };
 
 	return (struct pp_member){
 		.side = candidate->side,
@@ -153,6 +169,9 @@ static struct pp_member describe(struct survey *survey, const struct candidate *
 		.text = path ? text_at(survey, function->image, path, declared.function_line) : "",
 		.line = declared.function_line,
 		.column = declared.function_column,
+		.argument_text =
+			lambda.file ? text_at(survey, function->image, lambda.file, lambda.line)
+				    : "",
 	};
 }
 
@@ -184,13 +203,12 @@ static struct pp_member *add_member(GPtrArray *members, const struct pp_member *
 }
 
 /* Debug data is slow to read, and not needed where names are sure or nothing else can help. */
-static bool needs_declarations(struct survey *survey, const GPtrArray *family,
-			       const GPtrArray *images)
+static bool needs_declarations(const GPtrArray *family, const GPtrArray *images)
 {
 	OP_EACH(const struct candidate, candidate, family) {
 		if (candidate->function->is_inlined ||
-		    pp_namesake_number(candidate->function->linker_name) >= 0 ||
-		    (candidate->is_closure && !is_numbered_alike(survey, candidate, images)))
+		    (candidate->is_closure && family->len > 1 && images->len > 1) ||
+		    pp_namesake_number(candidate->function->linker_name) >= 0)
 			return true;
 	}
 	return false;
@@ -207,12 +225,12 @@ static GPtrArray *find_members(struct survey *survey, const GPtrArray *family)
 			g_ptr_array_add(images, candidate->function->image);
 	}
 
-	bool reads = needs_declarations(survey, family, images);
+	bool reads = needs_declarations(family, images);
 
 	OP_EACH(struct candidate, candidate, family) {
 		const struct pp_function *function = candidate->function;
 		struct pp_source declared =
-			reads ? declaration_of(function) : (struct pp_source){ 0 };
+			reads ? declaration_of(candidate) : (struct pp_source){ 0 };
 
 		/* An external function of C++ has its whole name everywhere. */
 		if (!candidate->is_doubtful && !declared.is_local &&
