@@ -10,6 +10,7 @@ libop_libop_a_SOURCES = \
 	libop/elf/debug_file.c libop/elf/debug_file.h \
 	libop/elf/dwarf.c libop/elf/dwarf.h \
 	libop/elf/elf.c libop/elf/elf.h \
+	libop/elf/unpack.c libop/elf/unpack.h \
 	libop/error.c libop/error.h \
 	libop/event/catalog.c libop/event/catalog.h \
 	libop/event/descr.c libop/event/descr.h \

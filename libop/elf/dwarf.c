@@ -1,10 +1,13 @@
 #include "libop/elf/dwarf.h"
 
+#include "libop/elf/unpack.h"
+
 Dwarf *op_elf_open_dwarf(struct op_elf *file)
 {
 	/* Only variables need these, and they are the largest. libdw is told that they are empty.
 	 */
 	static const char *const unneeded[] = { ".debug_loc", ".debug_loclists", ".debug_macro" };
+	g_autoptr(GPtrArray) sections = g_ptr_array_new();
 	GElf_Shdr header;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(unneeded); i++) {
@@ -14,10 +17,8 @@ Dwarf *op_elf_open_dwarf(struct op_elf *file)
 		if (section)
 			gelf_update_shdr(section, &header);
 	}
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_COMPRESSED &&
-		    header.sh_type != SHT_NOBITS)
-			op_elf_contents(file, section);
-	}
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+		g_ptr_array_add(sections, section);
+	op_elf_unpack(file, (Elf_Scn **)sections->pdata, sections->len);
 	return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 }

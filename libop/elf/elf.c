@@ -2,14 +2,11 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <libdeflate.h>
-#include <zstd.h>
 
+#include "libop/elf/unpack.h"
 #include "libop/files.h"
 
 #define LONGEST_BUILD_ID 1024
-#define COMPRESSED_WITH_ZSTD 2
-#define HIGHEST_COMPRESSION_RATIO 1000
 
 struct op_elf *op_elf_adopt(int fd, const char *path, enum op_elf_access access, GError **error)
 {
@@ -140,52 +137,14 @@ bool op_elf_is_in_plt(struct op_elf *file, uint64_t address)
 	return is_inside;
 }
 
-static bool decompress(const GElf_Chdr *compression, const void *packed, size_t size, void *plain)
-{
-	if (compression->ch_type == COMPRESSED_WITH_ZSTD)
-		return ZSTD_decompress(plain, compression->ch_size, packed, size) ==
-		       compression->ch_size;
-
-	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-	bool is_whole =
-		inflater && compression->ch_type == ELFCOMPRESS_ZLIB &&
-		libdeflate_zlib_decompress(inflater, packed, size, plain, compression->ch_size,
-					   NULL) == LIBDEFLATE_SUCCESS;
-
-	libdeflate_free_decompressor(inflater);
-	return is_whole;
-}
-
-/* libelf's own way takes most of a report's time, and not every build of it knows zstd. */
-static void unpack(struct op_elf *file, Elf_Scn *section, GElf_Shdr *header,
-		   const GElf_Chdr *compression)
-{
-	size_t size = compression->ch_size;
-	size_t skipped = gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
-	Elf_Data *data = elf_getdata(section, NULL);
-	g_autofree void *plain = data ? g_try_malloc(size) : NULL;
-
-	if (!plain ||
-	    !decompress(compression, (char *)data->d_buf + skipped, data->d_size - skipped, plain))
-		return;
-	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
-	gelf_update_shdr(section, header);
-	data->d_buf = plain;
-	data->d_size = size;
-	data->d_type = ELF_T_BYTE;
-	g_ptr_array_add(file->unpacked, g_steal_pointer(&plain));
-}
-
 struct op_cursor op_elf_contents(struct op_elf *file, Elf_Scn *section)
 {
 	GElf_Shdr header;
-	GElf_Chdr compression;
 
 	if (!section || !gelf_getshdr(section, &header))
 		return op_cursor_over(NULL, 0);
-	if (header.sh_flags & SHF_COMPRESSED && gelf_getchdr(section, &compression) &&
-	    compression.ch_size / HIGHEST_COMPRESSION_RATIO < header.sh_size)
-		unpack(file, section, &header, &compression);
+	if (header.sh_flags & SHF_COMPRESSED)
+		op_elf_unpack(file, &section, 1);
 
 	Elf_Data *data = gelf_getshdr(section, &header) && !(header.sh_flags & SHF_COMPRESSED)
 				 ? elf_getdata(section, NULL)
