@@ -124,13 +124,15 @@ def record_locals(work, compiler, kind, first=60, second=180, added="", flags=()
     work.run("operf", *USER_CODE, "./app")
 
 
-def costs(document):
-    """The milliseconds before and after of each planted row, to the nearest 60."""
+def assert_costs(document, expected):
+    """@expected has the milliseconds before and after of each planted row, in rising order."""
     pairs = [
-        tuple(60 * round(row["changes"][0][side] / 60e6) for side in ("before", "after"))
+        (row["changes"][0]["before"] / 1e6, row["changes"][0]["after"] / 1e6)
         for row in document["rows"]
     ]
-    return sorted(pair for pair in pairs if any(pair))
+    pairs.sort(key=lambda pair: [round(ms / 60) for ms in pair])
+    found = [ms for pair in pairs if max(pair) > 30 for ms in pair]
+    assert found == pytest.approx([ms for pair in expected for ms in pair], abs=30)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
@@ -139,7 +141,7 @@ def costs(document):
 def test_local_functions_and_lambdas_keep_their_rows(work, compiler, before, after):
     record_locals(work, compiler, before)
     record_locals(work, compiler, after, first=180, second=60, added=ADDED)
-    assert costs(diff(work, "--inline")) == [(60, 180)] * 3 + [(180, 60)] * 3
+    assert_costs(diff(work, "--inline"), [(60, 180)] * 3 + [(180, 60)] * 3)
 
 
 @pytest.mark.parametrize("flag", ["-gdwarf-4", "-gdwarf-5", "-gsplit-dwarf", "-flto"])
@@ -161,7 +163,7 @@ def test_renumbered_lambdas_without_debug_data_are_one_row_and_say_so(work):
     record_locals(work, "g++", "noinline", flags=["-g0"])
     record_locals(work, "g++", "noinline", added=ADDED, flags=["-g0"])
     document = diff(work, "--fail-above=20")
-    assert costs(document) == [(60, 60)] * 2 + [(180, 180)] * 2 + [(240, 240)]
+    assert_costs(document, [(60, 60)] * 2 + [(180, 180)] * 2 + [(240, 240)])
     assert any(row["name"].endswith("const [2 functions]") for row in document["rows"])
 
 
@@ -184,9 +186,9 @@ def record_wrapped(work, kind, added="", compiler="clang++"):
 def test_shifted_numbers_do_not_pair_inlined_templates(work):
     record_wrapped(work, "always_inline")
     record_wrapped(work, "always_inline", "(void)0;")
-    assert costs(diff(work, "--inline")) == [(60, 60), (180, 180)]
+    assert_costs(diff(work, "--inline"), [(60, 60), (180, 180)])
     record_wrapped(work, "always_inline", "(void)[] {};")
-    assert costs(diff(work, "--inline")) == [(240, 240)]
+    assert_costs(diff(work, "--inline"), [(240, 240)])
 
 
 def test_short_names_keep_rows_apart(work):
@@ -226,7 +228,7 @@ def test_lambdas_that_change_places_keep_the_rows_of_their_templates(work, compi
         work.write("app.cc", HANDLERS % tuple(order))
         work.compile("app", "app.cc", compiler=compiler)
         work.run("operf", *USER_CODE, "./app")
-    assert costs(diff(work, "--fail-above=20")) == [(60, 60), (180, 180)]
+    assert_costs(diff(work, "--fail-above=20"), [(60, 60), (180, 180)])
 
 
 def test_filters_follow_go_closures_that_change_places(work):
@@ -259,7 +261,7 @@ def test_instances_of_a_rust_generic_stay_apart(work):
         work.run("rustc", "-Clink-arg=spin.o", "app.rs")
         work.run("operf", *USER_CODE, "-g", "--stack-size=2K", "./app")
     document = diff(work, "--inclusive", "-i", "app::generic")
-    assert costs(document) == [(60, 180), (180, 60)]
+    assert_costs(document, [(60, 180), (180, 60)])
 
 
 @pytest.mark.parametrize("names", [("libc-264.so", "libc-265.so"), ("p/plugin.so", "q/plugin.so")])
@@ -279,5 +281,5 @@ def test_libraries_of_one_name_that_run_together_stay_apart(work, names):
         work.compile(name, "plugin.c", "-shared", "-fPIC")
     for first, second in (60, 180), (180, 60):
         work.run("operf", *USER_CODE, "./host", f"./{names[0]}", first, f"./{names[1]}", second)
-    assert costs(diff(work)) == [(60, 180), (180, 60)]
+    assert_costs(diff(work), [(60, 180), (180, 60)])
     assert f"slower     plugged  ({names[0]} in host)" in work.out("opdiff")
