@@ -114,11 +114,12 @@ int main(int argc, char **argv)
 	if (format && query_parse(&query, arguments, &error)) {
 		query.request.merge = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_CPU;
 		query.request.separate = PP_LABEL_LIBRARY | PP_LABEL_KERNEL;
-		query.request.merge |= fleet_is_wanted() ? 0U : PP_LABEL_SCOPE;
-		if (fleet_is_wanted())
+		if (fleet_is_wanted()) {
 			push(&query, format, &error);
-		else
+		} else {
+			query.request.merge |= PP_LABEL_SCOPE;
 			export(&query, format, &error);
+		}
 	}
 	return query_finish(&query, error);
 }

@@ -224,8 +224,8 @@ void op_account_set_beside(struct op_account *account, const struct op_header *o
 {
 	const struct op_header *own = account->header;
 
-	if (other != own && other->start_time == own->start_time &&
-	    g_str_equal(other->event, own->event) && other->unit_mask == own->unit_mask)
+	if (other->start_time == own->start_time && g_str_equal(other->event, own->event) &&
+	    other->unit_mask == own->unit_mask)
 		account->scope_beside |= other->scope & ~own->scope & OP_SCOPE_BOTH;
 }
 

@@ -93,14 +93,15 @@ static void write_cells(const struct writer *writer, const char *const *cells)
 	static const int widths[] = { 9, 9, 17, 22, -9, 0 };
 
 	for (size_t i = 0; i < CELLS; i++) {
-		g_autoptr(GString) cell = g_string_new(cells[i]);
+		if (writer->is_markdown) {
+			g_autoptr(GString) cell = g_string_new(cells[i]);
 
-		g_string_replace(cell, "|", "\\|", 0);
-		if (writer->is_markdown)
+			g_string_replace(cell, "|", "\\|", 0);
 			fprintf(writer->text.out, "| %s %s", cell->str, i == NAME ? "|\n" : "");
-		else
+		} else {
 			fprintf(writer->text.out, "%*s%s", widths[i], cells[i],
 				i == NAME ? "\n" : "  ");
+		}
 	}
 }
 

@@ -29,8 +29,16 @@ static bool has_moved_together(const struct pp_diff *diff)
 {
 	double whole = pp_change_percent(diff->total->changes), seen = 0, moved = 0, largest = 0;
 
-	if (diff->comparison->is_interleaved || diff->total->changes->verdict == PP_UNCHANGED ||
-	    fabs(log(1 + whole / 100)) > log(LARGEST_DRIFT))
+	if (diff->comparison->is_interleaved || diff->total->changes->verdict == PP_UNCHANGED)
+		return false;
+	/* With its callees, every caller of one slower function has moved. */
+	if (diff->view == PP_DIFF_INCLUSIVE) {
+		OP_AUTO(pp_diff) own = pp_diff_new(diff->comparison, PP_DIFF_SELF,
+						   &(struct pp_symbols_options){ 0 }, NULL);
+
+		return has_moved_together(own);
+	}
+	if (fabs(log(1 + whole / 100)) > log(LARGEST_DRIFT))
 		return false;
 	OP_EACH(struct diff_symbol, symbol, diff->total->children) {
 		const struct pp_change *change = symbol->changes;
@@ -98,15 +106,7 @@ struct pp_findings pp_find(const struct pp_diff *diff, double limit)
 			apply_gate(&findings, symbol, class, &diff->total->changes[class]);
 		apply_gate(&findings, diff->total, class, &diff->total->changes[class]);
 	}
-
-	/* With its callees, every caller of one slower function has moved. */
-	OP_AUTO(pp_diff) own = diff->view == PP_DIFF_INCLUSIVE
-				       ? pp_diff_new(diff->comparison, PP_DIFF_SELF,
-						     &(struct pp_symbols_options){ 0 }, NULL)
-				       : NULL;
-
-	findings.moved_together = diff->total->changes->verdict != PP_UNCHANGED &&
-				  has_moved_together(own ? own : diff);
+	findings.moved_together = has_moved_together(diff);
 	if (!findings.failures->len)
 		find_unsettled(&findings, diff);
 	return findings;

@@ -187,18 +187,21 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 	return g_strdup_printf("%s [%s]", name, source);
 }
 
-/* The id of the row with @key. If it is new, it gets the name of @function and @mark. */
+/* The id of the row with @key, which is the normally demangled name of @function, and @mark. */
 static uint32_t intern_row(struct pp_matcher *matcher, const char *image, const char *key,
 			   const struct pp_function *function, const char *mark)
 {
 	char *full_name = g_string_chunk_insert_const(matcher->strings, key);
 	uint32_t id = op_pairs_intern(&matcher->keys, (uintptr_t)image, (uintptr_t)full_name);
+	enum pp_demangling style = matcher->calls[PP_AFTER]->options.demangling;
 
 	if (id > matcher->names->len) {
-		g_autofree char *name = stable_name(matcher, image, function,
-						    matcher->calls[PP_AFTER]->options.demangling);
+		g_autofree char *restyled = style == PP_DEMANGLE_NORMAL
+						    ? NULL
+						    : stable_name(matcher, image, function, style);
 
-		g_ptr_array_add(matcher->names, g_strconcat(name, mark, NULL));
+		g_ptr_array_add(matcher->names,
+				restyled ? g_strconcat(restyled, mark, NULL) : g_strdup(key));
 		g_ptr_array_add(matcher->full_names, full_name);
 	}
 	return id;

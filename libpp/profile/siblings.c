@@ -234,7 +234,7 @@ static GPtrArray *find_members(struct survey *survey, const GPtrArray *family)
 
 		/* An external function of C++ has its whole name everywhere. */
 		if (!candidate->is_doubtful && !declared.is_local &&
-		    *function->linker_name == '_' && function->linker_name[1] == 'Z')
+		    g_str_has_prefix(function->linker_name, "_Z"))
 			continue;
 
 		struct pp_member member = describe(survey, candidate, declared);
