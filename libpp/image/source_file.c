@@ -104,6 +104,31 @@ void pp_source_file_close(struct pp_source_file *file)
 	g_free(file);
 }
 
+const char *pp_source_file_trim_line(struct pp_source_file *file, unsigned line)
+{
+	return file->has_changed || !line || line > file->line_count
+		       ? ""
+		       : g_strstrip(file->lines[line - 1]);
+}
+
+GHashTable *pp_source_files_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+				     (GDestroyNotify)pp_source_file_close);
+}
+
+struct pp_source_file *pp_source_file_get(GHashTable *files, const struct pp_image *image,
+					  const char *name)
+{
+	g_autofree char *key = g_strdup_printf("%p %s", (const void *)image, name);
+	struct pp_source_file *file = g_hash_table_lookup(files, key);
+
+	if (!file)
+		g_hash_table_insert(files, g_steal_pointer(&key),
+				    file = pp_source_file_open(image, name));
+	return file;
+}
+
 char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_image *image,
 			     const char *name)
 {

@@ -18,6 +18,16 @@ struct pp_source_file *pp_source_file_open(const struct pp_image *image, const c
 void pp_source_file_close(struct pp_source_file *file);
 OP_DEFINE_AUTO(pp_source_file, pp_source_file_close)
 
+/* The text of @line, which loses the space around it; "" if it is missing or may have changed. */
+const char *pp_source_file_trim_line(struct pp_source_file *file, unsigned line);
+
+/* A table for pp_source_file_get(), which owns its files. */
+GHashTable *pp_source_files_new(void);
+
+/* Opens the file unless @files has it already. */
+struct pp_source_file *pp_source_file_get(GHashTable *files, const struct pp_image *image,
+					  const char *name);
+
 /* What the reader must be told about @file, or NULL. */
 char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_image *image,
 			     const char *name);

@@ -20,7 +20,7 @@ struct survey {
 	void *data;
 	GStringChunk *strings;
 	GHashTable *numberings; /* by image, what read_numbering() gave */
-	GHashTable *files;	/* struct pp_source_file, by the pointer to its name */
+	GHashTable *files;
 };
 
 static const char *keep(struct survey *survey, char *text)
@@ -114,14 +114,7 @@ static bool is_numbered_alike(struct survey *survey, const struct candidate *own
 static const char *text_at(struct survey *survey, const struct pp_image *image, const char *path,
 			   unsigned line)
 {
-	struct pp_source_file *file = g_hash_table_lookup(survey->files, path);
-
-	if (!file)
-		g_hash_table_insert(survey->files, (void *)path,
-				    file = pp_source_file_open(image, path));
-	return file->has_changed || !line || line > file->line_count
-		       ? ""
-		       : g_strstrip(file->lines[line - 1]);
+	return pp_source_file_trim_line(pp_source_file_get(survey->files, image, path), line);
 }
 
 static struct pp_source declaration_of(const struct candidate *candidate)
@@ -340,8 +333,7 @@ void pp_pair_siblings(struct pp_calls *const calls[PP_SIDES], struct pp_image_ma
 	g_autoptr(GStringChunk) strings = g_string_chunk_new(4096);
 	g_autoptr(GHashTable) numberings =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
-	g_autoptr(GHashTable) files =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)pp_source_file_close);
+	g_autoptr(GHashTable) files = pp_source_files_new();
 	struct survey survey = { name, data, strings, numberings, files };
 	g_autoptr(GArray) candidates = list_candidates(&survey, calls, images);
 	g_autoptr(GPtrArray) families = find_families(candidates);

@@ -12,8 +12,7 @@ struct top_page *top_page_new(enum top_page_kind kind)
 	page->kind = kind;
 	page->lines = g_array_new(FALSE, FALSE, sizeof(struct top_line));
 	page->strings = g_string_chunk_new(4096);
-	page->sources = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-					      (GDestroyNotify)pp_source_file_close);
+	page->sources = pp_source_files_new();
 	return page;
 }
 

@@ -55,8 +55,8 @@ struct top_page {
 	GArray *lines;
 	GStringChunk *strings;
 	const char *text_title, *aside_title;
-	const char *remark;  /* what there is to say about it, or NULL */
-	GHashTable *sources; /* struct pp_source_file, by name */
+	const char *remark; /* what there is to say about it, or NULL */
+	GHashTable *sources;
 
 	char *filter;
 	struct top_cursor cursor;

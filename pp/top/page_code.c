@@ -23,13 +23,7 @@ static void keep_rows_in(const struct pp_calls *calls, const struct pp_function 
 static const struct pp_source_file *open_source(struct top_page *page, const struct pp_image *image,
 						const char *name)
 {
-	struct pp_source_file *file = g_hash_table_lookup(page->sources, name);
-
-	if (!file) {
-		file = pp_source_file_open(image, name);
-		g_hash_table_insert(page->sources, g_strdup(name), file);
-	}
-
+	const struct pp_source_file *file = pp_source_file_get(page->sources, image, name);
 	g_autofree char *warning = page->remark ? NULL : pp_source_file_warning(file, image, name);
 
 	if (warning)
