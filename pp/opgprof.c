@@ -1,5 +1,6 @@
 /* opgprof: writes the samples of one image as a gmon.out. */
 
+#include "libop/text.h"
 #include "libpp/output/gmon.h"
 #include "pp/query.h"
 
@@ -65,6 +66,43 @@ static void note_other_builds(const struct query *query, const struct pp_image *
 			   op_percent(others, all), chosen->path);
 }
 
+/* gprof drops most local symbols with a dot or dollar sign, and charges the function before. */
+static const char *find_name_that_gprof_skips(struct pp_profile *profile, struct pp_image *image)
+{
+	PP_EACH_ROW(row, profile) {
+		for (uint32_t stack = row->stack; stack;
+		     stack = op_stack_caller(profile->tables, stack)) {
+			uint32_t frame = op_stack_frame(profile->tables, stack);
+			const struct pp_symbol *symbol =
+				pp_frame_image(profile, frame) == image
+					? pp_image_symbol(image, pp_frame_address(profile, frame))
+					: NULL;
+
+			if (symbol && strpbrk(symbol->name, ".$"))
+				return symbol->name;
+		}
+	}
+	return NULL;
+}
+
+static void note_command(const struct query *query, struct pp_image *image, const char *gmon)
+{
+	const char *path = image->file ? image->file->path : image->path,
+		   *skipped = find_name_that_gprof_skips(query->profile, image);
+	g_autofree char *program = op_quote_command((const char *[]){ path, NULL }),
+			*output = op_quote_command((const char *[]){ gmon, NULL });
+
+	if (skipped)
+		query_note(query,
+			   "gprof may skip names like %s and charge the wrong function, unless it "
+			   "gets a list; the samples of %s are for \"nm %s > gmon.syms && gprof -S "
+			   "gmon.syms %s %s\"",
+			   skipped, image->path, program, program, output);
+	else
+		query_note(query, "the samples of %s are for \"gprof %s %s\"", image->path, program,
+			   output);
+}
+
 static bool convert(struct query *query, GError **error)
 {
 	const char *path = given.output ? given.output : "gmon.out";
@@ -95,8 +133,7 @@ static bool convert(struct query *query, GError **error)
 		return false;
 	fwrite(gmon->data, 1, gmon->len, stdout);
 	note_other_builds(query, image);
-	query_note(query, "the samples of %s are for \"gprof %s %s\"", image->path,
-		   image->file ? image->file->path : image->path, path);
+	note_command(query, image, path);
 	return true;
 }
 

@@ -19,6 +19,12 @@ KEEP static void hot(void)
 }
 int main(void) { hot(); }"""
 
+PARTS = """#include <sys/mman.h>
+static volatile char pages[300][65536] __attribute__((aligned(65536)));
+__attribute__((noipa)) static void touch(void) __asm__("touch.part.0");
+static void touch(void) { for (int i = 0; i < 300; i++) pages[i][0] = 1; }
+int main(void) { madvise((void *)pages, sizeof(pages), MADV_NOHUGEPAGE); touch(); }"""
+
 
 def margin(text):
     """The counted lines, as (samples, text)."""
@@ -340,6 +346,15 @@ def test_gprof_reads_the_profile(work):
     assert re.search(
         r"main \[\d+\]\n\[\d+\] .* sixty", work.out("gprof", "-bq", "split", "other.out")
     )
+
+
+def test_the_printed_gprof_command_names_compiler_made_parts(work):
+    work.write("my app.c", PARTS)
+    work.run("gcc", "-O2", "-o", "my app", "my app.c")
+    work.run("operf", "-e", "page-faults:1", "./my app")
+    said = work.run("opgprof", "-o", "my gmon", "my app").stderr
+    flat = work.out("sh", "-c", re.search('are for "(.*)"', said)[1] + " -bp")
+    assert re.search(r" 300\.00 +touch\.part\.0\n", flat)
 
 
 def test_gprof_gets_the_named_image_of_the_selected_application(demo, tmp_path):
