@@ -73,10 +73,9 @@ static bool archive(struct query *query, GError **error)
 	query->request.retain = query->spec->values[PP_TAG_TIME] ? PP_LABEL_RUN : 0;
 	if (!query_load(query, error))
 		return false;
-	if (((struct pp_series *)query->profile->series->pdata[0])->runs.count > 1)
-		query_note(query,
-			   "time: may cut through one of the runs, and opdiff would take that "
-			   "part for a whole run");
+	if (pp_profile_cuts_runs(query->profile))
+		query_note(query, "time: may cut through one of the runs, so opdiff will refuse "
+				  "this archive");
 
 	g_autoptr(GPtrArray) needed = pp_list_needed_files(query->profile, needs);
 

@@ -249,13 +249,18 @@ static bool check_runs(const struct query *query, GError **error)
 			return op_fail(error, OP_ERROR_USAGE,
 				       "%s has a run that did not finish; record it again",
 				       query->profile->selection->title);
-		if (series->runs.count > 1 && query->spec->values[PP_TAG_TIME])
+		if (series->account.counters[OP_COUNT_CUT_FILES])
 			return op_fail(
 				error, OP_ERROR_USAGE,
-				"time: cuts through several runs of %s; to compare a part of "
-				"each run, use --focus or range:",
+				"%s was archived with a time: that cuts through several runs; "
+				"archive them whole",
 				query->profile->selection->title);
 	}
+	if (pp_profile_cuts_runs(query->profile))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "time: cuts through several runs of %s; to compare a part of each "
+			       "run, use --focus or range:",
+			       query->profile->selection->title);
 	return true;
 }
 

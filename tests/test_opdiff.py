@@ -348,6 +348,11 @@ def test_parts_of_runs_do_not_pass_for_whole_ones(work):
     work.run("operf", "--repeat=2", "--save=whole", "./split", 200)
     assert "time: cuts through" in work.error("opdiff", "whole", "whole", "time:0s-9s", status=2)
     assert "may cut through" in work.run("oparchive", "-o", "part", "time:0s-0.3s").stderr
+    assert "archive them whole" in work.error("opdiff", "whole", "./part", status=2)
+    work.run("oparchive", "-o", "copy", "archive:part")
+    assert "archive them whole" in work.error("opdiff", "./copy", "whole", status=2)
+    work.shell("oparchive -o all; opdiff whole ./all")
+    work.shell("operf ./split 200; oparchive -o one time:0s-0.1s; opdiff ./one ./one")
     work.run("operf", "--repeat=3", "sh", "-c", "mkdir once && ./split 200", status=1)
     assert "did not finish" in work.error("opdiff", "--fail-above=5", status=2)
     assert "--repeat failed or was interrupted" in work.run("opreport").stderr

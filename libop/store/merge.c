@@ -9,7 +9,7 @@ struct merger {
 		*source; /* contexts stay here, so that only their coarse forms are written */
 	GArray *contexts, *images, *stacks, *path;
 	op_row_filter *keeps;
-	const void *data;
+	void *data;
 };
 
 static uint32_t copy_context(struct merger *merger, uint32_t id)
@@ -97,7 +97,7 @@ static void copy_mark(void *data, const struct op_mark *mark)
 }
 
 enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
-			    struct op_reader *reader, op_row_filter *keeps, const void *data)
+			    struct op_reader *reader, op_row_filter *keeps, void *data)
 {
 	OP_AUTO(op_tables) source = op_tables_new();
 	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), images = OP_SLOTS_NEW(uint32_t),

@@ -4,8 +4,7 @@
 #include "libop/store/reader.h"
 #include "libop/store/writer.h"
 
-typedef bool op_row_filter(const void *data, const struct op_tables *tables,
-			   const struct op_row *row);
+typedef bool op_row_filter(void *data, const struct op_tables *tables, const struct op_row *row);
 
 /*
  * Adds what @reader holds to @writer, whose @header must have the same measures. If that says it is
@@ -13,4 +12,4 @@ typedef bool op_row_filter(const void *data, const struct op_tables *tables,
  * NULL, turns down are counted as filtered, and leave no other trace.
  */
 enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
-			    struct op_reader *reader, op_row_filter *keeps, const void *data);
+			    struct op_reader *reader, op_row_filter *keeps, void *data);

@@ -166,9 +166,15 @@ static bool has_file(const struct op_store *store, const char *session, const ch
 	return g_hash_table_contains(known, key);
 }
 
-static bool is_selected(const void *data, const struct op_tables *tables, const struct op_row *row)
+struct sieve {
+	const struct pp_profile *profile;
+	uint64_t time, run; /* of the last row, kept or not */
+};
+
+static bool is_selected(void *data, const struct op_tables *tables, const struct op_row *row)
 {
-	const struct pp_profile *profile = data;
+	struct sieve *sieve = data;
+	const struct pp_profile *profile = sieve->profile;
 	const struct op_context *context = op_context_at(tables, row->context);
 	const char *image =
 		op_image_at(tables, op_frame_at(tables, op_stack_frame(tables, row->stack)).image)
@@ -176,6 +182,8 @@ static bool is_selected(const void *data, const struct op_tables *tables, const 
 	const char *application = context->application ? context->application : OP_MARKER_DAMAGED;
 	struct pp_window window = profile->selection->window;
 
+	sieve->time = row->time;
+	sieve->run = context->run;
 	return row->time + OP_BUCKET_NS / 2 >= window.start &&
 	       row->time + OP_BUCKET_NS / 2 < window.end &&
 	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS &&
@@ -194,8 +202,11 @@ static bool archive_file(struct op_store *store, const char *session, const char
 		return false;
 
 	OP_AUTO(op_writer) writer = op_writer_new(fd, header);
-	enum op_file_state state = op_merge(writer, header, reader, is_selected, profile);
+	struct sieve sieve = { profile };
+	enum op_file_state state = op_merge(writer, header, reader, is_selected, &sieve);
 
+	if (sieve.time && pp_profile_cuts_runs(profile))
+		op_writer_count(writer, sieve.time, sieve.run, OP_COUNT_CUT_FILES, 1);
 	/* A file that lost blocks or its end is archived without an end, so that reports still
 	 * warn. */
 	return state == OP_FILE_ABANDONED || op_reader_damaged_blocks(reader)

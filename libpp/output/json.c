@@ -163,6 +163,7 @@ static void add_account(json_object *event, const struct op_account *account)
 		"unseen_exits",
 		"paused_ns",
 		"broken_repeats",
+		"cut_files",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_FILTERED] = "filtered",

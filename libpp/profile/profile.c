@@ -201,6 +201,15 @@ bool pp_profile_has_stacks(const struct pp_profile *profile)
 	return false;
 }
 
+bool pp_profile_cuts_runs(const struct pp_profile *profile)
+{
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (series->runs.count > 1 && profile->request.spec->values[PP_TAG_TIME])
+			return true;
+	}
+	return false;
+}
+
 /* The specification that selects @event rather than @other. */
 static char *tags_of(const struct op_header *event, const struct op_header *other)
 {
