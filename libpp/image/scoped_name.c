@@ -2,10 +2,12 @@
 
 #include <dwarf.h>
 #include <glib.h>
+#include <string.h>
 
 /* Damaged data can refer in a circle. */
 #define MOST_STEPS 64
 #define MOST_ARGUMENTS 512
+#define RUST_CLOSURE_TYPE "{closure_env#"
 
 Dwarf_Die pp_first_declaration(Dwarf_Die die)
 {
@@ -95,6 +97,26 @@ static bool find_class(Dwarf_Die *die, Dwarf_Die *class)
 	return false;
 }
 
+/* Rust's type {closure_env#1} has no place, but the function {closure#1} beside it has. */
+static bool find_rust_closure(Dwarf_Die *type, Dwarf_Die *closure)
+{
+	const char *name = dwarf_diename(type);
+	Dwarf_Die scope;
+
+	if (!g_str_has_prefix(name, RUST_CLOSURE_TYPE) || !find_parent(type, &scope))
+		return false;
+
+	g_autofree char *wanted = g_strconcat("{closure#", name + strlen(RUST_CLOSURE_TYPE), NULL);
+
+	for (int status = dwarf_child(&scope, closure); !status;
+	     status = dwarf_siblingof(closure, closure)) {
+		if (dwarf_tag(closure) == DW_TAG_subprogram &&
+		    !g_strcmp0(dwarf_diename(closure), wanted))
+			return true;
+	}
+	return false;
+}
+
 static bool search_arguments(Dwarf_Die *owner, Dwarf_Die *lambda, int *budget)
 {
 	Dwarf_Die child, class;
@@ -111,7 +133,8 @@ static bool search_arguments(Dwarf_Die *owner, Dwarf_Die *lambda, int *budget)
 			*lambda = class;
 			return true;
 		}
-		if (search_arguments(&class, lambda, budget))
+		if ((dwarf_diename(&class) && find_rust_closure(&class, lambda)) ||
+		    search_arguments(&class, lambda, budget))
 			return true;
 	}
 	return false;

@@ -7,7 +7,7 @@
 /* The entry that first declared the function that @die defines, or is an inlined copy of. */
 Dwarf_Die pp_first_declaration(Dwarf_Die die);
 
-/* Finds the type of the first lambda among the template arguments of @declaration or its class. */
+/* Finds what declares the first lambda among the type arguments of @declaration or its class. */
 bool pp_find_lambda_argument(Dwarf_Die *declaration, Dwarf_Die *lambda);
 
 /*

@@ -381,7 +381,7 @@ static struct pp_source read_declaration(struct pp_sources *sources, struct scop
 					 Dwarf_Die *die)
 {
 	Dwarf_Die first = pp_first_declaration(*die), parent;
-	const char *name = text_of(die, DW_AT_linkage_name);
+	const char *name = text_of(die, DW_AT_linkage_name), *own = text_of(die, DW_AT_name);
 	bool is_local = !dwarf_hasattr_integrate(die, DW_AT_external);
 
 	name = name ? name : text_of(die, DW_AT_MIPS_linkage_name);
@@ -393,11 +393,12 @@ static struct pp_source read_declaration(struct pp_sources *sources, struct scop
 		die = dwarf_hasattr_integrate(die, DW_AT_decl_line) ? die : &parent;
 	}
 	return (struct pp_source){
-		.function = name ? name : text_of(die, DW_AT_name),
+		.function = name ? name : own,
 		.function_file = file_of(sources, unit, die),
 		.function_line = (unsigned)number_of(die, DW_AT_decl_line),
 		.function_column = (unsigned)number_of(die, DW_AT_decl_column),
 		.is_local = is_local,
+		.has_named_types = own && strchr(own, '<') && !strstr(own, "_env#"),
 	};
 }
 

@@ -14,6 +14,7 @@ struct pp_source {
 	unsigned function_column;
 	const char *function_file; /* NULL if unknown */
 	bool is_local;		   /* another file may have a different function of that name */
+	bool has_named_types;	   /* an instance of a generic, and for no closure of Rust's */
 };
 
 struct pp_sources;

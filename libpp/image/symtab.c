@@ -105,6 +105,12 @@ static bool describe_symbol(const struct op_elf *file, const GElf_Sym *entry,
 	return symbol->size && symbol->address >= section.sh_addr;
 }
 
+/* Rust gives the name of a code generation unit, which changes from build to build. */
+static bool names_source(const char *file)
+{
+	return file && strchr(file, '.') && !strstr(file, "-cgu.");
+}
+
 bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name)
 {
 	GElf_Shdr header;
@@ -120,7 +126,7 @@ bool pp_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char 
 							       entry.st_name) };
 
 		if (GELF_ST_TYPE(entry.st_info) == STT_FILE) {
-			source = symbol.name && *symbol.name ? symbol.name : NULL;
+			source = names_source(symbol.name) ? symbol.name : NULL;
 			unit++;
 		}
 		symbol.unit = unit;

@@ -80,6 +80,7 @@ static uint32_t inlined_function(struct pp_calls *calls, uint32_t image_id,
 		.column = step->function_column,
 		.is_inlined = true,
 		.is_local = step->is_local,
+		.has_named_types = step->has_named_types,
 	};
 	uint32_t place = op_pairs_intern(
 		&calls->places,

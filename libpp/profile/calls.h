@@ -16,7 +16,8 @@ struct pp_function {
 	uint64_t address, size;
 	unsigned line, column; /* where an inlined function is declared */
 	bool is_inlined;
-	bool is_local; /* inlined, and another file may have a function of its name */
+	bool is_local;	      /* inlined, and another file may have a function of its name */
+	bool has_named_types; /* inlined, and as in struct pp_source */
 };
 
 /* What text reports put after the name of @function. */

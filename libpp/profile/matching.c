@@ -5,6 +5,7 @@
 #include "libpp/profile/twins.h"
 
 #define UNNAMED "(unnamed code)"
+#define INITIALISER "_GLOBAL__sub_I_"
 
 /* The names that more than one function has in the builds of an image. */
 struct repeats {
@@ -169,21 +170,24 @@ static char *stable_name(struct pp_matcher *matcher, const char *image,
 	if (g_str_equal(function->image->path, OP_JIT_PATH))
 		return pp_stable_generated_name(function->linker_name);
 
+	g_autofree char *source = function->file ? g_path_get_basename(function->file) : NULL;
+
+	/* GCC names the initialiser of a file after its first global, and Clang after the file. */
+	if (source && g_str_has_prefix(function->linker_name, INITIALISER))
+		return g_strconcat(INITIALISER, source, NULL);
+
 	g_autofree char *linker_name = pp_whole_linker_name(function->image, function->linker_name);
 	g_autofree char *demangled = pp_demangle(linker_name, demangling),
 			*name = pp_without_rust_hash(demangled);
-	bool may_repeat = function->file ||
-			  (function->symbol && !g_str_equal(linker_name, function->linker_name));
-	const char *label = may_repeat ? twin_label(matcher, image, function, linker_name) : NULL;
+	const char *label = function->file || function->symbol
+				    ? twin_label(matcher, image, function, linker_name)
+				    : NULL;
 
 	if (label)
 		return g_strdup_printf("%s [%s]", name, label);
 	if (!function->file ||
 	    !g_hash_table_contains(repeats_in(matcher, image)->names, linker_name))
 		return g_steal_pointer(&name);
-
-	g_autofree char *source = g_path_get_basename(function->file);
-
 	return g_strdup_printf("%s [%s]", name, source);
 }
 

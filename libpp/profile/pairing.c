@@ -1,5 +1,8 @@
 #include "libpp/profile/pairing.h"
 
+#define LONG_PASSAGE 16 /* lines */
+#define SHORT_PASSAGE 4
+
 /* What two members must share to be taken for one function, or NULL if @member lacks it. */
 typedef char *evidence(const struct pp_member *member);
 
@@ -41,12 +44,6 @@ static char *by_sure_number(const struct pp_member *member)
 	return has_sure_number(member) ? full_name(member) : NULL;
 }
 
-static char *by_argument(const struct pp_member *member)
-{
-	return *member->argument_text ? g_strconcat(member->argument_text, "\n", member->text, NULL)
-				      : NULL;
-}
-
 static char *by_declared_name(const struct pp_member *member)
 {
 	return !member->is_closure && *member->declared_name
@@ -54,11 +51,63 @@ static char *by_declared_name(const struct pp_member *member)
 		       : NULL;
 }
 
-static char *by_text_and_place(const struct pp_member *member)
+static const char *site_line(const struct pp_member *member, unsigned line)
 {
-	return *member->text
-		       ? g_strdup_printf("%u %u %s", member->line, member->column, member->text)
-		       : NULL;
+	return member->site.file ? pp_source_file_trim_line(member->site.file, line) : "";
+}
+
+static char *by_lines(const struct pp_member *member, unsigned count)
+{
+	if (!*site_line(member, member->site.line))
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "%u %s", member->column, member->text);
+	for (unsigned i = 0; i < count; i++)
+		g_string_append_printf(text, "\n%s", site_line(member, member->site.line + i));
+	return g_string_free(text, FALSE);
+}
+
+static char *by_long_passage(const struct pp_member *member)
+{
+	return by_lines(member, LONG_PASSAGE);
+}
+
+static char *by_short_passage(const struct pp_member *member)
+{
+	return by_lines(member, SHORT_PASSAGE);
+}
+
+static char *by_first_statement(const struct pp_member *member)
+{
+	return by_lines(member, 2);
+}
+
+static char *by_first_line(const struct pp_member *member)
+{
+	return by_lines(member, 1);
+}
+
+/* How many of the lines up to @last read as that of the site does. */
+static unsigned count_alike(const struct pp_member *member, size_t last)
+{
+	const char *text = site_line(member, member->site.line);
+	unsigned count = 0;
+
+	for (unsigned line = 1; line <= last; line++)
+		count += g_str_equal(site_line(member, line), text);
+	return count;
+}
+
+/* Lines that read alike keep their order, unless their number has changed. */
+static char *by_rank(const struct pp_member *member)
+{
+	g_autofree char *text = by_first_line(member);
+
+	return text ? g_strdup_printf("%u %u %s", count_alike(member, member->site.line),
+				      count_alike(member, member->site.file->line_count), text)
+		    : NULL;
 }
 
 static char *by_text(const struct pp_member *member)
@@ -69,7 +118,10 @@ static char *by_text(const struct pp_member *member)
 /* Only with text is it known that no unchanged function has moved away from the line. */
 static char *by_line(const struct pp_member *member)
 {
-	return *member->text ? g_strdup_printf("%u", member->line) : NULL;
+	return *site_line(member, member->site.line)
+		       ? g_strdup_printf("%u %u", member->site.line,
+					 count_alike(member, member->site.file->line_count))
+		       : NULL;
 }
 
 static char *by_number(const struct pp_member *member)
@@ -274,10 +326,12 @@ static void tell_rows_apart(const GPtrArray *family, evidence *show, GStringChun
 
 void pp_pair_members(const GPtrArray *family, GStringChunk *strings)
 {
-	static evidence *const surest_first[] = { by_build,	     by_name,
-						  by_declared_name,  by_argument,
-						  by_text_and_place, by_text,
-						  by_sure_number,    by_line };
+	static evidence *const surest_first[] = { by_build,	    by_name,
+						  by_declared_name, by_long_passage,
+						  by_short_passage, by_first_statement,
+						  by_rank,	    by_first_line,
+						  by_text,	    by_sure_number,
+						  by_line };
 	static evidence *const marks[] = { show_file,	show_folder, show_line,
 					   show_column, show_hash,   show_side };
 	bool by_file = spans_files(family);

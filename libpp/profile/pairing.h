@@ -1,11 +1,16 @@
 /* Decides which of several like functions in one build are which in another, and names the rows. */
 #pragma once
 
+#include "libpp/image/source_file.h"
 #include "libpp/profile/calls.h"
 #include "libpp/profile/image_matching.h"
 
-/* One function of the source on one side, with all its parts and inlined copies. No text is NULL.
- */
+struct pp_site {
+	struct pp_source_file *file; /* or NULL */
+	unsigned line;
+};
+
+/* A function of the source on one side, with its parts and inlined copies. No text is NULL. */
 struct pp_member {
 	enum pp_side side;
 	const struct pp_function *model;
@@ -17,7 +22,7 @@ struct pp_member {
 	/* Its declaration; "" and 0 where that is unknown or was not read. */
 	const char *declared_name, *path, *text;
 	unsigned line, column;
-	const char *argument_text; /* of the lambda that it is an instance of a template for */
+	struct pp_site site; /* that, or the place of the lambda that it is an instance for */
 
 	/* The result, which the members of one row share. */
 	const struct pp_member *leader; /* the one that names the row */

@@ -1,7 +1,6 @@
 #include "libpp/profile/siblings.h"
 
 #include "libop/store/kept.h"
-#include "libpp/image/source_file.h"
 #include "libpp/profile/stable_names.h"
 
 struct candidate {
@@ -10,6 +9,7 @@ struct candidate {
 	const char *image;
 	const char *plain;    /* its name without numbers and hashes */
 	const char *skeleton; /* and without all that g++ leaves out of debug data */
+	const char *hash;     /* Rust's, or "" */
 	bool is_closure;
 	bool is_doubtful; /* otherwise it is here only as another's possible partner */
 	struct pp_member *member;
@@ -46,7 +46,8 @@ static char *plain_name(const struct pp_image *image, const char *linker_name, b
 /* A quick test, which spares demangling most of a symbol table. */
 static bool may_be_closure(const char *linker_name)
 {
-	static const char *const signs[] = { "Ul", "Ut", "$_", "NC", "closure", ".func", "wrap" };
+	static const char *const signs[] = { "Ul",    "Ut",   "$_",	"NC", "closure",
+					     ".func", "wrap", ".init.", "17h" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(signs); i++) {
 		if (strstr(linker_name, signs[i]))
@@ -111,10 +112,11 @@ static bool is_numbered_alike(struct survey *survey, const struct candidate *own
 	return true;
 }
 
-static const char *text_at(struct survey *survey, const struct pp_image *image, const char *path,
-			   unsigned line)
+static struct pp_site site_at(struct survey *survey, const struct pp_image *image, const char *path,
+			      unsigned line)
 {
-	return pp_source_file_trim_line(pp_source_file_get(survey->files, image, path), line);
+	return (struct pp_site){ path ? pp_source_file_get(survey->files, image, path) : NULL,
+				 line };
 }
 
 static struct pp_source declaration_of(const struct candidate *candidate)
@@ -126,7 +128,8 @@ static struct pp_source declaration_of(const struct candidate *candidate)
 					   .function_file = function->file,
 					   .function_line = function->line,
 					   .function_column = function->column,
-					   .is_local = function->is_local };
+					   .is_local = function->is_local,
+					   .has_named_types = function->has_named_types };
 
 	struct pp_source declared = pp_image_function(function->image, function->address);
 
@@ -145,26 +148,29 @@ static struct pp_member describe(struct survey *survey, const struct candidate *
 {
 	const struct pp_function *function = candidate->function;
 	const char *path = declared.function_file;
+	/* Rust's hash of an instance passes to another with the number of a closure among its
+	 * types. */
+	bool is_closure = candidate->is_closure || (*candidate->hash && !declared.has_named_types);
 	struct pp_source lambda =
-		path && candidate->is_closure && !function->is_inlined && function->image->sources
+		path && is_closure && !function->is_inlined && function->image->sources
 			? pp_sources_lambda(function->image->sources, function->address)
 			: (struct pp_source){ 0 };
+	struct pp_site own = site_at(survey, function->image, path, declared.function_line);
 
 	return (struct pp_member){
 		.side = candidate->side,
 		.model = function,
 		.name = keep(survey, survey->name(survey->data, candidate->side, function)),
-		.hash = keep(survey, pp_rust_hash(function->linker_name)),
+		.hash = candidate->hash,
 		.build = build_of(survey, function->image),
-		.is_closure = candidate->is_closure,
+		.is_closure = is_closure,
 		.declared_name = keep(survey, g_strdup(declared.function)),
 		.path = keep(survey, path ? g_canonicalize_filename(path, "/") : NULL),
-		.text = path ? text_at(survey, function->image, path, declared.function_line) : "",
+		.text = path ? pp_source_file_trim_line(own.file, own.line) : "",
 		.line = declared.function_line,
 		.column = declared.function_column,
-		.argument_text =
-			lambda.file ? text_at(survey, function->image, lambda.file, lambda.line)
-				    : "",
+		.site = lambda.file ? site_at(survey, function->image, lambda.file, lambda.line)
+				    : own,
 	};
 }
 
@@ -201,6 +207,7 @@ static bool needs_declarations(const GPtrArray *family, const GPtrArray *images)
 	OP_EACH(const struct candidate, candidate, family) {
 		if (candidate->function->is_inlined ||
 		    (candidate->is_closure && family->len > 1 && images->len > 1) ||
+		    (*candidate->hash && family->len > PP_SIDES && images->len > 1) ||
 		    pp_namesake_number(candidate->function->linker_name) >= 0)
 			return true;
 	}
@@ -233,17 +240,10 @@ static GPtrArray *find_members(struct survey *survey, const GPtrArray *family)
 		struct pp_member member = describe(survey, candidate, declared);
 
 		member.is_numbered_alike =
-			candidate->is_closure && is_numbered_alike(survey, candidate, images);
+			member.is_closure && is_numbered_alike(survey, candidate, images);
 		candidate->member = add_member(members, &member);
 	}
 	return members;
-}
-
-static bool is_doubtful(const struct pp_function *function)
-{
-	g_autofree char *hash = pp_rust_hash(function->linker_name);
-
-	return hash || function->is_local || pp_namesake_number(function->linker_name) >= 0;
 }
 
 static void add_candidate(struct survey *survey, GArray *candidates, struct candidate candidate)
@@ -252,7 +252,9 @@ static void add_candidate(struct survey *survey, GArray *candidates, struct cand
 
 	candidate.plain = keep(
 		survey, plain_name(function->image, function->linker_name, &candidate.is_closure));
-	candidate.is_doubtful = candidate.is_closure || is_doubtful(function);
+	candidate.hash = keep(survey, pp_rust_hash(function->linker_name));
+	candidate.is_doubtful = candidate.is_closure || *candidate.hash || function->is_local ||
+				pp_namesake_number(function->linker_name) >= 0;
 
 	g_autoptr(GString) name = g_string_new(candidate.plain);
 

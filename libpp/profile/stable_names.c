@@ -64,7 +64,8 @@ char *pp_without_closure_numbers(const char *name)
 
 	return without(plain,
 		       "(?<=\\{closure|\\{unnamed type)#\\d+|"
-		       "(?<=\\.func|\\.gowrap|\\.deferwrap)\\d+(\\.\\d+)*",
+		       "(?<=\\.func|\\.gowrap|\\.deferwrap)\\d+(\\.\\d+)*|(?<=\\.init)\\.\\d+|"
+		       "_ZZ\\w*Ul\\w*(?=\\.Frame)",
 		       &elsewhere);
 }
 

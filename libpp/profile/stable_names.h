@@ -15,7 +15,7 @@ char *pp_whole_linker_name(const struct pp_image *image, const char *name);
 /* The number that tells a function from a namesake, as in helper.5, or -1. */
 long pp_namesake_number(const char *linker_name);
 
-/* A demangled name without the numbers that count the lambdas and closures of a function. */
+/* A demangled name without the numbers that count lambdas, closures and Go's init functions. */
 char *pp_without_closure_numbers(const char *name);
 
 /* The hash in a linker name of Rust's first scheme, or NULL. */
