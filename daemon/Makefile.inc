@@ -54,6 +54,7 @@ daemon_libopd_a_SOURCES = \
 	daemon/tasks/procfs.c daemon/tasks/procfs.h \
 	daemon/tasks/space.c daemon/tasks/space.h \
 	daemon/tasks/tasks.c daemon/tasks/tasks.h \
+	daemon/tasks/v8_places.c daemon/tasks/v8_places.h \
 	daemon/unwind/aarch64.c \
 	daemon/unwind/arch.h \
 	daemon/unwind/machine.c daemon/unwind/machine.h \

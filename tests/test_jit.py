@@ -95,6 +95,25 @@ def test_node(user, flag):
         assert re.search(r"\d :\w+:\t\w", user.out("opannotate", "-a", "-i", "*hot*"))
 
 
+def test_node_inlines_from_a_module_of_another_folder(user):
+    user.write(
+        "my lib/step.mjs", "\n" * 8 + "export const step = (h, i) => (h * 31 + i) % 1000003;"
+    )
+    body = SCRIPT.replace("(h * 31 + i) % 1000003", "step(h, i)")
+    user.write("work.mjs", "import { step } from './my lib/step.mjs'; " + body)
+    record(user, "node", "--perf-prof", "--always-sparkplug", "work.mjs")
+    assert re.match(r"\d+ +[\d.]+ +step\.mjs:9 ", user.out("opreport", "-n", "--by=line"))
+    (user / "my lib/step.mjs").unlink()
+    assert re.search(r"\d :export const step", user.out("opannotate", "-s"))
+
+
+def test_a_map_names_what_a_killed_node_had_not_dumped(user):
+    user.write("work.js", SCRIPT + "process.kill(process.pid, 'SIGKILL');")
+    flags = "--perf-prof", "--perf-basic-prof", "--no-turbo-inlining"
+    record(user, "sh", "-c", f"node {' '.join(flags)} work.js; true")
+    assert share(user, r"\bhot\b") > 70
+
+
 def test_java(user):
     user.write("Work.java", JAVA)
     user.run("javac", "Work.java")

@@ -20,8 +20,11 @@
 #define MOST_KEPT_BYTES (64 << 20) /* of code; beyond it there are only names */
 
 struct file {
+	struct opd_jit *jit;
 	int fd;
 	uint64_t done;
+	/* A mapping's offset is (index of its object) << 32, plus the distance into it. */
+	struct opd_space space;
 };
 
 struct waiting {
@@ -40,9 +43,7 @@ struct opd_jit {
 
 	struct file map, dump;
 	struct opd_jitdump parser;
-	struct opd_space space; /* a mapping's offset is (index of its object) << 32 + the distance
-				   into it */
-	GPtrArray *objects;	/* struct op_stored_code */
+	GPtrArray *objects; /* struct op_stored_code */
 	GStringChunk *strings;
 	uint64_t kept_bytes;
 	bool has_moves;		 /* so a free address may once have held code */
@@ -80,7 +81,8 @@ struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live)
 		is_live && opd_native_arch() ? opd_native_arch()->machine : EM_NONE;
 	jit->image->jit = jit;
 	jit->start = start;
-	jit->temporary = jit->map.fd = jit->dump.fd = -1;
+	jit->temporary = -1;
+	jit->map = jit->dump = (struct file){ jit, .fd = -1 };
 	jit->objects = g_ptr_array_new_with_free_func((GDestroyNotify)op_stored_code_free);
 	jit->strings = g_string_chunk_new(4096);
 	jit->waiting = OP_SLOTS_NEW(struct waiting);
@@ -99,7 +101,8 @@ void opd_jit_free(struct opd_jit *jit)
 	op_close(&jit->map.fd);
 	op_close(&jit->dump.fd);
 	opd_jitdump_clear(&jit->parser);
-	opd_space_clear(&jit->space);
+	opd_space_clear(&jit->map.space);
+	opd_space_clear(&jit->dump.space);
 	jit->image->jit = NULL;
 	opd_image_unref(jit->image);
 	g_ptr_array_unref(jit->objects);
@@ -172,10 +175,11 @@ static const struct op_stored_code *object_of(const struct opd_jit *jit,
 
 static void add_entry(void *data, const struct opd_jit_entry *entry)
 {
-	struct opd_jit *jit = data;
+	struct file *file = data;
+	struct opd_jit *jit = file->jit;
 	uint64_t time = entry->time ? entry->time : jit->objects->len + 1;
 	const struct opd_mapping *moved =
-		entry->moved_from ? opd_space_find(&jit->space, entry->moved_from, UINT64_MAX)
+		entry->moved_from ? opd_space_find(&file->space, entry->moved_from, UINT64_MAX)
 				  : NULL;
 	struct opd_mapping mapping = { entry->start,
 				       entry->start + entry->size,
@@ -191,11 +195,12 @@ static void add_entry(void *data, const struct opd_jit_entry *entry)
 		return;
 	if (moved) {
 		jit->has_moves = true;
-		opd_space_unmap(&jit->space, moved->start, moved->end, time);
+		opd_space_unmap(&file->space, moved->start, moved->end, time);
 	} else {
 		/* Code that replaces other code gets offsets of its own, above the address. */
 		bool replaces = jit->has_moves ||
-				opd_space_overlaps(&jit->space, mapping.start, mapping.end);
+				opd_space_overlaps(&jit->map.space, mapping.start, mapping.end) ||
+				opd_space_overlaps(&jit->dump.space, mapping.start, mapping.end);
 		uint64_t generation =
 			replaces ? 1 + jit->objects->len %
 						   ((OP_JIT_UNNAMED >> OP_JIT_ADDRESS_BITS) - 1)
@@ -211,7 +216,7 @@ static void add_entry(void *data, const struct opd_jit_entry *entry)
 		jit->kept_bytes += has_room ? entry->size : 0;
 		g_ptr_array_add(jit->objects, op_stored_code_copy(&code, jit->strings));
 	}
-	opd_space_map(&jit->space, &mapping);
+	opd_space_map(&file->space, &mapping);
 }
 
 static void read_news(struct opd_jit *jit, struct file *file, bool is_last)
@@ -228,9 +233,9 @@ static void read_news(struct opd_jit *jit, struct file *file, bool is_last)
 		size_t used =
 			file == &jit->map
 				? opd_parse_perf_map(piece, got + (is_last && got && got < size),
-						     add_entry, jit)
+						     add_entry, file)
 				: opd_parse_jitdump(&jit->parser, op_cursor_over(piece, got),
-						    add_entry, jit);
+						    add_entry, file);
 
 		file->done += used;
 		if (got < size)
@@ -239,16 +244,23 @@ static void read_news(struct opd_jit *jit, struct file *file, bool is_last)
 	}
 }
 
+static void read_map(struct opd_jit *jit, bool is_last)
+{
+	g_autofree char *name = g_strdup_printf("perf-%u.map", jit->inner_pid);
+
+	if (jit->map.fd < 0)
+		jit->map.fd = open_own(jit, jit->temporary, name);
+	read_news(jit, &jit->map, is_last);
+}
+
 void opd_jit_resolve(struct opd_jit *jit, bool is_last, opd_jit_namer *name, void *data)
 {
-	g_autofree char *map = g_strdup_printf("perf-%u.map", jit->inner_pid);
+	bool has_read_map = false;
 	guint kept = 0;
 
 	if (!jit->waiting->len)
 		return;
-	if (jit->dump.fd < 0 && jit->map.fd < 0)
-		jit->map.fd = open_own(jit, jit->temporary, map);
-	read_news(jit, jit->dump.fd >= 0 ? &jit->dump : &jit->map, is_last);
+	read_news(jit, &jit->dump, is_last);
 
 	bool has_times = jit->dump.fd >= 0 && !jit->parser.has_own_clock;
 
@@ -257,12 +269,20 @@ void opd_jit_resolve(struct opd_jit *jit, bool is_last, opd_jit_namer *name, voi
 		uint64_t address = (frame.offset & OP_JIT_ADDRESS_MASK) - frame.is_return;
 		/* Until the dump has passed a sample's time, a replacement may be in the runtime's
 		 * buffer. */
-		bool is_decided = !has_times || is_last || jit->parser.time >= frame.time;
+		bool is_passed = has_times && jit->parser.time >= frame.time;
+		bool is_decided = !has_times || is_last || is_passed;
 		const struct opd_mapping *mapping =
-			is_decided ? opd_space_find(&jit->space, address,
+			is_decided ? opd_space_find(&jit->dump.space, address,
 						    has_times ? frame.time : UINT64_MAX)
 				   : NULL;
 
+		/* What never left that buffer may be in the map. */
+		if (!mapping && (jit->dump.fd < 0 || (is_last && !is_passed))) {
+			if (!has_read_map)
+				read_map(jit, is_last);
+			has_read_map = true;
+			mapping = opd_space_find(&jit->map.space, address, UINT64_MAX);
+		}
 		if (mapping)
 			name(data, jit->image, frame.offset - frame.is_return,
 			     object_of(jit, mapping)->symbol.offset +

@@ -75,9 +75,18 @@ static const char *take_file(struct op_cursor *in, const struct opd_jit_entry *e
 	return script;
 }
 
+/* A module's script is named by a URL. */
+static const char *path_of(const char *file, GStringChunk *strings)
+{
+	g_autofree char *path =
+		g_str_has_prefix(file, "file://") ? g_filename_from_uri(file, NULL, NULL) : NULL;
+
+	return path ? g_string_chunk_insert_const(strings, path) : file;
+}
+
 /* A record that does not add up gives no lines. */
-static void take_lines(const struct opd_jitdump *dump, const struct opd_jit_entry *entry,
-		       const char *script, GArray *lines)
+static void take_lines(struct opd_jitdump *dump, const struct opd_jit_entry *entry,
+		       const char *script, GArray *lines, GStringChunk *strings)
 {
 	struct op_cursor in = op_cursor_over(dump->debug->data, dump->debug->len);
 	uint64_t start = op_take_u64(&in), count = op_take_u64(&in), least = UINT64_MAX;
@@ -86,8 +95,13 @@ static void take_lines(const struct opd_jitdump *dump, const struct opd_jit_entr
 		struct op_stored_line line = { op_take_u64(&in) - start };
 
 		line.line = op_take_u32(&in);
-		op_take_u32(&in); /* the column */
+
+		uint32_t column = op_take_u32(&in);
+
 		line.file = take_file(&in, entry, script, i + 1 == count);
+		if (!in.failed && !g_strcmp0(line.file, script))
+			opd_v8_settle_line(&dump->places, entry->name, &line, column);
+		line.file = path_of(line.file, strings);
 		least = MIN(least, line.offset);
 		g_array_append_val(lines, line);
 	}
@@ -104,6 +118,7 @@ static void take_record(struct opd_jitdump *dump, uint32_t type, struct op_curso
 	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct op_stored_line));
 	struct opd_jit_entry entry = { .time = dump->has_own_clock ? 0 : dump->time };
 	g_autofree char *script = NULL;
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(256);
 
 	if (type == DEBUG_INFO)
 		g_byte_array_append(g_byte_array_set_size(dump->debug, 0), in.at,
@@ -119,7 +134,7 @@ static void take_record(struct opd_jitdump *dump, uint32_t type, struct op_curso
 		entry.name = op_take_string(&in);
 		entry.code = op_take(&in, entry.size);
 		script = dump->is_v8 && dump->debug->len ? script_of(entry.name) : NULL;
-		take_lines(dump, &entry, script, lines);
+		take_lines(dump, &entry, script, lines, strings);
 	}
 	entry.lines = (const struct op_stored_line *)(void *)lines->data;
 	entry.line_count = lines->len;
@@ -178,4 +193,5 @@ size_t opd_parse_jitdump(struct opd_jitdump *dump, struct op_cursor in, opd_jit_
 void opd_jitdump_clear(struct opd_jitdump *dump)
 {
 	g_clear_pointer(&dump->debug, g_byte_array_unref);
+	opd_v8_places_clear(&dump->places);
 }

@@ -1,8 +1,8 @@
 /* Parses what JIT compilers publish about their code: perf maps and jitdump files. */
 #pragma once
 
+#include "daemon/tasks/v8_places.h"
 #include "libop/bytes.h"
-#include "libop/store/schema.h"
 
 /* A body of generated code. Its text and bytes point into the parsed input. */
 struct opd_jit_entry {
@@ -25,6 +25,7 @@ struct opd_jitdump {
 	bool has_header, is_broken, has_own_clock, is_v8;
 	uint64_t time;	   /* of the last record */
 	GByteArray *debug; /* the line record that waits for its code */
+	struct opd_v8_places places;
 };
 
 /* Visits the whole records of @in. Returns the bytes that they took. */

@@ -9,7 +9,8 @@ static const struct {
 	const char *pattern, *advice;
 } runtimes[] = {
 	{ "node*",
-	  "run node with --perf-basic-prof, or with --perf-prof for its code and lines too" },
+	  "run node with --perf-basic-prof; --perf-prof adds code and lines, but holds back "
+	  "the newest until node exits normally" },
 	{ "deno", "run deno with --v8-flags=--perf-basic-prof" },
 	{ "chrom*", "run it with --no-sandbox --js-flags=--perf-basic-prof" },
 	{ "java", "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
