@@ -22,6 +22,46 @@ def test_fib_32(anyone):
     assert "Time in the hooks" in anyone.quality()
 
 
+HOST = """#include <dlfcn.h>
+#include <pthread.h>
+static pthread_barrier_t turn;
+static void (*run)(int);
+static void *worker(void *unused)
+{
+    for (int i = 0; i < 2; i++) {
+        pthread_barrier_wait(&turn);
+        run(i ? 5 : 70);
+        pthread_barrier_wait(&turn);
+    }
+    return unused;
+}
+int main(void)
+{
+    pthread_t thread;
+    pthread_barrier_init(&turn, 0, 2);
+    pthread_create(&thread, 0, worker, 0);
+    for (int i = 0; i < 2; i++) {
+        void *library = dlopen(i ? "./second.so" : "./first.so", RTLD_NOW);
+        (run = dlsym(library, "run"))(i ? 300 : 100);
+        pthread_barrier_wait(&turn);
+        pthread_barrier_wait(&turn);
+        dlclose(library);
+    }
+    return pthread_join(thread, 0);
+}"""
+
+
+def test_libraries_that_take_turns_at_an_address_keep_their_calls(work):
+    work.write("host.c", HOST)
+    work.write("plugin.c", "static void NAME(void) {} void run(int n) { while (n--) NAME(); }")
+    work.compile("host", "host.c", FLAGS[1])
+    for name in "first", "second":
+        work.compile(f"{name}.so", "plugin.c", "-shared", "-fPIC", f"-DNAME={name}", FLAGS[1])
+    work.run("operf", "--trace", "./host")
+    assert work.figures("calls", "first.so") == {"first": 170, "run": 2}
+    assert work.figures("calls", "second.so") == {"second": 305, "run": 2}
+
+
 def test_gprof_gets_the_true_calls_and_times(work):
     record(work)
     work.run("opgprof", "./calls")

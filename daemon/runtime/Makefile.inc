@@ -8,7 +8,8 @@ RUNTIME_SHARED = daemon/runtime/link.c daemon/runtime/marks.c \
 	daemon/runtime/channel.h daemon/runtime/link.h
 RUNTIME_HEAP = daemon/runtime/blocks.c daemon/runtime/heap.c daemon/runtime/snapshot.c \
 	daemon/runtime/blocks.h daemon/runtime/snapshot.h
-RUNTIME_TRACE = daemon/runtime/jumps.c daemon/runtime/trace.c daemon/runtime/trace.h
+RUNTIME_TRACE = daemon/runtime/jumps.c daemon/runtime/trace.c daemon/runtime/unload.c \
+	daemon/runtime/trace.h
 EXTRA_DIST += $(RUNTIME_SHARED) $(RUNTIME_HEAP) $(RUNTIME_TRACE) daemon/runtime/LICENSE
 
 # These go into other people's programs, so they link libc alone, and never a sanitizer.

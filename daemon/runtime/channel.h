@@ -101,7 +101,8 @@ struct opr_slot {
 
 	/* While @changes is even and stays the same, new calls belong to @label. */
 	OPR_OWN_LINE uint64_t changes, changed_at, label;
-	uint64_t last_tick; /* the time since then is owed to the node @current */
+	uint64_t unloaded_at; /* set by any thread; see opr_time_of_calls() */
+	uint64_t last_tick;   /* the time since then is owed to the node @current */
 	uint32_t current, node_count;
 };
 
@@ -113,6 +114,14 @@ static inline uint8_t *opr_ring(struct opr_slot *slot)
 static inline struct opr_node *opr_nodes(struct opr_slot *slot, const struct opr_terms *terms)
 {
 	return (struct opr_node *)(void *)(opr_ring(slot) + terms->ring_size);
+}
+
+/* Calls from before a dlclose() get its time, as another library may take their addresses. */
+static inline uint64_t opr_time_of_calls(const struct opr_slot *slot, uint64_t now)
+{
+	uint64_t unloaded = OPR_LOAD(slot->unloaded_at);
+
+	return unloaded > OPR_LOAD(slot->changed_at) && unloaded < now ? unloaded : now;
 }
 
 static inline uint64_t opr_now(void)

@@ -15,7 +15,7 @@
 
 /* A child of a fork finds this all zeros. */
 struct OPR_WHOLE_PAGES opr_process {
-	uint64_t epoch; /* grows by a step when @frame changes; not 0 once a thread has joined */
+	uint64_t epoch; /* grows by a step at a new @frame or a dlclose(); 0 until a thread joins */
 	uint64_t frame; /* that of the threads that mark none */
 	uint32_t pid;
 	bool is_foreign; /* in another pid namespace, where its numbers mean nothing */

@@ -238,7 +238,7 @@ void opr_close_label(void)
 	 * marked. */
 	switch_to(current, self.slot->last_tick);
 	for (; self.changed; self.changed = self.nodes[self.changed].next_changed) {
-		send_node(OPR_CALLS, self.changed, time);
+		send_node(OPR_CALLS, self.changed, opr_time_of_calls(self.slot, time));
 		self.nodes[self.changed].is_changed = false;
 	}
 	switch_to(current, tick);
@@ -254,7 +254,7 @@ void opr_open_label(void)
 	self.slot->label =
 		(opr_thread.marks_frames ? opr_thread.frame : OPR_LOAD(opr_process.frame)) << 1 |
 		opr_is_paused();
-	self.slot->changed_at = opr_now();
+	OPR_STORE(self.slot->changed_at, opr_now());
 	self.slot->last_tick = opr_tick(&opr_terms);
 	OPR_ADD(self.slot->changes, 1);
 }

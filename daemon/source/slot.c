@@ -170,15 +170,17 @@ void opd_slot_read_tree(struct opd_slot *slot, const struct opd_tick_clock *cloc
 
 	uint32_t current = OPR_LOAD(slot->shared->current);
 	uint64_t last_tick = OPR_LOAD(slot->shared->last_tick), now = op_now();
+	uint64_t called = MAX(opr_time_of_calls(slot->shared, now), slot->since);
 	uint64_t end = op_excess(clock->tick, (uint64_t)((double)op_excess(clock->time, until) /
 							 clock->ns_per_tick));
 
 	if (OPR_LOAD(slot->shared->changes) != changes && !has_ended)
 		return;
 	for (uint32_t id = 1; id < count; id++)
-		add_growth(slot, clock,
-			   (struct reading){ id, totals[id].first, totals[id].second, label, now },
-			   records);
+		add_growth(
+			slot, clock,
+			(struct reading){ id, totals[id].first, totals[id].second, label, called },
+			records);
 	if (current < count)
 		add_growth(slot, clock,
 			   (struct reading){ current, 0,

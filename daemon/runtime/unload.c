@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* Keeps the calls of a library apart from those of the next one that is loaded at its address. */
+
+#include <dlfcn.h>
+
+#include "daemon/runtime/link.h"
+
+/* Each thread sends its calls so far at its next hook, unless the collector reads them first. */
+static void tell_threads(void)
+{
+	uint32_t used = OPR_LOAD(opr_head->slots_used);
+	uint64_t now = opr_now();
+
+	for (uint32_t index = 0; index < used && index < OPR_MOST_SLOTS; index++) {
+		struct opr_slot *slot = OPR_LOAD(opr_process.slots[index]);
+
+		if (slot && OPR_LOAD(opr_head->owners[index].since) &&
+		    opr_head->owners[index].pid == opr_process.pid &&
+		    opr_time_of_calls(slot, now) == now)
+			OPR_STORE(slot->unloaded_at, now);
+	}
+	OPR_ADD(opr_process.epoch, OPR_EPOCH_STEP);
+}
+
+OPR_EXPORT int opr_dlclose(void *library) __asm__("dlclose");
+
+int opr_dlclose(void *library)
+{
+	int result = ((int (*)(void *))dlsym(RTLD_NEXT, "dlclose"))(library);
+
+	if (OPR_LOAD(opr_process.pid))
+		tell_threads();
+	return result;
+}
