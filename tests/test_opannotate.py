@@ -332,6 +332,23 @@ def test_archives_merge_and_filter(work):
     assert "-o DIR" in work.error("oparchive")
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_function_that_opens_with_inlined_code_lies_in_its_own_file(work, compiler):
+    work.write("util.h", "static inline void warm(volatile long *n) { while (--*n > 0) {} }")
+    work.write(
+        "app.c",
+        """#include "spin.h"
+        #include "util.h"
+        volatile long count;
+        KEEP void hot(long rounds) { warm(&count); BURN(rounds); }
+        int main(int n, char **words) { hot(n * 300000000L); }""",
+    )
+    work.compile("app", "app.c", compiler=compiler)
+    work.run("operf", "./app")
+    assert re.search(r" app\.c:4 .* hot\n", work.out("opreport", "-l", "-g"))
+    assert "hot total" in work.out("opannotate", "-a", "--exclude-file=*.h")
+
+
 def test_gprof_reads_the_profile(work):
     work.provide("split", "split.c")
     work.run("operf", "-g", "./split", 1000)

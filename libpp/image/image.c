@@ -295,6 +295,20 @@ struct pp_source pp_image_function(struct pp_image *image, uint64_t address)
 				 : (struct pp_source){ 0 };
 }
 
+struct pp_source pp_image_start(struct pp_image *image, uint64_t address)
+{
+	g_autoptr(GArray) chain = g_array_new(FALSE, FALSE, sizeof(struct pp_source));
+	struct pp_source first = pp_image_line(image, address),
+			 declared = pp_image_function(image, address);
+
+	if (!first.file || !declared.function_file || !declared.function_line)
+		return first;
+	pp_sources_chain(image->sources, address, chain);
+	return chain->len == 1 && g_str_equal(first.file, declared.function_file)
+		       ? first
+		       : (struct pp_source){ declared.function_file, declared.function_line };
+}
+
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain)
 {
 	g_array_set_size(chain, 0);

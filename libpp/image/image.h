@@ -60,6 +60,10 @@ struct pp_source pp_image_line(struct pp_image *image, uint64_t address);
 /* Where the function that was compiled at @address is declared, as far as that is known. */
 struct pp_source pp_image_function(struct pp_image *image, uint64_t address);
 
+/* The file and line at which the function at @address begins, even if it opens with inlined code.
+ */
+struct pp_source pp_image_start(struct pp_image *image, uint64_t address);
+
 /* Makes @chain, a GArray of struct pp_source, the inline chain of @address: the innermost first. */
 void pp_image_chain(struct pp_image *image, uint64_t address, GArray *chain);
 

@@ -95,7 +95,7 @@ GPtrArray *pp_list_needed_files(struct pp_profile *profile, unsigned needs)
 
 		uint64_t address = pp_frame_address(profile, frame);
 		const struct pp_symbol *symbol = pp_image_symbol(image, address);
-		struct pp_source start = pp_image_line(image, symbol ? symbol->address : address);
+		struct pp_source start = pp_image_start(image, symbol ? symbol->address : address);
 
 		pp_image_chain(image, address, chain);
 		g_array_append_val(chain, start);

@@ -59,7 +59,7 @@ static GPtrArray *choose_rows(const struct pp_diff *diff, const struct pp_symbol
 			is_large |= MAX(share_of(diff, symbol, i, PP_BEFORE),
 					share_of(diff, symbol, i, PP_AFTER)) >= options->threshold;
 		if (is_large && options->lines && function->symbol)
-			symbol->entry.source = pp_image_line(function->image, function->address);
+			symbol->entry.source = pp_image_start(function->image, function->address);
 		if (is_large)
 			g_ptr_array_add(rows, symbol);
 	}

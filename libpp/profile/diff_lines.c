@@ -43,7 +43,7 @@ struct pp_line_match pp_match_line(struct pp_line_matcher *matcher,
 		pp_source_file_get(matcher->files, function->image, place.file);
 	struct pp_source start = function->is_inlined
 					 ? (struct pp_source){ function->file, function->line }
-					 : pp_image_line(function->image, function->address);
+					 : pp_image_start(function->image, function->address);
 	g_autofree char *name = g_path_get_basename(place.file);
 	unsigned first = start.file == place.file ? start.line : 0, earlier = 0;
 

@@ -218,7 +218,7 @@ static void complete_entry(const struct pp_symbols *symbols, struct symbol_entry
 	if (!symbols->options.lines)
 		return;
 	if (function->symbol)
-		entry->source = pp_image_line(function->image, entry->address);
+		entry->source = pp_image_start(function->image, entry->address);
 	else if (function->is_inlined)
 		entry->source = (struct pp_source){ function->file, function->line };
 	OP_EACH(struct pp_detail, detail, entry->details)
