@@ -153,6 +153,7 @@ static enum op_counter add_user_frames(struct opd_locator *locator, const struct
 	walk.stack = (struct opd_memory){ walk.registers.values[arch->stack_pointer], sample->stack,
 					  sample->stack_size };
 	walk.chain = callers_in(sample, PERF_CONTEXT_USER, &walk.chain_length);
+	walk.is_chain_full = locator->depth - first + 1 + walk.chain_length >= PERF_MAX_STACK_DEPTH;
 
 	size_t count =
 		opd_walk_stack(&walk, locator->walked, most - locator->depth + first, &ending);

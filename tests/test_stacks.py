@@ -92,6 +92,13 @@ def test_frame_pointers_reach_beyond_the_copy(user):
     )
 
 
+def test_the_end_of_the_kernels_chain_is_a_limit_of_depth(user):
+    source = "KEEP void down(int n) { if (n) down(n - 1); else SPIN(200); AFTERWARDS(); }"
+    user.write("deep.c", f'#include "spin.h"\n{source}\nint main(void) {{ down(300); }}')
+    user.compile("deep", "deep.c", "-fno-omit-frame-pointer")
+    assert "cut at the depth limit" in user.run("operf", "--unwind=fp", "./deep").stderr
+
+
 def test_code_without_rules_is_walked_by_frame_pointers(user):
     user.provide(
         "stacks",

@@ -139,7 +139,8 @@ static bool join_chain(struct walker *walker, uint64_t pointer)
 static enum op_counter step_in_chain(struct walker *walker)
 {
 	if (walker->chain_index >= walker->walk->chain_length)
-		return OP_COUNT_STACKS_COPY_ENDED;
+		return walker->walk->is_chain_full ? OP_COUNT_STACKS_TOO_DEEP
+						   : OP_COUNT_STACKS_COPY_ENDED;
 	arrive(walker, walker->walk->chain[walker->chain_index++], true);
 	return GOES_ON;
 }
@@ -253,7 +254,9 @@ static enum op_counter step(struct walker *walker, const struct opd_site *site)
 
 	if (ending != OP_COUNT_STACKS_COPY_ENDED || !keeps_frame_pointer(walker->arch, rule))
 		return ending;
-	return step_by_pointer(walker, true) == GOES_ON ? GOES_ON : ending;
+	ending = step_by_pointer(walker, true);
+	return ending == GOES_ON || ending == OP_COUNT_STACKS_TOO_DEEP ? ending
+								       : OP_COUNT_STACKS_COPY_ENDED;
 }
 
 size_t opd_walk_stack(const struct opd_walk *walk, struct opd_walked_frame *frames, size_t most,

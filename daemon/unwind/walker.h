@@ -15,6 +15,7 @@ struct opd_walk {
 	 */
 	const uint64_t *chain;
 	size_t chain_length;
+	bool is_chain_full; /* the kernel stopped at its limit of depth */
 	struct opd_site (*describe)(void *data, uint64_t address, bool is_return);
 	void *data;
 };

@@ -24,7 +24,8 @@ static const struct {
 			      "without the filter it is there" },
 	[OP_GAP_PAUSED] = { "paused", "recording was paused", "opsight_resume() goes on with it" },
 	[OP_GAP_LOST] = { "lost", "the recorder fell behind and the kernel dropped samples",
-			  "lower the rate with -F, or raise \"ulimit -l\" for larger buffers" },
+			  "lower the rate (-F, or a higher count), or raise --ring-size and "
+			  "\"ulimit -l\"" },
 	[OP_GAP_DISK_FULL] = { "disk full", "they could not be written",
 			       "make room, or choose another --session-dir" },
 	[OP_GAP_MULTIPLEXED] = { "multiplexed", "the event had to take turns on a counter",
@@ -61,7 +62,7 @@ static const struct {
 					  "that code switches stacks or has wrong unwind tables" },
 	[OP_COUNT_STACKS_TOO_DEEP] = { "at the depth limit",
 				       "the limits are opcontrol's --callgraph depth, 4096 frames, "
-				       "and 127 in the kernel" },
+				       "and 127 for what the kernel walks" },
 	[OP_COUNT_STACKS_NO_USER_STATE] = { "in an exec or exit",
 					    "such a process has no user stack" },
 };
