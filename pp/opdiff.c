@@ -10,6 +10,7 @@
 #include "pp/pair.h"
 
 #define USUAL_RUNS 5
+#define HARMLESS_LOSS_PERCENT 1.0
 #define STATUS_SLOWER 1
 #define STATUS_TROUBLE 2
 
@@ -250,17 +251,37 @@ static bool check_runs(const struct query *query, GError **error)
 				       "%s has a run that did not finish; record it again",
 				       query->profile->selection->title);
 		if (series->account.counters[OP_COUNT_CUT_FILES])
-			return op_fail(
-				error, OP_ERROR_USAGE,
-				"%s was archived with a time: that cuts through several runs; "
-				"archive them whole",
-				query->profile->selection->title);
+			return op_fail(error, OP_ERROR_USAGE,
+				       "%s was archived with a time: that cuts through its runs; "
+				       "archive them whole",
+				       query->profile->selection->title);
 	}
 	if (pp_profile_cuts_runs(query->profile))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "time: cuts through several runs of %s; to compare a part of each "
+			       "time: cuts through the runs of %s; to compare a part of each "
 			       "run, use --focus or range:",
 			       query->profile->selection->title);
+	return true;
+}
+
+/* Lost samples read as saved cost, so the gate would fail the other side or pass this one. */
+static bool check_losses(const struct query *query, double limit, GError **error)
+{
+	OP_EACH(struct pp_series, series, query->profile->series) {
+		const uint64_t *counters = series->account.counters;
+		uint64_t lost = counters[OP_COUNT_LOST_SAMPLES] +
+				counters[OP_COUNT_DISK_FULL_SAMPLES] +
+				counters[OP_COUNT_LOST_RUNTIME_RECORDS];
+		double percent = op_percent(lost, lost + counters[OP_COUNT_SAMPLES]);
+
+		/* With --wall, their time is there, under [lost]. */
+		if (limit >= 0 && series->header.kind != OP_KIND_WALL &&
+		    percent > MAX(limit / 2, HARMLESS_LOSS_PERCENT))
+			return op_fail(error, OP_ERROR_USAGE,
+				       "%.1f%% of the samples of %s were lost, too many for a gate "
+				       "of %g%%; record it again",
+				       percent, query->profile->selection->title, limit);
+	}
 	return true;
 }
 
@@ -268,9 +289,14 @@ static bool compare(struct run *run, GError **error)
 {
 	struct pp_symbols_options *choice = &run->pair.queries[PP_AFTER].symbols;
 
-	if (!pair_load(&run->pair, error) || !check_runs(&run->pair.queries[PP_BEFORE], error) ||
-	    !check_runs(&run->pair.queries[PP_AFTER], error) ||
-	    (run->format == HTML && !use_any_stacks(&run->pair, error)))
+	if (!pair_load(&run->pair, error))
+		return false;
+	for (enum pp_side side = 0; side < PP_SIDES; side++) {
+		if (!check_runs(&run->pair.queries[side], error) ||
+		    !check_losses(&run->pair.queries[side], run->limit, error))
+			return false;
+	}
+	if (run->format == HTML && !use_any_stacks(&run->pair, error))
 		return false;
 	run->pair.comparison->is_interleaved = given.run;
 

@@ -98,7 +98,7 @@ class SampleFile:
         """@stacks maps a tuple of names to a tuple with a value for each measure."""
         rows = sorted(zip(self.define(stacks), stacks.values()))
         context = self.contexts.setdefault((application, cgroup), len(self.contexts) + 1)
-        self.append(7, varints(context) + record({1: application, 2: 7, 4: 7, 7: cgroup}))
+        self.append(7, varints(context) + record({1: application, 2: 7, 4: 7, 7: cgroup, 8: 1}))
         ids, bucket = [row[0] for row in rows], round(second * 10)
         self.append(
             8,

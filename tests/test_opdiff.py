@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
 from harness import PROGRAMS, needs_hidden_kernel, needs_root
+from made_session import SampleFile, varints
 from test_opreport import total, valid_xml
 
 # At the rate of record(), whole stack copies would fill the ring in a stall of 30 ms.
@@ -51,12 +53,26 @@ def verdicts(document):
     }
 
 
+def was_disturbed(document):
+    """Whether a stall in one of three runs made an interval twice as wide as sampling error does."""
+    return any(
+        change["high"] - change["low"]
+        > 8 * ((change["before"] + change["after"]) * 250e3 / 3) ** 0.5
+        for change in (row["changes"][0] for row in document["rows"])
+        if change["after"] > 40e6
+    )
+
+
 @pytest.fixture(scope="module")
 def edited(new_workspace):
     work = new_workspace()
     options = *STACKS, "--repeat=3"
-    record(work, *options, "--save=base", extra="old")
-    record(work, *options, varies=250, right=130, extra="fresh", name="app2", head="\n\n")
+    for _ in range(3):
+        shutil.rmtree(work / "oprofile_data", ignore_errors=True)
+        record(work, *options, "--save=base", extra="old")
+        record(work, *options, varies=250, right=130, extra="fresh", name="app2", head="\n\n")
+        if not was_disturbed(diff(work, "--inclusive")):
+            break
     return work
 
 
@@ -356,6 +372,36 @@ def test_parts_of_runs_do_not_pass_for_whole_ones(work):
     work.run("operf", "--repeat=3", "sh", "-c", "mkdir once && ./split 200", status=1)
     assert "did not finish" in work.error("opdiff", "--fail-above=5", status=2)
     assert "--repeat failed or was interrupted" in work.run("opreport").stderr
+
+
+def record_made(work, counts, lost=0):
+    """Makes a session up, and keeps the last as previous."""
+    sessions = work / "oprofile_data/samples"
+    if sessions.exists():
+        shutil.rmtree(sessions / "previous", ignore_errors=True)
+        (sessions / "current").rename(sessions / "previous")
+    file = SampleFile(work).samples(counts)
+    file.append(9, varints(0, 1, 2, lost))
+    file.end()
+
+
+def test_lost_samples_do_not_pass_for_saved_cost(work):
+    record_made(work, {"parse": 20000})
+    record_made(work, {"parse": 20000}, lost=6000)
+    assert "23.1% of the samples" in work.error("opdiff", "--fail-above=5", status=2)
+    assert "were lost" in work.run("opdiff").stderr
+    record_made(work, {"parse": 26000})
+    assert "previous" in work.error("opdiff", "--fail-above=5", status=2)
+    record_made(work, {"parse": 26000}, lost=300)
+    assert diff(work, "--fail-above=5")["gate"]["passed"]
+
+
+def test_unlike_changes_have_not_moved_together(work):
+    record_made(work, {"parse": 40000, "load": 10000})
+    record_made(work, {"parse": 45000, "load": 16000})
+    assert not diff(work)["moved_together"]
+    said = work.out("opdiff", "-i", "load", "--fail-above=5", status=1)
+    assert "the sum of the chosen functions is 60.0% slower" in said
 
 
 def test_no_machine_is_ten_times_faster(work):

@@ -303,7 +303,9 @@ struct pp_diff *pp_diff_new(struct pp_comparison *comparison, enum pp_diff_view 
 				  g_ptr_array_new_with_free_func(free_symbol),
 				  g_string_chunk_new(1024),
 				  options->whole_totals || view == PP_DIFF_INCLUSIVE };
-	diff->total->entry.name = "the total";
+	diff->total->entry.name = options->include || options->exclude
+					  ? "the sum of the chosen functions"
+					  : "the total";
 	sum_rows(diff, options);
 	if (!diff->all->len && options->include) {
 		pp_fail_no_function(comparison->calls[PP_AFTER], "--include-symbols",

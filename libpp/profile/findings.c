@@ -6,6 +6,7 @@
 #define USUAL_TOLERANCE 5.0
 #define TELLING_SAMPLES 50
 #define MOSTLY 0.8
+#define LIKE_FACTOR 2.0
 #define LARGEST_DRIFT 3.0 /* the factor by which a machine may get slower or faster */
 
 static bool is_gated(const struct pp_change *change, const struct pp_change *total)
@@ -47,7 +48,7 @@ static bool has_moved_together(const struct pp_diff *diff)
 		if (change->sums[PP_BEFORE].count + change->sums[PP_AFTER].count < TELLING_SAMPLES)
 			continue;
 		seen += change->estimate.before;
-		if (ratio > 1.0 / 3 && ratio < 3) {
+		if (ratio > 1 / LIKE_FACTOR && ratio < LIKE_FACTOR) {
 			moved += change->estimate.before;
 			largest = MAX(largest, change->estimate.before);
 		}
