@@ -1,8 +1,9 @@
 #include "libpp/image/scoped_name.h"
 
 #include <dwarf.h>
-#include <glib.h>
 #include <string.h>
+
+#include "libop/base.h"
 
 /* Damaged data can refer in a circle. */
 #define MOST_STEPS 64
@@ -23,16 +24,51 @@ Dwarf_Die pp_first_declaration(Dwarf_Die die)
 	return die;
 }
 
-/* Entries have no link to their parent, but lie after it and before its next sibling. */
-static bool find_parent(Dwarf_Die *die, Dwarf_Die *parent)
-{
-	Dwarf_Die child, next;
+struct child {
+	uint64_t place; /* in memory */
+	Dwarf_Die die;
+	int tag;
+};
 
+GHashTable *pp_children_new(void)
+{
+	return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+}
+
+/* In LLVM's output, each step to a sibling reads all that lies between. */
+static const GArray *children_of(GHashTable *children, Dwarf_Die *parent)
+{
+	GArray *list = g_hash_table_lookup(children, parent->addr);
+	struct child child;
+
+	if (list)
+		return list;
+	list = g_array_new(FALSE, FALSE, sizeof(child));
+	for (int status = dwarf_child(parent, &child.die); !status;
+	     status = dwarf_siblingof(&child.die, &child.die)) {
+		child.place = (uintptr_t)child.die.addr;
+		child.tag = dwarf_tag(&child.die);
+		g_array_append_val(list, child);
+	}
+	g_hash_table_insert(children, parent->addr, list);
+	return list;
+}
+
+/* Entries have no link to their parent, but lie after it and before its next sibling. */
+static bool find_parent(GHashTable *children, Dwarf_Die *die, Dwarf_Die *parent)
+{
 	if (!dwarf_diecu(die, parent, NULL, NULL))
 		return false;
-	for (int depth = 0; depth < MOST_STEPS && !dwarf_child(parent, &child); depth++) {
-		while (!dwarf_siblingof(&child, &next) && (char *)next.addr <= (char *)die->addr)
-			child = next;
+	for (int depth = 0; depth < MOST_STEPS; depth++) {
+		const GArray *list = children_of(children, parent);
+		size_t count = op_count_up_to(list->data, list->len, sizeof(struct child),
+					      (uintptr_t)die->addr);
+
+		if (!count)
+			return false;
+
+		Dwarf_Die child = g_array_index(list, struct child, count - 1).die;
+
 		if (child.addr == die->addr)
 			return true;
 		*parent = child;
@@ -60,13 +96,13 @@ static const char *scope_name(Dwarf_Die *scope, const char *member)
 	}
 }
 
-char *pp_scoped_name(Dwarf_Die *declaration, Dwarf_Die *parent)
+char *pp_scoped_name(GHashTable *children, Dwarf_Die *declaration, Dwarf_Die *parent)
 {
 	GString *whole = g_string_new(dwarf_diename(declaration));
 	Dwarf_Die die = *declaration, scope;
 
 	*parent = die;
-	for (int steps = 0; steps < MOST_STEPS && find_parent(&die, &scope); steps++) {
+	for (int steps = 0; steps < MOST_STEPS && find_parent(children, &die, &scope); steps++) {
 		const char *name = scope_name(&scope, whole->str);
 
 		if (name)
@@ -98,55 +134,57 @@ static bool find_class(Dwarf_Die *die, Dwarf_Die *class)
 }
 
 /* Rust's type {closure_env#1} has no place, but the function {closure#1} beside it has. */
-static bool find_rust_closure(Dwarf_Die *type, Dwarf_Die *closure)
+static bool find_rust_closure(GHashTable *children, Dwarf_Die *type, Dwarf_Die *closure)
 {
 	const char *name = dwarf_diename(type);
 	Dwarf_Die scope;
 
-	if (!g_str_has_prefix(name, RUST_CLOSURE_TYPE) || !find_parent(type, &scope))
+	if (!g_str_has_prefix(name, RUST_CLOSURE_TYPE) || !find_parent(children, type, &scope))
 		return false;
 
 	g_autofree char *wanted = g_strconcat("{closure#", name + strlen(RUST_CLOSURE_TYPE), NULL);
+	const GArray *list = children_of(children, &scope);
 
-	for (int status = dwarf_child(&scope, closure); !status;
-	     status = dwarf_siblingof(closure, closure)) {
-		if (dwarf_tag(closure) == DW_TAG_subprogram &&
+	for (guint i = 0; i < list->len; i++) {
+		*closure = g_array_index(list, struct child, i).die;
+		if (g_array_index(list, struct child, i).tag == DW_TAG_subprogram &&
 		    !g_strcmp0(dwarf_diename(closure), wanted))
 			return true;
 	}
 	return false;
 }
 
-static bool search_arguments(Dwarf_Die *owner, Dwarf_Die *lambda, int *budget)
+static bool search_arguments(GHashTable *children, Dwarf_Die *owner, Dwarf_Die *lambda, int *budget)
 {
-	Dwarf_Die child, class;
+	const GArray *list = children_of(children, owner);
 
-	for (int status = dwarf_child(owner, &child); !status && *budget > 0;
-	     status = dwarf_siblingof(&child, &child)) {
-		if (dwarf_tag(&child) == DW_TAG_GNU_template_parameter_pack)
+	for (guint i = 0; i<list->len && * budget> 0; i++) {
+		Dwarf_Die child = g_array_index(list, struct child, i).die, class;
+		int tag = g_array_index(list, struct child, i).tag;
+
+		if (tag == DW_TAG_GNU_template_parameter_pack)
 			class = child;
-		else if (dwarf_tag(&child) != DW_TAG_template_type_parameter ||
-			 !find_class(&child, &class))
+		else if (tag != DW_TAG_template_type_parameter || !find_class(&child, &class))
 			continue;
 		--*budget;
 		if (!dwarf_diename(&class) && dwarf_hasattr(&class, DW_AT_decl_line)) {
 			*lambda = class;
 			return true;
 		}
-		if ((dwarf_diename(&class) && find_rust_closure(&class, lambda)) ||
-		    search_arguments(&class, lambda, budget))
+		if ((dwarf_diename(&class) && find_rust_closure(children, &class, lambda)) ||
+		    search_arguments(children, &class, lambda, budget))
 			return true;
 	}
 	return false;
 }
 
-bool pp_find_lambda_argument(Dwarf_Die *declaration, Dwarf_Die *lambda)
+bool pp_find_lambda_argument(GHashTable *children, Dwarf_Die *declaration, Dwarf_Die *lambda)
 {
 	Dwarf_Die first = pp_first_declaration(*declaration), class;
 	int budget = MOST_ARGUMENTS;
 
-	return search_arguments(declaration, lambda, &budget) ||
-	       search_arguments(&first, lambda, &budget) ||
-	       (find_parent(&first, &class) && dwarf_tag(&class) != DW_TAG_compile_unit &&
-		search_arguments(&class, lambda, &budget));
+	return search_arguments(children, declaration, lambda, &budget) ||
+	       search_arguments(children, &first, lambda, &budget) ||
+	       (find_parent(children, &first, &class) && dwarf_tag(&class) != DW_TAG_compile_unit &&
+		search_arguments(children, &class, lambda, &budget));
 }

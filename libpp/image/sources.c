@@ -38,6 +38,7 @@ struct pp_sources {
 	GArray *units;
 	GHashTable *declaring_units; /* struct scope, by Dwarf_CU */
 	GHashTable *declarations;    /* struct pp_source, by the place of an entry in memory */
+	GHashTable *children;
 	GPtrArray *scopes;
 	GStringChunk *strings;
 };
@@ -174,6 +175,7 @@ struct pp_sources *pp_sources_open(struct op_elf *file, const char *path, const 
 	sources->sections = line_sections(file);
 	sources->declaring_units = g_hash_table_new_full(NULL, NULL, NULL, free_scope);
 	sources->declarations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	sources->children = pp_children_new();
 	sources->units = new_ranges();
 	sources->scopes = g_ptr_array_new_with_free_func(free_scope);
 	sources->strings = g_string_chunk_new(4096);
@@ -193,6 +195,7 @@ void pp_sources_close(struct pp_sources *sources)
 	g_array_unref(sources->units);
 	g_hash_table_unref(sources->declaring_units);
 	g_hash_table_unref(sources->declarations);
+	g_hash_table_unref(sources->children);
 	g_ptr_array_unref(sources->scopes);
 	g_string_chunk_free(sources->strings);
 	dwarf_end(sources->dwarf);
@@ -386,7 +389,7 @@ static struct pp_source read_declaration(struct pp_sources *sources, struct scop
 
 	name = name ? name : text_of(die, DW_AT_MIPS_linkage_name);
 	if (!name && is_local && dwarf_diename(&first) && is_cplusplus(unit, &first)) {
-		g_autofree char *scoped = pp_scoped_name(&first, &parent);
+		g_autofree char *scoped = pp_scoped_name(sources->children, &first, &parent);
 
 		name = g_string_chunk_insert_const(sources->strings, scoped);
 		/* Of a lambda, only the type has a place. */
@@ -441,7 +444,7 @@ struct pp_source pp_sources_lambda(struct pp_sources *sources, uint64_t address)
 	struct scope *unit, *function = function_at(sources, address, &unit);
 	Dwarf_Die lambda;
 
-	if (!function || !pp_find_lambda_argument(&function->die, &lambda))
+	if (!function || !pp_find_lambda_argument(sources->children, &function->die, &lambda))
 		return (struct pp_source){ 0 };
 	return (struct pp_source){ file_of(sources, unit, &lambda),
 				   (unsigned)number_of(&lambda, DW_AT_decl_line) };

@@ -58,6 +58,11 @@ long pp_namesake_number(const char *linker_name)
 char *pp_without_closure_numbers(const char *name)
 {
 	static GRegex *in_cplusplus, *elsewhere;
+
+	/* Each pattern needs one of these, and most names are spared the search. */
+	if (!strpbrk(name, "#$."))
+		return g_strdup(name);
+
 	g_autofree char *plain =
 		replace(name, "\\{lambda(\\((?:[^()]++|(?1))*\\))#\\d+\\}|(?<![\\w$])\\$_\\d+",
 			"{lambda}", &in_cplusplus);
