@@ -67,7 +67,7 @@ static void note_other_builds(const struct query *query, const struct pp_image *
 }
 
 /* gprof drops most local symbols with a dot or dollar sign, and charges the function before. */
-static const char *find_name_that_gprof_skips(struct pp_profile *profile, struct pp_image *image)
+static bool has_name_that_gprof_skips(struct pp_profile *profile, struct pp_image *image)
 {
 	PP_EACH_ROW(row, profile) {
 		for (uint32_t stack = row->stack; stack;
@@ -79,25 +79,27 @@ static const char *find_name_that_gprof_skips(struct pp_profile *profile, struct
 					: NULL;
 
 			if (symbol && strpbrk(symbol->name, ".$"))
-				return symbol->name;
+				return true;
 		}
 	}
-	return NULL;
+	return false;
 }
 
 static void note_command(const struct query *query, struct pp_image *image, const char *gmon)
 {
-	const char *path = image->file ? image->file->path : image->path,
-		   *skipped = find_name_that_gprof_skips(query->profile, image);
+	const char *path = image->file ? image->file->path : image->path;
 	g_autofree char *program = op_quote_command((const char *[]){ path, NULL }),
-			*output = op_quote_command((const char *[]){ gmon, NULL });
+			*output = op_quote_command((const char *[]){ gmon, NULL }),
+			*named = op_quote_command(
+				(const char *[]){ image->debug ? image->debug->path : path, NULL });
 
-	if (skipped)
+	/* From a list, gprof takes no weak symbols, which templates and inline functions are. */
+	if (image->debug || has_name_that_gprof_skips(query->profile, image))
 		query_note(query,
-			   "gprof may skip names like %s and charge the wrong function, unless it "
-			   "gets a list; the samples of %s are for \"nm %s > gmon.syms && gprof -S "
-			   "gmon.syms %s %s\"",
-			   skipped, image->path, program, program, output);
+			   "gprof needs a list of symbols, or it charges the wrong functions; the "
+			   "samples of %s are for "
+			   "\"nm %s | sed 's/ W / T /' > gmon.syms && gprof -S gmon.syms %s %s\"",
+			   image->path, named, program, output);
 	else
 		query_note(query, "the samples of %s are for \"gprof %s %s\"", image->path, program,
 			   output);

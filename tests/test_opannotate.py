@@ -20,10 +20,11 @@ KEEP static void hot(void)
 int main(void) { hot(); }"""
 
 PARTS = """#include <sys/mman.h>
-static volatile char pages[300][65536] __attribute__((aligned(65536)));
+static volatile char pages[400][65536] __attribute__((aligned(65536)));
 __attribute__((noipa)) static void touch(void) __asm__("touch.part.0");
 static void touch(void) { for (int i = 0; i < 300; i++) pages[i][0] = 1; }
-int main(void) { madvise((void *)pages, sizeof(pages), MADV_NOHUGEPAGE); touch(); }"""
+__attribute__((weak)) void weak(void) { for (int i = 0; i < 100; i++) pages[i + 300][0] = 1; }
+int main(void) { madvise((void *)pages, sizeof(pages), MADV_NOHUGEPAGE); touch(); weak(); }"""
 
 
 def margin(text):
@@ -365,13 +366,17 @@ def test_gprof_reads_the_profile(work):
     )
 
 
-def test_the_printed_gprof_command_names_compiler_made_parts(work):
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_the_printed_gprof_command_names_every_function(work, is_stripped):
     work.write("my app.c", PARTS)
-    work.run("gcc", "-O2", "-o", "my app", "my app.c")
+    work.run("gcc", "-O2", "-o", "my app", "my app.c", "-g")
+    if is_stripped:
+        work.run("objcopy", "--only-keep-debug", "my app", "app.debug")
+        work.run("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", "my app")
     work.run("operf", "-e", "page-faults:1", "./my app")
     said = work.run("opgprof", "-o", "my gmon", "my app").stderr
     flat = work.out("sh", "-c", re.search('are for "(.*)"', said)[1] + " -bp")
-    assert re.search(r" 300\.00 +touch\.part\.0\n", flat)
+    assert re.search(r" 300\.00 +touch\.part\.0\n.* 100\.00 +weak\n", flat)
 
 
 def test_gprof_gets_the_named_image_of_the_selected_application(demo, tmp_path):
