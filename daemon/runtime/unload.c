@@ -5,8 +5,11 @@
 
 #include "daemon/runtime/link.h"
 
-/* Each thread sends its calls so far at its next hook, unless the collector reads them first. */
-static void tell_threads(void)
+/*
+ * Each thread sends its calls so far at its next hook, unless the collector reads them first. This
+ * one ran the destructors, so it needs a time at which the library was surely mapped: @start.
+ */
+static void tell_threads(uint64_t start)
 {
 	uint32_t used = OPR_LOAD(opr_head->slots_used);
 	uint64_t now = opr_now();
@@ -14,10 +17,15 @@ static void tell_threads(void)
 	for (uint32_t index = 0; index < used && index < OPR_MOST_SLOTS; index++) {
 		struct opr_slot *slot = OPR_LOAD(opr_process.slots[index]);
 
-		if (slot && OPR_LOAD(opr_head->owners[index].since) &&
-		    opr_head->owners[index].pid == opr_process.pid &&
-		    opr_time_of_calls(slot, now) == now)
-			OPR_STORE(slot->unloaded_at, now);
+		if (!slot || !OPR_LOAD(opr_head->owners[index].since) ||
+		    opr_head->owners[index].pid != opr_process.pid)
+			continue;
+
+		uint64_t time = slot == opr_thread.slot ? start : now,
+			 changed = OPR_LOAD(slot->changed_at);
+
+		OPR_STORE(slot->unloaded_at,
+			  opr_time_of_calls(slot, time > changed ? time : changed + 1));
 	}
 	OPR_ADD(opr_process.epoch, OPR_EPOCH_STEP);
 }
@@ -26,9 +34,10 @@ OPR_EXPORT int opr_dlclose(void *library) __asm__("dlclose");
 
 int opr_dlclose(void *library)
 {
+	uint64_t start = opr_now();
 	int result = ((int (*)(void *))dlsym(RTLD_NEXT, "dlclose"))(library);
 
 	if (OPR_LOAD(opr_process.pid))
-		tell_threads();
+		tell_threads(start);
 	return result;
 }
