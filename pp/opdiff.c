@@ -268,11 +268,9 @@ static bool check_runs(const struct query *query, GError **error)
 static bool check_losses(const struct query *query, double limit, GError **error)
 {
 	OP_EACH(struct pp_series, series, query->profile->series) {
-		const uint64_t *counters = series->account.counters;
-		uint64_t lost = counters[OP_COUNT_LOST_SAMPLES] +
-				counters[OP_COUNT_DISK_FULL_SAMPLES] +
-				counters[OP_COUNT_LOST_RUNTIME_RECORDS];
-		double percent = op_percent(lost, lost + counters[OP_COUNT_SAMPLES]);
+		uint64_t lost = op_account_lost(&series->account);
+		double percent =
+			op_percent(lost, lost + series->account.counters[OP_COUNT_SAMPLES]);
 
 		/* With --wall, their time is there, under [lost]. */
 		if (limit >= 0 && series->header.kind != OP_KIND_WALL &&

@@ -69,18 +69,17 @@ static void note_other_builds(const struct query *query, const struct pp_image *
 /* gprof drops most local symbols with a dot or dollar sign, and charges the function before. */
 static bool has_name_that_gprof_skips(struct pp_profile *profile, struct pp_image *image)
 {
-	PP_EACH_ROW(row, profile) {
-		for (uint32_t stack = row->stack; stack;
-		     stack = op_stack_caller(profile->tables, stack)) {
-			uint32_t frame = op_stack_frame(profile->tables, stack);
-			const struct pp_symbol *symbol =
-				pp_frame_image(profile, frame) == image
-					? pp_image_symbol(image, pp_frame_address(profile, frame))
-					: NULL;
+	g_autofree bool *frames = pp_profile_mark_frames(profile);
 
-			if (symbol && strpbrk(symbol->name, ".$"))
-				return true;
-		}
+	for (uint32_t frame = 1; frame <= profile->tables->frames.count; frame++) {
+		if (!frames[frame] || pp_frame_image(profile, frame) != image)
+			continue;
+
+		const struct pp_symbol *symbol =
+			pp_image_symbol(image, pp_frame_address(profile, frame));
+
+		if (symbol && strpbrk(symbol->name, ".$"))
+			return true;
 	}
 	return false;
 }

@@ -44,6 +44,14 @@ static const struct {
 				 "cause this" },
 };
 
+uint64_t op_account_lost(const struct op_account *account)
+{
+	const uint64_t *counters = account->counters;
+
+	return counters[OP_COUNT_LOST_SAMPLES] + counters[OP_COUNT_DISK_FULL_SAMPLES] +
+	       counters[OP_COUNT_LOST_RUNTIME_RECORDS];
+}
+
 const char *op_gap_name(enum op_gap gap)
 {
 	return gap_texts[gap].name;

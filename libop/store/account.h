@@ -35,6 +35,9 @@ struct op_coverage {
 
 struct op_coverage op_account_coverage(const struct op_account *account);
 
+/* The samples and records that were taken but not stored. */
+uint64_t op_account_lost(const struct op_account *account);
+
 /* "1.20 s" or "3400 events". */
 char *op_coverage_format(const struct op_coverage *coverage, uint64_t amount);
 

@@ -158,7 +158,7 @@ static bool search_arguments(GHashTable *children, Dwarf_Die *owner, Dwarf_Die *
 {
 	const GArray *list = children_of(children, owner);
 
-	for (guint i = 0; i<list->len && * budget> 0; i++) {
+	for (guint i = 0; *budget > 0 && i < list->len; i++) {
 		Dwarf_Die child = g_array_index(list, struct child, i).die, class;
 		int tag = g_array_index(list, struct child, i).tag;
 

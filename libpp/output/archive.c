@@ -53,24 +53,10 @@ static bool is_kept(const struct pp_image *image)
 	return image->entry->codes->len || (path && !access(path, F_OK));
 }
 
-static bool *mark_frames(const struct pp_profile *profile)
-{
-	const struct op_tables *tables = profile->tables;
-	g_autofree bool *stacks = g_new0(bool, tables->stacks.count + 1);
-	bool *frames = g_new0(bool, tables->frames.count + 1);
-
-	PP_EACH_ROW(row, profile) {
-		for (uint32_t stack = row->stack; stack && !stacks[stack];
-		     stack = op_stack_caller(tables, stack))
-			stacks[stack] = frames[op_stack_frame(tables, stack)] = true;
-	}
-	return frames;
-}
-
 GPtrArray *pp_list_needed_files(struct pp_profile *profile, unsigned needs)
 {
 	GPtrArray *files = g_ptr_array_new_with_free_func(free_needed);
-	g_autofree bool *frames = mark_frames(profile);
+	g_autofree bool *frames = pp_profile_mark_frames(profile);
 	g_autoptr(GArray) chain = g_array_new(FALSE, FALSE, sizeof(struct pp_source)),
 			  wanted = OP_SLOTS_NEW(bool);
 	OP_SCOPED(op_pairs_clear) struct op_pairs images = { 0 }, sources = { 0 };

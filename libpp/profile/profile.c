@@ -201,6 +201,20 @@ bool pp_profile_has_stacks(const struct pp_profile *profile)
 	return false;
 }
 
+bool *pp_profile_mark_frames(const struct pp_profile *profile)
+{
+	const struct op_tables *tables = profile->tables;
+	g_autofree bool *stacks = g_new0(bool, tables->stacks.count + 1);
+	bool *frames = g_new0(bool, tables->frames.count + 1);
+
+	PP_EACH_ROW(row, profile) {
+		for (uint32_t stack = row->stack; stack && !stacks[stack];
+		     stack = op_stack_caller(tables, stack))
+			stacks[stack] = frames[op_stack_frame(tables, stack)] = true;
+	}
+	return frames;
+}
+
 bool pp_profile_cuts_runs(const struct pp_profile *profile)
 {
 	OP_EACH(struct pp_series, series, profile->series) {

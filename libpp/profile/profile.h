@@ -117,6 +117,9 @@ static inline const char *pp_series_name(const struct pp_series *series)
 /* Whether any of its events was recorded with call stacks. */
 bool pp_profile_has_stacks(const struct pp_profile *profile);
 
+/* For each frame, by id, whether it is on the stack of a row. */
+bool *pp_profile_mark_frames(const struct pp_profile *profile);
+
 /* Whether time: selects from several runs, of which some are then partial. Needs PP_LABEL_RUN. */
 bool pp_profile_cuts_runs(const struct pp_profile *profile);
 

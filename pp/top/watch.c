@@ -124,9 +124,7 @@ char *top_watch_summary(const struct top_watch *watch)
 
 char *top_watch_flow(const struct top_watch *watch)
 {
-	const uint64_t *counters = watch->series->account.counters;
-	uint64_t lost = counters[OP_COUNT_LOST_SAMPLES] + counters[OP_COUNT_DISK_FULL_SAMPLES] +
-			counters[OP_COUNT_LOST_RUNTIME_RECORDS];
+	uint64_t lost = op_account_lost(&watch->series->account);
 
 	return watch->live->is_growing && !watch->series->measure
 		       ? g_strdup_printf("%.0f/s, %" PRIu64 " lost",
