@@ -46,7 +46,7 @@ size_t opd_record_size(const struct opd_record *record)
 
 	if (has_sample(record))
 		return sizeof(*record) + chain_bytes(sample) + register_bytes(sample) +
-		       sample->stack_size;
+		       sample->capture_size + sample->stack_size;
 	return sizeof(*record) + (record->text ? strlen(record->text) + 1 : 0);
 }
 
@@ -69,6 +69,7 @@ struct opd_record *opd_record_copy(const struct opd_record *record)
 	if (has_sample(record)) {
 		sample->chain = append(&end, sample->chain, chain_bytes(sample));
 		sample->registers = append(&end, sample->registers, register_bytes(sample));
+		sample->capture = append(&end, sample->capture, sample->capture_size);
 		sample->stack = append(&end, sample->stack, sample->stack_size);
 	} else if (record->text) {
 		copy->text = append(&end, record->text, strlen(record->text) + 1);
