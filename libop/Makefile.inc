@@ -50,6 +50,8 @@ libop_libop_a_SOURCES = \
 	libop/pairs.c libop/pairs.h \
 	libop/patterns.c libop/patterns.h \
 	libop/pprof_fields.h \
+	libop/privilege/access.c libop/privilege/access.h \
+	libop/privilege/errand.c libop/privilege/errand.h \
 	libop/progress.c libop/progress.h \
 	libop/reach.c libop/reach.h \
 	libop/relay.c libop/relay.h \

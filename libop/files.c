@@ -15,6 +15,8 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 
+#include "libop/privilege/access.h"
+
 #define MOST_LINKS 40
 #define COPY_STEP (2 << 20)
 #define DEEPEST_TREE 256
@@ -77,8 +79,9 @@ int op_open_regular(int directory, const char *path, GError **error)
 	OP_AUTO_FD fd = -1;
 	bool found = !fstatat(directory, path, &status, 0);
 
-	if (found && S_ISREG(status.st_mode)) {
-		fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (found ? S_ISREG(status.st_mode) : op_may_ask_broker(path)) {
+		fd = found ? op_open(directory, path, O_NONBLOCK)
+			   : op_open_privileged(directory, path, 0);
 		found = fd >= 0 && !fstat(fd, &status);
 	}
 	if (found && S_ISREG(status.st_mode))
@@ -103,7 +106,7 @@ void op_hand_over(int fd, int parent)
 
 static GPtrArray *list_entries(int parent, const char *path, bool hidden, GError **error)
 {
-	int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = op_open(parent, path, O_DIRECTORY);
 	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
 
 	if (!directory) {
@@ -201,7 +204,7 @@ int op_open_subdirectory(int parent, const char *name, mode_t mode, GError **err
 		return -1;
 	}
 
-	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int fd = op_open(parent, name, O_DIRECTORY | O_NOFOLLOW);
 
 	if (fd < 0 && errno == ENOTDIR)
 		op_fail(error, OP_ERROR_FORMAT, "%s is a link or a file, not a directory", name);
@@ -275,12 +278,20 @@ bool op_copy_contents(int from, int to)
 char *op_read_text(const char *path_format, ...)
 {
 	va_list arguments;
-	char *text;
+	char buffer[8192];
+	ssize_t size = -1;
 
 	va_start(arguments, path_format);
 	g_autofree char *path = g_strdup_vprintf(path_format, arguments);
 	va_end(arguments);
-	return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : NULL;
+
+	OP_AUTO_FD fd = op_open(AT_FDCWD, path, 0);
+	GString *text = g_string_new(NULL);
+
+	while (fd >= 0 && (size = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof(buffer)))) > 0)
+		g_string_append_len(text, buffer, size);
+	g_strstrip(text->str);
+	return g_string_free(text, size < 0);
 }
 
 int64_t op_read_number(const char *path, int64_t fallback)

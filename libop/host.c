@@ -12,6 +12,7 @@
 #include <sys/utsname.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 #include "libop/text.h"
 
 #define KERNEL_THREAD_FLAG 0x00200000
@@ -263,7 +264,7 @@ char *op_cgroup_root(void)
 
 static int open_cgroup_directory(const char *path)
 {
-	OP_AUTO_FD fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FD fd = op_open(AT_FDCWD, path, O_DIRECTORY);
 	struct statfs status;
 	bool is_cgroup =
 		fd >= 0 && !fstatfs(fd, &status) &&

@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 #define PARANOIA "kernel.perf_event_paranoid"
 #define YAMA "kernel.yama.ptrace_scope"
@@ -110,7 +111,7 @@ const char *op_capability_for(enum op_right right)
 
 static bool has_capability(const struct right *right)
 {
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, op_broker() };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	unsigned capability = capability_here(right);
 
@@ -229,11 +230,11 @@ char *op_explain_unreadable_memory(uint32_t pid, enum op_right right)
 {
 	g_autofree char *memory = g_strdup_printf("/proc/%u/mem", pid);
 	g_autofree char *maps = g_strdup_printf("/proc/%u/maps", pid);
-	OP_AUTO_FD fd = open(memory, O_RDONLY | O_CLOEXEC);
+	OP_AUTO_FD fd = op_open(AT_FDCWD, memory, 0);
 
 	if (fd >= 0 || (errno != EACCES && errno != EPERM))
 		return NULL;
 	/* The list of mappings is under the same rules, except for Yama's. */
-	fd = open(maps, O_RDONLY | O_CLOEXEC);
+	fd = op_open(AT_FDCWD, maps, 0);
 	return op_explain_denial(fd >= 0 ? right : OP_RIGHT_OTHER_USERS);
 }

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 #define LARGEST_MAPPING (1 << 20)
 #define MOST_KEPT (8 << 20)
@@ -108,7 +109,7 @@ static void fill(struct copy *copy, uint32_t tid, size_t size)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/mem", tid);
 	g_autofree uint8_t *bytes = g_malloc(size);
-	OP_AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+	OP_AUTO_FD fd = op_open(AT_FDCWD, path, 0);
 
 	if (fd >= 0 && pread(fd, bytes, size, (off_t)copy->start) == (ssize_t)size) {
 		copy->bytes = g_steal_pointer(&bytes);

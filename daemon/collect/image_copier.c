@@ -12,6 +12,7 @@
 
 #include "libop/elf/debug_file.h"
 #include "libop/elf/identity.h"
+#include "libop/privilege/access.h"
 #include "libop/store/kept.h"
 #include "libop/store/names_file.h"
 
@@ -146,7 +147,7 @@ static bool is_up_to_date(const struct op_store *store, const char *name, const 
 	struct stat kept, debug;
 
 	return !fstatat(store->images, name, &kept, AT_SYMLINK_NOFOLLOW) &&
-	       (!debug_path || stat(debug_path, &debug) ||
+	       (!debug_path || op_stat(debug_path, &debug) ||
 		op_nanoseconds(debug.st_ctim) <= op_nanoseconds(kept.st_mtim));
 }
 

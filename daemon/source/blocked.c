@@ -18,6 +18,7 @@
 #include "daemon/source/sources.h"
 #include "libop/files.h"
 #include "libop/host.h"
+#include "libop/privilege/access.h"
 
 /* A poll has no call chain from the kernel to go on with where the copy ends. */
 #define SMALLEST_COPY (32 << 10)
@@ -72,7 +73,8 @@ static void start(struct opd_source *source)
 /* The file ends in the stack pointer and the program counter, or says "running". */
 static bool read_registers(struct opd_thread_id thread, uint64_t registers[2])
 {
-	g_autofree char *text = op_read_text("/proc/%u/task/%u/syscall", thread.pid, thread.tid);
+	g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/syscall", thread.pid, thread.tid);
+	g_autofree char *text = op_read_privileged_text(path);
 
 	for (int i = 2; text && i--;) {
 		char *space = strrchr(text, ' ');
@@ -102,9 +104,8 @@ static void poll_thread(struct opd_source *source, struct opd_thread_id thread, 
 	if (!read_registers(thread, registers))
 		return;
 
-	struct iovec stack = { .iov_base = GSIZE_TO_POINTER(registers[0]),
-			       .iov_len = buffer.iov_len };
-	ssize_t size = process_vm_readv((pid_t)thread.tid, &buffer, 1, &stack, 1, 0);
+	ssize_t size =
+		op_read_process((pid_t)thread.tid, registers[0], buffer.iov_base, buffer.iov_len);
 
 	record.sample.stack_size = (size_t)MAX(size, 0);
 	record.sample.has_stack_end = record.sample.stack_size < buffer.iov_len;

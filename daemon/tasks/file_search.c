@@ -23,6 +23,7 @@
 #include "libop/bytes.h"
 #include "libop/elf/identity.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 /* One attempt to find the file of a mapping. */
 struct search {
@@ -103,7 +104,7 @@ static bool try_path(struct search *search, enum route route, const char *format
 static bool try_program(struct search *search)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%u/exe", search->record->tid);
-	g_autofree char *target = g_file_read_link(link, NULL);
+	g_autofree char *target = op_read_link(link);
 
 	return target &&
 	       (!search->image->build_id || g_str_has_prefix(target, search->image->path)) &&
@@ -118,7 +119,7 @@ static bool try_descriptors(struct search *search)
 
 	for (guint i = 0; names && i < names->len; i++) {
 		g_autofree char *link = g_build_filename(folder, names->pdata[i], NULL);
-		g_autofree char *target = g_file_read_link(link, NULL);
+		g_autofree char *target = op_read_link(link);
 
 		if (target && g_str_has_prefix(target, search->image->path) &&
 		    try_path(search, BY_PROCESS, "%s", link))
@@ -150,8 +151,12 @@ bool opd_search_file(struct opd_image *image, const struct opd_record *record, b
 		g_free(search.problem);
 		return false;
 	}
+
+	g_autoptr(GError) error = NULL;
+	OP_AUTO_FD fd = op_open_regular(AT_FDCWD, path, &error);
+
 	note_problem(&search,
-		     access(path, R_OK) && errno == EACCES
+		     fd < 0 && error->code == OP_ERROR_PERMISSION
 			     ? "the recorder had no permission to read it"
 			     : "it was gone or replaced before the recorder could open it");
 	image->problem = search.problem;

@@ -18,6 +18,7 @@
 #include "libop/bytes.h"
 #include "libop/elf/identity.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 #define DELETED " (deleted)"
 
@@ -175,7 +176,7 @@ static bool is_intact(const struct opd_files *files, struct opd_image *image, ui
 	uint64_t now = op_now();
 	struct stat status;
 
-	if (at_path ? stat(image->path, &status) || !has_status(image, &status)
+	if (at_path ? op_stat(image->path, &status) || !has_status(image, &status)
 		    : opd_image_was_overwritten(image))
 		return false;
 	image->intact_at = now;
@@ -217,8 +218,9 @@ static struct opd_image *recognise(const struct opd_files *files, const GPtrArra
 
 	g_autofree char *path = g_strdup_printf("/proc/%u/root%s", record->tid, image->path);
 
-	image = stat(path, &status) && stat(image->path, &status) ? NULL
-								  : find_by_status(known, &status);
+	image = op_stat(path, &status) && op_stat(image->path, &status)
+			? NULL
+			: find_by_status(known, &status);
 	return image && !image->is_let_go ? image : NULL;
 }
 

@@ -9,6 +9,7 @@
 #include "daemon/unwind/rules.h"
 #include "libop/elf/identity.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 struct symbol {
 	uint64_t offset, size;
@@ -56,7 +57,7 @@ static bool lies_in_distribution(const struct opd_image *image)
 {
 	struct stat here;
 
-	return op_is_distribution_path(image->path) && !stat(image->path, &here) &&
+	return op_is_distribution_path(image->path) && !op_stat(image->path, &here) &&
 	       here.st_ino == image->opened.st_ino && here.st_dev == image->opened.st_dev;
 }
 

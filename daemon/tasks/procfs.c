@@ -4,6 +4,7 @@
 
 #include "daemon/tasks/files.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 /* How many anonymous mappings of code, or gaps, may lie between a mapping and its neighbour. */
 #define MOST_BETWEEN 4
@@ -113,13 +114,14 @@ bool opd_scan_mappings(uint32_t pid, uint32_t tid, opd_scan_visitor *visit, void
 
 bool opd_read_program_code(uint32_t tid, struct opd_mapped *code)
 {
-	g_autofree char *text = op_read_text("/proc/%u/stat", tid);
+	g_autofree char *path = g_strdup_printf("/proc/%u/stat", tid);
+	g_autofree char *text = op_read_privileged_text(path);
 	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
 	const char *name_end = text ? strrchr(text, ')') : NULL;
 	g_auto(GStrv) fields = g_strsplit(name_end && name_end[1] ? name_end + 2 : "", " ", -1);
 	struct stat status;
 
-	if (g_strv_length(fields) <= START_CODE_FIELD + 1 || stat(link, &status))
+	if (g_strv_length(fields) <= START_CODE_FIELD + 1 || op_stat(link, &status))
 		return false;
 	*code = (struct opd_mapped){ .start = g_ascii_strtoull(fields[START_CODE_FIELD], NULL, 10),
 				     .inode = status.st_ino };
@@ -130,7 +132,7 @@ bool opd_read_program_code(uint32_t tid, struct opd_mapped *code)
 char *opd_read_application(uint32_t tid)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
-	char *path = g_file_read_link(link, NULL);
+	char *path = op_read_link(link);
 
 	if (path && opd_is_deleted(path))
 		*strrchr(path, ' ') = '\0';
@@ -159,8 +161,8 @@ struct opd_process_memory opd_open_memory(uint32_t tid)
 	g_autofree char *bytes = g_strdup_printf("/proc/%u/mem", tid);
 	g_autofree char *pagemap = g_strdup_printf("/proc/%u/pagemap", tid);
 
-	return (struct opd_process_memory){ .bytes = open(bytes, O_RDONLY | O_CLOEXEC),
-					    .pagemap = open(pagemap, O_RDONLY | O_CLOEXEC) };
+	return (struct opd_process_memory){ .bytes = op_open(AT_FDCWD, bytes, 0),
+					    .pagemap = op_open(AT_FDCWD, pagemap, 0) };
 }
 
 void opd_close_memory(struct opd_process_memory *memory)

@@ -10,6 +10,7 @@
 
 #include "libop/control/push_progress.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 #include "libop/store/session.h"
 #include "libop/text.h"
 
@@ -104,7 +105,7 @@ static uint64_t add_sizes(int parent, const GPtrArray *names, uint64_t *size)
 
 static void measure_store(uint64_t *figures, const char *path)
 {
-	OP_AUTO_FD directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FD directory = op_open(AT_FDCWD, path, O_DIRECTORY);
 	struct statvfs system;
 	uint64_t size = 0;
 

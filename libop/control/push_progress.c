@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 #define UNIT_STATE_DIRECTORY "/var/lib/opsight-push"
 #define GROUP "progress"
@@ -95,7 +96,7 @@ static bool tells_more(const struct op_push_progress *a, const struct op_push_pr
 
 static void search(const char *state_directory, const char *identity, struct op_push_progress *best)
 {
-	OP_AUTO_FD directory = open(state_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO_FD directory = op_open(AT_FDCWD, state_directory, O_DIRECTORY);
 	g_autoptr(GPtrArray) names = directory < 0 ? NULL : op_list_directory(directory, ".", NULL);
 
 	for (guint i = 0; names && i < names->len; i++) {

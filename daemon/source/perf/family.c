@@ -6,10 +6,9 @@
 
 #include "daemon/source/perf/family.h"
 
-#include <unistd.h>
-
 #include "libop/event/refusal.h"
 #include "libop/host.h"
+#include "libop/privilege/errand.h"
 
 struct birth {
 	uint32_t pid, parent;
@@ -53,7 +52,8 @@ static GArray *list_strangers(const struct opd_family *family)
 		uint32_t pid = g_array_index(all, uint32_t, i);
 
 		/* The recorder is a descendant of the shell that it may be asked to watch. */
-		if (pid != (uint32_t)getpid() && !knows(family, pid) && read_if_alive(pid, &status))
+		if (pid != (uint32_t)op_recorder_pid() && !knows(family, pid) &&
+		    read_if_alive(pid, &status))
 			g_array_append_vals(strangers,
 					    &(struct birth){ .pid = pid, .parent = status.parent },
 					    1);

@@ -35,6 +35,7 @@
 #include "daemon/unwind/arch.h"
 #include "libop/files.h"
 #include "libop/pairs.h"
+#include "libop/privilege/access.h"
 
 #define DUMP_EPOCH (100 * OP_MILLISECOND)
 #define MOST_WAITING (1 << 21)
@@ -95,7 +96,7 @@ static void read_process_status(struct opd_jit *jit, uint32_t pid)
 	jit->inner_pid = pid;
 	for (at = pids ? (char *)pids + strlen("\nNSpid:") : NULL; at && *at == '\t';)
 		jit->inner_pid = (uint32_t)g_ascii_strtoull(at, &at, 10);
-	jit->tmp = open(tmp, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	jit->tmp = op_open(AT_FDCWD, tmp, O_PATH | O_DIRECTORY);
 	jit->start_seconds = (time_t)(jit->image->description.modified / OP_SECOND);
 }
 
@@ -149,7 +150,7 @@ static int open_own(const struct opd_jit *jit, int directory, const char *path)
 {
 	struct stat named, opened;
 
-	if (!jit->inner_pid || fstatat(directory, path, &named, AT_SYMLINK_NOFOLLOW) ||
+	if (!jit->inner_pid || op_stat_at(directory, path, &named, AT_SYMLINK_NOFOLLOW) ||
 	    !S_ISREG(named.st_mode))
 		return -1;
 

@@ -6,6 +6,7 @@
 
 #include "daemon/tasks/procfs.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 #define VARIABLE "OTEL_SERVICE_NAME="
 #define LARGEST_PROCESS_FILE (1 << 20)
@@ -32,7 +33,7 @@ static int open_process_file(uint32_t tid, const char *name)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/%s", tid, name);
 
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return op_open(AT_FDCWD, path, 0);
 }
 
 /* The result is empty if the file cannot be read. */
@@ -110,7 +111,7 @@ bool opd_view_process(uint32_t tid, const char *application, struct opd_process_
 	}
 	view->executed = read_executed_path(tid);
 	view->declared = read_declared_name(tid);
-	view->directory = g_file_read_link(link, NULL);
+	view->directory = op_read_link(link);
 	view->cgroups = g_string_free(read_process_file(tid, "cgroup"), FALSE);
 	return runs(tid, application);
 }
