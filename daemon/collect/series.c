@@ -11,6 +11,9 @@
  * The names and hashes of its files reach a segment some time after their samples (naming.c). While
  * any are on their way, the segment may go on to twice its limits.
  *
+ * A sample with provisional kernel frames (tasks/kernel.h) is interned as far as those. They are
+ * its innermost ones, so the next flush can put them on top, and add the row.
+ *
  * When a write fails, the series is failing until a later flush succeeds. The samples of that write
  * and all until the recovery are counted as lost to a full disk. The counts go into room that the
  * writer has reserved: each second at first, then at growing intervals so that the room lasts for
@@ -21,6 +24,7 @@
 
 #include "daemon/collect/naming.h"
 #include "daemon/tasks/jit/jit.h"
+#include "daemon/tasks/kernel.h"
 #include "libop/store/writer.h"
 
 #define LONGEST_SEGMENT_NS (300 * OP_SECOND)
@@ -40,6 +44,15 @@ struct id_cache {
 	GArray *ids;
 };
 
+/* A row whose stack still lacks its innermost @frames. */
+struct waiting_row {
+	struct op_row row;
+	uint64_t values[OP_MOST_COLUMNS];
+	uint64_t record_time;
+	size_t depth;
+	struct opd_location frames[];
+};
+
 struct opd_series {
 	const struct opd_series_options *options;
 	struct opd_examiner *examiner;
@@ -55,6 +68,7 @@ struct opd_series {
 	struct id_cache images;	  /* By the image's serial. */
 	struct id_cache contexts; /* By a sample's context_key. */
 	GArray *stack_ids;	  /* By a sample's stack_key. */
+	GPtrArray *waiting_rows;
 
 	/* What has been counted but is not in a file. Unless failing, the writer has it too. */
 	uint64_t unwritten[OP_COUNTERS];
@@ -93,6 +107,7 @@ struct opd_series *opd_series_new(const struct opd_series_options *options,
 	series->contexts.ids = OP_SLOTS_NEW(uint32_t);
 	series->stack_ids = OP_SLOTS_NEW(uint32_t);
 	series->frame_ids = OP_SLOTS_NEW(uint32_t);
+	series->waiting_rows = g_ptr_array_new_with_free_func(g_free);
 	return series;
 }
 
@@ -151,6 +166,7 @@ void opd_series_free(struct opd_series *series)
 	g_array_unref(series->contexts.ids);
 	g_array_unref(series->stack_ids);
 	g_array_unref(series->frame_ids);
+	g_ptr_array_unref(series->waiting_rows);
 	g_free(series);
 }
 
@@ -300,6 +316,70 @@ static uint32_t intern_context(struct opd_series *series, const struct opd_locat
 	return *id;
 }
 
+/* Returns how many frames of @sample there are up to its last provisional one. */
+static size_t count_unsettled(const struct opd_located_sample *sample)
+{
+	size_t count = sample->depth;
+
+	while (count && !sample->frames[count - 1].image->settler)
+		count--;
+	return count;
+}
+
+/* Adds the row of @sample, or has it wait for the next flush if it has provisional frames. */
+static void add_row(struct opd_series *series, const struct opd_located_sample *sample)
+{
+	size_t unsettled = count_unsettled(sample);
+	struct opd_located_sample outer = *sample;
+
+	outer.frames += unsettled;
+	outer.depth -= unsettled;
+
+	struct op_row row = {
+		.time = sample->time,
+		.context = intern_context(series, sample),
+		.stack = intern_stack(series, &outer),
+		.values = sample->values,
+	};
+
+	if (!unsettled) {
+		op_writer_add_row(series->writer, &row);
+		return;
+	}
+
+	size_t bytes = unsettled * sizeof(*sample->frames);
+	struct waiting_row *waiting = g_malloc0(sizeof(*waiting) + bytes);
+
+	waiting->row = row;
+	waiting->row.values = memcpy(waiting->values, sample->values,
+				     series->account.header->column_count * sizeof(uint64_t));
+	/* A stack with a key has no time of its own, and gets the code that was there last. */
+	waiting->record_time = sample->stack_key ? UINT64_MAX : sample->record_time;
+	waiting->depth = unsettled;
+	memcpy(waiting->frames, sample->frames, bytes);
+	g_ptr_array_add(series->waiting_rows, waiting);
+}
+
+static void add_waiting_rows(struct opd_series *series)
+{
+	OP_EACH(struct waiting_row, waiting, series->waiting_rows) {
+		struct opd_located_sample inner = { .frames = waiting->frames,
+						    .depth = waiting->depth };
+
+		for (size_t i = 0; i < inner.depth; i++)
+			waiting->frames[i] =
+				opd_kernel_settle(inner.frames[i], waiting->record_time);
+
+		const uint32_t *frames = intern_frames(series, &inner);
+
+		for (size_t i = inner.depth; i--;)
+			waiting->row.stack = op_intern_stack(op_writer_tables(series->writer),
+							     waiting->row.stack, frames[i]);
+		op_writer_add_row(series->writer, &waiting->row);
+	}
+	g_ptr_array_set_size(series->waiting_rows, 0);
+}
+
 /* Whether @amount is such that the segment must end. */
 static bool has_reached(const struct opd_series *series, uint64_t amount, uint64_t limit)
 {
@@ -327,15 +407,7 @@ void opd_series_add(struct opd_series *series, const struct opd_located_sample *
 				 values[OP_WEIGHT_COLUMN]);
 		return;
 	}
-
-	struct op_row row = {
-		.time = sample->time,
-		.context = intern_context(series, sample),
-		.stack = intern_stack(series, sample),
-		.values = values,
-	};
-
-	op_writer_add_row(series->writer, &row);
+	add_row(series, sample);
 	opd_series_count(series, sample->time, OP_COUNT_SAMPLES, values[OP_SAMPLES_COLUMN]);
 	opd_series_count(series, sample->time, OP_COUNT_WEIGHT, values[OP_WEIGHT_COLUMN]);
 	op_account_weigh(&series->account, values[OP_SAMPLES_COLUMN], values[OP_WEIGHT_COLUMN]);
@@ -403,6 +475,7 @@ bool opd_series_flush(struct opd_series *series, uint64_t time, bool end, GError
 {
 	const struct op_store *store = series->options->store;
 
+	add_waiting_rows(series);
 	if (op_store_is_removed(store) || (series->writer && op_writer_is_removed(series->writer)))
 		return op_fail(error, OP_ERROR_NO_SESSION,
 			       "the session in %s was removed during the recording, which ends "

@@ -100,16 +100,32 @@ static void set_clock(struct opd_recorder *recorder)
 	recorder->next_flush = op_now() + (is_behind ? CATCH_UP_INTERVAL : OP_SECOND);
 }
 
-/*
- * To read the kernel's symbols holds up the collector for some 50 ms. A young program's stacks are
- * cut until the collector has met their holes, so a command waits for the symbols instead.
- */
-static void prepare_for_stacks(struct opd_recorder *recorder)
+/* Whether a precise address must be matched with the stack at its interrupt (precise_stack.c). */
+static bool has_precise_stacks(const struct opd_source_options *options)
 {
-	const struct op_header *header = recorder->headers;
+	OP_EACH(struct op_event_spec, spec, options->events) {
+		for (size_t i = 0; options->unwind && i < spec->bindings.count; i++) {
+			if (spec->bindings.each[i].precise_ip)
+				return true;
+		}
+	}
+	return false;
+}
 
-	if (!op_target_is_launched(recorder->options.sources.target) || !header->unwind ||
-	    header->unwind == OP_UNWIND_FRAME_POINTERS || !(header->scope & OP_SCOPE_KERNEL))
+/*
+ * To read the kernel's symbols takes some 50 ms, so it gets a thread. But a filter on images and
+ * the stacks of precise samples need them at once, and a command then waits for them.
+ */
+static void prepare_kernel(struct opd_recorder *recorder)
+{
+	const struct opd_recorder_options *options = &recorder->options;
+
+	if (!options->collector.images && !has_precise_stacks(&options->sources)) {
+		opd_kernel_read_aside(opd_collector_kernel(recorder->collector));
+		return;
+	}
+	if (!op_target_is_launched(options->sources.target) ||
+	    !(recorder->headers->scope & OP_SCOPE_KERNEL))
 		return;
 	opd_kernel_prepare(opd_collector_kernel(recorder->collector), op_now());
 
@@ -132,7 +148,7 @@ void opd_recorder_start(struct opd_recorder *recorder, uint64_t run)
 	collector->starts_paused = recorder->options.sources.starts_paused;
 	collector->only_announced = recorder->options.sources.target == OP_TARGET_COMMAND_PER_CPU;
 	recorder->collector = opd_collector_new(collector);
-	prepare_for_stacks(recorder);
+	prepare_kernel(recorder);
 	set_clock(recorder);
 	recorder->own_cpu_ns = op_clock(CLOCK_PROCESS_CPUTIME_ID);
 	opd_sources_start(recorder->sources, recorder->collector);

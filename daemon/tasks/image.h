@@ -49,6 +49,8 @@ struct opd_image {
 	GArray *symbols;
 	GStringChunk *names;
 	bool has_adopted_names; /* The names of new symbols are in @names already. */
+	/* Set if the image is provisional, and its offsets are kernel addresses (kernel.h). */
+	struct opd_kernel *settler;
 };
 
 /* Where a sample or a caller was. */

@@ -1,7 +1,4 @@
-/*
- * /proc/kallsyms has over 100,000 lines and is read while samples queue up, so it is parsed by
- * hand.
- */
+/* /proc/kallsyms has over 100,000 lines and samples wait for it, so it is parsed by hand. */
 
 #include "daemon/tasks/kallsyms.h"
 

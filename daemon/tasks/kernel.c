@@ -12,6 +12,11 @@
  *
  * BPF programs and trampolines also come by OPD_KERNEL_CODE records, but only if a process that is
  * being recorded loads them.
+ *
+ * A reading takes some 50 ms, in which a live collector would miss short processes. So it may run
+ * on a thread of its own. Meanwhile, an address that depends on it gets a provisional location,
+ * which is settled later, and records of code wait. The reading takes effect as of the time at
+ * which it was asked for, so the names are those that a collector would get by waiting for it.
  */
 
 #include "daemon/tasks/kernel.h"
@@ -28,6 +33,17 @@
 #define SHORTEST_RELOAD_INTERVAL OP_SECOND
 #define LONGEST_RELOAD_INTERVAL (600 * OP_SECOND)
 
+/* One reading of the kernel's lists. Its thread owns it until @is_done. */
+struct reading {
+	GThread *thread; /* NULL if the collector's own thread reads. */
+	atomic_bool is_done;
+	uint64_t time;
+	const char *root;
+	GStringChunk *strings, *module_names;
+	GArray *symbols, *modules;
+	GHashTable *bpf_sizes;
+};
+
 struct opd_kernel {
 	char *root;
 	bool is_placed; /* The kernel ran earlier, and opd_kernel_place() describes it. */
@@ -37,7 +53,13 @@ struct opd_kernel {
 	GStringChunk *module_names;
 	GArray *modules; /* The modules as they were when the symbols were read. */
 	uint64_t last_check, next_reload, reload_interval;
+
+	struct opd_image *provisional; /* NULL unless readings get a thread. */
+	struct reading *reading;       /* The one under way, or NULL. It borrows @module_names. */
+	GPtrArray *waiting;	       /* The records of code that have come since it began. */
 };
+
+static void finish_reading(struct opd_kernel *kernel);
 
 struct opd_kernel *opd_kernel_new(const char *root)
 {
@@ -46,11 +68,21 @@ struct opd_kernel *opd_kernel_new(const char *root)
 	kernel->root = g_strdup(root);
 	kernel->module_names = g_string_chunk_new(256);
 	kernel->reload_interval = SHORTEST_RELOAD_INTERVAL;
+	kernel->waiting = g_ptr_array_new_with_free_func(g_free);
 	return kernel;
+}
+
+void opd_kernel_read_aside(struct opd_kernel *kernel)
+{
+	kernel->provisional = opd_image_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH);
+	kernel->provisional->settler = kernel;
 }
 
 void opd_kernel_free(struct opd_kernel *kernel)
 {
+	finish_reading(kernel);
+	g_ptr_array_unref(kernel->waiting);
+	g_clear_pointer(&kernel->provisional, opd_image_unref);
 	g_clear_pointer(&kernel->image, opd_image_unref);
 	g_clear_pointer(&kernel->modules, g_array_unref);
 	opd_space_clear(&kernel->extras);
@@ -162,11 +194,12 @@ static void load_module(struct opd_kernel *kernel, const struct opd_module *modu
 	map_image(kernel, image, module->start, end, time);
 }
 
-static void load_modules(struct opd_kernel *kernel, const GArray *symbols, uint64_t time)
+static void load_modules(struct opd_kernel *kernel, const struct reading *reading)
 {
 	g_autoptr(GArray) before = kernel->modules;
+	uint64_t time = reading->time;
 
-	kernel->modules = opd_read_modules(kernel->root, kernel->module_names);
+	kernel->modules = g_array_ref(reading->modules);
 	for (guint i = 0; before && i < before->len; i++) {
 		const struct opd_module *module = &g_array_index(before, struct opd_module, i);
 		const struct opd_mapping *mapping =
@@ -180,7 +213,7 @@ static void load_modules(struct opd_kernel *kernel, const GArray *symbols, uint6
 			&g_array_index(kernel->modules, struct opd_module, i);
 
 		if (!has_module(before, module))
-			load_module(kernel, module, symbols, time);
+			load_module(kernel, module, reading->symbols, time);
 	}
 }
 
@@ -195,9 +228,9 @@ static void map_generated(struct opd_kernel *kernel, const char *name, bool is_b
 	map_image(kernel, image, start, start + size, time);
 }
 
-static void load_generated(struct opd_kernel *kernel, const GArray *symbols, uint64_t time)
+static void load_generated(struct opd_kernel *kernel, const struct reading *reading)
 {
-	g_autoptr(GHashTable) sizes = NULL;
+	const GArray *symbols = reading->symbols;
 
 	for (guint i = 0; i < symbols->len; i++) {
 		const struct opd_kallsym *symbol = symbol_at(symbols, i);
@@ -205,29 +238,77 @@ static void load_generated(struct opd_kernel *kernel, const GArray *symbols, uin
 
 		if (!symbol->owner || !(is_bpf || g_str_has_prefix(symbol->owner, "__builtin__")))
 			continue;
-		sizes = sizes ? sizes : opd_read_bpf_sizes();
 
 		const struct opd_mapping *known =
-			opd_space_find(&kernel->extras, symbol->address, time);
+			opd_space_find(&kernel->extras, symbol->address, reading->time);
 		uint64_t size = GPOINTER_TO_UINT(
-			g_hash_table_lookup(sizes, GSIZE_TO_POINTER(symbol->address)));
+			g_hash_table_lookup(reading->bpf_sizes, GSIZE_TO_POINTER(symbol->address)));
 
 		if (!known || known->start != symbol->address)
 			map_generated(kernel, symbol->name, is_bpf, symbol->address,
-				      size ? size : MIN(size_at(symbols, i), UNKNOWN_SIZE), time);
+				      size ? size : MIN(size_at(symbols, i), UNKNOWN_SIZE),
+				      reading->time);
 	}
 }
 
-static void load(struct opd_kernel *kernel, uint64_t time)
+static bool has_bpf(const GArray *symbols)
 {
-	g_autoptr(GStringChunk) strings = g_string_chunk_new(1 << 16);
-	g_autoptr(GArray) symbols = opd_read_kallsyms(kernel->root, strings);
+	for (guint i = 0; i < symbols->len; i++) {
+		if (!g_strcmp0(symbol_at(symbols, i)->owner, "bpf"))
+			return true;
+	}
+	return false;
+}
 
+static void *read_lists(void *data)
+{
+	struct reading *reading = data;
+
+	reading->strings = g_string_chunk_new(1 << 16);
+	reading->symbols = opd_read_kallsyms(reading->root, reading->strings);
+	reading->modules = opd_read_modules(reading->root, reading->module_names);
+	reading->bpf_sizes =
+		has_bpf(reading->symbols) ? opd_read_bpf_sizes() : g_hash_table_new(NULL, NULL);
+	reading->is_done = true;
+	return NULL;
+}
+
+static void begin_reading(struct opd_kernel *kernel, uint64_t time)
+{
+	struct reading *reading = g_new0(struct reading, 1);
+
+	reading->time = kernel->last_check = time;
+	reading->root = kernel->root;
+	reading->module_names = kernel->module_names;
+	kernel->reading = reading;
+	if (kernel->provisional) {
+		reading->thread = g_thread_new("kallsyms", read_lists, reading);
+	} else {
+		read_lists(reading);
+		finish_reading(kernel);
+	}
+}
+
+/* Waits for the reading that is under way, if any, and takes in what it has found. */
+static void finish_reading(struct opd_kernel *kernel)
+{
+	g_autofree struct reading *reading = g_steal_pointer(&kernel->reading);
+
+	if (!reading)
+		return;
+	if (reading->thread)
+		g_thread_join(reading->thread);
 	if (!kernel->image)
-		load_own_text(kernel, symbols, g_steal_pointer(&strings));
-	load_modules(kernel, symbols, time);
-	load_generated(kernel, symbols, time);
-	kernel->last_check = time;
+		load_own_text(kernel, reading->symbols, g_steal_pointer(&reading->strings));
+	load_modules(kernel, reading);
+	load_generated(kernel, reading);
+	OP_EACH(struct opd_record, record, kernel->waiting)
+		opd_kernel_apply(kernel, record);
+	g_ptr_array_set_size(kernel->waiting, 0);
+	g_clear_pointer(&reading->strings, g_string_chunk_free);
+	g_array_unref(reading->symbols);
+	g_array_unref(reading->modules);
+	g_hash_table_unref(reading->bpf_sizes);
 }
 
 static bool modules_changed(struct opd_kernel *kernel, uint64_t time)
@@ -255,22 +336,21 @@ static bool is_reload_due(struct opd_kernel *kernel, uint64_t time)
 
 void opd_kernel_prepare(struct opd_kernel *kernel, uint64_t time)
 {
-	if (!kernel->image)
-		load(kernel, time);
+	if (!kernel->image && !kernel->reading)
+		begin_reading(kernel, time);
 }
 
-struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t address, uint64_t time)
+static bool is_own_text(const struct opd_kernel *kernel, uint64_t address)
 {
-	opd_kernel_prepare(kernel, time);
+	return address >= kernel->text && address < kernel->text_end;
+}
 
-	struct opd_location own = { .image = kernel->image, .offset = address - kernel->text };
-
-	if (address >= kernel->text && address < kernel->text_end)
-		return own;
-	if (!kernel->is_placed &&
-	    (modules_changed(kernel, time) ||
-	     (!opd_space_find(&kernel->extras, address, time) && is_reload_due(kernel, time))))
-		load(kernel, time);
+/* Returns the location of @address by the lists that have been read. */
+static struct opd_location look_up(const struct opd_kernel *kernel, uint64_t address, uint64_t time)
+{
+	if (is_own_text(kernel, address))
+		return (struct opd_location){ .image = kernel->image,
+					      .offset = address - kernel->text };
 
 	const struct opd_mapping *mapping = opd_space_find(&kernel->extras, address, time);
 
@@ -281,6 +361,37 @@ struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t addres
 		.image = mapping->image,
 		.offset = opd_mapping_locate(mapping, address).offset,
 	};
+}
+
+struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t address, uint64_t time)
+{
+	opd_kernel_prepare(kernel, time);
+	if (kernel->reading && kernel->reading->is_done)
+		finish_reading(kernel);
+	if (is_own_text(kernel, address))
+		return look_up(kernel, address, time);
+	if (!kernel->is_placed && !kernel->reading &&
+	    (modules_changed(kernel, time) ||
+	     (!opd_space_find(&kernel->extras, address, time) && is_reload_due(kernel, time))))
+		begin_reading(kernel, time);
+	if (kernel->reading)
+		return (struct opd_location){ .image = kernel->provisional, .offset = address };
+	return look_up(kernel, address, time);
+}
+
+struct opd_location opd_kernel_settle(struct opd_location frame, uint64_t time)
+{
+	struct opd_kernel *kernel = frame.image->settler;
+
+	if (!kernel)
+		return frame;
+	finish_reading(kernel);
+
+	struct opd_location location = look_up(kernel, frame.offset - frame.is_return, time);
+
+	location.is_return = frame.is_return && location.offset != UINT64_MAX;
+	location.offset += location.is_return;
+	return location;
 }
 
 void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64_t base,
@@ -298,7 +409,9 @@ void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64
 
 void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record)
 {
-	if (record->code.is_gone)
+	if (kernel->reading)
+		g_ptr_array_add(kernel->waiting, opd_record_copy(record));
+	else if (record->code.is_gone)
 		opd_space_unmap(&kernel->extras, record->code.start,
 				record->code.start + record->code.size, record->time);
 	else
@@ -308,5 +421,7 @@ void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record
 
 void opd_kernel_sweep(struct opd_kernel *kernel, uint64_t time)
 {
+	if (kernel->reading && kernel->reading->is_done)
+		finish_reading(kernel);
 	opd_space_forget(&kernel->extras, op_sub_saturating(time, OP_SECOND));
 }

@@ -18,7 +18,13 @@ void opd_kernel_free(struct opd_kernel *kernel);
 void opd_kernel_place(struct opd_kernel *kernel, struct opd_image *image, uint64_t base,
 		      uint64_t start, uint64_t end);
 
-/* Reads the lists now, unless that has been done. */
+/*
+ * Has the lists read on a thread of their own from now on. While that is under way, locations can
+ * be provisional: their image has a settler, and they must not be stored as they are.
+ */
+void opd_kernel_read_aside(struct opd_kernel *kernel);
+
+/* Reads the lists now, or begins to, unless that has been done. */
 void opd_kernel_prepare(struct opd_kernel *kernel, uint64_t time);
 
 /* Applies an OPD_KERNEL_CODE record. */
@@ -29,6 +35,12 @@ void opd_kernel_apply(struct opd_kernel *kernel, const struct opd_record *record
  * image and the offset UINT64_MAX. The image lives until the next sweep.
  */
 struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t address, uint64_t time);
+
+/*
+ * Returns the final form of @frame, which was sampled at @time. If it is provisional, this waits
+ * for the lists. The result is right if no sweep has come since the frame was located.
+ */
+struct opd_location opd_kernel_settle(struct opd_location frame, uint64_t time);
 
 /* Forgets code that was removed well before @time. */
 void opd_kernel_sweep(struct opd_kernel *kernel, uint64_t time);

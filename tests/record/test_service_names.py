@@ -86,8 +86,7 @@ def test_programs_scripts_and_rules(anyone):
         """,
     )
     rules = "--service=ruled = Command:* 101", "--service=new=service:old"
-    # To read the kernel's symbols would hold up the recorder while the first program runs.
-    anyone.run("operf", "-e", "cpu-clock:u", *rules, "sh", "start")
+    anyone.run("operf", *rules, "sh", "start")
     expected = {"a-server-with-a-long-name": 100, "ruled": 100, "new": 100, "check-rdb": 100}
     found = milliseconds(anyone, "service")
     expect_costs(found, expected)
@@ -99,15 +98,16 @@ def test_different_programs_at_one_path_are_rows_of_their_own(work):
     work.provide("split", "split.c")
     work.provide("other", "split.c", "-DFIRST=other")
     script = "for n in split other; do rm -f app; cp $n app; OTEL_SERVICE_NAME=$n ./app 150; done"
-    # To read the kernel's symbols would hold up the recorder while the first program runs.
-    work.run("operf", "-e", "cpu-clock:u", "sh", "-c", script)
+    work.run("operf", "sh", "-c", script)
     assert {"split", "other"} == set(re.findall(r" app \((.*)\)$", work.out("opreport"), re.M))
     assert " app (" not in work.out("opreport", "service:split")
 
 
 def test_short_lived_children_keep_the_declared_name(work):
     script = "sleep 0.2; for i in $(seq 150); do /bin/true; done"
-    work.run("operf", "-e", "cpu-clock", "sh", "-c", script, env={"OTEL_SERVICE_NAME": "job"})
+    # On a fast machine, true ends within the default period.
+    clock = "-e", "cpu-clock", "-F", 5000
+    work.run("operf", *clock, "sh", "-c", script, env={"OTEL_SERVICE_NAME": "job"})
     assert milliseconds(work, "service", "comm:true").keys() == {"job"}
 
 

@@ -1,5 +1,9 @@
 /* Names in a made-up kernel. */
 
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "tests/unit/fixture.h"
 
 #define KALLSYMS                                                                                   \
@@ -88,4 +92,75 @@ TEST(replaced_bpf, "/kernel/bpf-program-replaced-at-one-address")
 	g_assert_cmpuint(samples_in(fixture, "/app", "[bpf]", "bpf_prog_aa_first"), ==, 1);
 	g_assert_cmpuint(samples_in(fixture, "/app", "[bpf]", "bpf_prog_bb_second"), ==, 1);
 	g_assert_cmpuint(samples_in(fixture, "/app", NULL, PP_NO_SYMBOLS), ==, 1);
+}
+
+static void feed_kernel_stack(struct fixture *fixture, uint64_t time, uint64_t leaf,
+			      uint64_t caller)
+{
+	const uint64_t chain[] = { PERF_CONTEXT_KERNEL, leaf, caller };
+
+	feed(fixture, (struct opd_record){ OPD_SAMPLE, .pid = 7, .tid = 7, .time = time,
+					   .sample = { OPD_MODE_KERNEL, leaf, .chain = chain,
+						       .chain_length = G_N_ELEMENTS(chain) } });
+}
+
+/* Advances past all records while the symbols are held back, and only then gives them as @text. */
+static void advance_before_symbols(struct fixture *fixture, uint64_t horizon, const char *text)
+{
+	g_autofree char *path = g_build_filename(fixture->directory, "proc/kallsyms", NULL);
+
+	unlink(path);
+	g_assert_no_errno(mkfifo(path, 0600));
+	opd_collector_advance(fixture->collector, horizon);
+
+	FILE *pipe = fopen(path, "w");
+
+	fputs(text, pipe);
+	fclose(pipe);
+	g_assert_true(opd_collector_flush(fixture->collector, NULL));
+}
+
+static uint64_t samples_under(const struct fixture *fixture, const char *function)
+{
+	OP_AUTO(pp_symbols) symbols = pp_symbols_new(
+		fixture->calls, &(struct pp_symbols_options){ .inclusive = true }, NULL);
+	uint64_t samples = 0;
+
+	OP_EACH(struct symbol_entry, entry, symbols->entries)
+		samples += g_str_equal(entry->name, function) ? entry->inclusive->count : 0;
+	return samples;
+}
+
+TEST(read_aside, "/kernel/collector-goes-on-while-symbols-are-read")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	fixture->header.unwind = OP_UNWIND_RULES;
+	fixture->options.deepest_stack = 8;
+	fixture_write(fixture, "proc/modules", "");
+	feed_exec(fixture, 10, 7, "/app");
+	opd_kernel_read_aside(opd_collector_kernel(fixture->collector));
+	/* The call is the last instruction of schedule(). */
+	feed_kernel_stack(fixture, 20, TEXT + 0x10, TEXT + 0x200);
+	feed_bpf(fixture, 30, "bpf_prog_aa_first", false);
+	feed_sample(fixture, 31, 7, MODULE + 8);
+	feed_bpf(fixture, 40, "bpf_prog_aa_first", true);
+	feed_sample(fixture, 41, 7, MODULE + 8);
+	feed_exec(fixture, 50, 7, "/next");
+	feed_sample(fixture, 60, 7, TEXT + 0x200);
+	advance_before_symbols(fixture, 100, KALLSYMS);
+
+	fixture_write(fixture, "proc/modules", "xfs 4096 0 - Live 0xffffffffc0000000\n");
+	feed_kernel_stack(fixture, OP_SECOND, MODULE + 0x10, TEXT + 0x200);
+	advance_before_symbols(fixture, 2 * OP_SECOND,
+			       KALLSYMS "ffffffffc0000000 t xfs_read\t[xfs]\n");
+
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(samples_in(fixture, NULL, NULL, NULL), ==, 5);
+	g_assert_cmpuint(samples_in(fixture, "/app", "/proc/kallsyms", "startup"), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/app", "[bpf]", "bpf_prog_aa_first"), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/app", NULL, PP_NO_SYMBOLS), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/next", "/proc/kallsyms", "helper"), ==, 1);
+	g_assert_cmpuint(samples_in(fixture, "/next", "/xfs", "xfs_read"), ==, 1);
+	g_assert_cmpuint(samples_under(fixture, "schedule"), ==, 2);
 }
