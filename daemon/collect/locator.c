@@ -28,6 +28,9 @@
 #include "daemon/unwind/rules.h"
 #include "daemon/unwind/walker.h"
 
+#define RULE_BUDGET_BYTES (8 << 20)
+#define SHORTEST_RULE_CACHE_NS (60 * OP_SECOND)
+
 static const enum op_counter ending_counters[] = {
 	[OPD_WALK_WHOLE] = OP_COUNT_STACKS_WHOLE,
 	[OPD_WALK_FIBER] = OP_COUNT_STACKS_WHOLE,
@@ -43,6 +46,7 @@ struct opd_locator {
 	const struct opd_arch *machine; /* The architecture of the machine, or NULL. */
 	struct opd_deriver *deriver, *deriver_of_generated;
 	struct opd_debug_reader *debug_reader;
+	struct opd_rule_budget *rule_budget;
 	/* These three are NULL unless the memory of processes is to be read. */
 	struct opd_generated_code *generated;
 	struct opd_changing_code *changing;
@@ -69,6 +73,7 @@ struct opd_locator *opd_locator_new(struct opd_tasks *tasks, struct opd_kernel *
 	locator->kernel = kernel;
 	locator->machine = arch;
 	locator->debug_reader = opd_debug_reader_new(is_import);
+	locator->rule_budget = opd_rule_budget_new(RULE_BUDGET_BYTES, SHORTEST_RULE_CACHE_NS);
 	locator->deriver = opd_deriver_new();
 	locator->deriver_of_generated = opd_deriver_new();
 	locator->unmapped = opd_image_new(OP_IMAGE_PLACEHOLDER, OP_PLACEHOLDER_UNMAPPED);
@@ -89,6 +94,7 @@ void opd_locator_free(struct opd_locator *locator)
 	opd_deriver_free(locator->deriver);
 	opd_deriver_free(locator->deriver_of_generated);
 	opd_debug_reader_free(locator->debug_reader);
+	g_rc_box_release(locator->rule_budget);
 	g_clear_pointer(&locator->generated, opd_generated_code_free);
 	g_clear_pointer(&locator->changing, opd_changing_code_free);
 	g_clear_pointer(&locator->holes, opd_stack_holes_free);
@@ -208,6 +214,7 @@ static struct opd_site describe(void *data, uint64_t address, bool is_return)
 
 		image->rules = opd_rules_new(locator->arch, image->elf, opd_image_describe(image));
 		opd_rules_use_debug_file(image->rules, locator->debug_reader, search);
+		opd_rules_use_budget(image->rules, locator->rule_budget);
 	}
 	return opd_rules_find(image->rules, location.offset, is_return);
 }

@@ -17,6 +17,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/unwind/i386.c \
 	daemon/unwind/machine.c daemon/unwind/machine.h \
 	daemon/unwind/rule.h \
+	daemon/unwind/rule_budget.c daemon/unwind/rule_budget.h \
 	daemon/unwind/rule_pool.c daemon/unwind/rule_pool.h \
 	daemon/unwind/rules.c daemon/unwind/rules.h \
 	daemon/unwind/start_code.c daemon/unwind/start_code.h \

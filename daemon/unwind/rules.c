@@ -2,7 +2,8 @@
  * Answers the walker's questions about the addresses in one file. Asking libdw takes far longer
  * than a step of the walk, and a program runs the same addresses again and again, so each answer is
  * made once and cached. Most addresses share a few rules, so rules are interned by their bytes.
- * They are never freed before the file, even when the cache of addresses is full and starts afresh.
+ * They are never freed before the file. The cache of addresses and the copy of .eh_frame are, when
+ * the cache is full or the budget of all files asks for it, and they start afresh at the next use.
  *
  * The rule for an address is the first of these that applies:
  *
@@ -25,15 +26,22 @@
 #include "daemon/unwind/rule_pool.h"
 #include "daemon/unwind/start_code.h"
 #include "libop/elf/dwarf.h"
+#include "libop/elf/identity.h"
 #include "libop/pairs.h"
 
 #define MOST_CACHED (1 << 17)
+/* What an address takes in the tables here and in those of libdw. */
+#define BYTES_AN_ADDRESS 160
 
 struct opd_rules {
 	const struct opd_arch *arch;
 	struct op_elf *file;
 	const struct op_image *image;
+	/* libelf frees a section only with its handle, so .eh_frame has a handle of its own. */
+	Elf *eh_frame_holder;
 	Dwarf_CFI *eh_frame;
+	bool has_eh_frame; /* It was read once, so it can be read again after it is dropped. */
+	struct opd_rule_share share;
 	Dwarf *dwarf; /* Opened when .debug_frame is first needed. */
 	bool has_debug_frame, is_go;
 	struct opd_debug_reader *debug_reader; /* NULL if no debug file is to be sought. */
@@ -61,6 +69,55 @@ static size_t read_code(void *data, uint64_t address, uint8_t *bytes, size_t siz
 	return count < 0 ? 0 : (size_t)count;
 }
 
+static void read_eh_frame(struct opd_rules *rules)
+{
+	const struct op_elf *file = rules->file;
+
+	rules->eh_frame_holder = file->has_sections ? elf_begin(file->fd, ELF_C_READ, NULL) : NULL;
+	rules->eh_frame = dwarf_getcfi_elf(file->has_sections ? rules->eh_frame_holder : file->elf);
+}
+
+static void drop_eh_frame(struct opd_rules *rules)
+{
+	g_clear_pointer(&rules->eh_frame, dwarf_cfi_end);
+	g_clear_pointer(&rules->eh_frame_holder, elf_end);
+}
+
+/* A file that was only renamed, as by a deploy, still has the rules of the code that is running. */
+static void read_eh_frame_again(struct opd_rules *rules)
+{
+	struct stat status;
+
+	read_eh_frame(rules);
+	rules->has_eh_frame = rules->eh_frame && !fstat(rules->file->fd, &status) &&
+			      op_is_unwritten(&rules->file->opened, &status);
+	if (!rules->has_eh_frame)
+		drop_eh_frame(rules);
+}
+
+static size_t eh_frame_size(const struct opd_rules *rules)
+{
+	static const char *const names[] = { ".eh_frame", ".eh_frame_hdr" };
+	GElf_Shdr header;
+	size_t size = 0;
+
+	for (size_t i = 0; rules->eh_frame_holder && i < G_N_ELEMENTS(names); i++) {
+		if (op_elf_section(rules->file, names[i], &header))
+			size += MIN(header.sh_size, (uint64_t)rules->file->opened.st_size);
+	}
+	return size;
+}
+
+static void drop_cache(void *data)
+{
+	struct opd_rules *rules = data;
+
+	drop_eh_frame(rules);
+	op_pairs_clear(&rules->addresses);
+	g_array_unref(rules->sites);
+	rules->sites = OP_SLOTS_NEW(struct opd_site);
+}
+
 struct opd_rules *opd_rules_new(const struct opd_arch *arch, struct op_elf *file,
 				const struct op_image *image)
 {
@@ -70,10 +127,13 @@ struct opd_rules *opd_rules_new(const struct opd_arch *arch, struct op_elf *file
 	rules->arch = arch;
 	rules->file = file;
 	rules->image = image;
-	rules->eh_frame = is_readable ? dwarf_getcfi_elf(file->elf) : NULL;
+	rules->share = (struct opd_rule_share){ .drop = drop_cache, .owner = rules };
+	if (is_readable)
+		read_eh_frame(rules);
 	/* The rules of another build would give wrong callers. */
-	if (op_elf_has_changed(file))
-		g_clear_pointer(&rules->eh_frame, dwarf_cfi_end);
+	rules->has_eh_frame = !op_elf_has_changed(file) && rules->eh_frame;
+	if (!rules->has_eh_frame)
+		drop_eh_frame(rules);
 	rules->has_debug_frame = is_readable && opd_has_debug_frame(file);
 	rules->is_go = op_elf_section(file, ".go.buildinfo", NULL);
 	rules->start_code = opd_start_code_of(arch, file, rules->is_go);
@@ -99,12 +159,17 @@ void opd_rules_use_debug_file(struct opd_rules *rules, struct opd_debug_reader *
 	rules->debug_search = search;
 }
 
+void opd_rules_use_budget(struct opd_rules *rules, struct opd_rule_budget *budget)
+{
+	rules->share.budget = g_rc_box_acquire(budget);
+}
+
 void opd_rules_free(struct opd_rules *rules)
 {
-	dwarf_cfi_end(rules->eh_frame);
+	opd_rule_share_drop(&rules->share);
+	g_clear_pointer(&rules->share.budget, g_rc_box_release);
 	dwarf_end(rules->dwarf);
 	g_clear_pointer(&rules->debug_file, opd_debug_frame_release);
-	op_pairs_clear(&rules->addresses);
 	g_array_unref(rules->sites);
 	opd_rule_pool_free(rules->pool);
 	g_free(rules);
@@ -298,19 +363,38 @@ static struct opd_site examine(struct opd_rules *rules, uint64_t offset, bool is
 	return site;
 }
 
+/* Caches the answer for a new address, and returns its id. */
+static uint32_t add_site(struct opd_rules *rules, uint64_t offset, bool is_return)
+{
+	uint64_t now = op_now();
+
+	if (rules->addresses.count == MOST_CACHED)
+		opd_rule_share_drop(&rules->share);
+	if (rules->share.budget)
+		opd_rule_budget_enforce(rules->share.budget, now);
+	if (rules->has_eh_frame && !rules->eh_frame)
+		read_eh_frame_again(rules);
+
+	uint32_t id = op_pairs_intern(&rules->addresses, offset, is_return);
+
+	opd_rule_share_charge(&rules->share,
+			      BYTES_AN_ADDRESS + (id == 1 ? eh_frame_size(rules) : 0), now);
+	OP_SLOT(rules->sites, struct opd_site, id) = examine(rules, offset, is_return);
+	return id;
+}
+
 struct opd_site opd_rules_find(struct opd_rules *rules, uint64_t offset, bool is_return)
 {
 	Dwarf_CFI *separate = rules->debug_file ? opd_debug_frame_rules(rules->debug_file) : NULL;
 
-	if (rules->addresses.count == MOST_CACHED || separate != rules->separate_rules)
-		op_pairs_clear(&rules->addresses);
+	if (separate != rules->separate_rules)
+		opd_rule_share_drop(&rules->share);
 	rules->separate_rules = separate;
 
-	uint32_t known = rules->addresses.count;
-	uint32_t id = op_pairs_intern(&rules->addresses, offset, is_return);
+	uint32_t id = op_pairs_find(&rules->addresses, offset, is_return);
 
-	if (id > known)
-		OP_SLOT(rules->sites, struct opd_site, id) = examine(rules, offset, is_return);
+	if (!id)
+		id = add_site(rules, offset, is_return);
 	return g_array_index(rules->sites, struct opd_site, id);
 }
 

@@ -3,6 +3,7 @@
 
 #include "daemon/unwind/debug_frames.h"
 #include "daemon/unwind/derive/reader.h"
+#include "daemon/unwind/rule_budget.h"
 #include "libop/elf/elf.h"
 
 struct opd_rules;
@@ -18,6 +19,9 @@ void opd_rules_free(struct opd_rules *rules);
  */
 void opd_rules_use_debug_file(struct opd_rules *rules, struct opd_debug_reader *reader,
 			      struct op_debug_search search);
+
+/* Takes a reference to @budget, which then bounds the cache. Call it before the first look-up. */
+void opd_rules_use_budget(struct opd_rules *rules, struct opd_rule_budget *budget);
 
 /* Describes the code at the file offset @offset. The rule lives as long as @rules. */
 struct opd_site opd_rules_find(struct opd_rules *rules, uint64_t offset, bool is_return);

@@ -14,6 +14,15 @@
  *        2     4 MiB        256 KiB   64 KiB     63 samples        15 samples
  *       64   512 KiB         64 KiB   16 KiB     31 samples         7 samples
  *      256   512 KiB         16 KiB   16 KiB     31 samples         7 samples
+ *
+ * The system or a cgroup may be recorded for weeks, at a low rate. A clock gives no bursts, so on a
+ * large machine its rings with stacks need last only a fifth of a second. As root, at 19 Hz:
+ *
+ *     CPUs   samples   task records   copy     a ring holds   and wakes after   all rings
+ *        2     2 MiB          2 MiB   64 KiB     31 samples        30 samples       8 MiB
+ *       16   512 KiB          1 MiB   64 KiB      7 samples         6 samples      24 MiB
+ *       64   256 KiB        256 KiB   64 KiB      3 samples         2 samples      32 MiB
+ *      256   256 KiB        256 KiB   64 KiB      3 samples         2 samples     128 MiB
  */
 
 #include "daemon/source/perf/sizes.h"
@@ -33,6 +42,9 @@
 #define SCHEDULING_DELAY_MS 32
 /* An event that is sampled by frequency starts with a burst of up to a dozen samples. */
 #define FEWEST_SAMPLES_IN_A_RING 32
+/* For a clock, a ring with stacks is large enough if it lasts this long and holds this many. */
+#define SHORTEST_CLOCK_RING_MS 200
+#define FEWEST_CLOCK_SAMPLES 3
 /* A ring should have room for this much longer when it wakes the drain thread. */
 #define RESERVE_MS 80
 #define BYTES_WORTH_A_WAKE_UP (1U << 20)
@@ -40,6 +52,7 @@
 #define SMALLEST_USUAL_RING (64U << 10)
 #define LARGEST_USUAL_RING (8U << 20)
 #define ALL_RINGS_BYTES (512U << 20)
+#define ALL_CLOCK_RINGS_BYTES (8U << 20)
 #define SMALLEST_TASK_RING (256U << 10)
 #define LARGEST_TASK_RING (2U << 20)
 #define ALL_TASK_RINGS_BYTES (16U << 20)
@@ -55,10 +68,15 @@ static size_t round_up(uint64_t bytes)
 	return (size_t)1 << g_bit_storage(bytes - 1);
 }
 
+static bool is_clock(const struct op_event_spec *spec)
+{
+	return spec->descr->kind == OP_EVENT_CLOCK;
+}
+
 /* Returns the samples that a busy CPU is expected to give each second. */
 static uint64_t expected_rate(const struct op_event_spec *spec)
 {
-	uint64_t events = spec->descr->kind == OP_EVENT_CLOCK ? OP_SECOND : GUESSED_EVENTS_A_SECOND;
+	uint64_t events = is_clock(spec) ? OP_SECOND : GUESSED_EVENTS_A_SECOND;
 
 	return spec->frequency ? spec->frequency : MIN(events / spec->count, HIGHEST_EXPECTED_RATE);
 }
@@ -66,6 +84,26 @@ static uint64_t expected_rate(const struct op_event_spec *spec)
 static uint64_t sample_size(const struct opd_source_options *options)
 {
 	return options->unwind ? STACK_SAMPLE_BYTES + options->stack_size : FLAT_SAMPLE_BYTES;
+}
+
+/* Returns the fewest samples of the clock @spec that a ring with stacks should hold. */
+static uint64_t fewest_clock_samples(const struct op_event_spec *spec)
+{
+	return MAX(expected_rate(spec) * SHORTEST_CLOCK_RING_MS / 1000, FEWEST_CLOCK_SAMPLES);
+}
+
+static uint64_t wanted_for_samples(const struct opd_source_options *options,
+				   const struct op_event_spec *spec, size_t cpus)
+{
+	uint64_t second = expected_rate(spec) * sample_size(options);
+
+	if (!options->unwind)
+		return 2 * second;
+	if (!is_clock(spec))
+		return second;
+	if (opd_tracks_whole_cpus(options->target))
+		second = MIN(second, ALL_CLOCK_RINGS_BYTES / round_up(cpus));
+	return MAX(second, fewest_clock_samples(spec) * sample_size(options));
 }
 
 bool opd_takes_switch_stacks(const struct opd_source_options *options)
@@ -82,8 +120,7 @@ static size_t wanted_size(const struct opd_source_options *options, size_t index
 	if (index < events && options->ring_bytes)
 		return round_up(options->ring_bytes);
 	if (index < events) {
-		uint64_t wanted = expected_rate(options->events->pdata[index]) *
-				  sample_size(options) * (options->unwind ? 1 : 2);
+		uint64_t wanted = wanted_for_samples(options, options->events->pdata[index], cpus);
 
 		return round_up(CLAMP(wanted, SMALLEST_USUAL_RING, LARGEST_USUAL_RING));
 	}
@@ -173,10 +210,12 @@ uint64_t opd_choose_stack_size(const struct opd_source_options *options, struct 
 	struct opd_ring_sizes sizes = opd_size_rings(&trial, room);
 
 	for (guint i = 0; i < options->events->len; i++) {
-		uint64_t due =
-			expected_rate(options->events->pdata[i]) * SCHEDULING_DELAY_MS / 1000;
+		const struct op_event_spec *spec = options->events->pdata[i];
+		uint64_t due = expected_rate(spec) * SCHEDULING_DELAY_MS / 1000;
+		uint64_t fewest = MIN(is_clock(spec) ? fewest_clock_samples(spec) : UINT64_MAX,
+				      FEWEST_SAMPLES_IN_A_RING);
 
-		size = MIN(size, sizes.bytes[i] / MAX(due, FEWEST_SAMPLES_IN_A_RING));
+		size = MIN(size, sizes.bytes[i] / MAX(due, fewest));
 	}
 	return MAX(size, SMALLEST_USUAL_COPY) / 8 * 8;
 }

@@ -88,3 +88,29 @@ TEST(any_machine, "/sizes/rings-fit-on-any-machine")
 			g_assert_cmpuint(sizes.bytes[0] / options.stack_size, >=, 32);
 	}
 }
+
+TEST(always_on, "/sizes/the-unit-on-any-machine")
+{
+	g_autoptr(GPtrArray) events = clocks(1);
+	struct op_event_spec *clock = events->pdata[0];
+	struct opd_source_options options = { .kind = OP_KIND_SAMPLES,
+					      .events = events,
+					      .target = OP_TARGET_SYSTEM,
+					      .unwind = OP_UNWIND_RULES };
+
+	clock->frequency = 19;
+	for (size_t cpus = 1; cpus <= 256; cpus++) {
+		struct opd_ring_room room = { cpus, 4 * KIB, UINT64_MAX };
+
+		options.stack_size = opd_choose_stack_size(&options, room);
+		g_assert_cmpuint(options.stack_size, ==, OPD_LARGEST_STACK_COPY);
+
+		struct opd_ring_sizes sizes = opd_size_rings(&options, room);
+		uint64_t held = sizes.bytes[0] / (64 * KIB + 1);
+		uint64_t wake_up = opd_samples_between_wake_ups(&options, clock, sizes.bytes[0]);
+
+		g_assert_cmpuint(sizes.locked_bytes, <=, (MAX(cpus, 64) * 520) * KIB);
+		g_assert_cmpuint(wake_up, >=, 2);
+		g_assert_cmpuint(wake_up, <, held);
+	}
+}
