@@ -37,6 +37,12 @@ def scratch() -> Iterator[pathlib.Path]:
         yield pathlib.Path(name)
 
 
+def unit_command() -> list[str]:
+    """The command line of the systemd unit."""
+    unit = (TOP / "systemd/oprofiled.service.in").read_text()
+    return str(re.findall(r"^ExecStart=@bindir@/(.*)", unit, re.M)[0]).split()
+
+
 def run(*command: object) -> str:
     """The standard output of a command that must succeed."""
     return subprocess.run(

@@ -24,6 +24,7 @@ tests_fuzzer_LDADD = $(tests_unit_tests_LDADD)
 EXTRA_DIST += tests/fuzz/leaks.supp
 
 EXTRA_DIST += setup.cfg tests/data tests/programs tests/support/glib_for_tsan.h \
+	tests/support/servers.sh \
 	$(wildcard $(srcdir)/tests/*.py $(srcdir)/tests/*/*.py $(srcdir)/tests/guests/*.sh)
 
 # These need no more than the build does. "./dev test" runs all the others too.

@@ -10,6 +10,7 @@ import re
 import pytest
 
 import debian
+from always_on import expect_whole_stacks, running_servers
 from bounds import expect_between
 from debian import UID, USER, DebianWorkspace, wait_for
 from harness import TOP
@@ -154,6 +155,12 @@ class TestUnits:
         guest.run("hostname", "debian")
         assert "sixty" in root.samples(SYSTEM, "image:before")
         assert received(guest, "before") == before
+
+
+@pytest.mark.statistical
+def test_the_unit_gets_whole_stacks_of_servers(root, ann):
+    with running_servers(ann, (8443, 6379, 5432)) as load, started(root.guest):
+        expect_whole_stacks(root, load, seconds=20, samples=300)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from sharing import locked
 ARCHITECTURE = run("dpkg", "--print-architecture").strip()
 PROCESSORS = {"amd64": "qemu64", "arm64": "cortex-a72"}
 SYSTEM = "apt dbus init libcurl4 procps python3 sudo systemd-sysv udev usr-is-merged".split()
+# These are only unpacked, so no system service of theirs starts.
+SERVERS = "nginx openssl postgresql redis-tools tzdata wrk".split()
 USER, UID = "ann", 1000
 PORT = 4040
 # The guest's seconds after which a condition is given up. They pass while a busy host stalls it.
@@ -103,7 +105,7 @@ def dependencies(package):
 
 
 def system_disk(archive, packages):
-    """A disk on which dpkg has installed and configured @packages and the essential ones."""
+    """A disk on which dpkg has installed @packages and the essential ones. It has SERVERS too."""
 
     def make(path):
         (path / "debs").mkdir()
@@ -118,10 +120,12 @@ def system_disk(archive, packages):
             *("", path / "root.tar", f"deb [trusted=yes] copy://{path}/debs ./"),
         )
         script = """mkdir root; tar -xpf root.tar --numeric-owner --exclude='./dev/*' -C root
-            /sbin/mke2fs -q -t ext4 -d root disk 4G; rm -rf root root.tar debs"""
-        run("fakeroot", "sh", "-ec", script, cwd=path)
+            tar -cf servers.tar -C "$0" --exclude=systemd --exclude=tmpfiles.d usr
+            tar -xpf servers.tar --skip-old-files --no-same-owner -C root
+            /sbin/mke2fs -q -t ext4 -d root disk 4G; rm -rf root ./*.tar debs"""
+        run("fakeroot", "sh", "-ec", script, archive.tree(SERVERS), cwd=path)
 
-    return cached(f"system-{ARCHITECTURE}", (packages, SET_UP), make) / "disk"
+    return cached(f"system-{ARCHITECTURE}", (packages, SERVERS, SET_UP), make) / "disk"
 
 
 def wait_for(condition):

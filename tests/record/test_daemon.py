@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from always_on import unit_command
 from bounds import assert_nothing_missing, expect_between, expect_near
 from harness import (
     NOBODY,
@@ -325,17 +326,7 @@ def test_samples_follow_the_hosts_name(work):
 @pytest.mark.statistical
 @needs_root
 def test_unit_runs_with_its_own_capabilities(root):
-    unit = (root.installed / "lib/systemd/system/oprofiled.service").read_text()
-    options = re.search(r"^ExecStart=\S+/oprofiled (.*--frequency=19.*)", unit, re.M)[1].split()
-    capabilities = re.search("^CapabilityBoundingSet=(.*)", unit, re.M)[1].lower()
-    daemon = root.start(
-        "setpriv",
-        "--no-new-privs",
-        "--bounding-set=-all," + capabilities.replace("cap_", "+").replace(" ", ","),
-        "oprofiled",
-        *options,
-        "--session-dir=data",
-    )
+    daemon = root.start(*unit_command(root), "--session-dir=data")
     root.wait_for(lambda: daemon.poll() or status(root).get("Profiler") == "running")
     root.shell(
         "./split 1000; timeout 0.5 dd if=/dev/zero of=/dev/null bs=1M || true; opcontrol -h --force"
