@@ -15,6 +15,7 @@ libop_libop_a_SOURCES = \
 	libop/elf/declarations.c libop/elf/declarations.h \
 	libop/elf/dwarf.c libop/elf/dwarf.h \
 	libop/elf/elf.c libop/elf/elf.h \
+	libop/elf/exports.c libop/elf/exports.h \
 	libop/elf/folding.c libop/elf/folding.h \
 	libop/elf/frame_ranges.c \
 	libop/elf/functions.c libop/elf/functions.h \

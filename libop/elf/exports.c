@@ -1,0 +1,62 @@
+#include "libop/elf/exports.h"
+
+#define HASH_HEADER_BYTES 16
+#define LONGEST_CHAIN_BYTES 1024
+
+/*
+ * .gnu.hash has a header, a Bloom filter, the index of each bucket's first symbol, and then the
+ * hash of each symbol. The lowest bit of a hash is replaced by a mark for the end of the bucket.
+ */
+bool op_elf_may_export(struct op_elf *file, const char *name)
+{
+	GElf_Shdr table;
+	uint32_t hash = (uint32_t)elf_gnu_hash(name);
+
+	if (!op_elf_section(file, ".gnu.hash", &table))
+		return op_elf_section(file, ".dynsym", NULL);
+
+	struct op_cursor in = op_elf_read(file, table.sh_offset, HASH_HEADER_BYTES);
+	uint64_t bucket_count = op_take_u32(&in), first_hashed = op_take_u32(&in);
+	uint64_t word_bytes = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+	uint64_t buckets = table.sh_offset + HASH_HEADER_BYTES + op_take_u32(&in) * word_bytes;
+
+	if (!bucket_count)
+		return false;
+	in = op_elf_read(file, buckets + hash % bucket_count * 4, 4);
+
+	uint64_t first = op_take_u32(&in);
+
+	if (!first || first < first_hashed)
+		return false;
+	in = op_elf_read(file, buckets + (bucket_count + first - first_hashed) * 4,
+			 LONGEST_CHAIN_BYTES);
+	while (in.left) {
+		uint32_t other = op_take_u32(&in);
+
+		if ((other | 1) == (hash | 1))
+			return true;
+		if (other & 1)
+			return false;
+	}
+	return true;
+}
+
+static bool find_in(const struct op_elf *file, const char *table, const char *name,
+		    GElf_Sym *symbol)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = op_elf_section(file, table, &header);
+	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+
+	for (int i = 1; data && gelf_getsym(data, i, symbol); i++) {
+		if (symbol->st_shndx != SHN_UNDEF &&
+		    !g_strcmp0(elf_strptr(file->elf, header.sh_link, symbol->st_name), name))
+			return true;
+	}
+	return false;
+}
+
+bool op_elf_find_symbol(const struct op_elf *file, const char *name, GElf_Sym *symbol)
+{
+	return find_in(file, ".dynsym", name, symbol) || find_in(file, ".symtab", name, symbol);
+}
