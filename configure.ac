@@ -67,6 +67,22 @@ AS_IF([test "$with_ncurses" = yes],
 		AC_MSG_WARN([optop is left out, as ncursesw is missing: install libncurses-dev (Debian) or ncurses-devel (Fedora)])])])
 AM_CONDITIONAL([WITH_OPTOP], [test "$with_ncurses" != no])
 
+dnl clang compiles the BPF program, with the kernel headers of the machine that builds.
+AC_ARG_WITH([libbpf], [AS_HELP_STRING([--without-libbpf], [read Python only from outside])])
+AC_ARG_VAR([CLANG], [The compiler for BPF])
+have_bpf=no
+AS_IF([test "$with_libbpf" != no], [
+	AC_CHECK_PROG([CLANG], [clang], [clang], [false])
+	PKG_CHECK_MODULES([BPF], [libbpf >= 1.0], [have_bpf=yes], [have_bpf=no])
+	BPF_TARGET_FLAGS="-target bpf -ffreestanding $BPF_CFLAGS -idirafter /usr/include/$(uname -m)-linux-gnu"
+	echo '#include <linux/bpf.h>' | $CLANG $BPF_TARGET_FLAGS -xc -c -o conftest.o - \
+		2>&AS_MESSAGE_LOG_FD || { have_bpf=no; BPF_LIBS=; }
+	AS_IF([test "$have_bpf" = yes], [], [test "$with_libbpf" = yes],
+		[OP_MISSING([libbpf 1.0 or clang], [libbpf-dev and clang], [libbpf-devel and clang])],
+		[AC_MSG_WARN([BPF is left out, so Python is read only from outside: install libbpf-dev and clang (Debian) or libbpf-devel and clang (Fedora)])])])
+AC_SUBST([BPF_TARGET_FLAGS])
+AM_CONDITIONAL([WITH_BPF], [test "$have_bpf" = yes])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wstrict-prototypes"
 WARNINGS="$WARNINGS -Wmissing-prototypes -Wwrite-strings -Wvla -Wno-missing-field-initializers"

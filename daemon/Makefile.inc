@@ -1,5 +1,5 @@
 noinst_LIBRARIES += daemon/libopd.a
-LIBOPD = daemon/libopd.a $(ZYDIS_LIBS) $(JSON_LIBS)
+LIBOPD = daemon/libopd.a $(BPF_LIBS) $(ZYDIS_LIBS) $(JSON_LIBS)
 
 daemon_libopd_a_SOURCES = daemon/record.c daemon/record.h
 

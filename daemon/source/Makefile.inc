@@ -16,3 +16,5 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/perf/rings.c daemon/source/perf/rings.h \
 	daemon/source/perf/sizes.c daemon/source/perf/sizes.h \
 	daemon/source/perf/source.c daemon/source/perf/source.h
+
+include daemon/source/bpf/Makefile.inc

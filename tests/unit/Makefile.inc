@@ -1,5 +1,6 @@
 check_PROGRAMS += tests/unit-tests
 tests_unit_tests_SOURCES = \
+	tests/unit/daemon/captures.c \
 	tests/unit/daemon/collector.c \
 	tests/unit/daemon/decode.c \
 	tests/unit/daemon/derive.c \

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /*
  * A capture is what the BPF program in daemon/source/bpf/ reads of a CPython thread at the instant
  * of a sample. It has raw values only: the program follows the offsets in a probe, and knows no
@@ -22,7 +23,9 @@ struct opd_cpython_probe {
 	uint16_t interpreter_next, interpreter_threads;
 	uint16_t thread_next, thread_id; /* The id is the pthread_t, not the kernel's. */
 	uint16_t thread_frame;		 /* The innermost frame, or the cframe that has it. */
-	uint16_t cframe_frame;		 /* Absent unless @thread_frame leads to a cframe. */
+	uint16_t thread_interpreter;
+	uint16_t thread_base_frame; /* From 3.15 on, the frame that an idle thread has. */
+	uint16_t cframe_frame;	    /* Absent unless @thread_frame leads to a cframe. */
 	uint16_t frame_previous, frame_code, frame_instruction;
 	uint16_t frame_owner, frame_is_entry, frame_tlbc; /* Each may be absent. */
 	uint16_t code_name, code_file, code_lines, code_first_line;

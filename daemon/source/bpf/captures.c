@@ -1,0 +1,263 @@
+/*
+ * The collector's thread enters processes in the program's table. The drain thread empties the
+ * program's ring after those of the samples. A message is sent before its sample is written, so it
+ * is then at hand. Both maps are used through shared memory, so only the load needs a privilege.
+ *
+ * A sample that gets no capture is passed on as it is, and its frames are read from outside.
+ *
+ * An event with a program has no samples while its CPU is in a bpf() call on a map, whatever the
+ * program is. So none is attached until there is a use for it.
+ */
+
+#include "daemon/source/bpf/captures.h"
+
+#include <linux/bpf.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+#include "daemon/source/bpf/load.h"
+#include "daemon/source/bpf/pairing.h"
+#include "libop/files.h"
+#include "libop/host.h"
+
+/* The innermost frames may be the interpreter's own, or not have started yet. */
+#define FLAT_FRAMES 4
+#define RING_BYTES_A_CPU (512U << 10)
+/* A CPU that is stopped in its interrupt is waited for this long, and its sample for longer. */
+#define LONGEST_WAIT_NS (2 * OP_MILLISECOND)
+#define LATEST_SAMPLE_NS (100 * OP_MILLISECOND)
+
+struct opd_captures {
+	struct opd_capturer capturer;
+	GPtrArray *rings;
+	uint32_t most_frames, ring_bytes;
+	struct op_parcel loaded; /* It has each enum opd_bpf_descriptor, or none. */
+	int wake_ups; /* An epoll descriptor, since the ring's own is readable with any data. */
+	bool has_tried;
+	bool is_loaded; /* Atomic. It hands the mappings to the drain thread. */
+	uint16_t serial;
+
+	struct opd_bpf_table *table;
+	uint64_t *tail;
+	/* The data follow its page and then begin again, so that no message wraps around. */
+	uint64_t *head;
+	struct opd_pairing *pairing;
+};
+
+static size_t page_bytes(void)
+{
+	return (size_t)getpagesize();
+}
+
+static size_t head_bytes(const struct opd_captures *captures)
+{
+	return page_bytes() + captures->ring_bytes + OPD_BPF_LARGEST_MESSAGE;
+}
+
+static void *map(int fd, size_t offset, size_t size, int protection)
+{
+	void *memory = mmap(NULL, size, protection, MAP_SHARED, fd, (off_t)offset);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unmap(void *memory, size_t size)
+{
+	if (memory)
+		munmap(memory, size);
+}
+
+static bool load(struct opd_captures *captures)
+{
+	struct op_parcel request = { .bytes = &captures->ring_bytes,
+				     .size = sizeof(captures->ring_bytes) };
+	struct epoll_event woken = { .events = EPOLLIN | EPOLLET };
+	const int *fds = captures->loaded.fds;
+	struct stat namespace;
+
+	if (stat("/proc/self/ns/pid", &namespace) ||
+	    op_run_errand(opd_bpf_load_errand, &request, &captures->loaded))
+		return false;
+	captures->table =
+		map(fds[OPD_BPF_TABLE], 0, sizeof(*captures->table), PROT_READ | PROT_WRITE);
+	captures->tail = map(fds[OPD_BPF_RING], 0, page_bytes(), PROT_READ | PROT_WRITE);
+	captures->head = map(fds[OPD_BPF_RING], page_bytes(), head_bytes(captures), PROT_READ);
+	if (!captures->table || !captures->tail || !captures->head ||
+	    epoll_ctl(captures->wake_ups, EPOLL_CTL_ADD, fds[OPD_BPF_RING], &woken))
+		return false;
+	captures->table->pid_namespace = op_sees_all_processes() ? 0 : (uint32_t) namespace.st_ino;
+	captures->table->most_frames = captures->most_frames;
+	captures->table->ring_bytes = captures->ring_bytes;
+	return true;
+}
+
+static bool is_loaded(const struct opd_captures *captures)
+{
+	return __atomic_load_n(&captures->is_loaded, __ATOMIC_ACQUIRE);
+}
+
+void opd_captures_cover_rings(struct opd_captures *captures)
+{
+	OP_EACH(struct opd_ring, ring, captures->rings) {
+		if (is_loaded(captures) && ring->attr->sample_period)
+			opd_ring_attach(ring, captures->loaded.fds[OPD_BPF_PROGRAM]);
+	}
+}
+
+bool opd_captures_load(struct opd_captures *captures)
+{
+	if (!captures->has_tried) {
+		captures->has_tried = true;
+		__atomic_store_n(&captures->is_loaded, load(captures), __ATOMIC_RELEASE);
+		opd_captures_cover_rings(captures);
+	}
+	return is_loaded(captures);
+}
+
+/* Returns where the set of @pid has @value, or NULL. */
+static uint32_t *find_way(struct opd_bpf_table *table, uint32_t pid, uint32_t value)
+{
+	uint32_t *set = table->pids[pid % OPD_BPF_SETS];
+
+	for (size_t way = 0; way < OPD_BPF_WAYS; way++) {
+		if (set[way] == value)
+			return &set[way];
+	}
+	return NULL;
+}
+
+static void forget(struct opd_capturer *capturer, uint32_t pid)
+{
+	struct opd_captures *captures = (struct opd_captures *)capturer;
+	uint32_t *way = is_loaded(captures) ? find_way(captures->table, pid, pid) : NULL;
+
+	if (way)
+		__atomic_store_n(way, 0, __ATOMIC_SEQ_CST);
+}
+
+/* Returns the bytes of a structure up to the end of the word that has the last of @offsets. */
+static uint16_t extent(const uint16_t *offsets, size_t count)
+{
+	uint16_t last = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (offsets[i] != OPD_CPYTHON_ABSENT)
+			last = MAX(last, offsets[i]);
+	}
+	return (uint16_t)MIN((last | 7) + 1, UINT16_MAX);
+}
+
+#define EXTENT(...)                                                                                \
+	extent((uint16_t[]){ __VA_ARGS__ }, sizeof((uint16_t[]){ __VA_ARGS__ }) / sizeof(uint16_t))
+
+static bool watch(struct opd_capturer *capturer, uint32_t pid,
+		  const struct opd_cpython_probe *probe)
+{
+	struct opd_captures *captures = (struct opd_captures *)capturer;
+	struct opd_bpf_process process = {
+		.probe = *probe,
+		.thread_bytes =
+			EXTENT(probe->thread_next, probe->thread_interpreter, probe->thread_id,
+			       probe->thread_frame, probe->thread_base_frame),
+		.frame_bytes =
+			EXTENT(probe->frame_previous, probe->frame_code, probe->frame_instruction,
+			       probe->frame_owner, probe->frame_is_entry, probe->frame_tlbc),
+		.code_bytes = EXTENT(probe->code_name, probe->code_file, probe->code_lines,
+				     probe->code_first_line),
+		.serial = ++captures->serial,
+	};
+
+	forget(capturer, pid);
+	if (!opd_captures_load(captures) ||
+	    MAX(process.thread_bytes, MAX(process.frame_bytes, process.code_bytes)) >
+		    OPD_CPYTHON_HEAD_BYTES)
+		return false;
+
+	uint32_t *way = find_way(captures->table, pid, 0);
+
+	if (!way)
+		return false;
+	captures->table->processes[way - captures->table->pids[0]] = process;
+	__atomic_store_n(way, pid, __ATOMIC_RELEASE);
+	return true;
+}
+
+struct opd_captures *opd_captures_new(GPtrArray *rings, bool whole_stacks)
+{
+	struct opd_captures *captures = g_new(struct opd_captures, 1);
+	g_autoptr(GArray) cpus = op_list_cpus("online");
+	uint64_t wanted = (uint64_t)RING_BYTES_A_CPU << g_bit_storage(MAX(cpus->len, 1) - 1);
+
+	*captures = (struct opd_captures){
+		.capturer = { .watch = watch, .forget = forget },
+		.rings = rings,
+		.most_frames = whole_stacks ? OPD_BPF_MOST_FRAMES : FLAT_FRAMES,
+		.ring_bytes = (uint32_t)CLAMP(wanted, OPD_BPF_SMALLEST_RING, OPD_BPF_LARGEST_RING),
+		.wake_ups = epoll_create1(EPOLL_CLOEXEC),
+		.pairing = opd_pairing_new(),
+	};
+	return captures;
+}
+
+void opd_captures_free(struct opd_captures *captures)
+{
+	opd_pairing_free(captures->pairing);
+	unmap(captures->head, head_bytes(captures));
+	unmap(captures->tail, page_bytes());
+	unmap(captures->table, sizeof(*captures->table));
+	op_close(&captures->wake_ups);
+	op_parcel_close(&captures->loaded);
+	g_free(captures);
+}
+
+struct opd_capturer *opd_captures_capturer(struct opd_captures *captures)
+{
+	return &captures->capturer;
+}
+
+int opd_captures_fd(const struct opd_captures *captures)
+{
+	return captures->wake_ups;
+}
+
+/* Each message follows a word with its size, which is marked busy while a CPU writes it. */
+static void drain(struct opd_captures *captures)
+{
+	const uint8_t *data = (const uint8_t *)captures->head + page_bytes();
+	uint64_t head = __atomic_load_n(captures->head, __ATOMIC_ACQUIRE), tail = *captures->tail;
+	uint64_t deadline = 0;
+
+	while (tail < head) {
+		const uint8_t *at = data + (tail & (captures->ring_bytes - 1));
+		uint32_t size =
+			__atomic_load_n((const uint32_t *)(const void *)at, __ATOMIC_ACQUIRE);
+
+		if (size & BPF_RINGBUF_BUSY_BIT) {
+			deadline = deadline ? deadline : op_now() + LONGEST_WAIT_NS;
+			if (op_now() > deadline)
+				break;
+			continue;
+		}
+		opd_pairing_add(captures->pairing, (const void *)(at + BPF_RINGBUF_HDR_SZ), size);
+		tail += BPF_RINGBUF_HDR_SZ + (size + 7) / 8 * 8;
+	}
+	__atomic_store_n(captures->tail, tail, __ATOMIC_RELEASE);
+}
+
+void opd_captures_pair(struct opd_captures *captures, GPtrArray *records, uint64_t horizon)
+{
+	if (!is_loaded(captures))
+		return;
+	epoll_wait(captures->wake_ups, &(struct epoll_event){ 0 }, 1, 0);
+	drain(captures);
+	for (guint i = 0; i < records->len; i++) {
+		struct opd_record *record = records->pdata[i];
+
+		if ((record->type == OPD_SAMPLE || record->type == OPD_SWITCH_STACK) &&
+		    opd_pairing_take(captures->pairing, record)) {
+			records->pdata[i] = opd_record_copy(record);
+			g_free(record);
+		}
+	}
+	opd_pairing_expire(captures->pairing, op_sub_saturating(horizon, LATEST_SAMPLE_NS));
+}

@@ -1,0 +1,21 @@
+/* The one step that needs the right to use BPF. What it gives can be used without that right. */
+#pragma once
+
+#include "libop/privilege/errand.h"
+
+/* The size of the ring is a power of two between these. */
+#define OPD_BPF_SMALLEST_RING (2U << 20)
+#define OPD_BPF_LARGEST_RING (16U << 20)
+
+enum opd_bpf_descriptor {
+	OPD_BPF_PROGRAM, /* For PERF_EVENT_IOC_SET_BPF. */
+	OPD_BPF_TABLE,	 /* For mmap(). It is a struct opd_bpf_table. */
+	OPD_BPF_RING,	 /* For mmap(). */
+	OPD_BPF_DESCRIPTORS,
+};
+
+/*
+ * Loads cpython.bpf.c. The request is the size of its ring, as a uint32_t, and the answer has the
+ * descriptors above. It fails if BPF is refused, would do harm here, or is not in this build.
+ */
+op_errand opd_bpf_load_errand;
