@@ -103,6 +103,22 @@ export class Costs {
     return { weight: this.weights[index], count: this.counts[index] };
   }
 
+  /**
+   * Rounds scaled counts so that they add up, by the largest remainder, as the text reports do.
+   * @param {Costs} wider Costs that include these, and move with them.
+   */
+  round(wider) {
+    const { counts } = this;
+    const uneven = [...counts.keys()].filter((index) => counts[index] % 1);
+    const left = Math.round(uneven.reduce((sum, index) => sum + (counts[index] % 1), 0));
+    uneven.sort((a, b) => (counts[b] % 1) - (counts[a] % 1));
+    uneven.forEach((index, rank) => {
+      const whole = Math.floor(counts[index]) + Number(rank < left);
+      wider.counts[index] += whole - counts[index];
+      counts[index] = whole;
+    });
+  }
+
   /** @param {number} index */
   has(index) {
     return this.weights[index] > 0 || this.counts[index] > 0;

@@ -146,6 +146,7 @@ export class ProfilePage {
     this.#sums = new Sums(tree, this.#funcs, rows, this.#rows);
     this.#self = this.#sums.selfByFunction();
     this.#inclusive = this.#sums.totalBy((id) => id);
+    this.#self.round(this.#inclusive);
     const isAll = this.#rows.length === eventRows.length;
     byId("total").textContent = formatCost(this.#sums.total.at(0), this.#valueType);
     byId("total-of").textContent =
