@@ -61,7 +61,8 @@ void pp_xml_start_profile(struct op_xml *xml, const struct pp_rows *rows,
 	write_name(xml, "processor", first->cpu_model, "");
 	if (pp_class_at(rows, 0)->labels & PP_LABEL_CPU)
 		op_xml_number(xml, "separatedcpus", first->cpu_count);
-	op_xml_format(xml, "mhz", "%.2f", pp_profile_megahertz(rows->profile));
+	if (pp_profile_megahertz(rows->profile) > 0)
+		op_xml_format(xml, "mhz", "%.2f", pp_profile_megahertz(rows->profile));
 	op_xml_text(xml, "title", title);
 	write_options(xml, rows->profile, options);
 	op_xml_open(xml, "setup");
