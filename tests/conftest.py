@@ -7,9 +7,13 @@ import pytest
 
 pytest.register_assert_rewrite("bounds", "harness", "reruns", "sharing")
 
-from harness import BUILD, IS_ROOT, NOBODY, PARANOIA, Workspace  # noqa: E402
+from harness import BUILD, COMMANDS, IS_ROOT, NOBODY, PARANOIA, Workspace  # noqa: E402
 from made_programs import plant_demo  # noqa: E402
 from sharing import make_once  # noqa: E402
+from stand_in import pretend  # noqa: E402
+
+# If this is a key of stand_in.MACHINES, our commands meet that processor in every test.
+MACHINE = os.environ.get("OPSIGHT_MACHINE")
 
 
 def pytest_configure(config):
@@ -30,9 +34,26 @@ def installed(scratch):
 
 
 @pytest.fixture(scope="session")
-def new_workspace(scratch, installed):
+def machine_environment(scratch, installed):
+    """The stand-in is linked into the commands, so that the programs they run do not get it."""
     (scratch / "cache").mkdir(exist_ok=True)
+    if not MACHINE:
+        return {}
+    work = Workspace(pathlib.Path(tempfile.mkdtemp(dir=scratch)), installed, scratch / "cache")
+    work.path.chmod(0o755)
+    environment = pretend(work, MACHINE)
+    command = ["patchelf", "--add-needed", environment.pop("LD_PRELOAD")]
 
+    def link():
+        subprocess.run([*command, *(installed / "bin" / name for name in COMMANDS)], check=True)
+        (scratch / "linked").touch()
+
+    make_once(scratch / "linked", link)
+    return environment
+
+
+@pytest.fixture(scope="session")
+def new_workspace(scratch, installed, machine_environment):
     def make(as_ordinary_user=False):
         uid = NOBODY if as_ordinary_user and IS_ROOT else None
         if PARANOIA > 2 and (uid or not IS_ROOT):
@@ -41,7 +62,9 @@ def new_workspace(scratch, installed):
         path.chmod(0o755)
         if uid:
             os.chown(path, uid, uid)
-        return Workspace(path, installed, scratch / "cache", uid)
+        work = Workspace(path, installed, scratch / "cache", uid)
+        work.environment.update(machine_environment)
+        return work
 
     return make
 
