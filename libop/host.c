@@ -25,6 +25,7 @@ enum {
 	STAT_FLAGS = 6,
 	STAT_USER = 11,
 	STAT_SYSTEM = 12,
+	STAT_CHILDREN_USER = 13,
 	STAT_CHILDREN_SYSTEM = 14,
 	STAT_THREADS = 17,
 	STAT_START = 19,
@@ -174,6 +175,7 @@ static bool parse_status(char *text, struct op_task_status *status)
 	status->is_kernel_thread = fields[STAT_FLAGS] & KERNEL_THREAD_FLAG;
 	status->user_ns = ticks_to_ns(fields[STAT_USER]);
 	status->system_ns = ticks_to_ns(fields[STAT_SYSTEM]);
+	status->children_user_ns = ticks_to_ns(fields[STAT_CHILDREN_USER]);
 	status->children_system_ns = ticks_to_ns(fields[STAT_CHILDREN_SYSTEM]);
 	status->start = ticks_to_ns(fields[STAT_START]);
 	return true;
@@ -199,11 +201,14 @@ static struct op_machine_time parse_machine_time(char *numbers)
 
 	parse_numbers(numbers, ticks, CPU_FIELDS);
 
-	uint64_t system_ns = ticks_to_ns(ticks[CPU_SYSTEM] + ticks[CPU_IRQ] + ticks[CPU_SOFT_IRQ]);
+	uint64_t interrupt_ns = ticks_to_ns(ticks[CPU_IRQ] + ticks[CPU_SOFT_IRQ]);
+	uint64_t system_ns = ticks_to_ns(ticks[CPU_SYSTEM]) + interrupt_ns;
 
 	return (struct op_machine_time){
 		.busy_ns = system_ns + ticks_to_ns(ticks[CPU_USER] + ticks[CPU_NICE]),
 		.system_ns = system_ns,
+		.interrupt_ns = interrupt_ns,
+		.idle_ns = ticks_to_ns(ticks[CPU_IDLE] + ticks[CPU_IO_WAIT]),
 		.steal_ns = ticks_to_ns(ticks[CPU_STEAL]),
 		.guest_ns = ticks_to_ns(ticks[CPU_GUEST] + ticks[CPU_NICE_GUEST]),
 	};
@@ -219,16 +224,16 @@ struct op_machine_time op_read_machine_time(void)
 	return parse_machine_time(line + strlen("cpu"));
 }
 
-GArray *op_read_busy_times(void)
+GArray *op_read_cpu_times(void)
 {
 	g_autofree char *text = op_read_text("/proc/stat");
-	GArray *times = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+	GArray *times = g_array_new(FALSE, TRUE, sizeof(struct op_machine_time));
 
 	for (char *at = text; at && (at = strstr(at, "\ncpu"));) {
 		guint cpu = (uint16_t)g_ascii_strtoull(at + strlen("\ncpu"), &at, 10);
 
 		g_array_set_size(times, MAX(times->len, cpu + 1));
-		g_array_index(times, uint64_t, cpu) = parse_machine_time(at).busy_ns;
+		g_array_index(times, struct op_machine_time, cpu) = parse_machine_time(at);
 	}
 	return times;
 }

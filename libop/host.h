@@ -31,8 +31,9 @@ struct op_task_status {
 	uint32_t parent, threads;
 	bool is_kernel_thread;
 	uint64_t user_ns, system_ns; /* The CPU time of the whole process. */
-	uint64_t children_system_ns; /* That of the children that it has waited for. */
-	uint64_t start;		     /* In nanoseconds since boot. */
+	/* That of the children that it has waited for. */
+	uint64_t children_user_ns, children_system_ns;
+	uint64_t start; /* In nanoseconds since boot. */
 };
 
 /* Reads /proc/@tid/stat. False if the task is gone. */
@@ -47,15 +48,17 @@ bool op_read_thread_status(uint32_t tid, struct op_task_status *status);
 /* The time of all CPUs together since boot. */
 struct op_machine_time {
 	uint64_t busy_ns;
-	uint64_t system_ns; /* The part of @busy_ns that was in the kernel. */
-	uint64_t steal_ns;  /* A CPU had work, and the hypervisor ran something else. */
-	uint64_t guest_ns;  /* The part of @busy_ns that was in virtual machines. */
+	uint64_t system_ns;    /* The part of @busy_ns that was in the kernel. */
+	uint64_t interrupt_ns; /* The part of that in interrupts, also in those of the idle task. */
+	uint64_t idle_ns;
+	uint64_t steal_ns; /* A CPU had work, and the hypervisor ran something else. */
+	uint64_t guest_ns; /* The part of @busy_ns that was in virtual machines. */
 };
 
 struct op_machine_time op_read_machine_time(void);
 
-/* Returns the @busy_ns of each CPU, as uint64_t by its number. It is 0 for an offline one. */
-GArray *op_read_busy_times(void);
+/* Returns the struct op_machine_time of each CPU, by its number. An offline one has zeros. */
+GArray *op_read_cpu_times(void);
 
 /* Whether this is a virtual machine. Only x86 tells. */
 bool op_is_guest(void);

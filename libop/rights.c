@@ -200,7 +200,8 @@ char *op_remedy(enum op_right right, uint64_t standing)
 		setting->name ? g_strdup_printf("%s=%" PRId64, setting->name, setting->open_at)
 			      : g_strdup("");
 
-	return describe_remedy(&rights[right], rights[right].capability, assignment, standing);
+	return describe_remedy(&rights[right], rights[right].capability, assignment,
+			       standing & (OP_STANDING_ROOT | OP_STANDING_NAMESPACE));
 }
 
 char *op_explain_denial(enum op_right right)
@@ -237,4 +238,11 @@ char *op_explain_unreadable_memory(uint32_t pid, enum op_right right)
 	/* The list of mappings is under the same rules, except for Yama's. */
 	fd = op_open(AT_FDCWD, maps, 0);
 	return op_explain_denial(fd >= 0 ? right : OP_RIGHT_OTHER_USERS);
+}
+
+const char *op_advice_on_lost_records(const struct op_header *header)
+{
+	return header->standing & OP_STANDING_LOCKS_FREELY
+		       ? "the recorder fell behind, so leave it a free CPU or record less"
+		       : "raise \"ulimit -l\" for larger buffers";
 }

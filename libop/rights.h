@@ -39,3 +39,6 @@ const char *op_capability_for(enum op_right right);
 
 /* Returns the command with which a process of @standing makes the sysctl @assignments. */
 char *op_sysctl_command(const char *assignments, uint64_t standing);
+
+/* Returns what would have kept the recorder of @header from losing records other than samples. */
+const char *op_advice_on_lost_records(const struct op_header *header);

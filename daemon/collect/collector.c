@@ -162,6 +162,11 @@ void opd_collector_count(struct opd_collector *collector, size_t event, enum op_
 					  amount);
 }
 
+void opd_collector_set_speeds(struct opd_collector *collector, size_t event, GArray *cycle_ns)
+{
+	opd_series_set_speeds(collector->recording.series->pdata[event], cycle_ns);
+}
+
 void opd_collector_count_all(struct opd_collector *collector, enum op_counter counter,
 			     uint64_t amount)
 {

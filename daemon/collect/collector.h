@@ -56,6 +56,9 @@ void opd_collector_advance(struct opd_collector *collector, uint64_t horizon);
 void opd_collector_count(struct opd_collector *collector, size_t event, enum op_counter counter,
 			 uint64_t amount);
 
+/* Does what opd_series_set_speeds() does, for the series of @event. */
+void opd_collector_set_speeds(struct opd_collector *collector, size_t event, GArray *cycle_ns);
+
 /* Adds @amount to @counter in the account of every event. */
 void opd_collector_count_all(struct opd_collector *collector, enum op_counter counter,
 			     uint64_t amount);

@@ -25,6 +25,7 @@
 #include "daemon/collect/naming.h"
 #include "daemon/tasks/jit/jit.h"
 #include "daemon/tasks/kernel.h"
+#include "libop/store/fields.h"
 #include "libop/store/writer.h"
 
 #define LONGEST_SEGMENT_NS (300 * OP_SECOND)
@@ -58,6 +59,7 @@ struct opd_series {
 	struct opd_examiner *examiner;
 	struct op_account account;
 	GArray *frame_ids; /* Room for the ids of one sample's frames. */
+	GArray *cycle_ns;  /* NULL unless its rows get a time. */
 
 	/* The open segment. */
 	struct op_writer *writer; /* NULL between segments. */
@@ -167,6 +169,7 @@ void opd_series_free(struct opd_series *series)
 	g_array_unref(series->stack_ids);
 	g_array_unref(series->frame_ids);
 	g_ptr_array_unref(series->waiting_rows);
+	g_clear_pointer(&series->cycle_ns, g_array_unref);
 	g_free(series);
 }
 
@@ -450,6 +453,48 @@ static bool recover(struct opd_series *series, uint64_t time, GError **error)
 	return true;
 }
 
+void opd_series_set_speeds(struct opd_series *series, GArray *cycle_ns)
+{
+	g_clear_pointer(&series->cycle_ns, g_array_unref);
+	series->cycle_ns = g_array_ref(cycle_ns);
+}
+
+struct timing {
+	const GArray *cycle_ns;
+	struct op_account account; /* Of the rows that have been timed. */
+};
+
+/* The speed at which a sample ran is known only after it, so its row is timed last. */
+static void time_row(void *data, const struct op_context *context, uint64_t *values)
+{
+	struct timing *timing = data;
+	uint64_t cpu = context->cpu_plus_one - 1, cycles = values[OP_WEIGHT_COLUMN];
+	double cycle_ns =
+		cpu < timing->cycle_ns->len ? g_array_index(timing->cycle_ns, double, cpu) : 0;
+
+	if (cycle_ns <= 0 || (!context->pid && !g_strcmp0(context->service, OP_IDLE_SERVICE)))
+		return;
+
+	struct op_timed timed = { .cycles = cycles,
+				  .ns = (uint64_t)MIN((double)cycles * cycle_ns + 0.5, 0x1p63) };
+
+	values[OP_TIMED_WEIGHT_COLUMN] = timed.cycles;
+	values[OP_TIME_COLUMN] = timed.ns;
+	op_account_time(&timing->account, values[OP_SAMPLES_COLUMN], cycles, timed);
+}
+
+static bool write_rows(struct opd_series *series, GError **error)
+{
+	struct timing timing = { .cycle_ns = series->cycle_ns };
+
+	if (series->cycle_ns)
+		op_writer_revise_rows(series->writer, time_row, &timing);
+	if (!op_writer_flush(series->writer, error))
+		return false;
+	op_account_add(&series->account, &timing.account);
+	return true;
+}
+
 static bool write_segment(struct opd_series *series, uint64_t time, bool end, GError **error)
 {
 	if (end || series->options->waits_for_names)
@@ -459,7 +504,7 @@ static bool write_segment(struct opd_series *series, uint64_t time, bool end, GE
 	bool is_over = end || is_full(series, time) || is_old_or_large(series, time) ||
 		       (series->host != series->account.header->host && !series->awaits_names);
 
-	if (!op_writer_flush(series->writer, error))
+	if (!write_rows(series, error))
 		return false;
 	note_written(series);
 	if (!is_over)

@@ -46,6 +46,12 @@ void opd_series_free(struct opd_series *series);
 /* Adds @sample to its row, and to the account. */
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample);
 
+/*
+ * For a series with OP_TIME_COLUMN. At each flush, the new rows get their time from @cycle_ns,
+ * which has a double for each CPU. Where that is 0 or missing, they get none.
+ */
+void opd_series_set_speeds(struct opd_series *series, GArray *cycle_ns);
+
 /* Stores @mark, under the run of the series. */
 void opd_series_add_mark(struct opd_series *series, struct op_mark mark);
 

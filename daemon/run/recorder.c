@@ -73,7 +73,9 @@ static void describe_events(struct opd_recorder *recorder)
 		.stack_size = options->sources.stack_size,
 		.vmlinux = options->vmlinux,
 		.writer = PACKAGE_STRING,
-		.standing = op_own_standing(),
+		.standing =
+			op_own_standing() |
+			(op_lacks_right(OP_RIGHT_LOCKED_MEMORY) ? 0U : OP_STANDING_LOCKS_FREELY),
 		.is_bounded = options->is_bounded,
 	};
 

@@ -10,6 +10,8 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/perf/decode.c daemon/source/perf/decode.h \
 	daemon/source/perf/drain.c daemon/source/perf/drain.h \
 	daemon/source/perf/elapsed.c daemon/source/perf/elapsed.h \
+	daemon/source/perf/speeds.c daemon/source/perf/speeds.h \
+	daemon/source/perf/usage.c daemon/source/perf/usage.h \
 	daemon/source/perf/family.c daemon/source/perf/family.h \
 	daemon/source/perf/hotplug.c daemon/source/perf/hotplug.h \
 	daemon/source/perf/ring.c daemon/source/perf/ring.h \

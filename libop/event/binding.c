@@ -219,3 +219,10 @@ const struct op_binding *op_binding_on(const struct op_bindings *bindings, uint3
 	return bindings->by_cpu ? g_hash_table_lookup(bindings->by_cpu, GUINT_TO_POINTER(cpu))
 				: NULL;
 }
+
+size_t op_kind_of_core(const struct op_bindings *bindings, uint32_t cpu)
+{
+	const struct op_binding *binding = op_binding_on(bindings, cpu);
+
+	return binding ? (size_t)(binding - bindings->each) : bindings->count;
+}

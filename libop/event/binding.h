@@ -45,6 +45,9 @@ void op_bindings_clear(struct op_bindings *bindings);
 /* Returns NULL if @cpu lacks the event, or was offline at the trial. */
 const struct op_binding *op_binding_on(const struct op_bindings *bindings, uint32_t cpu);
 
+/* Returns the index of what op_binding_on() gives, or the number of bindings for NULL. */
+size_t op_kind_of_core(const struct op_bindings *bindings, uint32_t cpu);
+
 /* Does what op_perf_open() does, for the event @attr as @binding has it. */
 int op_binding_open(const struct op_binding *binding, const struct perf_event_attr *attr, pid_t pid,
 		    int cpu, unsigned long flags);

@@ -194,12 +194,11 @@ static struct op_event_spec *open_default(enum op_event_use use, uint64_t freque
 
 static void note_mean_speed(const struct op_event_spec *spec, struct op_notes *notes)
 {
-	if (spec->bindings.count > 1 && spec->attr.type == PERF_TYPE_HARDWARE &&
-	    spec->attr.config == PERF_COUNT_HW_CPU_CYCLES)
+	if (spec->bindings.count > 1 && op_event_spec_is_cycles(spec) &&
+	    !op_event_spec_is_timed(spec))
 		op_note(notes, OP_NOTE_HOW_TO_READ,
-			"this processor has several kinds of core, so shares of cycles are not "
-			"quite "
-			"shares of time, and times assume one mean speed; cpu-clock measures time");
+			"with a count, shares are of cycles and times assume one mean speed, but "
+			"this processor has several kinds of core; without it, they are of time");
 }
 
 static void note_limits(const struct op_event_spec *spec, uint64_t asked, struct op_notes *notes)

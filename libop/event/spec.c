@@ -4,6 +4,7 @@
 
 #include "libop/event/catalog.h"
 #include "libop/event/variant.h"
+#include "libop/store/kinds/kind.h"
 #include "libop/text.h"
 
 /* What OProfile asks for with a mask that ends in _pebs. */
@@ -139,6 +140,17 @@ static enum op_skid skid_of(const struct op_event_spec *spec)
 	return skid;
 }
 
+bool op_event_spec_is_cycles(const struct op_event_spec *spec)
+{
+	return spec->attr.type == PERF_TYPE_HARDWARE &&
+	       (spec->attr.config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
+}
+
+bool op_event_spec_is_timed(const struct op_event_spec *spec)
+{
+	return op_event_spec_is_cycles(spec) && !spec->count;
+}
+
 void op_event_spec_describe(const struct op_event_spec *spec, struct op_header *header)
 {
 	bool is_clock = spec->descr->kind == OP_EVENT_CLOCK;
@@ -165,6 +177,13 @@ void op_event_spec_describe(const struct op_event_spec *spec, struct op_header *
 		.unit = is_clock ? OP_UNIT_NANOSECONDS : OP_UNIT_EVENTS,
 		.aggregation = OP_AGGREGATE_SUM,
 	};
+	if (!op_event_spec_is_timed(spec))
+		return;
+	header->column_count = OP_TIME_COLUMN + 1;
+	header->columns[OP_TIMED_WEIGHT_COLUMN] =
+		(struct op_column){ .name = OP_COLUMN_TIMED_WEIGHT, .unit = OP_UNIT_EVENTS };
+	header->columns[OP_TIME_COLUMN] =
+		(struct op_column){ .name = OP_COLUMN_TIME, .unit = OP_UNIT_NANOSECONDS };
 }
 
 /* One mask goes by its name, since several may have one value. More go by their joined bits. */

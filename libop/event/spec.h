@@ -33,6 +33,14 @@ OP_DEFINE_AUTO(op_event_spec, op_event_spec_free)
 /* Returns the attributes that select the event of @spec, its rate and its scope. */
 struct perf_event_attr op_event_spec_attr(const struct op_event_spec *spec);
 
+bool op_event_spec_is_cycles(const struct op_event_spec *spec);
+
+/*
+ * Whether the samples of @spec get a measured time: those of cycles at a frequency. With a count,
+ * the user has asked for samples of equal weight.
+ */
+bool op_event_spec_is_timed(const struct op_event_spec *spec);
+
 /* Sets the event's fields and columns in @header. Their text lives as long as @spec. */
 void op_event_spec_describe(const struct op_event_spec *spec, struct op_header *header);
 

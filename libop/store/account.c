@@ -12,8 +12,9 @@
  * is the sum of the squared weights over the sum of the weights. The total divided by that is the
  * effective sample size: so many equal samples would have the same random error.
  *
- * Cycles become time at the rate that was measured: the CPU time of the code that the event counts,
- * over the cycles that the kernel counted. No nominal clock speed enters into it.
+ * The recorder stores the time of most cycles with their rows. The others get the mean rate: the
+ * CPU time of the code that the event counts, over the cycles that the kernel counted. No nominal
+ * clock speed enters into either.
  */
 #include "libop/store/account.h"
 
@@ -36,12 +37,29 @@ uint64_t op_account_lost(const struct op_account *account)
 	       counters[OP_COUNT_LOST_RUNTIME_RECORDS];
 }
 
+void op_account_time(struct op_account *account, uint64_t samples, uint64_t cycles,
+		     struct op_timed timed)
+{
+	if (!samples || !timed.cycles)
+		return;
+
+	/* In a roll-up, only some of a row's samples may have a time. */
+	double timed_samples = (double)samples * (double)timed.cycles / (double)MAX(cycles, 1);
+
+	account->timed.cycles += timed.cycles;
+	account->timed.ns += timed.ns;
+	account->squared_times += (double)timed.ns * (double)timed.ns / timed_samples;
+}
+
 void op_account_add(struct op_account *sum, const struct op_account *part)
 {
 	for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
 		sum->counters[counter] += part->counters[counter];
 	sum->weights += part->weights;
 	sum->squared_weights += part->squared_weights;
+	sum->timed.cycles += part->timed.cycles;
+	sum->timed.ns += part->timed.ns;
+	sum->squared_times += part->squared_times;
 }
 
 /*
@@ -250,6 +268,24 @@ static void set_idle_apart(struct op_coverage *coverage, uint64_t *filtered, uin
 	coverage->sampled -= coverage->idle;
 }
 
+/*
+ * What was left out may have run on slower or faster cores than what was stored. So its @estimates,
+ * which are at the mean rate @cycle_ns, are moved to the rate of all cycles that have no time.
+ */
+static void retime_omissions(const struct op_account *account, double cycle_ns, uint64_t *estimates)
+{
+	double all = (double)counted_time(account);
+	double time = all - (double)account->timed.ns;
+	double at_mean = all - (double)account->timed.cycles * cycle_ns;
+
+	at_mean =
+		MAX(at_mean, (double)estimates[OP_GAP_FILTERED] + (double)estimates[OP_GAP_PAUSED]);
+	if (!account->timed.cycles || time <= 0 || at_mean <= 0)
+		return;
+	estimates[OP_GAP_FILTERED] = scale(estimates[OP_GAP_FILTERED], time / at_mean);
+	estimates[OP_GAP_PAUSED] = scale(estimates[OP_GAP_PAUSED], time / at_mean);
+}
+
 struct op_coverage op_account_coverage(const struct op_account *account)
 {
 	if (account->header->imported_from)
@@ -283,10 +319,14 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 	}
 	coverage.sampled = scale(counters[OP_COUNT_WEIGHT], per_weight);
 	estimates[OP_GAP_FILTERED] = scale(counters[OP_COUNT_FILTERED_WEIGHT], per_weight);
-	if (cycle_ns > 0)
+	estimates[OP_GAP_PAUSED] = scale(counters[OP_COUNT_PAUSED_WEIGHT], per_weight);
+	if (cycle_ns > 0) {
+		coverage.sampled = scale(1, running * op_time_of_cycles(counters[OP_COUNT_WEIGHT],
+									account->timed, cycle_ns));
 		set_idle_apart(&coverage, &estimates[OP_GAP_FILTERED],
 			       scale(counters[OP_COUNT_IDLE_WEIGHT], per_weight));
-	estimates[OP_GAP_PAUSED] = scale(counters[OP_COUNT_PAUSED_WEIGHT], per_weight);
+		retime_omissions(account, cycle_ns, estimates);
+	}
 	estimates[OP_GAP_LOST] = counters[OP_COUNT_LOST_SAMPLES] * sample;
 	/* Files of version 0.1.0 lack the weight. */
 	estimates[OP_GAP_DISK_FULL] =

@@ -3,6 +3,11 @@
 
 #include "libop/store/schema.h"
 
+/* Cycles whose time the recorder has measured, and that time. The idle task has none. */
+struct op_timed {
+	uint64_t cycles, ns;
+};
+
 /* One event's counters, summed over whatever is being reported. */
 struct op_account {
 	const struct op_header *header;
@@ -11,6 +16,9 @@ struct op_account {
 	uint64_t scope_beside;
 	/* The weights of the samples that op_account_weigh() was told of, and their squares. */
 	double weights, squared_weights;
+	/* The sum of what op_account_time() was told, and of the squared time of each sample. */
+	struct op_timed timed;
+	double squared_times;
 };
 
 /* Tells @account of @samples that weigh @weight together, so that it knows how weights spread. */
@@ -21,6 +29,10 @@ static inline void op_account_weigh(struct op_account *account, uint64_t samples
 	account->weights += (double)weight;
 	account->squared_weights += (double)weight * (double)weight / (double)samples;
 }
+
+/* Tells @account of stored @samples with @cycles together, of which @timed is a part. */
+void op_account_time(struct op_account *account, uint64_t samples, uint64_t cycles,
+		     struct op_timed timed);
 
 /* Adds all that @part has counted to @sum. */
 void op_account_add(struct op_account *sum, const struct op_account *part);
@@ -43,13 +55,19 @@ bool op_has_varying_period(const struct op_header *header);
 double op_account_sample_weight(const struct op_account *account);
 
 /*
- * Returns the nanoseconds of CPU time that one counted cycle stands for. It is 0 if the event is
- * another, or if the CPU time of the code that it counts was not measured.
+ * Returns the nanoseconds of CPU time that the mean counted cycle stands for. It is 0 if the event
+ * is another, or if the CPU time of the code that it counts was not measured.
  */
 double op_account_cycle_ns(const struct op_account *account);
 
 /* Returns the mean speed of the processor's clock in Hz, or 0 as op_account_cycle_ns() does. */
 double op_account_clock_speed(const struct op_account *account);
+
+/* Returns the time of @cycles, of which @timed is a part, if each of the others takes @cycle_ns. */
+static inline double op_time_of_cycles(uint64_t cycles, struct op_timed timed, double cycle_ns)
+{
+	return (double)timed.ns + (double)op_sub_saturating(cycles, timed.cycles) * cycle_ns;
+}
 
 /* Why a part of what ran has no samples. The surest causes come first. */
 enum op_gap {

@@ -25,8 +25,7 @@ static const struct {
 			    "opsight_resume() goes on with it" },
 	[OP_GAP_LOST] = { OP_NOTE_LOST_SAMPLES, "lost",
 			  "the recorder fell behind and the kernel dropped samples",
-			  "lower the rate (-F, or a higher count), or raise --ring-size and "
-			  "\"ulimit -l\"" },
+			  "lower the rate (-F, or a higher count), or raise --ring-size" },
 	[OP_GAP_DISK_FULL] = { OP_NOTE_DISK_FULL, "disk full", "they could not be written",
 			       "make room, or choose another --session-dir" },
 	[OP_GAP_OTHER_CORES] = { OP_NOTE_OTHER_CORES, "on other cores" },
@@ -112,8 +111,10 @@ static uint64_t noise_of(const struct op_account *account, const struct op_cover
 	uint64_t least = FEWEST_MISSING_SAMPLES * sample;
 	double variance = (double)coverage->total * (double)MAX(sample, LONGEST_TICK);
 
-	/* A whole system's CPU time is itself sampled, by the scheduler's tick. */
-	if (coverage->is_time && header->target == OP_TARGET_SYSTEM)
+	/* The busy time of whole CPUs is itself sampled, by the scheduler's tick. */
+	if ((coverage->is_time && header->target == OP_TARGET_SYSTEM) ||
+	    (account->timed.ns && header->target == OP_TARGET_COMMAND_PER_CPU &&
+	     gap == OP_GAP_UNEXPLAINED))
 		return (uint64_t)(3 * sqrt(variance));
 	if (gap != OP_GAP_UNEXPLAINED || !hidden)
 		return least;
@@ -169,14 +170,18 @@ static void note_other_cores(const struct op_account *account, struct op_notes *
 static void note_lost_samples(const struct op_account *account, uint64_t lost, enum op_gap gap,
 			      struct op_notes *notes)
 {
+	const struct op_header *header = account->header;
+	bool meets_limit = gap == OP_GAP_LOST && !header->imported_from &&
+			   !(header->standing & OP_STANDING_LOCKS_FREELY);
+
 	if (lost)
 		op_note(notes, gap_texts[gap].code,
-			"%" PRIu64 " %s samples (%.1f%%) were lost: %s; %s", lost,
-			account->header->event,
+			"%" PRIu64 " %s samples (%.1f%%) were lost: %s; %s%s", lost, header->event,
 			op_percent(lost, lost + account->counters[OP_COUNT_SAMPLES]),
-			account->header->imported_from ? "the kernel or the hardware dropped them"
-						       : gap_texts[gap].cause,
-			account->header->imported_from ? RECORD_AGAIN : gap_texts[gap].advice);
+			header->imported_from ? "the kernel or the hardware dropped them"
+					      : gap_texts[gap].cause,
+			header->imported_from ? RECORD_AGAIN : gap_texts[gap].advice,
+			meets_limit ? " and \"ulimit -l\"" : "");
 }
 
 static void note_losses(const struct op_account *account, struct op_notes *notes)
@@ -192,8 +197,9 @@ static void note_losses(const struct op_account *account, struct op_notes *notes
 			"lost, so samples near that time may have the wrong "
 			"image; %s",
 			counters[OP_COUNT_LOST_TASK_RECORDS],
-			account->header->imported_from ? RECORD_AGAIN
-						       : "raise \"ulimit -l\" for larger buffers");
+			account->header->imported_from
+				? RECORD_AGAIN
+				: op_advice_on_lost_records(account->header));
 	if (unmapped >= OP_NOTICEABLE_PERCENT)
 		op_note(notes, OP_NOTE_UNMAPPED_SAMPLES,
 			"%.0f%% of the samples were in no known "

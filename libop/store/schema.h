@@ -25,6 +25,8 @@ struct op_column {
 
 #define OP_COLUMN_SAMPLES "samples"
 #define OP_COLUMN_WEIGHT "weight"
+#define OP_COLUMN_TIMED_WEIGHT "timed-weight" /* The cycles of a row whose time was measured. */
+#define OP_COLUMN_TIME "time"
 #define OP_UNIT_COUNT "count"
 #define OP_UNIT_NANOSECONDS "nanoseconds"
 #define OP_UNIT_EVENTS "events"
@@ -63,7 +65,8 @@ enum op_scope {
 /* Who records, as far as that decides what can lift a denial. An ordinary user has no bits. */
 enum op_standing {
 	OP_STANDING_ROOT = 1,
-	OP_STANDING_NAMESPACE = 2, /* In a user namespace other than the first. */
+	OP_STANDING_NAMESPACE = 2,    /* In a user namespace other than the first. */
+	OP_STANDING_LOCKS_FREELY = 4, /* No limit on locked memory applies. Only headers have it. */
 };
 
 enum op_target {

@@ -138,6 +138,15 @@ void op_writer_add_row(struct op_writer *writer, const struct op_row *row)
 					 row->values[i]);
 }
 
+void op_writer_revise_rows(struct op_writer *writer, op_row_reviser *revise, void *data)
+{
+	for (uint32_t id = 1; id <= writer->rows.count; id++) {
+		uint32_t context = (uint32_t)(writer->rows.items[id].second >> 32);
+
+		revise(data, op_context_at(writer->tables, context), values_of(writer, id));
+	}
+}
+
 static void encode_marks(struct op_writer *writer)
 {
 	if (writer->marks->len)

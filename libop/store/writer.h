@@ -23,6 +23,11 @@ struct op_tables *op_writer_tables(struct op_writer *writer);
 /* Joins @row with any other of the same bucket, context and stack since the last flush. */
 void op_writer_add_row(struct op_writer *writer, const struct op_row *row);
 
+typedef void op_row_reviser(void *data, const struct op_context *context, uint64_t *values);
+
+/* Lets @revise change the values of each row that has not been flushed. */
+void op_writer_revise_rows(struct op_writer *writer, op_row_reviser *revise, void *data);
+
 /* Adds @mark with its exact time. */
 void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark);
 

@@ -118,7 +118,7 @@ static void add_to_sums(struct pp_sums *sums, const struct pp_row *row, uint64_t
 	if (id > sums->rows->len)
 		g_array_append_vals(sums->rows, row, 1);
 	else
-		pp_cost_add(&g_array_index(sums->rows, struct pp_row, id - 1).cost, row->cost);
+		pp_row_add(&g_array_index(sums->rows, struct pp_row, id - 1), row);
 }
 
 /* Generated and unnamed code stay apart by frame, because those frames may yet get other names. */
@@ -133,7 +133,9 @@ static void add_to_coarse_sums(struct pp_live *live, const GArray *items)
 		bool may_be_renamed = !function->symbol ||
 				      function->image->entry->image.kind == OP_IMAGE_ANONYMOUS;
 		uint32_t code = may_be_renamed ? pp_row_frame(profile, row) : function->id;
-		const char *application = op_context_at(profile->tables, row->context)->application;
+		const struct op_context *context = op_context_at(profile->tables, row->context);
+		/* The idle task stays apart from the kernel's threads, as it may be left out. */
+		const char *application = pp_is_idle_context(context) ? NULL : context->application;
 
 		G_STATIC_ASSERT(PP_MOST_SERIES <= UINT32_MAX / 2);
 		add_to_sums(&live->sums[PP_GRAIN_FUNCTION], row, (uintptr_t)application,
@@ -245,7 +247,7 @@ void pp_live_show(struct pp_live *live, size_t index, bool only_recent, enum pp_
 		/* With one application, a function is one entry whoever ran it. */
 		copy.application = "";
 		copy.time = 0;
-		if (row->series_index != index)
+		if (row->series_index != index || pp_is_idle_row(live->profile, row))
 			continue;
 		pp_weigh_row(live->profile, class.series, &copy);
 		pp_rows_add(shown, &copy);

@@ -5,6 +5,9 @@
 #include "libpp/profile/weights.h"
 #include "libpp/select/late_names.h"
 
+#define IDLE_IS_LEFT_OUT                                                                           \
+	"the idle task uses no CPU time, so it is left out; the measure \"cycles\" has it"
+
 static void read_files(struct pp_loader *loader, const GPtrArray *files)
 {
 	for (guint i = 0; i < files->len; i++) {
@@ -39,6 +42,18 @@ static void drop_negative_counts(struct op_account *account)
 	}
 }
 
+/* Returns whether @items had any rows of the idle task. */
+static bool drop_idle_rows(const struct pp_profile *profile, GArray *items)
+{
+	guint all = items->len, kept = 0;
+
+	PP_EACH_ROW_IN(const, row, items) {
+		if (!pp_is_idle_row(profile, row))
+			g_array_index(items, struct pp_row, kept++) = *row;
+	}
+	return g_array_set_size(items, kept)->len < all;
+}
+
 struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loader,
 			       const struct pp_rejected *rejected, GError **error)
 {
@@ -61,11 +76,17 @@ struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loa
 	}
 
 	g_autoptr(GArray) items = pp_loader_take_rows(loader);
+	bool had_idle_rows = drop_idle_rows(profile, items);
 
+	if (had_idle_rows)
+		op_note(profile->notes, OP_NOTE_HOW_TO_READ, IDLE_IS_LEFT_OUT);
 	if (!items->len && !request->allow_empty) {
 		if (profile->selection->damage)
 			op_fail(error, OP_ERROR_NO_SAMPLES, "no samples are left: %s",
 				profile->selection->damage);
+		else if (had_idle_rows)
+			op_fail(error, OP_ERROR_NO_SAMPLES,
+				"no samples are left: " IDLE_IS_LEFT_OUT);
 		else
 			pp_fail_empty(profile, rejected, error);
 		return NULL;

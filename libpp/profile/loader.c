@@ -46,7 +46,8 @@ struct pp_loader {
 	uint64_t last_run;     /* The run of its latest counter, for rows with a damaged context. */
 	int count_column;      /* The column with a row's samples. */
 	int weight_column;     /* The column with their weight, or else @count_column. */
-	uint64_t half_bucket;  /* Half the length of its buckets. */
+	int timed_column, time_column; /* Those of a struct op_timed, or -1. */
+	uint64_t half_bucket;	       /* Half the length of its buckets. */
 };
 
 static bool is_same_series(const struct op_header *a, const struct op_header *b)
@@ -226,6 +227,14 @@ static bool is_in_window(const struct pp_loader *loader, uint64_t time)
 	       time + loader->half_bucket < window.end;
 }
 
+static struct op_timed timed_part(const struct pp_loader *loader, const struct op_row *row)
+{
+	if (loader->timed_column < 0 || loader->time_column < 0)
+		return (struct op_timed){ 0 };
+	return (struct op_timed){ .cycles = row->values[loader->timed_column],
+				  .ns = row->values[loader->time_column] };
+}
+
 static void add_row(struct pp_loader *loader, const struct op_row *row, uint32_t context,
 		    guint place)
 {
@@ -258,7 +267,7 @@ static void add_row(struct pp_loader *loader, const struct op_row *row, uint32_t
 	sum->stack = stack;
 	sum->series_index = series;
 	sum->time = time;
-	pp_cost_add(&sum->cost, cost);
+	pp_row_add(sum, &(struct pp_row){ .cost = cost, .timed = timed_part(loader, row) });
 }
 
 static void take_row(void *data, const struct op_row *row)
@@ -271,6 +280,8 @@ static void take_row(void *data, const struct op_row *row)
 		series->rows_read += row->values[loader->count_column];
 		op_account_weigh(&series->account, row->values[loader->count_column],
 				 row->values[loader->weight_column]);
+		op_account_time(&series->account, row->values[loader->count_column],
+				row->values[loader->weight_column], timed_part(loader, row));
 	}
 	if (!is_in_window(loader, row->time))
 		return;
@@ -392,8 +403,8 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 	unsigned labels = profile->request.retain |
 			  pp_splitting_labels(&profile->request, &series_at(loader, 0)->header);
 
-	/* The idle task runs cycles, but uses no core. */
-	if (profile->selection->is_by_clock && op_counts_cycles(header))
+	/* The idle task runs cycles, but uses no CPU time. */
+	if (op_counts_cycles(header) && !header->imported_from)
 		labels |= PP_LABEL_IDLE;
 	g_array_set_size(loader->contexts, 0);
 	loader->reader = reader;
@@ -402,6 +413,8 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 		g_string_chunk_insert_const(profile->tables->strings, header->recording);
 	loader->count_column = MAX(op_header_find_column(header, OP_COLUMN_SAMPLES), 0);
 	loader->weight_column = weight < 0 ? loader->count_column : weight;
+	loader->timed_column = op_header_find_column(header, OP_COLUMN_TIMED_WEIGHT);
+	loader->time_column = op_header_find_column(header, OP_COLUMN_TIME);
 	loader->half_bucket = header->bucket_ns / 2;
 	note_times(profile, measures);
 	if (header->is_rolled_up)

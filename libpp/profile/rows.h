@@ -27,7 +27,16 @@ struct pp_row {
 	uint32_t class_index;  /* Into the classes of the selection that holds the row. */
 	uint64_t time;	       /* The start of its bucket, or 0 unless the time is retained. */
 	struct pp_cost cost;
+	struct op_timed timed; /* A part of @cost as it was stored. Only pp_weigh_row() reads it. */
 };
+
+/* Adds the cost of @part to that of @sum. Neither has been weighed yet. */
+static inline void pp_row_add(struct pp_row *sum, const struct pp_row *part)
+{
+	pp_cost_add(&sum->cost, part->cost);
+	sum->timed.cycles += part->timed.cycles;
+	sum->timed.ns += part->timed.ns;
+}
 
 struct pp_rows {
 	const struct pp_profile *profile;

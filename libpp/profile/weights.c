@@ -2,10 +2,12 @@
  * Two things are done to the rows as they leave the loader, so that no view need know how its event
  * was sampled.
  *
- * Cycles become CPU time, at the rate that the account measured. That is the mean over the files
- * that were read, so shares stay those of the cycles. Rows that retain their run get the rate of
- * that run instead, because a comparison holds each run against its own CPU time. If the event took
- * turns on a counter, the cycles that were seen stand for all of the time.
+ * Cycles become CPU time. The recorder has stored the time of most, from the speed of their CPU at
+ * that moment. The others get the rate that the account measured, which is the mean over the files
+ * that were read. Rows that retain their run get the mean of that run instead, because a comparison
+ * holds each run against its own CPU time. If the event took turns on a counter, the cycles that
+ * were seen stand for all of the time. Those of the idle task are no CPU time, so its rows are left
+ * out, just as a clock takes no samples there.
  *
  * Samples with varying periods are scaled to samples of equal weight: a row shows its weight over
  * that of a typical sample. The figure then agrees with the percentage, and the tiny first periods
@@ -101,22 +103,68 @@ static double cycle_ns_of(const struct pp_profile *profile, const struct pp_row 
 	return own > 0 ? own : series->cycle_ns;
 }
 
+/* What a typical sample of @series weighs in the unit of its rows, or 0 if that is not known. */
+static double typical_weight(const struct pp_series *series)
+{
+	const struct op_account *account = &series->account;
+	double stored = op_account_sample_weight(account);
+
+	if (series->cycle_ns <= 0)
+		return stored;
+	return account->timed.ns ? account->squared_times / (double)account->timed.ns
+				 : stored * series->cycle_ns;
+}
+
+static double time_of(const struct pp_row *row, double cycle_ns)
+{
+	return op_time_of_cycles(row->cost.weight, row->timed, cycle_ns);
+}
+
+/* How many samples of equal weight @row comes to, in a class of the series @shown. */
+static double equal_samples(const struct pp_series *series, const struct pp_series *shown,
+			    const struct pp_row *row)
+{
+	bool is_timed = series->cycle_ns > 0 && shown->cycle_ns > 0 && shown->account.timed.ns;
+	double typical =
+		is_timed ? typical_weight(shown) : op_account_sample_weight(&shown->account);
+
+	if (typical <= 0)
+		return (double)row->cost.count;
+	return (is_timed ? time_of(row, series->cycle_ns) : (double)row->cost.weight) / typical;
+}
+
+bool pp_is_idle_row(const struct pp_profile *profile, const struct pp_row *row)
+{
+	const struct pp_series *series = profile->series->pdata[row->series_index];
+
+	/* A recorder that could not tell the idle task from others has counted nothing for it. */
+	if (series->cycle_ns <= 0 || !series->account.counters[OP_COUNT_IDLE_WEIGHT])
+		return false;
+	return pp_is_idle_context(op_context_at(profile->tables, row->context));
+}
+
+bool pp_is_idle_context(const struct op_context *context)
+{
+	/* Any program can take the name. */
+	return !context->pid && !g_strcmp0(context->thread_name, PP_IDLE_TASK) &&
+	       !g_strcmp0(context->application, OP_KERNEL_PATH);
+}
+
 void pp_weigh_row(const struct pp_profile *profile, const struct pp_series *shown,
 		  struct pp_row *row)
 {
 	const struct pp_series *series = profile->series->pdata[row->series_index];
 	struct pp_cost *cost = &row->cost;
-	double typical = op_account_sample_weight(&shown->account);
 
-	if (op_has_varying_period(&series->header) && cost->count && typical > 0)
+	if (op_has_varying_period(&series->header) && cost->count)
 		cost->adjustment =
-			llround(CLAMP((double)cost->weight / typical - (double)cost->count,
+			llround(CLAMP(equal_samples(series, shown, row) - (double)cost->count,
 				      -LARGEST_ADJUSTMENT, LARGEST_ADJUSTMENT) *
 				PP_WHOLE_SAMPLE);
 	if (series->cycle_ns <= 0)
 		return;
 
-	double time = (double)cost->weight * cycle_ns_of(profile, row);
+	double time = time_of(row, cycle_ns_of(profile, row));
 
 	/* Samples of one period must still weigh the same. */
 	cost->weight = series->header.period && cost->count
@@ -126,9 +174,7 @@ void pp_weigh_row(const struct pp_profile *profile, const struct pp_series *show
 
 uint64_t pp_weight_period(const struct pp_series *series)
 {
-	if (series->cycle_ns > 0)
-		return to_whole(op_account_sample_weight(&series->account) * series->cycle_ns);
-	return pp_event_count(series);
+	return series->cycle_ns > 0 ? to_whole(typical_weight(series)) : pp_event_count(series);
 }
 
 uint64_t pp_event_count(const struct pp_series *series)

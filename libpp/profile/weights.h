@@ -3,6 +3,12 @@
 
 #include "libpp/profile/rows.h"
 
+/* Whether @context, which the loader has made, is that of the idle task's cycles. */
+bool pp_is_idle_context(const struct op_context *context);
+
+/* Whether @row is to be left out: it is of the idle task, and its series shows CPU time. */
+bool pp_is_idle_row(const struct pp_profile *profile, const struct pp_row *row);
+
 /* Sets what the weights of each series of @profile mean, from all that has been read so far. */
 void pp_calibrate_series(struct pp_profile *profile);
 

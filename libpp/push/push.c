@@ -290,9 +290,6 @@ static void say_notes(struct pusher *pusher, const struct pp_unsent *unsent)
 		say(pusher, "read %s", (char *)unsent->files->pdata[i]);
 	OP_EACH_NOTE(note, all ? all : unsent->rows->profile->notes)
 		say_once(pusher, note->text);
-	if (unsent->has_idle_time)
-		say_once(pusher,
-			 "the cycles of the idle task are not sent, as they are no CPU time");
 	OP_EACH(char, gap, unsent->gaps)
 		say(pusher, "%s", gap);
 	pusher->has_skipped |= unsent->gaps->len > 0;

@@ -125,22 +125,10 @@ static void describe_gaps(struct pp_unsent *unsent, const GArray *gaps)
 	}
 }
 
-/* The idle task runs cycles, but uses no CPU time. A clock takes no samples there. */
-static bool is_idle_time(const struct pp_rows *rows, const struct pp_row *row)
-{
-	const struct pp_series *series = pp_class_at(rows, row->class_index)->series;
-	const struct op_context *context = op_context_at(rows->profile->tables, row->context);
-
-	/* Any program can call itself by the idle task's service. */
-	return series->cycle_ns > 0 && !g_strcmp0(context->service, OP_IDLE_SERVICE) &&
-	       !g_strcmp0(context->application, OP_KERNEL_PATH);
-}
-
 static bool is_wanted(const struct pp_rows *rows, const struct pp_row *row, const void *request)
 {
-	return !is_idle_time(rows, row) &&
-	       (((const struct pp_request *)request)->measures ||
-		pp_is_usually_pushed(pp_class_at(rows, row->class_index)->series));
+	return ((const struct pp_request *)request)->measures ||
+	       pp_is_usually_pushed(pp_class_at(rows, row->class_index)->series);
 }
 
 static bool is_recent(const struct pp_rows *rows G_GNUC_UNUSED, const struct pp_row *row,
@@ -183,8 +171,6 @@ bool pp_unsent_load(struct pp_unsent *unsent, const struct pp_request *request,
 
 	OP_AUTO(pp_rows) all = pp_rows_where(loaded, is_wanted, request);
 
-	PP_EACH_ROW(row, loaded)
-		unsent->has_idle_time |= is_idle_time(loaded, row);
 	PP_EACH_ROW(row, all) {
 		if (!is_recent(all, row, &oldest))
 			pp_sample_span_add_row(&unsent->too_old, profile, row);

@@ -10,7 +10,6 @@ struct pp_unsent {
 	struct pp_sample_span too_old; /* The samples that the server would no longer take. */
 	GPtrArray *files;	       /* The paths of the files whose rows were read. */
 	GPtrArray *gaps;	       /* A sentence for each gap that the cursor found. */
-	bool has_idle_time;	       /* Samples of the idle task were left out. */
 	bool has_moved;		       /* The cursor has to be saved, even if there are no rows. */
 	bool has_finished_file;	       /* A file was read to its end, so its account is whole. */
 	bool has_more;		       /* Files are waiting, so the next batch is due at once. */

@@ -50,16 +50,6 @@ static bool adds_to(const struct pp_profile *profile, const struct pp_series *se
 	return pp_is_same_quantity(series, main);
 }
 
-/* Cycles of the idle task are turned into time like any others, but are no CPU time. */
-static bool is_idle(const struct pp_rows *rows, const struct pp_row *row)
-{
-	const struct pp_series *series = pp_class_at(rows, row->class_index)->series;
-	const struct op_context *context = op_context_at(rows->profile->tables, row->context);
-
-	return series->cycle_ns > 0 && !context->pid &&
-	       !g_strcmp0(context->thread_name, PP_IDLE_TASK);
-}
-
 /* Returns for each class of @rows whether its costs add to those of @main. */
 static bool *choose_classes(const struct pp_rows *rows, const struct pp_series *main)
 {
@@ -89,7 +79,7 @@ struct pp_coverage pp_rows_coverage(const struct pp_rows *rows)
 		coverage.span.end = MAX(coverage.span.end, series->recorded.span.end);
 	}
 	PP_EACH_ROW(row, rows) {
-		if (is_shown[row->class_index] && !is_idle(rows, row))
+		if (is_shown[row->class_index])
 			weight += row->cost.weight;
 	}
 	coverage.recorded_ns = main->recorded_ns;
@@ -189,7 +179,7 @@ static void add_rows(struct pp_timeline *timeline, GArray *steps)
 				pp_series_name(timeline->series), pp_series_name(series));
 	}
 	PP_EACH_ROW(row, rows) {
-		if (!is_shown[row->class_index] || is_idle(rows, row))
+		if (!is_shown[row->class_index])
 			continue;
 
 		const char *service = op_context_at(profile->tables, row->context)->service;

@@ -242,9 +242,8 @@ def test_recorded_cycles_of_the_system_arrive_without_the_idle_task(work, server
     work.provide("split", "split.c")
     work.run("operf", "-s", "sh", "-c", "./split 100; sleep .2", env=pretend(work, "intel"))
     push(work, server)
-    idle = work.json("opreport", "--quality")["events"][0]["coverage"]["idle"]
-    time = sum(work.figures("samples").values())
-    assert server.totals()[CPU_TIME] == pytest.approx(time - idle, rel=0.01)
+    time = work.json("opreport", "--quality")["events"][0]["coverage"]["sampled"]
+    assert server.totals()[CPU_TIME] == pytest.approx(time, rel=0.01)
 
 
 @pytest.mark.parametrize("stacks, length", [(17000, 1), (500, 9000)])

@@ -16,6 +16,9 @@
  * Events in excess of a PMU's counters take turns: each loses its share of time, counts and
  * samples.
  *
+ * With STAND_IN_SLOW_AFTER, each event's rate is halved once it has counted for so many
+ * milliseconds.
+ *
  * With STAND_IN_SKID, a precise event and its interrupt are a whole period apart, as the last
  * sample lends its address to one of them. The value says whose registers the sample has: the
  * "interrupt"'s, as on Skylake, or the "event"'s, as on later processors with a recent kernel.
@@ -70,7 +73,8 @@ struct event {
 
 	struct perf_event_mmap_page *kernels, *readers; /* The two rings, or NULL. */
 	size_t ring_size;
-	double turn; /* A sample is kept whenever this reaches 1. */
+	double turn;	     /* A sample is kept whenever this reaches 1. */
+	uint64_t sampled_ns; /* The sum of its clock's periods so far. */
 	uint64_t last_address;
 	bool has_sampled;
 };
@@ -288,6 +292,15 @@ static double share_of(const struct event *event)
 	return MIN((double)event->pmu->counters / (double)rivals, 1);
 }
 
+/* Returns how often @event occurs in the first @ns of its clock. */
+static double count_in(const struct event *event, uint64_t ns)
+{
+	const char *slow_after = getenv("STAND_IN_SLOW_AFTER");
+	uint64_t fast = slow_after ? MIN(ns, strtoull(slow_after, NULL, 10) * 1000000) : ns;
+
+	return (double)(ns + fast) / 2 * event->rate;
+}
+
 /* Returns 1 more than the nanoseconds for which the event's CPU has run nothing since the boot. */
 static uint64_t idle_time(const struct event *event)
 {
@@ -331,7 +344,7 @@ ssize_t read(int fd, void *buf, size_t nbytes)
 
 		sum[0] -= MIN(idle, sum[0]);
 	}
-	words[0] = (uint64_t)((double)sum[0] * event->rate * share_of(event));
+	words[0] = (uint64_t)(count_in(event, sum[0]) * share_of(event));
 	if (size >= (ssize_t)sizeof(sum))
 		words[2] = (uint64_t)((double)sum[2] * share_of(event));
 	return size;
@@ -488,8 +501,10 @@ static void deliver_sample(struct event *event, uint64_t *sample)
 		memset(chain + 1 + *chain, 0, 3 * sizeof(*chain));
 	}
 	if (event->attr.sample_type & PERF_SAMPLE_PERIOD) {
-		uint64_t converted = (uint64_t)((double)*period * event->rate);
+		uint64_t converted = (uint64_t)(count_in(event, event->sampled_ns + *period) -
+						count_in(event, event->sampled_ns));
 
+		event->sampled_ns += *period;
 		for (const uint64_t *first = first_periods;
 		     !event->has_sampled && *first && *first < converted &&
 		     has_room(event, 2 * size_of(sample));

@@ -1,6 +1,8 @@
 """Hardware counters of several makes, as the stand-in for the kernel plays them."""
 
+import json
 import pathlib
+import re
 import signal
 
 import pytest
@@ -46,6 +48,12 @@ def weights(work):
     return [found.get(name, 0) / 0.6 for name in ("on_big", "on_small")]
 
 
+def times(work, *arguments):
+    """The milliseconds of the programs of ON_BOTH, found as in weights()."""
+    found = work.figures("samples", *arguments)
+    return [found.get(name, 0) / 0.6e6 for name in ("on_big", "on_small")]
+
+
 def counts(work, env, events, *arguments):
     """The value and the percentage of the time counted, for each line of ocount."""
     out = work.out("ocount", "-b", "-e", events, *arguments, env=env)
@@ -68,6 +76,87 @@ def test_every_kind_of_core_is_sampled(user, machine, release):
     env = on_both(user, machine, OLD_KERNEL=release)
     assert_nothing_missing(user.run("operf", "sh", "-c", ON_BOTH, env=env).stderr)
     expect_near(weights(user), [BIG_CYCLES, SMALL_CYCLES], rel=0.1)
+    expect_near(times(user), [MS, MS], rel=0.1)
+
+
+@pytest.mark.statistical
+def test_time_on_each_kind_outlasts_turns_and_an_archive(anyone):
+    env = on_both(anyone, changed("hybrid", counters=[2, 1]))
+    anyone.run("operf", "-e", "cycles,instructions", "sh", "-c", ON_BOTH, env=env)
+    expect_near(times(anyone, "event:cycles"), [MS, MS], rel=0.1)
+    anyone.run("oparchive", "-o", "kept", "event:cycles", "image:small")
+    assert times(anyone, "archive:kept") == [0, times(anyone, "event:cycles")[1]]
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("machine", ["intel", "amd", "arm"])
+def test_code_at_a_lower_clock_speed_gets_its_time(anyone, machine):
+    env = on_both(anyone, machine, STAND_IN_SLOW_AFTER=str(MS + 5))
+    pinned = "taskset", "-c", BIG_CPU, "sh", "-c", f"./big {MS}; echo; read line; ./small {MS}"
+    recorder = anyone.start("operf", *pinned, env=env, stdin=-1)
+    recorder.stdout.readline()
+    anyone.wait_for(lambda: cpu_time(anyone) >= MS * 1e6)
+    anyone.finish(recorder, text="\n")
+    expect_near(weights(anyone), [BIG_CYCLES, BIG_CYCLES / 2], rel=0.12)
+    expect_near(times(anyone), [MS, MS], rel=0.12)
+    samples = anyone.samples()
+    expect_near([samples["on_big"], samples["on_small"]], [0.6 * MS, 0.6 * MS], rel=0.12)
+
+
+@pytest.mark.statistical
+def test_time_on_each_kind_outlasts_a_roll_up(work):
+    env = on_both(work, "hybrid")
+    work.write(
+        "script",
+        f"""trap 'opcontrol --shutdown --force' EXIT
+        opcontrol --session-dir=data --retain=8s --frequency=997 --pid=$$ --start
+        {ON_BOTH}
+        until ls data/samples/current/*/00000001-*.ops; do sleep 0.1; done""",
+    )
+    work.run("sh", "-e", "script", env=env)
+    assert "rolled up" in work.run("opreport", "--session-dir=data", "--by=cpu").stderr
+    expect_near(times(work, "--session-dir=data"), [MS, MS], rel=0.1)
+
+
+def counters_so_far(work):
+    out = work.shell("opreport --quality --json", status=None).stdout
+    return json.loads(out)["events"][0]["counters"] if out else {}
+
+
+def cpu_time(work):
+    return counters_so_far(work).get("cpu_ns", 0)
+
+
+@pytest.mark.parametrize("is_attached", [False, True])
+def test_system_time_of_running_children_is_known_and_counted_once(user, is_attached):
+    """The inner shell stays, with the time of the dd that it has waited for."""
+    inner = "dd if=/dev/zero of=/dev/null bs=1M count=6000 2>/dev/null; times; read line"
+    command = "sh", "-c", f"echo; read line; sh -c '{inner}'; read line"
+    env = pretend(user, "intel")
+    if is_attached:
+        program = user.start(*command, stdin=-1)
+        recorder = user.start("operf", "--pid", program.pid, env=env)
+        while "Ctrl-C" not in (line := recorder.stderr.readline()):
+            assert line
+    else:
+        program = recorder = user.start("operf", *command, env=env, stdin=-1)
+
+    def go_on():
+        program.stdin.write("\n")
+        program.stdin.flush()
+
+    go_on()
+    lines = [program.stdout.readline() for _ in range(3)]
+    system = float(re.fullmatch(r"\S+ 0m([\d.]+)s\n", lines[2])[1]) * 1e9
+    assert system > 0
+    user.wait_for(lambda: counters_so_far(user).get("system_ns", 0) >= system - 20e6)
+    go_on()
+    wall = counters_so_far(user)["wall_ns"]
+    user.wait_for(lambda: counters_so_far(user)["wall_ns"] > wall)
+    user.finish(program, text="\n")
+    if is_attached:
+        user.finish(recorder)
+    expect_near(counters_so_far(user)["system_ns"], system, abs=40e6)
 
 
 @pytest.mark.alone
@@ -82,6 +171,7 @@ def test_whole_cpus_of_every_kind_are_sampled(work, option, request):
     said = work.run("operf", option, "sh", "-c", script, env=on_both(work, "hybrid")).stderr
     assert "take turns" not in said
     expect_near(weights(work), [BIG_CYCLES, SMALL_CYCLES], rel=0.1)
+    expect_near(times(work), [MS, MS], rel=0.15)
 
 
 @pytest.mark.statistical
@@ -94,6 +184,7 @@ def test_attached_process_is_sampled_on_every_kind(user):
     user.finish(program, text="\n")
     assert_nothing_missing(user.finish(recorder).stderr)
     expect_near(weights(user), [BIG_CYCLES, SMALL_CYCLES], rel=0.1)
+    expect_near(times(user), [MS, MS], rel=0.1)
 
 
 @pytest.mark.alone
@@ -207,12 +298,13 @@ def test_time_on_cores_without_the_event_is_named(work, event, option, lacking, 
         expect_near(nanoseconds(work.quality()["sampled"]), MS * 1e6, rel=0.15)
 
 
-def test_only_cycles_of_several_kinds_of_core_get_a_note_about_time(user):
+def test_only_a_count_of_cycles_of_several_kinds_of_core_get_a_note_about_time(user):
     for machine, event, has_note in (
-        ("hybrid", "cycles", True),
-        ("hybrid", "cpu_core/cycles/", False),
+        ("hybrid", "cycles:1000000", True),
+        ("hybrid", "cycles", False),
+        ("hybrid", "cpu_core/cycles/:1000000", False),
         ("hybrid", "instructions", False),
-        ("intel", "cycles", False),
+        ("intel", "cycles:1000000", False),
     ):
         said = user.run("operf", "-e", event, "true", env=on_both(user, machine)).stderr
         assert ("one mean speed" in said) == has_note

@@ -142,6 +142,7 @@ def test_recorder_is_stopped(situation, flood):
     expect_between(1801, situation.symbols("libsixty.so")[0].samples)
     for text in [said] + [situation.run("opreport", *how).stderr for how in ([], ["-l"])]:
         assert re.search(r"\d+ cpu-clock samples \(\d+\.\d%\) were lost", text)
+        assert ("ulimit -l" in text) != situation.is_privileged
 
 
 # All recorders of one user share the memory that the kernel lets them lock beyond "ulimit -l".

@@ -16,7 +16,9 @@ from made_cycles import (
     IDLE,
     MS,
     RUNNING,
+    WALL,
     CyclesFile,
+    TimedFile,
     plant_cycles,
 )
 from made_session import text, varints
@@ -132,6 +134,44 @@ def test_time_is_that_of_the_code_which_was_counted(work):
     assert times(work) == SHARES
 
 
+def plant_hybrid(work):
+    """In a second, each of two kinds of core is busy for half of the time."""
+    file = TimedFile(work).run("big", 500, ghz=3).run("small", 500, ghz=1, cpu=1)
+    file.run("idle", 200, ghz=1, cpu=1).count({WALL: 1000 * MS}, 0.9).end()
+
+
+def test_measured_times_reach_every_output(work):
+    plant_hybrid(work)
+    assert times(work) == work.samples() == {"big": 500, "small": 500}
+    assert work.figures("cycles") == {"big": 1500 * MS, "small": 500 * MS, "idle": 200 * MS}
+    scopes = json.loads(work.out("opexport", "-f", "speedscope"))["profiles"]
+    assert {weight for scope in scopes for weight in scope["weights"]} == {500 * MS}
+    assert [row["counts"][0]["cores"] for row in work.json("opreport", "-l")["symbols"]] == [
+        0.5
+    ] * 2
+    assert sum(each["weight"] for each in work.json("opreport", "--by=time")["slices"]) == 1000 * MS
+    assert work.quality()["sampled"].split()[-1] == "100.00%"
+
+    work.run("oparchive", "-o", "kept", "cpu:0")
+    assert times(work, "archive:kept") == {"big": 500}
+    coverage = work.json("opreport", "archive:kept", "--quality")["events"][0]["coverage"]
+    assert [round(coverage[part] / MS) for part in ("sampled", "filtered")] == [500, 500]
+
+
+def test_the_idle_task_is_left_out_with_a_note(work):
+    plant_hybrid(work)
+    assert "idle task uses no CPU time" in work.run("opreport").stderr
+    assert "idle task uses no CPU time" in work.error("opreport", "tgid:0")
+    assert "idle" not in work.run("opreport", "--measure=cycles").stderr
+
+
+def test_cycles_without_a_measured_time_get_the_mean(work):
+    TimedFile(work).run("big", 100, 3).run("small", 100, 1).run(
+        "early", 100, 2, is_timed=False
+    ).end()
+    assert times(work) == {"big": 100, "small": 100, "early": 100}
+
+
 def test_cycles_stay_cycles_without_cpu_time_or_beside_a_clock(work):
     def units():
         return [event["weight_unit"] for event in work.json("opreport")["events"]]
@@ -139,6 +179,7 @@ def test_cycles_stay_cycles_without_cpu_time_or_beside_a_clock(work):
     CyclesFile(work).spend(split(1000), ramps=50).end()
     assert (units(), work.samples()) == (["events"], {**SHARES, "exec": 0})
     assert work.out("opreport").startswith("CPU: Made-up CPU\n")
+    assert "mhz" not in valid_xml(work, "-l").attrib
     new_session(work)
     cycles = CyclesFile(work).spend(split(1000)).measure()
     PlantedFile(work, ["split"], name="00000002", beside=cycles).plant(split(1000)).end()

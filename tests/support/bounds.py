@@ -15,7 +15,7 @@ import pytest
 
 LOSS = re.compile(
     r"were lost: (the recorder fell behind|they could not be written)"
-    r"|records of processes and mappings were lost.*ulimit"
+    r"|records of processes and mappings were lost(?!.*record again)"
     r"|the kernel dropped records of context switches"
     r"|(marks or allocations lost|threads whose records are missing|calls missed): \d"
     r"|profiler stopped after .* samples, [1-9]\d* lost"

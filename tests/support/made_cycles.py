@@ -1,5 +1,6 @@
 """Makes up sessions of cycles at a frequency, each with the profile that a clock would give."""
 
+from made_session import SampleFile
 from planted import KERNEL, PID, USER, PlantedFile, new_session, save_session
 
 MS = 1_000_000
@@ -43,6 +44,33 @@ class CyclesFile(PlantedFile):
         amounts = {WALL: time, CPU: time, SYSTEM: hidden_ms * MS, ENABLED: time, RUNNING: time}
         amounts[EVENTS], self.sampled = self.sampled * self.cycles_in_ms, 0
         return self.count({**amounts, **dict(counters)}, second, run)
+
+
+class TimedFile(SampleFile):
+    """Cycles of the whole system with their measured times, and made-up functions."""
+
+    def __init__(self, work, **options):
+        measures = [("samples", "count"), ("weight", "events"), ("timed-weight", "events")]
+        header = {7: 1000, 8: 0, 10: USER | KERNEL, 14: 4}
+        super().__init__(
+            work,
+            event="cycles",
+            period=0,
+            measures=[*measures, ("time", "nanoseconds")],
+            header=header,
+            **options,
+        )
+
+    def run(self, name, ms, ghz, is_timed=True, cpu=0):
+        """@name runs for @ms. The function "idle" is the idle task, which has no CPU time."""
+        cycles, is_idle = ms * ghz * MS, name == "idle"
+        timed = (cycles, ms * MS) if is_timed and not is_idle else (0, 0)
+        application, pid = ("/proc/kallsyms", 0) if is_idle else (f"/bin/{name}", 7)
+        task = {2: pid, 4: pid, 6: cpu + 1}
+        self.add({(name,): (ms, cycles, *timed)}, application=application, task=task)
+        return self.count(
+            {WEIGHT: cycles, EVENTS: cycles, **({IDLE: cycles} if is_idle else {CPU: ms * MS})}
+        )
 
 
 def plant_cycles(work, times, ghz=(3,), ramps=50, hidden_ms=None, save=None, **options):

@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 
 from html_page import Page, number
 from jit_program import record
-from made_cycles import plant_cycles
+from made_cycles import CyclesFile, plant_cycles
 from made_history import clock, hours_ago, record_minutes, record_night
 from made_programs import HOSTILE, plant_app
 from made_session import SampleFile
@@ -536,3 +536,13 @@ def test_cycles_are_time_and_samples_of_equal_weight(work, show):
     page = show(work)
     assert page.text("total").endswith("1.00 s · 1,000 samples")
     assert page.counts() == {"sixty": 600, "thirty": 300, "ten": 100}
+
+
+def test_scaled_samples_are_rounded_as_in_the_text_report(work, show):
+    work.provide("split", "split.c")
+    parts = {"sixty": 1_300_000, "thirty": 1_200_000, "ten": 1_100_000}
+    CyclesFile(work).periods(
+        {f"main;{name}": [3_000_000] * 50 + [n] for name, n in parts.items()}
+    ).end()
+    assert show(work).counts() == work.samples()
+    assert sorted(work.samples().values()) == [50, 51, 51]

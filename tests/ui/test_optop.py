@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import BUILD, PROGRAMS, needs_root
-from made_cycles import plant_cycles
+from made_cycles import TimedFile, plant_cycles
 from made_session import SampleFile
 from planted import Program, plant, split
 from terminal import Terminal
@@ -533,6 +533,12 @@ def test_cycles_are_time_and_samples_of_equal_weight(work, terminal):
     screen = terminal(work, "optop", "--session-dir=oprofile_data")
     screen.see(r"cycles, whole session: 1\.00 s in 1000 samples")
     screen.see(r"60\.00 +600 ms .*sixty")
+
+
+def test_cycles_have_their_measured_time_and_no_idle_task(work, terminal):
+    TimedFile(work).run("big", 600, ghz=3).run("small", 400, ghz=1).run("idle", 200, ghz=1).end()
+    screen = terminal(work, "optop", "--session-dir=oprofile_data")
+    screen.see(r"1\.00 s in 1000 samples(.*\n)+.*60\.00 +600 ms .*big.*\n.*40\.00 +400 ms .*small")
 
 
 def test_services_and_hosts(work, terminal):

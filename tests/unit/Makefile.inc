@@ -12,6 +12,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/services.c \
 	tests/unit/daemon/sizes.c \
 	tests/unit/daemon/sources.c \
+	tests/unit/daemon/speeds.c \
 	tests/unit/libop/account.c \
 	tests/unit/libop/retention.c \
 	tests/unit/libop/secrets.c \

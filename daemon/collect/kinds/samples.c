@@ -70,7 +70,9 @@ static void add_sample(void *state, const struct opd_record *record, struct opd_
 		.record_time = record->time,
 		.frames = stack->frames,
 		.depth = stack->depth,
-		.values = (uint64_t[]){ [OP_SAMPLES_COLUMN] = 1, [OP_WEIGHT_COLUMN] = weight },
+		.values =
+			(uint64_t[OP_TIME_COLUMN + 1]){
+				[OP_SAMPLES_COLUMN] = 1, [OP_WEIGHT_COLUMN] = weight },
 		.context_key = { thread->serial, record->cpu },
 		.describe = describe_context,
 		.data = &origin,

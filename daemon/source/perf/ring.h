@@ -45,7 +45,7 @@ struct opd_ring {
 	bool has_program;
 
 	int cpu_watch;		  /* An event of the whole CPU that belongs to no cgroup, or -1. */
-	uint64_t last_running_ns; /* At the last reading, for the tracking event. */
+	struct opd_reading last;  /* The last reading that went into the account. */
 	uint64_t last_enabled_ns; /* At the last call of opd_ring_has_lost_cpu(). */
 };
 

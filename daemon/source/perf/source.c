@@ -5,7 +5,7 @@
  * It also keeps the part of the account that no record gives: wall time, CPU time, the number of
  * events, and how long each event had a counter. These are read as totals before each flush, and
  * the collector gets what a total has grown by. Nothing that it got can be taken back, so a total
- * must never run ahead of its final value.
+ * must never run ahead of its final value. The same readings give the clock speed of each CPU.
  */
 
 #include "daemon/source/perf/source.h"
@@ -16,6 +16,8 @@
 #include "daemon/source/perf/elapsed.h"
 #include "daemon/source/perf/hotplug.h"
 #include "daemon/source/perf/rings.h"
+#include "daemon/source/perf/speeds.h"
+#include "daemon/source/perf/usage.h"
 #include "daemon/source/sources.h"
 #include "libop/event/probe.h"
 #include "libop/files.h"
@@ -41,12 +43,7 @@ struct tally {
 	uint64_t skipped;		/* Samples that were due but never taken. */
 	uint64_t other_cores_ns;	/* The CPU time where a hardware event was not open. */
 	uint64_t reported[OP_COUNTERS]; /* What the collector has been given. */
-};
-
-/* What /proc last said of an attached process. */
-struct process_usage {
-	uint64_t start; /* It tells the process from a later one with its pid. */
-	struct opd_cpu_usage usage;
+	struct opd_speeds *speeds;	/* NULL unless its samples are cycles that get a time. */
 };
 
 struct perf_source {
@@ -59,12 +56,13 @@ struct perf_source {
 
 	struct tally tallies[OP_MOST_EVENTS + OPD_MOST_OTHER_EVENTS]; /* By opd_rings_index(). */
 	struct opd_elapsed elapsed;
-	uint64_t stopped;		  /* When the events were disabled, or 0. */
-	struct opd_cpu_usage first_usage; /* What /proc said of the target at the start. */
-	struct opd_cpu_usage usage;	  /* The most that it is known to have used since. */
-	GArray *busy_times; /* Of each CPU, if the system is recorded and some lack an event. */
+	uint64_t stopped;			   /* When the events were disabled, or 0. */
+	struct op_machine_time first_machine_time; /* At the start, for the whole system. */
+	struct opd_usage *processes; /* NULL unless the target is a command or processes. */
+	struct opd_cpu_usage usage;  /* The most that the target is known to have used. */
+	GArray *cpu_times;	     /* The last result of op_read_cpu_times(), if any is needed. */
+	bool knows_idle_task;	     /* No other task has the pid 0. */
 
-	GArray *process_usages; /* The struct process_usage of each process in the family. */
 	GHashTable
 		*announced; /* The set of attached pids that were read from /proc at the start. */
 	uint64_t announced_at;
@@ -126,6 +124,15 @@ static bool is_unwanted_birth(const struct perf_source *perf, const struct opd_r
 		g_hash_table_contains(perf->announced, GUINT_TO_POINTER(record->pid)));
 }
 
+static void count_sampled_cycles(struct perf_source *perf, const struct opd_record *record)
+{
+	if (record->type == OPD_SAMPLE && record->event < perf->options->events->len &&
+	    perf->tallies[record->event].speeds)
+		opd_speeds_count_sample(perf->tallies[record->event].speeds, record->cpu,
+					record->sample.period,
+					!record->pid && perf->knows_idle_task);
+}
+
 /* Takes over @records. */
 static void emit_records(struct perf_source *perf, GPtrArray *records)
 {
@@ -137,6 +144,9 @@ static void emit_records(struct perf_source *perf, GPtrArray *records)
 		}
 		if (perf->rings->family && record->type == OPD_EXIT && record->tid == record->pid)
 			opd_family_check_exit(perf->rings->family, record->pid);
+		if (perf->processes)
+			opd_usage_observe(perf->processes, record);
+		count_sampled_cycles(perf, record);
 		opd_source_emit(&perf->source, record);
 	}
 	g_ptr_array_unref(records);
@@ -181,30 +191,60 @@ static void add_cpu_time(struct perf_source *perf, uint32_t cpu, uint64_t ns)
 
 		if (spec->bindings.count && !opd_rings_cover(perf->rings, i, cpu))
 			perf->tallies[i].other_cores_ns += ns;
+		if (perf->tallies[i].speeds)
+			opd_speeds_count_time(perf->tallies[i].speeds, cpu, ns);
 	}
 }
 
-/* For the whole system, the tracking event counts idle time too, so /proc is asked instead. */
-static void read_busy_times(struct perf_source *perf)
+static bool needs_cpu_times(const struct perf_source *perf)
 {
-	bool is_needed = false;
+	bool is_system = perf->options->target == OP_TARGET_SYSTEM;
 
-	OP_EACH(struct op_event_spec, spec, perf->options->events)
-		is_needed |= perf->options->target == OP_TARGET_SYSTEM && spec->bindings.missed;
-	if (!is_needed)
+	for (guint i = 0; i < perf->options->events->len; i++) {
+		const struct op_event_spec *spec = perf->options->events->pdata[i];
+
+		if (perf->tallies[i].speeds || (is_system && spec->bindings.missed))
+			return true;
+	}
+	return false;
+}
+
+static void read_cpu_times(struct perf_source *perf)
+{
+	if (!needs_cpu_times(perf))
 		return;
 
-	g_autoptr(GArray) before = g_steal_pointer(&perf->busy_times);
+	g_autoptr(GArray) before = g_steal_pointer(&perf->cpu_times);
 
-	perf->busy_times = op_read_busy_times();
-	for (guint cpu = 0; before && cpu < MIN(before->len, perf->busy_times->len); cpu++) {
-		uint64_t last = g_array_index(before, uint64_t, cpu);
+	perf->cpu_times = op_read_cpu_times();
+	/* For the whole system, the tracking event counts idle time too, so this takes its place.
+	 */
+	if (!before || perf->options->target != OP_TARGET_SYSTEM)
+		return;
+	for (guint cpu = 0; cpu < MIN(before->len, perf->cpu_times->len); cpu++) {
+		uint64_t last = g_array_index(before, struct op_machine_time, cpu).busy_ns;
+		uint64_t now = g_array_index(perf->cpu_times, struct op_machine_time, cpu).busy_ns;
 
 		if (last)
-			add_cpu_time(perf, cpu,
-				     op_sub_saturating(
-					     g_array_index(perf->busy_times, uint64_t, cpu), last));
+			add_cpu_time(perf, cpu, op_sub_saturating(now, last));
 	}
+}
+
+/* Passes on what @ring has counted on its CPU between its last reading and @reading. */
+static void take_growth(struct perf_source *perf, struct opd_ring *ring, struct opd_reading reading)
+{
+	struct opd_speeds *speeds = tally_of(perf, ring)->speeds;
+	uint64_t ns = op_sub_saturating(reading.running_ns, ring->last.running_ns);
+
+	if (ring->event == OPD_TASK_RECORDS && perf->options->target != OP_TARGET_SYSTEM)
+		add_cpu_time(perf, ring->cpu, ns);
+	if (speeds) {
+		const struct op_event_spec *spec = perf->options->events->pdata[ring->event];
+
+		opd_speeds_count(speeds, ring->cpu, op_kind_of_core(&spec->bindings, ring->cpu),
+				 op_sub_saturating(reading.value, ring->last.value), ns);
+	}
+	ring->last = reading;
 }
 
 /* Sets the total of each tally, adds losses to @records, and replaces the rings of dead CPUs. */
@@ -229,11 +269,7 @@ static void read_rings(struct perf_source *perf, GPtrArray *records)
 		bool is_dead = !perf->stopped && opd_rings_on_whole_cpu(perf->rings, ring->event) &&
 			       opd_ring_has_lost_cpu(ring, reading);
 
-		if (ring->event == OPD_TASK_RECORDS && perf->options->target != OP_TARGET_SYSTEM) {
-			add_cpu_time(perf, ring->cpu,
-				     op_sub_saturating(reading.running_ns, ring->last_running_ns));
-			ring->last_running_ns = reading.running_ns;
-		}
+		take_growth(perf, ring, reading);
 		opd_drain_lock(perf->drain);
 		if (perf->stopped)
 			opd_ring_drain_last(ring, records);
@@ -253,39 +289,27 @@ static void read_rings(struct perf_source *perf, GPtrArray *records)
 	}
 }
 
-/* Returns what /proc says of the CPU time of the system or the attached processes, or zeros. */
+static struct opd_reading tracking_total(const struct perf_source *perf)
+{
+	return perf->tallies[opd_rings_index(perf->rings, OPD_TASK_RECORDS)].total;
+}
+
+/* Returns the CPU time of the target since the start as /proc has it, or zeros for a cgroup. */
 static struct opd_cpu_usage read_usage(struct perf_source *perf)
 {
-	struct opd_cpu_usage usage = { 0 };
-	struct op_task_status status;
+	/* An attached parent may wait for a child that is not recorded, and gain its whole time. */
+	uint64_t most_ns = perf->rings->family ? tracking_total(perf).value : UINT64_MAX;
 
-	if (perf->options->target == OP_TARGET_SYSTEM) {
-		struct op_machine_time machine = op_read_machine_time();
+	if (perf->options->target != OP_TARGET_SYSTEM)
+		return perf->processes ? opd_usage_read(perf->processes, most_ns)
+				       : (struct opd_cpu_usage){ 0 };
 
-		usage.cpu_ns = machine.busy_ns;
-		usage.system_ns = machine.system_ns;
-	}
-	/* Cycles of user code cannot be turned into time without this, so it does not wait for the
-	 * end. */
-	if (op_target_is_launched(perf->options->target) && !perf->stopped &&
-	    op_read_task_status(g_array_index(perf->options->pids, uint32_t, 0), &status))
-		usage.system_ns = status.system_ns + status.children_system_ns;
-	for (guint i = 0; perf->rings->family && i < perf->rings->family->pids->len; i++) {
-		struct process_usage *last =
-			&OP_SLOT(perf->process_usages, struct process_usage, i);
+	struct op_machine_time now = op_read_machine_time();
 
-		/* /proc forgets a process that has ended, so its last figures stand. */
-		if (op_read_task_status(g_array_index(perf->rings->family->pids, uint32_t, i),
-					&status) &&
-		    (!last->start || last->start == status.start)) {
-			last->start = status.start;
-			last->usage.cpu_ns = status.user_ns + status.system_ns;
-			last->usage.system_ns = status.system_ns;
-		}
-		usage.cpu_ns += last->usage.cpu_ns;
-		usage.system_ns += last->usage.system_ns;
-	}
-	return usage;
+	return (struct opd_cpu_usage){
+		.cpu_ns = op_sub_saturating(now.busy_ns, perf->first_machine_time.busy_ns),
+		.system_ns = op_sub_saturating(now.system_ns, perf->first_machine_time.system_ns),
+	};
 }
 
 static void raise_usage(struct perf_source *perf, uint64_t cpu_ns, uint64_t system_ns)
@@ -298,9 +322,8 @@ static void update_usage(struct perf_source *perf)
 {
 	struct opd_cpu_usage now = read_usage(perf);
 
-	read_busy_times(perf);
-	raise_usage(perf, op_sub_saturating(now.cpu_ns, perf->first_usage.cpu_ns),
-		    op_sub_saturating(now.system_ns, perf->first_usage.system_ns));
+	read_cpu_times(perf);
+	raise_usage(perf, now.cpu_ns, now.system_ns);
 }
 
 static void read_counters(struct opd_source *source)
@@ -310,8 +333,7 @@ static void read_counters(struct opd_source *source)
 
 	read_rings(perf, records);
 	emit_records(perf, records);
-	if (!perf->stopped)
-		update_usage(perf);
+	update_usage(perf);
 }
 
 /* A CPU gets work as soon as it is online, so its events cannot wait for the next flush. */
@@ -337,13 +359,25 @@ static void report(struct perf_source *perf, size_t event, enum op_counter count
 	*reported = MAX(*reported, total);
 }
 
+/* The target has used @user_ns in user code, and the events could count for @tracked_ns. */
+static void report_speeds(struct perf_source *perf, uint64_t tracked_ns, uint64_t user_ns)
+{
+	for (size_t i = 0; i < perf->options->events->len; i++) {
+		struct opd_speeds *speeds = perf->tallies[i].speeds;
+
+		if (!speeds)
+			continue;
+		opd_speeds_update(speeds, perf->cpu_times, op_sub_saturating(tracked_ns, user_ns));
+		opd_collector_set_speeds(perf->source.collector, i, opd_speeds_cycle_ns(speeds));
+	}
+}
+
 static void report_counters(struct opd_source *source)
 {
 	struct perf_source *perf = perf_source_of(source);
 	enum op_target target = perf->options->target;
 	size_t count = perf->options->events->len;
-	struct opd_reading tracking =
-		perf->tallies[opd_rings_index(perf->rings, OPD_TASK_RECORDS)].total;
+	struct opd_reading tracking = tracking_total(perf);
 	uint64_t end = perf->stopped ? perf->stopped : source->horizon;
 	uint64_t wall_ns = opd_elapsed_until(&perf->elapsed, end, perf->stopped != 0);
 	/*
@@ -352,6 +386,7 @@ static void report_counters(struct opd_source *source)
 	 */
 	uint64_t cpu_ns = MAX(target == OP_TARGET_SYSTEM ? 0 : tracking.value, perf->usage.cpu_ns);
 
+	report_speeds(perf, tracking.value, op_sub_saturating(cpu_ns, perf->usage.system_ns));
 	/* A kind without events still has one series. */
 	for (size_t i = 0; i < MAX(count, 1); i++) {
 		report(perf, i, OP_COUNT_WALL_NS, wall_ns);
@@ -420,6 +455,40 @@ static void announce_processes(struct perf_source *perf)
 	perf->announced_at = op_now();
 }
 
+/* The system time of children matters only if some event leaves out the kernel or user code. */
+static void start_usage(struct perf_source *perf)
+{
+	const struct opd_source_options *options = perf->options;
+	bool hides_code = false;
+
+	OP_EACH(struct op_event_spec, spec, options->events)
+		hides_code |= (spec->scope & OP_SCOPE_BOTH) != OP_SCOPE_BOTH;
+	if (options->target == OP_TARGET_SYSTEM)
+		perf->first_machine_time = op_read_machine_time();
+	else if (options->target != OP_TARGET_CGROUP)
+		perf->processes = opd_usage_new(perf->rings->family ? perf->rings->family->pids
+								    : options->pids,
+						hides_code && !options->omits_children);
+}
+
+static void start_speeds(struct perf_source *perf)
+{
+	enum op_target target = perf->options->target;
+	bool is_cgroup = target == OP_TARGET_CGROUP;
+
+	for (guint i = 0; i < perf->options->events->len; i++) {
+		const struct op_event_spec *spec = perf->options->events->pdata[i];
+
+		/* A cgroup has no separate system time. */
+		if (op_event_spec_is_timed(spec) && !(is_cgroup && ~spec->scope & OP_SCOPE_BOTH))
+			perf->tallies[i].speeds = opd_speeds_new(
+				spec->scope, opd_samples_whole_cpus(target) && !is_cgroup);
+	}
+	perf->knows_idle_task = op_sees_all_processes();
+	read_cpu_times(perf);
+	report_speeds(perf, 0, 0);
+}
+
 /* Only the events of whole CPUs are enabled here. The others are on, or come on at the exec. */
 static void start(struct opd_source *source)
 {
@@ -428,8 +497,8 @@ static void start(struct opd_source *source)
 	if (op_target_is_launched(perf->options->target))
 		perf->elapsed.command = g_array_index(perf->options->pids, uint32_t, 0);
 	perf->elapsed.started = op_now();
-	perf->first_usage = read_usage(perf);
-	read_busy_times(perf);
+	start_usage(perf);
+	start_speeds(perf);
 	OP_EACH(struct opd_ring, ring, perf->rings->list) {
 		uint64_t lost;
 
@@ -437,7 +506,7 @@ static void start(struct opd_source *source)
 			struct opd_reading first = opd_ring_read(ring, &lost);
 
 			add_reading(&tally_of(perf, ring)->first, first);
-			ring->last_running_ns = first.running_ns;
+			ring->last = first;
 		}
 		if (opd_rings_on_whole_cpu(perf->rings, ring->event))
 			opd_ring_control(ring, PERF_EVENT_IOC_ENABLE);
@@ -453,7 +522,6 @@ static void stop(struct opd_source *source, struct opd_cpu_usage usage)
 		opd_ring_control(ring, PERF_EVENT_IOC_DISABLE);
 	perf->stopped = op_now();
 	raise_usage(perf, usage.cpu_ns, usage.system_ns);
-	update_usage(perf);
 }
 
 /* A thread's descriptor hangs up once the thread and all that inherited from it have ended. */
@@ -479,8 +547,10 @@ static void free_source(struct opd_source *source)
 	opd_rings_close(perf->rings);
 	op_pairs_clear(&perf->writers);
 	g_array_unref(perf->streams);
-	g_array_unref(perf->process_usages);
-	g_clear_pointer(&perf->busy_times, g_array_unref);
+	g_clear_pointer(&perf->processes, opd_usage_free);
+	g_clear_pointer(&perf->cpu_times, g_array_unref);
+	for (size_t i = 0; i < G_N_ELEMENTS(perf->tallies); i++)
+		g_clear_pointer(&perf->tallies[i].speeds, opd_speeds_free);
 	g_hash_table_unref(perf->announced);
 	g_free(perf);
 }
@@ -526,7 +596,6 @@ struct opd_source *opd_perf_source_open(const struct opd_source_options *options
 	perf->options = options;
 	perf->rings = rings;
 	perf->streams = OP_SLOTS_NEW(uint64_t);
-	perf->process_usages = OP_SLOTS_NEW(struct process_usage);
 	perf->announced = g_hash_table_new(NULL, NULL);
 	perf->drain = opd_drain_start(rings->list, is_relaxed ? RELAXED_PASS_NS : PROMPT_PASS_NS,
 				      is_relaxed ? SMALL_QUEUE_BYTES : LARGE_QUEUE_BYTES);

@@ -15,6 +15,9 @@
 /* The columns of every kind that operf records begin with these two. */
 #define OP_SAMPLES_COLUMN 0
 #define OP_WEIGHT_COLUMN 1
+/* Samples of cycles at a frequency have two more. */
+#define OP_TIMED_WEIGHT_COLUMN 2
+#define OP_TIME_COLUMN 3
 #define OP_COLUMN_BIT(column) (1U << (column))
 
 /* How the figures of several rows make one. */

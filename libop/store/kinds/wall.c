@@ -68,8 +68,7 @@ static const struct {
 	  "is in " OP_PLACEHOLDER_NOT_SAMPLED ": CPU time in the kernel, which is hidden from this "
 	  "user, or of brief threads" },
 	{ OP_COUNT_LOST_NS, OP_NOTE_LOST_SWITCHES, OP_NOTICEABLE_PERCENT,
-	  "is in " OP_PLACEHOLDER_LOST ": the kernel dropped records of context switches; raise "
-	  "\"ulimit -l\" for larger buffers" },
+	  "is in " OP_PLACEHOLDER_LOST ": the kernel dropped records of context switches" },
 };
 
 static void explain(const struct op_header *header, const uint64_t *counters,
@@ -81,12 +80,16 @@ static void explain(const struct op_header *header, const uint64_t *counters,
 		double percent = op_percent(counters[doubts[i].counter], counters[OP_COUNT_WEIGHT]);
 		bool is_denied =
 			header->scope & OP_SCOPE_KERNEL_DENIED && doubts[i].unprivileged_text;
+		const char *advice = doubts[i].counter == OP_COUNT_LOST_NS
+					     ? op_advice_on_lost_records(header)
+				     : is_denied ? remedy
+						 : NULL;
 
 		if (percent >= doubts[i].least_percent)
 			op_note(notes, doubts[i].code, "%.0f%% of the time %s%s%s",
 				MIN(percent, 100),
 				is_denied ? doubts[i].unprivileged_text : doubts[i].text,
-				is_denied ? "; " : "", is_denied ? remedy : "");
+				advice ? "; " : "", advice ? advice : "");
 	}
 }
 
