@@ -36,4 +36,4 @@ include bench/Makefile.inc
 
 # For tools that must see the code as the compiler does.
 print-flags:
-	@echo -I$(abs_builddir) -I$(abs_srcdir) $(AM_CPPFLAGS) $(AM_CFLAGS)
+	@echo -I$(abs_builddir) -I$(abs_srcdir) $(AM_CPPFLAGS) $(AM_CFLAGS) $(JVMTI_CFLAGS)

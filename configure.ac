@@ -83,6 +83,20 @@ AS_IF([test "$with_libbpf" != no], [
 AC_SUBST([BPF_TARGET_FLAGS])
 AM_CONDITIONAL([WITH_BPF], [test "$have_bpf" = yes])
 
+dnl Only the JDK's headers are needed, and any JDK's will do.
+AC_ARG_WITH([java], [AS_HELP_STRING([--with-java=JDK], [build libjvmti_oprofile.so with the headers of that JDK])])
+AS_CASE([$with_java], [no], [jdks=], [yes|""],
+	[jdks="$JAVA_HOME /usr/lib/jvm/default-java /usr/lib/jvm/java /usr/lib/jvm/*"], [jdks=$with_java])
+for jdk in $jdks; do
+	AS_IF([test -z "$JVMTI_CFLAGS" && test -f "$jdk/include/jvmti.h"],
+		[JVMTI_CFLAGS="-isystem $jdk/include -isystem $jdk/include/linux"])
+done
+AS_IF([test -n "$JVMTI_CFLAGS" || test "$with_java" = no], [], [test -n "$with_java"],
+	[OP_MISSING([jvmti.h], [default-jdk-headless], [java-devel])],
+	[AC_MSG_WARN([libjvmti_oprofile.so is left out: it needs default-jdk-headless (Debian) or java-devel (Fedora)])])
+AC_SUBST([JVMTI_CFLAGS])
+AM_CONDITIONAL([WITH_JVMTI], [test -n "$JVMTI_CFLAGS"])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wstrict-prototypes"
 WARNINGS="$WARNINGS -Wmissing-prototypes -Wwrite-strings -Wvla -Wno-missing-field-initializers"

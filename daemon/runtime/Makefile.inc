@@ -17,9 +17,11 @@ LINK_RUNTIME = $(AM_V_CCLD)$(CC) -I$(top_srcdir) -D_GNU_SOURCE -std=gnu17 $(WARN
 	$(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS) $(LDFLAGS)) -U_FORTIFY_SOURCE \
 	-fPIC -fvisibility=hidden -shared -Wl,-z,defs,-z,now -o $@ $(filter %.c,$^)
 
-libopsight-marks.so: $(RUNTIME_SHARED) $(include_HEADERS)
+libopsight-marks.so: $(RUNTIME_SHARED) daemon/runtime/opsight.h
 	$(LINK_RUNTIME)
-libopsight-heap.so: $(RUNTIME_SHARED) $(RUNTIME_HEAP) $(include_HEADERS)
+libopsight-heap.so: $(RUNTIME_SHARED) $(RUNTIME_HEAP) daemon/runtime/opsight.h
 	$(LINK_RUNTIME)
-libopsight-trace.so: $(RUNTIME_SHARED) $(RUNTIME_TRACE) $(include_HEADERS)
+libopsight-trace.so: $(RUNTIME_SHARED) $(RUNTIME_TRACE) daemon/runtime/opsight.h
 	$(LINK_RUNTIME)
+
+include daemon/runtime/opagent/Makefile.inc

@@ -74,7 +74,8 @@ def minimal(scratch, tarball):
     return folder_from(
         scratch / "minimal",
         f"""tar xf {tarball}/opsight-*.tar.gz; prefix=$PWD; cd opsight-*
-        ./configure --prefix=$prefix --without-libcurl --without-ncurses --enable-werror {QUICKLY}
+        ./configure --prefix=$prefix --without-libcurl --without-ncurses --without-libbpf \\
+            --without-java --enable-werror {QUICKLY}
         make -j{JOBS} install; cd ..; rm -rf opsight-*""",
     )
 
@@ -113,6 +114,7 @@ def test_header_and_runtimes_work(customer):
 
 
 def test_optional_parts_are_left_out(minimal, tmp_path):
+    assert not list(minimal.rglob("libjvmti*"))
     assert not list(minimal.rglob("optop")) and not list(minimal.rglob("oprof_start"))
     run(f"{minimal}/bin/operf true", tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -122,7 +124,10 @@ def test_optional_parts_are_left_out(minimal, tmp_path):
 
 def test_package_has_everything(package):
     wanted = [
+        "usr/include/opagent.h",
         "usr/include/opsight.h",
+        *(f"usr/lib/{folder}libopagent.so.1" for folder in ("", "oprofile/")),
+        *(f"usr/lib/{folder}libjvmti_oprofile.so" for folder in ("", "oprofile/")),
         "usr/share/man/man3/opsight.3.gz",
         "usr/share/opsight/opreport.xsd",
         *(f"usr/share/opsight/events/{path.name}" for path in (TOP / "events").iterdir()),
@@ -201,6 +206,8 @@ def configure_without(scratch, clone):
         ("json-c", "", "libjson-c-dev", "json-c-devel"),
         ("libcurl", "--with-libcurl", "libcurl4-openssl-dev", "libcurl-devel"),
         ("ncursesw", "--with-ncurses", "libncurses-dev", "ncurses-devel"),
+        ("none", "--with-java=/absent", "default-jdk-headless", "java-devel"),
+        ("none", "--with-libbpf CLANG=false", "libbpf-dev and clang", "libbpf-devel and clang"),
         ("none", "ac_cv_lib_pfm_pfm_get_os_event_encoding=no", "libpfm4-dev", "libpfm-devel"),
         ("none", "ac_cv_lib_bfd_bfd_demangle=no", "binutils-dev", "binutils-devel"),
         ("none", "PKG_CONFIG=false", "pkgconf", "pkgconf-pkg-config"),

@@ -20,6 +20,7 @@ MAY_INCLUDE = {
     "cli": ["libop"],
     "daemon": ["libop"],
     "daemon/runtime": [],
+    "daemon/runtime/jvmti": ["daemon/runtime"],
     "daemon/unwind": ["libop"],
     "daemon/tasks": ["libop", "daemon", "daemon/unwind"],
     "daemon/collect": DAEMON,
@@ -39,7 +40,7 @@ MAY_INCLUDE = {
     "pp/top": [*PROFILE, "libpp/view", "libpp/live", "cli"],
     "pp": [*OUTPUT, "cli", "pp/shared", "pp/top"],
 }
-FRONT_ENDS = ["cli", "daemon/cmd", "pp", "pp/shared", "pp/top"]
+FRONT_ENDS = ["cli", "daemon/cmd", "daemon/runtime/jvmti", "pp", "pp/shared", "pp/top"]
 
 SOURCES = {
     str(path.relative_to(TOP)): path.read_text()

@@ -314,7 +314,7 @@ static __always_inline bool take_thread(struct work *work, uint64_t address)
 }
 
 /* Newer interpreters come first, so a thread that has entered a subinterpreter is found there. */
-static long visit_thread(uint32_t index, struct context *context)
+static long visit_thread(__attribute__((unused)) uint32_t index, struct context *context)
 {
 	struct work *work = context->work;
 	const struct opd_cpython_probe *probe = &work->process.probe;
