@@ -6,6 +6,7 @@ daemon_libopd_a_SOURCES = daemon/record.c daemon/record.h
 include daemon/source/Makefile.inc
 include daemon/tasks/Makefile.inc
 include daemon/unwind/Makefile.inc
+include daemon/language/Makefile.inc
 include daemon/collect/Makefile.inc
 include daemon/run/Makefile.inc
 include daemon/import/Makefile.inc

@@ -67,7 +67,7 @@ struct opd_sample {
 	size_t stack_size;
 	bool has_stack_end; /* The copy stops short of its limit, at a page that is absent. */
 	bool is_shed;	    /* The recorder was behind, and kept only the top of the copy. */
-	/* What a BPF program read of a language runtime at that instant, or NULL. Aligned to 8. */
+	/* What BPF or a language module read of a virtual machine, or NULL. Aligned to 8. */
 	const void *capture;
 	size_t capture_size;
 };

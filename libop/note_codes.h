@@ -58,6 +58,8 @@
 	X(NO_STACKS, "no-stacks", WARNING) \
 	X(TRUNCATED_STACKS, "truncated-stacks", WARNING) \
 	X(APPROXIMATE_STACKS, "approximate-stacks", WARNING) \
+	X(UNREAD_SCRIPTS, "unread-scripts", WARNING) \
+	X(SCRIPTS_IN_DOUBT, "scripts-in-doubt", WARNING) \
 	/* Imports. */ \
 	X(INPUT_CUT_SHORT, "input-cut-short", WARNING) \
 	X(INPUT_LEFT_OUT, "input-left-out", WARNING) \

@@ -9,6 +9,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/order.c daemon/collect/order.h \
 	daemon/collect/precise_stack.c daemon/collect/precise_stack.h \
 	daemon/collect/recording.c daemon/collect/recording.h \
+	daemon/collect/script_stack.c daemon/collect/script_stack.h \
 	daemon/collect/series.c daemon/collect/series.h \
 	daemon/collect/stack_holes.c daemon/collect/stack_holes.h \
 	daemon/collect/kinds/deferred_rows.c daemon/collect/kinds/deferred_rows.h \

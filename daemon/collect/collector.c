@@ -37,9 +37,10 @@ struct opd_collector {
 	struct opd_kernel *kernel;
 	struct opd_marks *marks;
 	struct opd_examiner *examiner;
-	GPtrArray *exec_samples; /* Samples whose program is not known yet. */
-	GHashTable *throttles;	 /* When each open throttle began, by event and CPU. */
-	uint64_t time;		 /* All records up to this time have been processed. */
+	struct opd_languages *languages; /* NULL unless the recording is live. */
+	GPtrArray *exec_samples;	 /* Samples whose program is not known yet. */
+	GHashTable *throttles;		 /* When each open throttle began, by event and CPU. */
+	uint64_t time;			 /* All records up to this time have been processed. */
 	bool has_work_left;
 };
 
@@ -91,6 +92,11 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 		if (options->headers[i].stack_size)
 			opd_locator_read_memory(collector->recording.locator);
 	}
+	if (options->is_live && arch) {
+		collector->languages = options->modules ? opd_languages_new_with(options->modules)
+							: opd_languages_new();
+		opd_locator_use_languages(collector->recording.locator, collector->languages);
+	}
 	add_series(collector);
 	collector->marks = opd_marks_new(&collector->recording);
 	collector->kind = opd_kind_at((enum op_kind)options->headers->kind);
@@ -108,6 +114,7 @@ void opd_collector_free(struct opd_collector *collector)
 	g_ptr_array_unref(collector->recording.series);
 	opd_examiner_free(collector->examiner);
 	opd_locator_free(collector->recording.locator);
+	g_clear_pointer(&collector->languages, opd_languages_free);
 	g_clear_pointer(&collector->recording.services, opd_services_free);
 	opd_cgroups_free(collector->recording.cgroups);
 	opd_kernel_free(collector->kernel);
@@ -137,6 +144,7 @@ void opd_collector_scan(struct opd_collector *collector, uint32_t pid)
 	const struct opd_recording *recording = &collector->recording;
 
 	opd_tasks_scan(recording->tasks, pid, collector->time);
+	opd_languages_find(collector->languages, opd_tasks_process(recording->tasks, pid));
 	if (recording->services)
 		opd_services_expect_process(recording->services,
 					    opd_tasks_process(recording->tasks, pid), false);
@@ -198,7 +206,7 @@ static inline void store_sample(struct opd_collector *collector, const struct op
 	else if (header->unwind)
 		stack = opd_locate_stack(recording->locator, record, thread, most);
 	else
-		stack = opd_locate_leaf(recording->locator, record, thread);
+		stack = opd_locate_flat(recording->locator, record, thread);
 	collector->kind->add_sample(collector->kind_state, record, thread, &stack,
 				    record->sample.period ? record->sample.period : header->period);
 }
@@ -284,6 +292,9 @@ static void apply(struct opd_collector *collector, const struct opd_record *reco
 		break;
 	default:
 		opd_tasks_apply(collector->recording.tasks, record);
+		if (collector->languages)
+			opd_languages_apply(collector->languages, record,
+					    collector->recording.tasks);
 		if (record->type == OPD_MAPPING)
 			opd_locator_note_mapping(collector->recording.locator, record);
 		store_exec_samples(collector, 0);
@@ -355,6 +366,8 @@ static bool flush(struct opd_collector *collector, bool ends_files, GError **err
 	OP_EACH(struct opd_series, series, collector->recording.series)
 		written &= opd_series_flush(series, real_time(collector), ends_files,
 					    written ? error : NULL);
+	if (collector->languages)
+		opd_languages_sweep(collector->languages);
 	opd_tasks_sweep(tasks, collector->time);
 	opd_examiner_sweep(collector->examiner);
 	opd_kernel_sweep(collector->kernel, collector->time);
@@ -404,6 +417,11 @@ struct opd_kernel *opd_collector_kernel(const struct opd_collector *collector)
 struct opd_examiner *opd_collector_examiner(const struct opd_collector *collector)
 {
 	return collector->examiner;
+}
+
+struct opd_languages *opd_collector_languages(const struct opd_collector *collector)
+{
+	return collector->languages;
 }
 
 uint64_t opd_collector_watch(struct opd_collector *collector)

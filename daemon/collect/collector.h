@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/collect/series.h"
+#include "daemon/language/languages.h"
 #include "daemon/record.h"
 #include "daemon/tasks/files.h"
 #include "daemon/tasks/kernel.h"
@@ -25,6 +26,8 @@ struct opd_collector_options {
 	GPtrArray *service_rules;		/* From opd_parse_service_rules(), or NULL. */
 	const struct opd_import_origin *origin; /* Set for records that another tool made. */
 	bool starts_paused;			/* Store nothing until a program resumes. */
+	/* The NULL-terminated language modules, or NULL for the usual ones. */
+	const struct opd_language_ops *const *modules;
 };
 
 struct opd_collector;
@@ -82,6 +85,8 @@ void *opd_collector_kind_state(const struct opd_collector *collector,
 
 struct opd_kernel *opd_collector_kernel(const struct opd_collector *collector);
 struct opd_examiner *opd_collector_examiner(const struct opd_collector *collector);
+/* Returns NULL unless the recording is live. */
+struct opd_languages *opd_collector_languages(const struct opd_collector *collector);
 
 /* Returns how many of the recorded processes are still running. */
 uint64_t opd_collector_running(const struct opd_collector *collector);

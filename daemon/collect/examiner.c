@@ -10,6 +10,8 @@
  * names. Results go into the file's findings, where the collector picks them up when it next
  * flushes.
  *
+ * The source of a script has no names to read, and is otherwise treated alike.
+ *
  * A file that keeps a mount busy gets a deadline when its last process ends. Its names are always
  * read to the end, but a hash or copy that is unfinished by the deadline is broken off. Such a job
  * is taken up again if the file is sampled again, or when the recording is dumped or ends.
@@ -20,6 +22,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 
+#include "daemon/language/scripts.h"
 #include "daemon/tasks/descriptors.h"
 #include "libop/elf/debug_file.h"
 #include "libop/elf/identity.h"
@@ -219,7 +222,7 @@ static bool hash_file(struct job *job, struct op_hashes *hashes)
 	struct op_permit permit = { .may_go_on = may_go_on, .data = job };
 	OP_AUTO(op_elf) file = open_file(job);
 
-	if (file && op_hash_file(file, hashes, &permit) && op_hash_code(file, hashes, &permit))
+	if (file && op_hash_file(file->fd, hashes, &permit) && op_hash_code(file, hashes, &permit))
 		return is_intact(job, file);
 	if (is_overdue(job))
 		op_close(&job->fd);
@@ -275,6 +278,25 @@ static void run_copies(struct job *job)
 		report(job, "lines and code", error ? error->message : "it was overwritten first");
 }
 
+static void run_script_stage(struct job *job)
+{
+	struct opd_findings *findings = job->findings;
+	struct opd_copy copy = { .image = &job->image,
+				 .status = &job->status,
+				 .findings = findings };
+	g_autoptr(GError) error = NULL;
+
+	findings->has_names = true;
+	if (job->stage == HASHES && !findings->has_hashes)
+		findings->has_hashes = op_hash_file(job->fd, &findings->hashes, NULL) &&
+				       !op_has_changed(job->fd, &job->status);
+	if (job->stage != COPIES || !job->wants_copy || !findings->has_hashes)
+		return;
+	op_image_set_hashes(&job->image, &findings->hashes);
+	if (!opd_keep_script(&job->examiner->copier, &copy, job->fd, &error))
+		report(job, "lines", error->message);
+}
+
 static void run_stage(void *job_pointer, void *examiner_pointer)
 {
 	static void (*const runners[STAGES])(struct job * job) = {
@@ -288,7 +310,7 @@ static void run_stage(void *job_pointer, void *examiner_pointer)
 	g_mutex_lock(&examiner->lock);
 	job->is_running = true;
 	g_mutex_unlock(&examiner->lock);
-	runners[job->stage](job);
+	(job->image.kind == OP_IMAGE_SCRIPT ? run_script_stage : runners[job->stage])(job);
 	if (job->stage == HASHES)
 		job->findings->is_awaited = false;
 
@@ -342,7 +364,7 @@ static void start_job(struct job *job)
 {
 	struct opd_findings *findings = job->findings;
 
-	job->stage = findings->has_names ? HASHES : NAMES;
+	job->stage = findings->has_names || job->image.kind == OP_IMAGE_SCRIPT ? HASHES : NAMES;
 	findings->is_awaited = !findings->has_hashes;
 	g_hash_table_insert(job->examiner->jobs, findings, job);
 	g_thread_pool_push(job->examiner->pools[job->stage], job, NULL);
@@ -388,6 +410,15 @@ static struct opd_findings *findings_for(struct opd_examiner *examiner, uint64_t
 	return findings;
 }
 
+/* Returns a descriptor of the file of @image, or -1. */
+static int open_again(const struct opd_image *image)
+{
+	if (image->script.source)
+		return opd_reopen_script(image);
+	return image->is_let_go ? reopen(image->path, image->findings->stamp)
+				: fcntl(image->elf->fd, F_DUPFD_CLOEXEC, 0);
+}
+
 bool opd_examiner_offer(struct opd_examiner *examiner, struct opd_image *image)
 {
 	if (!image->findings)
@@ -400,8 +431,7 @@ bool opd_examiner_offer(struct opd_examiner *examiner, struct opd_image *image)
 	if (image->is_let_go && findings->has_names)
 		return true;
 
-	OP_AUTO_FD fd = image->is_let_go ? reopen(image->path, findings->stamp)
-					 : fcntl(image->elf->fd, F_DUPFD_CLOEXEC, 0);
+	OP_AUTO_FD fd = open_again(image);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&examiner->lock);
 
 	if (!image->is_let_go)

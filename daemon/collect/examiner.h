@@ -16,7 +16,7 @@ void opd_examiner_free(struct opd_examiner *examiner);
 
 /*
  * Gives @image its findings, and starts on whatever they or the store lack. Returns false if that
- * must be tried again later, as descriptors are short. @image must have a file.
+ * must be tried again later, as descriptors are short. @image must have a file or a source.
  */
 bool opd_examiner_offer(struct opd_examiner *examiner, struct opd_image *image);
 

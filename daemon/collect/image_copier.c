@@ -129,6 +129,18 @@ bool opd_keep_copy(const struct opd_image_copier *copier, const struct opd_copy 
 	return true;
 }
 
+bool opd_keep_script(const struct opd_image_copier *copier, const struct opd_copy *copy, int fd,
+		     GError **error)
+{
+	g_autofree char *suffix = op_kept_source_suffix(copy->image->path, false);
+	g_autofree char *name = op_kept_name(copy->image, suffix);
+	bool is_kept = op_kept_touch(copier->store, name) ||
+		       keep_file(copier, copy, fd, copy->status, name, error);
+
+	copy->findings->was_copied |= is_kept;
+	return is_kept;
+}
+
 struct name_source {
 	const struct opd_name_table *table;
 	GString *scratch;

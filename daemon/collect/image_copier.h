@@ -39,6 +39,10 @@ bool opd_may_want_copy(const struct opd_image_copier *copier, const struct opd_i
 bool opd_keep_copy(const struct opd_image_copier *copier, const struct opd_copy *copy,
 		   GError **error);
 
+/* Copies the source @fd of a script, unless the store has it. @copy needs no file. */
+bool opd_keep_script(const struct opd_image_copier *copier, const struct opd_copy *copy, int fd,
+		     GError **error);
+
 /* Stores the names in @findings where only we can read them, unless the store has them. */
 bool opd_keep_private_names(struct op_store *store, const struct op_image *image,
 			    const struct opd_findings *findings, GError **error);

@@ -9,6 +9,8 @@
  *   3. The user's frames. The walker finds them in the copy of the stack. A sample may have no
  *      registers, and the walker then checks the user part of the kernel's call chain.
  *
+ * If the process has a virtual machine, its script frames are then merged with the user's.
+ *
  * A caller's address is a return address, which can lie past the end of the calling function. It is
  * looked up one byte earlier, and its frame has is_return set.
  *
@@ -31,6 +33,9 @@
 #define RULE_BUDGET_BYTES (8 << 20)
 #define SHORTEST_RULE_CACHE_NS (60 * OP_SECOND)
 
+/* Without stacks, the walk serves only to reach the innermost script frame. */
+#define DEEPEST_FLAT_WALK 32
+
 static const enum op_counter ending_counters[] = {
 	[OPD_WALK_WHOLE] = OP_COUNT_STACKS_WHOLE,
 	[OPD_WALK_FIBER] = OP_COUNT_STACKS_WHOLE,
@@ -51,17 +56,26 @@ struct opd_locator {
 	struct opd_generated_code *generated;
 	struct opd_changing_code *changing;
 	struct opd_stack_holes *holes;
+	struct opd_languages *languages; /* NULL unless the recording is live. */
+	struct opd_script_stack *script_stack;
 	struct opd_image *unmapped, *guest, *skid, *truncated, *skipped; /* The placeholders. */
 
 	/* The sample that is being located. */
+	const struct opd_record *record;
 	struct opd_thread *thread;
+	struct opd_vm *vm; /* That of its process, if it can give frames. */
 	uint64_t time;
 	const struct opd_arch *arch; /* That of its process. */
 	struct opd_mapping last; /* The last mapping found. Most callers are in their callee's. */
 	bool is_on_fiber;
-	size_t depth;					   /* How many of @frames are filled in. */
-	struct opd_location frames[OPD_DEEPEST_STACK + 1]; /* The last is for [truncated]. */
+	size_t depth; /* How many of @frames are filled in. */
+	struct opd_location frames[OPD_MOST_FRAMES];
+	/* The walk of its user stack, and the frames that it found, which are the last of @frames.
+	 */
+	struct opd_walk walk;
+	size_t walked_count;
 	struct opd_walked_frame walked[OPD_DEEPEST_STACK];
+	struct opd_location unmerged[OPD_DEEPEST_STACK];
 };
 
 struct opd_locator *opd_locator_new(struct opd_tasks *tasks, struct opd_kernel *kernel,
@@ -98,6 +112,7 @@ void opd_locator_free(struct opd_locator *locator)
 	g_clear_pointer(&locator->generated, opd_generated_code_free);
 	g_clear_pointer(&locator->changing, opd_changing_code_free);
 	g_clear_pointer(&locator->holes, opd_stack_holes_free);
+	g_clear_pointer(&locator->script_stack, opd_script_stack_free);
 	g_free(locator);
 }
 
@@ -108,6 +123,12 @@ void opd_locator_read_memory(struct opd_locator *locator)
 	locator->generated = opd_generated_code_new();
 	locator->changing = opd_changing_code_new();
 	locator->holes = opd_stack_holes_new();
+}
+
+void opd_locator_use_languages(struct opd_locator *locator, struct opd_languages *languages)
+{
+	locator->languages = languages;
+	locator->script_stack = opd_script_stack_new();
 }
 
 static const struct opd_code *find_generated(struct opd_locator *locator,
@@ -240,6 +261,13 @@ static const struct opd_code *find_code(void *data, uint64_t address, uint64_t *
 	return opd_rules_find_code(image->rules, location.offset, own_address);
 }
 
+static bool step_in_vm(void *data, struct opd_walker *walker, enum opd_walk_ending *ending)
+{
+	struct opd_locator *locator = data;
+
+	return opd_vm_step(locator->vm, locator->record, walker, ending);
+}
+
 /*
  * Returns the callers in the part of the kernel's chain that the entry @context opens, or NULL if
  * there are none. The first address of a part is no caller: it is where the thread was.
@@ -327,6 +355,7 @@ static enum op_counter add_user_frames(struct opd_locator *locator, const struct
 			arch->signs_pointers ? opd_space_end(&locator->thread->process->space) : 0,
 		.describe = describe,
 		.find_code = find_code,
+		.step_in_vm = locator->vm ? step_in_vm : NULL,
 		.data = locator,
 		.deriver = locator->deriver,
 		.deriver_of_generated = locator->deriver_of_generated,
@@ -350,11 +379,15 @@ static enum op_counter add_user_frames(struct opd_locator *locator, const struct
 		opd_walk_stack(&walk, locator->walked, most - locator->depth + first, &ending);
 
 	for (size_t i = first; i < count; i++) {
-		struct opd_walked_frame frame = locator->walked[i];
+		const struct opd_walked_frame *frame = &locator->walked[i];
 
 		locator->frames[locator->depth++] =
-			frame.address ? locate_user(locator, frame.address, frame.is_return)
-				      : (struct opd_location){ .image = locator->skipped };
+			frame->address ? locate_user(locator, frame->address, frame->is_return)
+				       : (struct opd_location){ .image = locator->skipped };
+	}
+	if (locator->vm) {
+		locator->walk = walk;
+		locator->walked_count = count;
 	}
 	locator->is_on_fiber = ending == OPD_WALK_FIBER;
 	if (locator->holes && sample->has_stack_end && may_need_more_stack(ending))
@@ -445,28 +478,112 @@ static enum op_counter add_callers(struct opd_locator *locator, const struct opd
 			     : OP_COUNT_STACKS_NO_RULE;
 }
 
-struct opd_stack opd_locate_stack(struct opd_locator *locator, const struct opd_record *record,
-				  struct opd_thread *thread, size_t most)
+/* Merges the script frames of the sample into @stack, which may then have up to @most frames. */
+static void add_script_frames(struct opd_locator *locator, struct opd_stack *stack, size_t most,
+			      bool is_flat)
 {
-	struct opd_stack stack = opd_locate_leaf(locator, record, thread);
+	size_t start = locator->depth - locator->walked_count;
+	struct opd_script_sample sample = {
+		.record = locator->record,
+		.walk = &locator->walk,
+		.frames = locator->walked,
+		.locations = memcpy(locator->unmerged, locator->frames + start,
+				    locator->walked_count * sizeof(*locator->frames)),
+		.count = locator->walked_count,
+		.is_whole = stack->ending == OP_COUNT_STACKS_WHOLE,
+		.wants_only_innermost = is_flat,
+	};
+	struct opd_merged_stack merged = { .frames = locator->frames + start,
+					   .most = most - start,
+					   .unknown_caller = locator->skipped };
 
+	if (!merged.most || (!sample.count && !locator->record->sample.capture))
+		return;
+	if (!sample.count)
+		locator->walk = (struct opd_walk){ .arch = locator->machine };
+	opd_script_stack_merge(locator->script_stack, locator->vm, &sample, &merged);
+	locator->depth = start + merged.depth;
+	stack->script_outcome = merged.outcome;
+	if (merged.is_cut)
+		stack->ending = OP_COUNT_STACKS_TOO_DEEP;
+}
+
+/* Starts on the sample @record. Returns the marker for it if its scripts cannot be read. */
+static struct opd_image *begin_sample(struct opd_locator *locator, const struct opd_record *record,
+				      struct opd_thread *thread)
+{
+	struct opd_vm *vm = opd_languages_find(locator->languages, thread->process);
+	struct opd_image *marker = vm ? opd_vm_begin_sample(vm, record) : NULL;
+
+	locator->record = record;
 	locator->thread = thread;
+	locator->vm = marker ? NULL : vm;
 	locator->time = record->time;
 	locator->last = (struct opd_mapping){ 0 };
 	locator->depth = 1;
+	locator->walked_count = 0;
+	locator->is_on_fiber = false;
 	if (locator->generated) {
 		opd_generated_code_advance(locator->generated, record->time);
 		opd_changing_code_advance(locator->changing, thread, record->time);
 	}
-	locator->is_on_fiber = false;
-	stack.ending = add_callers(locator, &record->sample, CLAMP(most, 1, OPD_DEEPEST_STACK));
+	return marker;
+}
+
+static struct opd_stack end_sample(struct opd_locator *locator, struct opd_stack stack,
+				   struct opd_image *marker)
+{
+	if (marker) {
+		locator->frames[locator->depth++] = (struct opd_location){ .image = marker };
+		stack.script_outcome = OPD_SCRIPT_UNREAD;
+	}
+	stack.depth = locator->depth;
+	return stack;
+}
+
+struct opd_stack opd_locate_stack(struct opd_locator *locator, const struct opd_record *record,
+				  struct opd_thread *thread, size_t most)
+{
+	struct opd_stack stack = opd_locate_leaf(locator, record, thread);
+	struct opd_image *marker = begin_sample(locator, record, thread);
+
+	most = CLAMP(most, 1, OPD_DEEPEST_STACK);
+	stack.ending = add_callers(locator, &record->sample, most);
+	if (locator->vm)
+		add_script_frames(locator, &stack, most, false);
 	if (stack.ending == OP_COUNT_STACKS_COPY_ENDED && record->sample.is_shed)
 		stack.ending = OP_COUNT_STACKS_SHED;
 	if (stack.ending != OP_COUNT_STACKS_WHOLE)
 		locator->frames[locator->depth++] =
 			(struct opd_location){ .image = locator->truncated };
-	stack.depth = locator->depth;
 	stack.is_on_fiber = locator->is_on_fiber;
+	return end_sample(locator, stack, marker);
+}
+
+struct opd_stack opd_locate_flat(struct opd_locator *locator, const struct opd_record *record,
+				 struct opd_thread *thread)
+{
+	struct opd_stack stack = opd_locate_leaf(locator, record, thread);
+
+	if (!opd_languages_find(locator->languages, thread->process))
+		return stack;
+
+	struct opd_image *marker = begin_sample(locator, record, thread);
+
+	if (!locator->vm)
+		return end_sample(locator, stack, marker);
+
+	struct opd_stack walked = {
+		.ending = add_callers(locator, &record->sample, DEEPEST_FLAT_WALK),
+	};
+
+	add_script_frames(locator, &walked, DEEPEST_FLAT_WALK + 1, true);
+
+	const struct opd_location *script = opd_innermost_script(locator->frames, locator->depth);
+
+	if (script && script != locator->frames)
+		locator->frames[stack.depth++] = *script;
+	stack.script_outcome = walked.script_outcome;
 	return stack;
 }
 
@@ -500,7 +617,7 @@ struct opd_stack opd_locate_skid(struct opd_locator *locator, const struct opd_r
 		struct opd_record user = in_user_code(locator, record);
 
 		return has_stack ? opd_locate_stack(locator, &user, thread, most)
-				 : opd_locate_leaf(locator, &user, thread);
+				 : opd_locate_flat(locator, &user, thread);
 	}
 	/* The user stack is still the one from which the kernel was entered. */
 	if (has_stack && !is_of_user_code && most > 1)
@@ -533,6 +650,8 @@ struct opd_stack opd_replace_leaf(struct opd_locator *locator, struct opd_stack 
 		frames[1] = (struct opd_location){ .image = locator->skipped };
 	stack.depth = start + kept;
 	stack.is_unmapped = leaf.image == locator->unmapped;
+	if (stack.script_outcome & OPD_SCRIPT_FOUND && !opd_innermost_script(frames, stack.depth))
+		stack.script_outcome = 0;
 	return stack;
 }
 

@@ -4,9 +4,13 @@
  */
 #pragma once
 
+#include "daemon/collect/script_stack.h"
 #include "daemon/tasks/kernel.h"
 #include "daemon/tasks/tasks.h"
 #include "daemon/unwind/arch.h"
+
+/* A stack may end in [truncated], and in the marker of scripts that could not be read. */
+#define OPD_MOST_FRAMES (OPD_DEEPEST_STACK + 2)
 
 struct opd_stack {
 	const struct opd_location *frames; /* The leaf first. There is at least one. */
@@ -14,6 +18,7 @@ struct opd_stack {
 	bool is_unmapped; /* The leaf is in no known mapping. */
 	/* The OP_COUNT_STACKS_* counter that says whether the stack is whole, or else why not. */
 	enum op_counter ending;
+	unsigned script_outcome; /* enum opd_script_outcome bits */
 	bool is_on_fiber; /* It is whole because no caller is left, not because it reached start
 			     code. */
 };
@@ -34,11 +39,18 @@ void opd_locator_free(struct opd_locator *locator);
  */
 void opd_locator_read_memory(struct opd_locator *locator);
 
+/* Has it add the script frames of the machines in @languages, which must outlive it. */
+void opd_locator_use_languages(struct opd_locator *locator, struct opd_languages *languages);
+
 /* Copies such code while its process lives. The tasks have applied the OPD_MAPPING @record. */
 void opd_locator_note_mapping(struct opd_locator *locator, const struct opd_record *record);
 
 /* Returns the one frame in which the sample @record of @thread was taken. */
 struct opd_stack opd_locate_leaf(struct opd_locator *locator, const struct opd_record *record,
+				 struct opd_thread *thread);
+
+/* Returns what a recording without stacks keeps: the leaf, and the innermost script frame. */
+struct opd_stack opd_locate_flat(struct opd_locator *locator, const struct opd_record *record,
 				 struct opd_thread *thread);
 
 /* Returns the leaf of the sample @record and its callers, up to @most frames and a placeholder. */

@@ -62,7 +62,7 @@ uint32_t opd_naming_add_image(struct opd_naming *naming, struct opd_image *image
 	uint32_t id = op_intern_image(naming->tables, opd_image_describe(image));
 	struct subject *subject = &OP_SLOT(naming->subjects, struct subject, id);
 
-	if (!image->elf)
+	if (!image->elf && !image->script.source)
 		return id;
 	clear_subject(subject);
 	if (!opd_examiner_offer(naming->examiner, image))

@@ -13,7 +13,8 @@
  * Otherwise the caller is unknown. An event in the kernel still has its user frames then.
  *
  * Where the bounds of functions are not known, as in generated code, none of this can be checked.
- * If the chain alone gives the callers there, the sample moves to the interrupt's address.
+ * If the chain alone or a virtual machine gives the callers there, the sample moves to the
+ * interrupt's address.
  */
 
 #include "daemon/collect/precise_stack.h"
@@ -115,7 +116,8 @@ struct opd_stack opd_locate_precise_stack(struct opd_locator *locator,
 	/* The thread had left the kernel again, and may have gone anywhere. */
 	if (!chained)
 		return opd_replace_leaf(locator, stack, stack.depth, leaf, true);
-	if (!own.size && interrupt.image == leaf.image && !needs_registers)
+	if (!own.size && ((interrupt.image == leaf.image && !needs_registers) ||
+			  (leaf.image->jit && stack.script_outcome & OPD_SCRIPT_FOUND)))
 		return stack;
 	if (holds(own, interrupt) && (!needs_registers || have_one_rule(leaf, interrupt)))
 		return opd_replace_leaf(locator, stack, 1, leaf, false);

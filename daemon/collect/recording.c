@@ -3,10 +3,31 @@
 #include "daemon/tasks/services/services.h"
 #include "libop/store/fields.h"
 
+void opd_recording_count_scripts(const struct opd_recording *recording, size_t event, uint64_t time,
+				 const struct opd_stack *stack, uint64_t samples)
+{
+	static const struct {
+		enum opd_script_outcome outcome;
+		enum op_counter counter;
+	} counted[] = {
+		{ OPD_SCRIPT_FOUND, OP_COUNT_SCRIPT_STACKS },
+		{ OPD_SCRIPT_IN_DOUBT, OP_COUNT_SCRIPTS_IN_DOUBT },
+		{ OPD_SCRIPT_READ_LATER, OP_COUNT_SCRIPTS_READ_LATER },
+		{ OPD_SCRIPT_UNREAD, OP_COUNT_SCRIPTS_UNREAD },
+	};
+
+	for (size_t i = 0; stack->script_outcome && i < G_N_ELEMENTS(counted); i++) {
+		if (stack->script_outcome & counted[i].outcome)
+			opd_recording_count_event(recording, event, time, counted[i].counter,
+						  samples);
+	}
+}
+
 void opd_recording_count_stack(const struct opd_recording *recording, uint64_t time,
 			       struct opd_stack stack, uint64_t samples)
 {
 	opd_recording_count(recording, time, stack.ending, samples);
+	opd_recording_count_scripts(recording, 0, time, &stack, samples);
 	if (stack.is_unmapped)
 		opd_recording_count(recording, time, OP_COUNT_UNMAPPED, samples);
 }

@@ -41,7 +41,11 @@ static inline void opd_recording_count(const struct opd_recording *recording, ui
 	opd_recording_count_event(recording, 0, time, counter, amount);
 }
 
-/* Counts why the walk of @stack ended, and whether its leaf was unmapped, for @samples samples. */
+/* Counts what became of the script frames of @stack, for @samples samples of @event. */
+void opd_recording_count_scripts(const struct opd_recording *recording, size_t event, uint64_t time,
+				 const struct opd_stack *stack, uint64_t samples);
+
+/* Counts that too, and why the walk of @stack ended, and whether its leaf was unmapped. */
 void opd_recording_count_stack(const struct opd_recording *recording, uint64_t time,
 			       struct opd_stack stack, uint64_t samples);
 

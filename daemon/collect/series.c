@@ -238,6 +238,24 @@ void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_i
 	op_add_alias(op_writer_tables(series->writer), intern_image(series, image), from, to);
 }
 
+/* The line of a script's frame is in its offset, so only that of its function needs a place. */
+static void add_script_function(struct op_tables *tables, uint32_t image,
+				const struct opd_location *location)
+{
+	const struct opd_script_function *function =
+		opd_image_script_function(location->image, location->offset);
+	uint64_t start = location->offset - location->offset % OP_SCRIPT_FUNCTION_SIZE;
+
+	if (!function)
+		return;
+	op_add_symbol(tables, image,
+		      &(struct op_stored_symbol){ .offset = start,
+						  .size = OP_SCRIPT_FUNCTION_SIZE,
+						  .name = function->name });
+	op_add_place(tables, image,
+		     &(struct op_stored_place){ .offset = start, .line = function->first_line });
+}
+
 static uint32_t intern_frame(struct opd_series *series, uint32_t image,
 			     const struct opd_location *location,
 			     const struct opd_located_sample *sample)
@@ -264,6 +282,7 @@ static uint32_t intern_frame(struct opd_series *series, uint32_t image,
 
 	if (opd_image_find_symbol(location->image, location->offset - location->is_return, &symbol))
 		op_add_symbol(tables, image, &symbol);
+	add_script_function(tables, image, location);
 	return id;
 }
 

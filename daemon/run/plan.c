@@ -152,12 +152,10 @@ static bool plan_stacks(struct opd_plan *plan, bool wanted, GError **error)
 		return op_fail(error, OP_ERROR_UNSUPPORTED,
 			       "stacks can be recorded only on x86-64 and aarch64");
 	plan->options.collector.deepest_stack = callers + 1;
-	if (!callers) {
-		sources->stack_size = 0;
-		return true;
-	}
-	sources->unwind = method ? OP_UNWIND_RULES : OP_UNWIND_FRAME_POINTERS;
-	sources->stack_size = MIN(sources->stack_size, OPD_LARGEST_STACK_COPY) / 8 * 8;
+	if (callers)
+		sources->unwind = method ? OP_UNWIND_RULES : OP_UNWIND_FRAME_POINTERS;
+	sources->stack_size =
+		callers ? MIN(sources->stack_size, OPD_LARGEST_STACK_COPY) / 8 * 8 : 0;
 	if (opd_kind_needs(sources->kind)->events != OPD_NO_EVENTS)
 		opd_fit_stacks(sources);
 	return true;

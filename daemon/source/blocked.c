@@ -110,7 +110,14 @@ static void poll_thread(struct opd_source *source, struct opd_thread_id thread, 
 	record.sample.stack_size = (size_t)MAX(size, 0);
 	record.sample.has_stack_end = record.sample.stack_size < buffer.iov_len;
 	record.time = op_now();
-	opd_source_emit(source, opd_record_copy(&record));
+
+	g_autoptr(GPtrArray) one = g_ptr_array_new();
+
+	/* The capture is a part of the read, so it too counts only if the wait has lasted. */
+	g_ptr_array_add(one, opd_record_copy(&record));
+	opd_languages_capture(opd_collector_languages(source->collector), one);
+	((struct opd_record *)one->pdata[0])->time = op_now();
+	opd_source_emit(source, one->pdata[0]);
 }
 
 static uint64_t poll_threads(struct opd_source *source)

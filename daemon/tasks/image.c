@@ -39,6 +39,10 @@ void opd_image_unref(struct opd_image *image)
 {
 	if (--image->references)
 		return;
+	if (image->vm.build && image->vm.free_build)
+		image->vm.free_build(image->vm.build);
+	g_clear_pointer(&image->script.functions, g_hash_table_unref);
+	g_free(image->script.source);
 	g_clear_pointer(&image->rules, opd_rules_free);
 	g_clear_pointer(&image->elf, op_elf_close);
 	g_clear_pointer(&image->symbols, g_array_unref);
@@ -53,7 +57,7 @@ void opd_image_unref(struct opd_image *image)
 	g_free(image);
 }
 
-static bool lies_in_distribution(const struct opd_image *image)
+bool opd_image_lies_in_distribution(const struct opd_image *image)
 {
 	struct stat here;
 
@@ -66,7 +70,7 @@ void opd_image_set_file(struct opd_image *image, struct op_elf *elf)
 	image->elf = elf;
 	fstat(elf->fd, &image->opened);
 	op_elf_describe(elf, &image->description);
-	image->is_distributed = lies_in_distribution(image);
+	image->is_distributed = opd_image_lies_in_distribution(image);
 	image->description.stamp = op_file_stamp(&image->opened);
 }
 
@@ -128,6 +132,14 @@ void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t siz
 	};
 
 	g_array_append_val(image->symbols, symbol);
+}
+
+const struct opd_script_function *opd_image_script_function(const struct opd_image *image,
+							    uint64_t offset)
+{
+	void *start = GSIZE_TO_POINTER(offset - offset % OP_SCRIPT_FUNCTION_SIZE);
+
+	return image->script.functions ? g_hash_table_lookup(image->script.functions, start) : NULL;
 }
 
 bool opd_image_find_symbol(const struct opd_image *image, uint64_t offset,

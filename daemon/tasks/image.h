@@ -9,6 +9,11 @@
 #define OPD_NOT_ELF "it is not an ELF file"
 #define OPD_TOO_FEW_DESCRIPTORS "the limit on open files (ulimit -n) was too low to hold it"
 
+struct opd_script_function {
+	uint32_t first_line;
+	char name[];
+};
+
 struct opd_image {
 	unsigned references;
 	uint64_t serial;	     /* No other image ever has this number. */
@@ -45,6 +50,22 @@ struct opd_image {
 	struct opd_rules *rules; /* Made when a stack walk first passes through the image. */
 	GArray *frame_ranges; /* The bounds of its functions, once a precise sample needs them. */
 
+	/* What a language module has made of the file, if it is that of a virtual machine. */
+	struct {
+		bool was_sought;
+		const struct opd_language_ops *ops;
+		void *build;
+		GDestroyNotify free_build;
+	} vm;
+	/* This is all zeros unless the image is a script. */
+	struct {
+		GHashTable *functions; /* Each struct opd_script_function, by its first offset. */
+		size_t name_bytes;
+		char *source; /* The path of its file, or NULL if none was found. */
+		uint32_t
+			root; /* A thread below whose root that path is, or 0 for the recorder's. */
+	} script;
+
 	/* The symbols of kernel code, sorted by offset. NULL if there are none. */
 	GArray *symbols;
 	GStringChunk *names;
@@ -65,6 +86,9 @@ struct opd_image *opd_image_new(enum op_image_kind kind, const char *path);
 struct opd_image *opd_image_ref(struct opd_image *image);
 void opd_image_unref(struct opd_image *image);
 OP_DEFINE_AUTO(opd_image, opd_image_unref)
+
+/* Whether the file that was opened is the distribution's, and lies at the path of @image. */
+bool opd_image_lies_in_distribution(const struct opd_image *image);
 
 /* Takes over @elf as the image's file. */
 void opd_image_set_file(struct opd_image *image, struct op_elf *elf);
@@ -87,6 +111,10 @@ void opd_image_adopt_names(struct opd_image *image, GStringChunk *names);
 /* Names a range of @image. Symbols must be added in order of offset. */
 void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t size,
 			  const char *name);
+
+/* Returns the function at @offset if @image is a script, and otherwise NULL. */
+const struct opd_script_function *opd_image_script_function(const struct opd_image *image,
+							    uint64_t offset);
 
 /* Fills in the added @symbol that holds @offset. Returns false if there is none. */
 bool opd_image_find_symbol(const struct opd_image *image, uint64_t offset,

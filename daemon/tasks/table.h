@@ -18,8 +18,10 @@ struct opd_process {
 	bool awaits_service;	   /* Its threads get new labels at the next sweep. */
 	struct opd_space space;
 	struct opd_moved_text moved;
-	struct opd_jit *jit; /* NULL until the process maps anonymous code or a jitdump. */
-	bool is_command;     /* The user launched or named the process. */
+	struct opd_jit *jit;	/* NULL until the process maps anonymous code or a jitdump. */
+	struct opd_vm *vm;	/* Its virtual machine, or NULL. daemon/language/ owns it. */
+	uint64_t examined_scan; /* @last_scan plus 1, when a machine was last sought. */
+	bool is_command;	/* The user launched or named the process. */
 	/* In an import, the program is not known yet and @application is a stand-in. */
 	bool lacks_program;
 	bool is_replaced; /* An exec, or a new process with its pid, has taken its place. */

@@ -1,4 +1,4 @@
-/* The state of a walk, and the steps that change it. Only the walker's own files include this. */
+/* The state of a walk, and the steps that change it. The walker and language modules use it. */
 #pragma once
 
 #include "daemon/unwind/walk.h"

@@ -32,6 +32,8 @@
  *    from there on, so it stops at the first function whose rule shows no frame pointer. A sample
  *    that has nothing but the chain goes on there, with an unknown caller.
  *
+ * A virtual machine that knows its own generated code takes the steps there (daemon/language/).
+ *
  * A wrong caller is worse than a missing one, so these hold:
  *
  * - No step searches the stack for words that look like return addresses. A step that fails ends
@@ -115,11 +117,15 @@ static enum opd_walk_ending step_by_own_rule(struct opd_walker *walker, const st
 static enum opd_walk_ending step(struct opd_walker *walker)
 {
 	const struct opd_rule *rule = walker->site.rule;
+	const struct opd_walk *walk = walker->walk;
+	enum opd_walk_ending ending;
 
 	if (opd_is_outermost(walker))
 		return OPD_WALK_WHOLE;
 	if (walker->site.is_generated)
-		return opd_step_in_generated(walker);
+		return walk->step_in_vm && walk->step_in_vm(walk->data, walker, &ending)
+			       ? ending
+			       : opd_step_in_generated(walker);
 	if (!rule)
 		return walker->site.is_go ? opd_step_in_go(walker) : opd_step_without_rule(walker);
 	if (opd_is_go_frame(walker))
@@ -183,10 +189,12 @@ size_t opd_walk_stack(const struct opd_walk *walk, struct opd_walked_frame *fram
 			*ending = site.is_code ? OPD_WALK_TOO_DEEP : OPD_WALK_BAD_ADDRESS;
 			break;
 		}
-		frames[count++] = (struct opd_walked_frame){
-			.address = walker.address,
-			.is_return = walker.is_return && !is_trampoline,
-		};
+		frames[count].address = walker.address;
+		frames[count].is_return = walker.is_return && !is_trampoline;
+		frames[count].registers.known = 0;
+		if (walk->step_in_vm && (!walker.is_in_chain || walker.has_registers_in_chain))
+			frames[count].registers = walker.registers;
+		count++;
 		walker.has_skipped = false;
 		before = walker;
 		walker.has_passed_go |= site.is_go;

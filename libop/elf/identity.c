@@ -27,10 +27,10 @@ bool op_is_unwritten(const struct stat *then, const struct stat *now)
 	       op_nanoseconds(then->st_mtim) == op_nanoseconds(now->st_mtim);
 }
 
-static struct hasher start_hash(const struct op_elf *file, const struct op_permit *permit)
+static struct hasher start_hash(int fd, const struct op_permit *permit)
 {
 	struct hasher hasher = {
-		.fd = file->fd,
+		.fd = fd,
 		.permit = permit,
 		.state = XXH3_createState(),
 		.buffer = g_malloc(READ_SIZE),
@@ -79,10 +79,9 @@ static void put_digest(const struct hasher *hasher, char *digits)
 	g_strlcpy(digits, text, OP_HASH_DIGITS + 1);
 }
 
-bool op_hash_file(const struct op_elf *file, struct op_hashes *hashes,
-		  const struct op_permit *permit)
+bool op_hash_file(int fd, struct op_hashes *hashes, const struct op_permit *permit)
 {
-	OP_SCOPED(clear_hasher) struct hasher hasher = start_hash(file, permit);
+	OP_SCOPED(clear_hasher) struct hasher hasher = start_hash(fd, permit);
 
 	if (!add_range(&hasher, 0, UINT64_MAX))
 		return false;
@@ -94,7 +93,7 @@ bool op_hash_file(const struct op_elf *file, struct op_hashes *hashes,
 bool op_hash_code(const struct op_elf *file, struct op_hashes *hashes,
 		  const struct op_permit *permit)
 {
-	OP_SCOPED(clear_hasher) struct hasher hasher = start_hash(file, permit);
+	OP_SCOPED(clear_hasher) struct hasher hasher = start_hash(file->fd, permit);
 	/* A damaged file may list the same bytes any number of times. */
 	uint64_t file_size = (uint64_t)lseek(file->fd, 0, SEEK_END), left = file_size;
 	GElf_Shdr header;

@@ -16,9 +16,8 @@ uint64_t op_file_stamp(const struct stat *status);
 /* Whether two statuses of one inode show the same contents. Links and modes do not count. */
 bool op_is_unwritten(const struct stat *then, const struct stat *now);
 
-/* Fills in the hash of the whole @file. Fails with errno set. @permit may be NULL. */
-bool op_hash_file(const struct op_elf *file, struct op_hashes *hashes,
-		  const struct op_permit *permit);
+/* Fills in the hash of the whole file @fd. Fails with errno set. @permit may be NULL. */
+bool op_hash_file(int fd, struct op_hashes *hashes, const struct op_permit *permit);
 
 /* Fills in the hash of the machine code in @file. Fails with errno set. @permit may be NULL. */
 bool op_hash_code(const struct op_elf *file, struct op_hashes *hashes,

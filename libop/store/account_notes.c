@@ -287,6 +287,19 @@ static void note_stacks(const struct op_account *account, struct op_notes *notes
 			is_cheap ? "--unwind=dwarf needs none" : ending_texts[commonest].advice);
 }
 
+static void note_scripts(const struct op_account *account, struct op_notes *notes)
+{
+	uint64_t doubtful = account->counters[OP_COUNT_SCRIPTS_IN_DOUBT];
+	double percent = op_percent(doubtful, account->counters[OP_COUNT_SCRIPT_STACKS]);
+
+	if (percent >= LARGE_CUT_PERCENT && doubtful >= FEWEST_MISSING_SAMPLES)
+		op_note(notes, OP_NOTE_SCRIPTS_IN_DOUBT,
+			"%.0f%% of the samples in scripts have a function that is shown as "
+			"unknown, "
+			"as it had changed or gone before it could be read",
+			percent);
+}
+
 /* Advice on operf's options is of no use for what another tool recorded. */
 static void note_import(const struct op_account *account, struct op_notes *notes)
 {
@@ -381,5 +394,6 @@ void op_account_notes(const struct op_account *account, struct op_notes *notes)
 		note_kind(account, notes);
 	if (!op_kind_of(account->header)->traces_calls)
 		note_stacks(account, notes);
+	note_scripts(account, notes);
 	note_program(account, notes);
 }

@@ -87,6 +87,7 @@ static const struct field image_fields[] = {
 	FIELD(op_image, hash),
 	FIELD(op_image, code_hash),
 	FIELD(op_image, is_go),
+	FIELD(op_image, is_interpreter),
 };
 
 static const struct field context_fields[] = {

@@ -31,10 +31,20 @@ char *op_kept_name(const struct op_image *image, const char *suffix)
 		return g_strdup_printf("%.*s-%" PRIu64 "-%.*s%s", LONGEST_IDENTITY,
 				       identity ? identity : hash, image->size, OP_HASH_DIGITS,
 				       hash, suffix);
+	/* Only an archive keeps the source of a script that the recorder did not find. */
+	if (!identity && image->kind == OP_IMAGE_SCRIPT)
+		identity = "0";
 	/* The size tells a stripped file from the same build with its symbols. */
 	return identity ? g_strdup_printf("%.*s-%" PRIu64 "%s", LONGEST_IDENTITY, identity,
 					  image->size, suffix)
 			: NULL;
+}
+
+char *op_kept_source_suffix(const char *name, bool is_newer)
+{
+	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, name, -1);
+
+	return g_strconcat(".source-", hash, is_newer ? ".newer" : NULL, NULL);
 }
 
 /* Returns the part of the file name @name before its suffix, or NULL if it is not one of ours. */

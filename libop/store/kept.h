@@ -15,6 +15,9 @@
 /* Returns the name of the copy of @image followed by @suffix, or NULL if it has no identity. */
 char *op_kept_name(const struct op_image *image, const char *suffix);
 
+/* Returns the suffix of the copy of the source file @name, which may have changed since it ran. */
+char *op_kept_source_suffix(const char *name, bool is_newer);
+
 /* Returns the path of op_kept_name() in the session directory @directory, or NULL. */
 char *op_kept_path(const char *directory, const struct op_image *image, const char *suffix);
 

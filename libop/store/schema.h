@@ -184,7 +184,22 @@ enum op_image_kind {
 	/* Code that is known only by what another tool said of it. Its offsets are made up. */
 	OP_IMAGE_DESCRIBED,
 	OP_IMAGE_DESCRIBED_KERNEL,
+	OP_IMAGE_SCRIPT, /* A source file that a virtual machine runs. */
 };
+
+/*
+ * Each function of a script has this many offsets, from a multiple of it on. The first stands for
+ * the function itself, and the others for the lines from 0 on.
+ */
+#define OP_SCRIPT_FUNCTION_SIZE (UINT64_C(1) << 24)
+/* The problem of a script whose file may not be what ran. */
+#define OP_SCRIPT_IS_NEWER "it changed after its process began"
+
+/* Whether a script called @path can have a file. <string> and [Python] have none. */
+static inline bool op_script_has_source(const char *path)
+{
+	return *path != '<' && *path != '[';
+}
 
 #define OP_PLACEHOLDER_UNMAPPED "[unmapped]"
 #define OP_PLACEHOLDER_GUEST "[guest]"
@@ -195,6 +210,7 @@ enum op_image_kind {
 #define OP_PLACEHOLDER_NOT_SAMPLED "[not sampled]"
 #define OP_PLACEHOLDER_UNSEEN_WAIT "[unseen wait]"
 #define OP_PLACEHOLDER_LOST "[lost]"
+#define OP_PLACEHOLDER_UNREAD "[unread scripts]"
 
 /* An executable ELF load segment. */
 struct op_load_segment {
@@ -219,6 +235,8 @@ struct op_image {
 	const char *hash;      /* Of the whole file. */
 	const char *code_hash; /* Of its machine code alone, so stripping does not change it. */
 	uint64_t is_go;	       /* Go's linker made the file. */
+	/* It is the code of a virtual machine. This is not part of the identity. */
+	uint64_t is_interpreter;
 	size_t segment_count;
 	struct op_load_segment segments[OP_MOST_SEGMENTS];
 };
@@ -233,6 +251,12 @@ struct op_hashes {
 static inline bool op_image_is_elf(const struct op_image *image)
 {
 	return image->kind == OP_IMAGE_FILE || image->kind == OP_IMAGE_VDSO;
+}
+
+static inline bool op_image_is_kernel(const struct op_image *image)
+{
+	return image->kind == OP_IMAGE_KERNEL || image->kind == OP_IMAGE_MODULE ||
+	       image->kind == OP_IMAGE_BPF || image->kind == OP_IMAGE_DESCRIBED_KERNEL;
 }
 
 static inline bool op_image_is_described(const struct op_image *image)
@@ -259,6 +283,7 @@ enum op_language {
 	OP_LANGUAGE_ADA,
 	OP_LANGUAGE_FORTRAN,
 	OP_LANGUAGE_OCAML,
+	OP_LANGUAGE_SCRIPT, /* The name is that of the source. Only the image's kind says so. */
 };
 
 #define OP_MOST_FOLDED 256 /* The most names in the @folded of a function. */
@@ -420,6 +445,10 @@ enum op_counter {
 	OP_COUNT_STACKS_SHED,
 	OP_COUNT_STACKS_MOVED_ON,
 	OP_COUNT_OTHER_CORES_NS,
+	OP_COUNT_SCRIPT_STACKS,
+	OP_COUNT_SCRIPTS_IN_DOUBT,
+	OP_COUNT_SCRIPTS_READ_LATER,
+	OP_COUNT_SCRIPTS_UNREAD,
 	OP_COUNTERS
 };
 

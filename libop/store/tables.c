@@ -79,7 +79,7 @@ static uint32_t intern_identity(struct op_tables *tables, const struct op_image 
 {
 	struct op_image identity = *image;
 
-	identity.modified = 0;
+	identity.modified = identity.is_interpreter = 0;
 	if (identity.hash)
 		identity.stamp = 0;
 	op_put_image(tables->scratch, &identity);
@@ -106,7 +106,7 @@ static uint32_t intern_hashed(struct op_tables *tables, const struct op_image *i
 	struct op_image unhashed = *image;
 
 	unhashed.hash = unhashed.code_hash = NULL;
-	unhashed.modified = 0;
+	unhashed.modified = unhashed.is_interpreter = 0;
 	op_put_image(tables->scratch, &unhashed);
 
 	g_autoptr(GBytes) key = g_bytes_new(tables->scratch->data, tables->scratch->len);
@@ -138,6 +138,7 @@ uint32_t op_intern_image(struct op_tables *tables, const struct op_image *image)
 	if (id < tables->images->len) {
 		/* Of several files with equal contents, the last is the likeliest to exist. */
 		op_image_at(tables, id)->image.stamp = image->stamp;
+		op_image_at(tables, id)->image.is_interpreter |= image->is_interpreter;
 	} else {
 		struct op_image_entry *entry = g_new0(struct op_image_entry, 1);
 

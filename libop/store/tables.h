@@ -45,8 +45,8 @@ void op_tables_free(struct op_tables *tables);
 OP_DEFINE_AUTO(op_tables, op_tables_free)
 
 /*
- * Returns the id of @image, which is copied if it is new. Its mtime is not compared, nor its stamp
- * if it has a hash.
+ * Returns the id of @image, which is copied if it is new. Its mtime and is_interpreter are not
+ * compared, nor its stamp if it has a hash.
  */
 uint32_t op_intern_image(struct op_tables *tables, const struct op_image *image);
 

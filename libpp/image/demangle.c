@@ -203,6 +203,9 @@ static char *demangle(const char *name, struct pp_name_hint hint)
 
 char *pp_demangle_with(const char *name, struct pp_name_hint hint, enum pp_demangling style)
 {
+	if (hint.language == OP_LANGUAGE_SCRIPT)
+		return g_strdup(name);
+
 	/* "name@@VERSION" is the default version, which .dynsym spells as plain "name". */
 	const char *version = strstr(name, "@@");
 	g_autofree char *plain =

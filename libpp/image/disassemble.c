@@ -125,6 +125,8 @@ static const char *why_no_code(const struct pp_image *image)
 		return "record with --vmlinux, or give its folder with -p";
 	if (g_str_equal(image->path, OP_JIT_PATH))
 		return "only a jitdump file has generated code";
+	if (pp_image_is_script(image))
+		return "a script has only source, and --native shows its interpreter's code";
 	return "there is no file with its code";
 }
 

@@ -6,7 +6,8 @@
  * Names come from the session and from the image's files (libop/elf/functions.c). The session has
  * those of all sampled functions, so a file that is gone costs only lines and code.
  *
- * Lines come from DWARF or, in generated and described code, from what the session stored.
+ * Lines come from DWARF or, in scripts and in generated and described code, from what the session
+ * stored.
  */
 
 #include "libpp/image/image.h"
@@ -45,10 +46,7 @@ void pp_image_free(struct pp_image *image)
 
 bool pp_image_is_kernel(const struct pp_image *image)
 {
-	uint64_t kind = image->entry->image.kind;
-
-	return kind == OP_IMAGE_KERNEL || kind == OP_IMAGE_MODULE || kind == OP_IMAGE_BPF ||
-	       kind == OP_IMAGE_DESCRIBED_KERNEL;
+	return op_image_is_kernel(&image->entry->image);
 }
 
 static uint64_t find_kernel_text(const struct op_elf *vmlinux)
@@ -116,6 +114,8 @@ void pp_image_open(struct pp_image *image)
 	if (image->is_open)
 		return;
 	image->is_open = true;
+	if (pp_image_is_script(image))
+		return;
 	image->file = pp_locate_file(&image->names, &image->missing);
 	if (!image->file)
 		note_no_file(image);
@@ -160,9 +160,24 @@ static const struct op_stored_code *find_generated(struct pp_image *image, uint6
 	return code && address - code->symbol.offset < code->symbol.size ? code : NULL;
 }
 
+/* The first address of a function has a place. Any other holds its line. */
+static struct pp_source script_line(const struct pp_image *image, uint64_t address)
+{
+	const struct op_stored_place *place = op_find_place(image->entry, address);
+	uint64_t line =
+		place ? place->line : op_sub_saturating(address % OP_SCRIPT_FUNCTION_SIZE, 1);
+
+	return *image->path == '['
+		       ? (struct pp_source){ 0 }
+		       : (struct pp_source){ .file = image->path, .line = (unsigned)line };
+}
+
 /* Looks up @address in the lines of generated code. A prologue before them gets the first. */
 static struct pp_source generated_line(struct pp_image *image, uint64_t address)
 {
+	if (pp_image_is_script(image))
+		return script_line(image, address);
+
 	const struct op_stored_place *place = op_find_place(image->entry, address);
 	const struct op_stored_code *code = find_generated(image, address);
 

@@ -48,6 +48,11 @@ const struct op_symbol *pp_image_whole_symbol(struct pp_image *image, uint64_t a
 
 bool pp_image_is_go(const struct pp_image *image);
 
+static inline bool pp_image_is_script(const struct pp_image *image)
+{
+	return image->entry->image.kind == OP_IMAGE_SCRIPT;
+}
+
 /* Looks for the image's file and debug file, once. The other functions here do so as needed. */
 void pp_image_open(struct pp_image *image);
 

@@ -81,7 +81,7 @@ static bool has_recorded_hash(const struct op_elf *file, const struct op_image *
 {
 	struct op_hashes hashes;
 
-	return op_hash_file(file, &hashes, NULL) && g_str_equal(hashes.file, image->hash);
+	return op_hash_file(file->fd, &hashes, NULL) && g_str_equal(hashes.file, image->hash);
 }
 
 /* Whether @file, which has the recorded build id, may differ from that build in debug data alone.

@@ -6,12 +6,15 @@
  * Only its time can tell that a source no longer fits the image. Times do not survive cp -r or an
  * upload, so the name of a kept copy says what its time said when it was kept. Images without a
  * stamp, which are generated code and those of version 0.1.0, go by the time of the copy.
+ *
+ * A script is its own source, so its hash tells. The recorder has said if it was too new even then.
  */
 
 #include "libpp/image/source_file.h"
 
 #include <fcntl.h>
 
+#include "libop/elf/identity.h"
 #include "libop/files.h"
 #include "libop/store/kept.h"
 #include "libop/text.h"
@@ -21,10 +24,7 @@
 
 char *pp_kept_source_suffix(const struct pp_image *image, const char *name, bool has_changed)
 {
-	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA1, name, -1);
-
-	return g_strconcat(".source-", hash,
-			   has_changed && image->entry->image.stamp ? ".newer" : NULL, NULL);
+	return op_kept_source_suffix(name, has_changed && image->entry->image.stamp);
 }
 
 static void split_lines(struct pp_source_file *file, char *text, size_t size)
@@ -110,16 +110,33 @@ static bool try_kept(struct pp_source_file *file, const struct pp_image *image, 
 	return file->is_kept;
 }
 
+/* Whether @file, which is no kept copy, is known to differ from the @script that was recorded. */
+static bool differs_from_script(const struct pp_source_file *file, const struct op_image *script)
+{
+	if (!script->stamp || op_file_stamp(&file->status) == script->stamp)
+		return false;
+
+	OP_AUTO_FD fd = pp_search_open(file->search, file->path, PP_FILE_SOURCE, NULL);
+	struct op_hashes hashes;
+
+	return fd < 0 || !op_hash_file(fd, &hashes, NULL) ||
+	       g_strcmp0(hashes.file, script->hash) != 0;
+}
+
 struct pp_source_file *pp_source_file_open(const struct pp_image *image, const char *name)
 {
 	const struct pp_search *search = image->search;
 	struct pp_source_file *file = g_new0(struct pp_source_file, 1);
 	g_autofree char *beside = g_path_get_dirname(image->path);
+	const struct op_image *script = pp_image_is_script(image) ? &image->entry->image : NULL;
 
 	file->search = search;
 	file->tried = g_ptr_array_new_with_free_func(g_free);
+	if (script && !op_script_has_source(name))
+		return file;
 	if (!try_kept(file, image, name, false))
 		file->has_changed = try_kept(file, image, name, true);
+	file->has_changed |= file->is_kept && script && script->problem;
 	if (file->is_kept && image->entry->image.stamp)
 		return file;
 	if (search->root && *name == '/')
@@ -133,8 +150,10 @@ struct pp_source_file *pp_source_file_open(const struct pp_image *image, const c
 		try_path(file, g_canonicalize_filename(name, *beside == '/' ? beside : NULL));
 		try_path(file, g_canonicalize_filename(name, NULL));
 	}
-	file->has_changed = file->path && image->entry->image.modified &&
-			    file->changed > image->entry->image.modified;
+	if (file->path && script)
+		file->has_changed = script->problem || differs_from_script(file, script);
+	else if (file->path && image->entry->image.modified)
+		file->has_changed = file->changed > image->entry->image.modified;
 	return file;
 }
 
@@ -177,6 +196,8 @@ char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_
 {
 	g_autofree char *tried = op_join(file->tried, ", ");
 
+	if (pp_image_is_script(image) && !op_script_has_source(name))
+		return NULL;
 	if (!file->path && file->search->is_foreign && !access(name, R_OK))
 		return g_strdup_printf("%s is not read; for an archive, someone else's session or "
 				       "an imported pprof or perf script, your files are used only "
@@ -189,7 +210,7 @@ char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_
 	if (!file->has_changed)
 		return NULL;
 
-	g_autofree char *origin = image->entry->codes->len
+	g_autofree char *origin = image->entry->codes->len || pp_image_is_script(image)
 					  ? g_strdup("its process began")
 					  : g_strconcat(image->path, " was built", NULL);
 

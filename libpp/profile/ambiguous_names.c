@@ -123,7 +123,13 @@ void pp_qualify_names(struct pp_name *names, size_t count, const struct pp_namin
 
 static char *describe_build(const struct pp_identity *identity)
 {
-	g_autofree char *build = op_kept_name(identity->build, "");
+	const struct op_image *image = identity->build;
+
+	/* Where the file that was found is not what ran, its hash tells nothing. */
+	if (image->kind == OP_IMAGE_SCRIPT && (image->problem || !image->stamp))
+		return g_strdup("build unknown");
+
+	g_autofree char *build = op_kept_name(image, "");
 
 	return g_strdup_printf("build %.8s", build ? build : "unknown");
 }
@@ -141,7 +147,7 @@ static char *describe_file(const struct pp_identity *identity)
 
 static char *describe_place(const struct pp_identity *identity)
 {
-	if (identity->is_inlined)
+	if (identity->is_inlined || identity->build->kind == OP_IMAGE_SCRIPT)
 		return g_strdup_printf("line %u", identity->line);
 	return g_strdup_printf("0x%" PRIx64, identity->address);
 }

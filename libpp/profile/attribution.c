@@ -8,6 +8,8 @@
  */
 #include "libpp/profile/attribution.h"
 
+#include "libpp/profile/scripts.h"
+
 /* Whether the specification accepts an application with an image. Each pair is judged once. */
 enum verdict {
 	UNDECIDED,
@@ -38,11 +40,13 @@ static void skip_allocators(const struct pp_profile *profile, GArray *items)
 }
 
 static enum verdict judge_image(const struct pp_profile *profile, const char *application,
-				const char *image, struct pp_rejected *rejected)
+				const struct op_image *sampled, struct pp_rejected *rejected)
 {
+	const char *image = sampled->path;
 	enum pp_tag tag = pp_spec_check_image(profile->request.spec, application, image);
 
-	if (tag == PP_TAGS && profile->request.exclude_dependent && application != image) {
+	if (tag == PP_TAGS && profile->request.exclude_dependent &&
+	    pp_is_dependent(sampled, application)) {
 		rejected->has_dependents = true;
 		return UNWANTED;
 	}
@@ -75,17 +79,18 @@ static void filter_images(struct pp_profile *profile, GArray *items, struct pp_r
 
 	PP_EACH_ROW_IN(, row, items) {
 		const struct pp_series *series = profile->series->pdata[row->series_index];
-		const struct pp_image *image = pp_frame_image(profile, pp_row_frame(profile, row));
+		const struct op_image *image =
+			pp_selected_image(&profile->request, profile->tables, row->stack);
 		const char *application = op_context_at(profile->tables, row->context)->application;
 		enum verdict *verdict =
 			&OP_SLOT(verdicts, enum verdict,
 				 op_pairs_intern(&pairs, (uintptr_t)application, (uintptr_t)image));
-		unsigned label = pp_image_is_kernel(image) ? PP_LABEL_KERNEL : PP_LABEL_LIBRARY;
+		unsigned label = op_image_is_kernel(image) ? PP_LABEL_KERNEL : PP_LABEL_LIBRARY;
 		bool stays = keeps_applications ||
 			     pp_splitting_labels(&profile->request, &series->header) & label;
 
 		if (*verdict == UNDECIDED)
-			*verdict = judge_image(profile, application, image->path, rejected);
+			*verdict = judge_image(profile, application, image, rejected);
 		row->application = stays ? application : image->path;
 		profile->splits_applications |= stays;
 		if (*verdict == WANTED)
@@ -102,4 +107,9 @@ void pp_attribute_rows(struct pp_profile *profile, GArray *items, struct pp_reje
 						    : NULL);
 	skip_allocators(profile, items);
 	filter_images(profile, items, rejected);
+	if (!pp_profile_has_scripts(profile))
+		return;
+	pp_note_unread_scripts(profile, items);
+	PP_EACH_ROW_IN(, row, items)
+		row->stack = pp_shown_stack(profile, row->stack);
 }

@@ -20,7 +20,7 @@ struct pp_function {
 	uint32_t id;
 	bool is_inlined;
 
-	/* Only an inlined function has these. They are from its declaration, a struct pp_source. */
+	/* These are from the declaration of an inlined function. One of a script has the line. */
 	bool is_local, has_named_types;
 	unsigned line, column;
 };
@@ -29,11 +29,15 @@ struct pp_function {
 static inline struct pp_function pp_function_of_symbol(struct pp_image *image,
 						       const struct op_symbol *symbol)
 {
+	bool is_script = pp_image_is_script(image);
+
 	return (struct pp_function){
 		.image = image,
 		.symbol = symbol,
 		.linker_name = symbol->name,
-		.hint = pp_hint_of(symbol),
+		.hint = is_script ? (struct pp_name_hint){ .language = OP_LANGUAGE_SCRIPT }
+				  : pp_hint_of(symbol),
+		.line = is_script ? pp_image_line(image, symbol->address).line : 0,
 		.file = symbol->file,
 		.address = symbol->address,
 		.size = symbol->size,

@@ -55,6 +55,7 @@ static void clear_profile(void *pointer)
 	op_tables_free(profile->tables);
 	g_ptr_array_unref(profile->series);
 	g_array_unref(profile->marks);
+	g_clear_pointer(&profile->script_stacks, g_array_unref);
 	op_notes_free(profile->notes);
 }
 

@@ -41,6 +41,7 @@ struct pp_profile {
 	uint64_t last_bucket;	  /* When the latest bucket that was read began. */
 	/* The stack for a row of CPU time without samples, if the request allows such rows. */
 	uint32_t unsampled_stack;
+	GArray *script_stacks; /* What scripts.c knows of each stack. */
 	struct pp_search search;
 	struct op_notes *notes; /* What the reader should know, beside the account. */
 };

@@ -32,6 +32,13 @@ struct pp_slicing {
 	uint64_t origin, length_ns;
 };
 
+/* What becomes of an interpreter's own code, where it ran for a script. */
+enum pp_interpreter {
+	PP_INTERPRETER_HIDDEN, /* It counts for the script's function. */
+	PP_INTERPRETER_SHOWN,
+	PP_INTERPRETER_KEPT, /* Rows are selected as if it were hidden, and keep its frames. */
+};
+
 struct pp_request {
 	const struct pp_spec *spec;
 	const char *directory; /* The session directory, or NULL for the usual one. */
@@ -51,6 +58,7 @@ struct pp_request {
 	bool keeps_cycles;   /* Weights stay in cycles, even if they could be turned into time. */
 	bool allow_empty;    /* A profile without rows is no error. */
 	bool follows_stacks; /* Rows stay with their application, whatever is merged. */
+	enum pp_interpreter interpreter;
 	struct pp_search search;     /* The loader sets its store and its notes. */
 	const char *const *measures; /* As pp_choose_measures() takes them. */
 	enum pp_figures figures;     /* The measures that the output is able to show. */

@@ -15,7 +15,7 @@ static struct {
 	char *session_dir, *root, *demangle, *threshold, *verbose, *debuginfod, *debuginfod_timeout;
 	const char **image_paths, **merge, **separate, **focus, **ignore, **include, **exclude,
 		**measures;
-	int exclude_dependent;
+	int exclude_dependent, native;
 } given;
 
 const struct poptOption profile_options[] = {
@@ -28,6 +28,8 @@ const struct poptOption profile_options[] = {
 	CLI_TEXT("root", 'R', &given.root, "DIR", "also look for them at their paths below DIR"),
 	CLI_FLAG("exclude-dependent", 'x', &given.exclude_dependent,
 		 "leave out libraries and the kernel"),
+	CLI_FLAG("native", 0, &given.native,
+		 "show an interpreter's own code, which otherwise counts for its script"),
 	CLI_OPTIONAL("debuginfod", 0, &given.debuginfod, "URLS",
 		     "fetch missing debug files from these servers, or those in DEBUGINFOD_URLS"),
 	CLI_TEXT("debuginfod-timeout", 0, &given.debuginfod_timeout, "TIME",
@@ -197,6 +199,7 @@ bool query_parse(struct query *query, const char *const *words, GError **error)
 		query->measures && *query->measures ? (const char *const *)query->measures : NULL;
 	query->request.directory = given.session_dir;
 	query->request.exclude_dependent = given.exclude_dependent;
+	query->request.interpreter = given.native ? PP_INTERPRETER_SHOWN : PP_INTERPRETER_HIDDEN;
 	if (demangling < 0 || !parse_search(query, error) ||
 	    !parse_labels(&query->request, MERGE, error) ||
 	    !parse_labels(&query->request, SEPARATE, error) ||

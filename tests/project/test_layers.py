@@ -12,7 +12,8 @@ LARGEST_FOLDER = 20
 
 # Each layer may include itself and the layers that it names. A file belongs to the layer with the
 # longest name that its path starts with.
-DAEMON = ["libop", "daemon", "daemon/unwind", "daemon/tasks", "daemon/runtime", "daemon/collect"]
+TASKS = ["libop", "daemon", "daemon/unwind", "daemon/tasks"]
+DAEMON = [*TASKS, "daemon/language", "daemon/runtime", "daemon/collect"]
 PROFILE = ["libop", "libpp/image", "libpp/select", "libpp/profile"]
 OUTPUT = [*PROFILE, "libpp/view", "libpp/diff", "libpp/output"]
 MAY_INCLUDE = {
@@ -23,6 +24,7 @@ MAY_INCLUDE = {
     "daemon/runtime/jvmti": ["daemon/runtime"],
     "daemon/unwind": ["libop"],
     "daemon/tasks": ["libop", "daemon", "daemon/unwind"],
+    "daemon/language": TASKS,
     "daemon/collect": DAEMON,
     "daemon/source": DAEMON,
     "daemon/import": [*DAEMON, "daemon/source"],

@@ -27,7 +27,7 @@ struct opd_deferred_rows {
 	uint32_t last_labels;
 
 	/* The frames of the row that is being added. */
-	struct opd_location unfolded[OPD_DEEPEST_STACK + 1];
+	struct opd_location unfolded[OPD_MOST_FRAMES];
 };
 
 struct opd_deferred_rows *opd_deferred_rows_new(const struct opd_recording *recording)

@@ -39,6 +39,17 @@ static bool is_listed(const char *const *patterns, const char *path)
 	return false;
 }
 
+static bool is_wanted(const char *const *patterns, const struct opd_thread *thread,
+		      const struct opd_stack *stack)
+{
+	const struct opd_location *script =
+		stack->script_outcome ? opd_innermost_script(stack->frames, stack->depth) : NULL;
+
+	return is_listed(patterns, thread->process->application) ||
+	       is_listed(patterns, stack->frames->image->path) ||
+	       (script && is_listed(patterns, script->image->path));
+}
+
 static void add_sample(void *state, const struct opd_record *record, struct opd_thread *thread,
 		       const struct opd_stack *stack, uint64_t weight)
 {
@@ -52,8 +63,7 @@ static void add_sample(void *state, const struct opd_record *record, struct opd_
 		count(recording, record, OP_COUNT_PAUSED_WEIGHT, weight);
 		return;
 	}
-	if (recording->images && !is_listed(recording->images, thread->process->application) &&
-	    !is_listed(recording->images, stack->frames->image->path)) {
+	if (recording->images && !is_wanted(recording->images, thread, stack)) {
 		count(recording, record, OP_COUNT_FILTERED, 1);
 		count(recording, record, OP_COUNT_FILTERED_WEIGHT, weight);
 		return;
@@ -83,6 +93,7 @@ static void add_sample(void *state, const struct opd_record *record, struct opd_
 		count(recording, record, stack->ending, 1);
 	if (header->unwind && !header->period && stack->ending != OP_COUNT_STACKS_WHOLE)
 		count(recording, record, OP_COUNT_CUT_WEIGHT, weight);
+	opd_recording_count_scripts(recording, record->event, record->time, stack, 1);
 	if (stack->is_unmapped)
 		count(recording, record, OP_COUNT_UNMAPPED, 1);
 }

@@ -76,6 +76,10 @@ struct perf_event_attr opd_sampling_attr(const struct opd_source_options *option
 		attr.sample_regs_user = arch->perf_registers;
 		attr.sample_stack_user = (uint32_t)options->stack_size;
 		attr.wakeup_events = opd_samples_between_wake_ups(options, spec, ring_bytes);
+	} else if (arch && opd_flat_copy_size(spec, ring_bytes)) {
+		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr.sample_regs_user = arch->perf_registers;
+		attr.sample_stack_user = opd_flat_copy_size(spec, ring_bytes);
 	} else if (attr.exclude_kernel && op_event_needs_counter(spec->descr) && arch) {
 		/* A counter's interrupt can come after the kernel was entered. This says where. */
 		attr.sample_type |= PERF_SAMPLE_REGS_USER;

@@ -51,6 +51,7 @@ struct opd_drain {
 	GMutex lock; /* It guards the fields below, and the rings themselves. */
 	GCond room;  /* It is signalled when the queue has shrunk. */
 	GPtrArray *rings;
+	struct opd_languages *languages; /* It takes captures, or is NULL. */
 	GQueue batches;
 	size_t queued_bytes;
 	uint64_t last_pass;    /* The horizon of the last pass. */
@@ -73,6 +74,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 		ring->sheds_stacks = drain->queued_bytes > drain->most_bytes / 4 * 3;
 		opd_ring_drain(ring, batch.records);
 	}
+	opd_languages_capture(drain->languages, batch.records);
 	drain->last_pass = batch.horizon;
 	drain->owes_batch = false;
 	OP_EACH(struct opd_record, record, batch.records) {
@@ -256,6 +258,13 @@ void opd_drain_free(struct opd_drain *drain)
 	op_close(&drain->ready);
 	op_close(&drain->stop);
 	g_free(drain);
+}
+
+void opd_drain_use_languages(struct opd_drain *drain, struct opd_languages *languages)
+{
+	g_mutex_lock(&drain->lock);
+	drain->languages = languages;
+	g_mutex_unlock(&drain->lock);
 }
 
 int opd_drain_fd(const struct opd_drain *drain)

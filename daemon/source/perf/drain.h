@@ -1,6 +1,7 @@
 /* The thread that empties the rings. It waits for nothing but them and its bounded queue. */
 #pragma once
 
+#include "daemon/language/languages.h"
 #include "daemon/source/perf/ring.h"
 
 /* What one pass over all rings found. */
@@ -19,6 +20,9 @@ struct opd_drain;
  */
 struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns, size_t most_bytes);
 void opd_drain_free(struct opd_drain *drain);
+
+/* From now on, each pass gives its samples the captures of @languages, which outlive the drain. */
+void opd_drain_use_languages(struct opd_drain *drain, struct opd_languages *languages);
 
 /* Returns a descriptor that is readable while batches wait that should be taken soon. */
 int opd_drain_fd(const struct opd_drain *drain);

@@ -1,6 +1,10 @@
 /*
  * A ring must hold the samples that arrive while the recorder waits for a CPU. So it is sized by
- * the expected rate: for two seconds of flat samples, or one second of samples with stacks.
+ * the expected rate: for one second of samples with stacks, or 0.4 s of flat ones.
+ *
+ * A flat sample has the registers and the top of the stack, in which a virtual machine's innermost
+ * frame is found. An event cannot be given those once it is open, and any program may start such a
+ * machine. That copy gives way where a ring would not last for 0.2 s with it.
  *
  * Rings are locked in memory, each with one more page for its header. An ordinary user may lock
  * 516 KiB for each CPU, and "ulimit -l" once, so a larger machine has less for each CPU. All rings
@@ -34,7 +38,13 @@
 #include "libop/files.h"
 #include "libop/host.h"
 
-#define FLAT_SAMPLE_BYTES 64
+/* What a flat sample takes besides the copy. */
+#define FLAT_SAMPLE_BYTES 320
+#define LARGEST_FLAT_COPY 2048
+#define SMALLEST_FLAT_COPY 128
+#define WANTED_FLAT_RING_MS 400
+#define SHORTEST_FLAT_RING_MS 200
+#define FEWEST_FLAT_SAMPLES 24
 /* What a sample with a stack takes besides the copy. */
 #define STACK_SAMPLE_BYTES 512
 #define SMALLEST_USUAL_COPY 8192
@@ -83,7 +93,17 @@ static uint64_t expected_rate(const struct op_event_spec *spec)
 
 static uint64_t sample_size(const struct opd_source_options *options)
 {
-	return options->unwind ? STACK_SAMPLE_BYTES + options->stack_size : FLAT_SAMPLE_BYTES;
+	return options->unwind ? STACK_SAMPLE_BYTES + options->stack_size
+			       : FLAT_SAMPLE_BYTES + LARGEST_FLAT_COPY;
+}
+
+uint32_t opd_flat_copy_size(const struct op_event_spec *spec, size_t ring_bytes)
+{
+	uint64_t due = MAX(expected_rate(spec) * SHORTEST_FLAT_RING_MS / 1000, FEWEST_FLAT_SAMPLES);
+	uint64_t size =
+		MIN(op_sub_saturating(ring_bytes / due, FLAT_SAMPLE_BYTES), LARGEST_FLAT_COPY);
+
+	return size < SMALLEST_FLAT_COPY ? 0 : (uint32_t)size / 8 * 8;
 }
 
 /* Returns the fewest samples of the clock @spec that a ring with stacks should hold. */
@@ -98,7 +118,7 @@ static uint64_t wanted_for_samples(const struct opd_source_options *options,
 	uint64_t second = expected_rate(spec) * sample_size(options);
 
 	if (!options->unwind)
-		return 2 * second;
+		return second * WANTED_FLAT_RING_MS / 1000;
 	if (!is_clock(spec))
 		return second;
 	if (opd_tracks_whole_cpus(options->target))
@@ -262,11 +282,11 @@ void opd_fit_stacks(struct opd_source_options *options)
 	struct opd_ring_room room = opd_ring_room_of(options);
 	struct opd_source_options unlimited = *options;
 
-	if (!unlimited.stack_size)
+	if (options->unwind && !unlimited.stack_size)
 		unlimited.stack_size = opd_choose_stack_size(options, room);
 	options->lockable_bytes =
 		measure_lockable(opd_size_rings(&unlimited, room).locked_bytes, room.page_bytes);
-	if (!options->stack_size)
+	if (options->unwind && !options->stack_size)
 		options->stack_size = opd_choose_stack_size(options, opd_ring_room_of(options));
 }
 

@@ -40,7 +40,11 @@ struct opd_ring_sizes opd_size_rings(const struct opd_source_options *options,
 /* Returns the largest stack copy that leaves the rings in @room space for enough samples. */
 uint64_t opd_choose_stack_size(const struct opd_source_options *options, struct opd_ring_room room);
 
-/* Sets the lockable memory in @options by trial, and then the stack size if that is 0. */
+/* Returns the bytes of stack that a flat sample of @spec can have in a ring of @ring_bytes, or 0.
+ */
+uint32_t opd_flat_copy_size(const struct op_event_spec *spec, size_t ring_bytes);
+
+/* Sets the lockable memory in @options by trial, and then any stack size that is still open. */
 void opd_fit_stacks(struct opd_source_options *options);
 
 /* Returns after how many samples with stacks a ring of @ring_bytes for @spec wakes its reader. */

@@ -496,6 +496,7 @@ static void start(struct opd_source *source)
 
 	if (op_target_is_launched(perf->options->target))
 		perf->elapsed.command = g_array_index(perf->options->pids, uint32_t, 0);
+	opd_drain_use_languages(perf->drain, opd_collector_languages(source->collector));
 	perf->elapsed.started = op_now();
 	start_usage(perf);
 	start_speeds(perf);

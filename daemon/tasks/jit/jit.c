@@ -175,6 +175,11 @@ bool opd_is_jitdump(const char *path)
 	return name && g_str_has_prefix(name, "/jit-") && g_str_has_suffix(name, ".dump");
 }
 
+bool opd_jit_has_dump(const struct opd_jit *jit)
+{
+	return jit->codes.dump.fd >= 0;
+}
+
 void opd_jit_announce_dump(struct opd_jit *jit, const struct opd_record *record)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/root%s", record->tid, record->text);

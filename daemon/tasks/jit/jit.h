@@ -19,6 +19,8 @@ void opd_jit_adopt_map(struct opd_jit *jit, int fd);
 /* Whether @path is that of a jitdump file, which a runtime maps in order to announce it. */
 bool opd_is_jitdump(const char *path);
 
+bool opd_jit_has_dump(const struct opd_jit *jit);
+
 /* Opens the jitdump file of the OPD_MAPPING @record. */
 void opd_jit_announce_dump(struct opd_jit *jit, const struct opd_record *record);
 

@@ -13,6 +13,7 @@
 #include "libop/store/fields.h"
 #include "libop/store/merge.h"
 #include "libop/store/origin.h"
+#include "libpp/profile/scripts.h"
 #include "libpp/select/late_names.h"
 
 struct sifting {
@@ -31,9 +32,7 @@ static bool is_selected(const struct sifting *sifting, const struct op_tables *t
 {
 	const struct pp_profile *profile = sifting->profile;
 	const struct op_context *context = op_context_at(tables, row->context);
-	const char *image =
-		op_image_at(tables, op_frame_at(tables, op_stack_frame(tables, row->stack)).image)
-			->image.path;
+	const struct op_image *image = pp_selected_image(&profile->request, tables, row->stack);
 	const char *application =
 		context->application ? context->application : OP_PLACEHOLDER_DAMAGED;
 	struct pp_window window = profile->selection->window;
@@ -42,8 +41,8 @@ static bool is_selected(const struct sifting *sifting, const struct op_tables *t
 
 	return middle >= window.start && middle < window.end &&
 	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS &&
-	       pp_spec_check_image(profile->request.spec, application, image) == PP_TAGS &&
-	       (!profile->request.exclude_dependent || application == image);
+	       pp_spec_check_image(profile->request.spec, application, image->path) == PP_TAGS &&
+	       (!profile->request.exclude_dependent || !pp_is_dependent(image, application));
 }
 
 /* Adds @amount to @counter, at the time and in the run of the last row. */

@@ -198,6 +198,10 @@ static void add_account(json_object *event, const struct op_account *account)
 		"stacks_shed",
 		"stacks_moved_on",
 		"other_cores_ns",
+		"script_stacks",
+		"scripts_in_doubt",
+		"scripts_read_later",
+		"scripts_unread",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_FILTERED] = "filtered",

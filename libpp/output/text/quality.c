@@ -252,6 +252,22 @@ static void write_stacks(struct pp_text *text, const struct pp_series *series)
 	write_count(text, "Stack copy, in bytes", series->header.stack_size, 0);
 }
 
+static void write_scripts(struct pp_text *text, const uint64_t *counters)
+{
+	uint64_t found = counters[OP_COUNT_SCRIPT_STACKS];
+
+	if (found) {
+		write_count(text, "Samples with script frames", found, 0);
+		write_count(text, "  read after the sample", counters[OP_COUNT_SCRIPTS_READ_LATER],
+			    found);
+		write_count(text, "  with an unknown function", counters[OP_COUNT_SCRIPTS_IN_DOUBT],
+			    found);
+	}
+	if (counters[OP_COUNT_SCRIPTS_UNREAD])
+		write_count(text, "Samples with unread scripts", counters[OP_COUNT_SCRIPTS_UNREAD],
+			    0);
+}
+
 static void write_tasks_and_files(struct pp_text *text, const struct pp_series *series)
 {
 	const uint64_t *counters = series->account.counters;
@@ -291,6 +307,7 @@ void pp_write_quality(struct pp_text *text, const struct pp_calls *calls)
 		}
 		write_unnamed(text, calls, series);
 		write_stacks(text, series);
+		write_scripts(text, series->account.counters);
 		write_tasks_and_files(text, series);
 	}
 }

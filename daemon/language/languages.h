@@ -1,0 +1,61 @@
+/*
+ * The virtual machines of a live recording: which process has which, and their modules' operations.
+ * The collector's thread calls everything here, and any thread may call the two that say so.
+ */
+#pragma once
+
+#include "daemon/language/language.h"
+#include "daemon/tasks/tasks.h"
+
+struct opd_languages;
+
+struct opd_languages *opd_languages_new(void);
+/* The same with the NULL-terminated @modules in place of the usual ones. */
+struct opd_languages *opd_languages_new_with(const struct opd_language_ops *const *modules);
+void opd_languages_free(struct opd_languages *languages);
+
+/* Is told of each machine after its attach(), and again before its detach(). */
+typedef void opd_vm_observer(void *data, struct opd_vm *vm, bool is_attached);
+
+/* Sets the one observer, or none, and tells it of the machines that are attached already. */
+void opd_languages_observe(struct opd_languages *languages, opd_vm_observer *observer, void *data);
+
+/* Looks at all mappings of @process, unless it has a machine. */
+void opd_languages_examine(struct opd_languages *languages, struct opd_process *process);
+
+/* Returns the machine of @process, or NULL. */
+static inline struct opd_vm *opd_languages_find(struct opd_languages *languages,
+						struct opd_process *process)
+{
+	if (languages && process->examined_scan != process->last_scan + 1)
+		opd_languages_examine(languages, process);
+	return process->vm;
+}
+
+/* Attaches and detaches machines after @tasks have applied @record. */
+void opd_languages_apply(struct opd_languages *languages, const struct opd_record *record,
+			 const struct opd_tasks *tasks);
+
+/* Detaches the machines of processes that are gone, and rests those that have long been idle. */
+void opd_languages_sweep(struct opd_languages *languages);
+
+/*
+ * Gives a capture to each of @records that needs one, by replacing it. Returns the least haste_ns
+ * of the machines that they are from, or 0. Any thread may call this, and @languages may be NULL.
+ */
+uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *records);
+
+/* Whether any machine has a haste_ns. Any thread may call this, and @languages may be NULL. */
+bool opd_languages_have_haste(struct opd_languages *languages);
+
+/* Readies @vm for the sample @record. If it cannot give frames, returns a marker that says why. */
+struct opd_image *opd_vm_begin_sample(struct opd_vm *vm, const struct opd_record *record);
+
+/* These two call the module. */
+bool opd_vm_step(struct opd_vm *vm, const struct opd_record *record, struct opd_walker *walker,
+		 enum opd_walk_ending *ending);
+void opd_vm_give_frames(struct opd_vm *vm, const struct opd_script_sample *sample,
+			struct opd_script_sink *sink);
+
+/* Returns the image and offset for @frame. It is valid until the next sweep. */
+struct opd_location opd_vm_locate(struct opd_vm *vm, const struct opd_script_frame *frame);

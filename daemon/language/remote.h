@@ -1,0 +1,43 @@
+/*
+ * Reads the memory of another process, which is untrusted and may change or vanish at any moment.
+ * Each read spends a part of an allowance, so a loop that stops at a failed read always ends.
+ */
+#pragma once
+
+#include "libop/base.h"
+
+/* The allowance. A read that fails is charged too. */
+#define OPD_REMOTE_READS 16384
+#define OPD_REMOTE_BYTES (16 << 20)
+
+struct opd_remote {
+	/*
+	 * Copies up to @size bytes, and returns how many there were before the first that cannot be
+	 * read. Tests and fuzz targets put their own function here.
+	 */
+	size_t (*fetch)(void *data, uint64_t address, void *buffer, size_t size);
+	void *data;
+	size_t reads_left, bytes_left;
+};
+
+static inline void opd_remote_renew(struct opd_remote *remote)
+{
+	remote->reads_left = OPD_REMOTE_READS;
+	remote->bytes_left = OPD_REMOTE_BYTES;
+}
+
+/* Reads up to @size bytes, and returns how many it got. The rest of @buffer is zeroed. */
+size_t opd_remote_read_some(struct opd_remote *remote, uint64_t address, void *buffer, size_t size);
+
+/* Returns whether all @size bytes were read. */
+static inline bool opd_remote_read(struct opd_remote *remote, uint64_t address, void *buffer,
+				   size_t size)
+{
+	return opd_remote_read_some(remote, address, buffer, size) == size;
+}
+
+/* Returns the unsigned number of @size bytes, at most 8, at @address, or 0 if it cannot be read. */
+uint64_t opd_remote_number(struct opd_remote *remote, uint64_t address, size_t size);
+
+/* Reads a C string into @buffer. Returns false unless it ends within @size bytes. */
+bool opd_remote_string(struct opd_remote *remote, uint64_t address, char *buffer, size_t size);

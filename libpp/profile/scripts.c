@@ -1,0 +1,145 @@
+/*
+ * A stored stack has both the script's frames and the interpreter's. Unless the interpreter is
+ * asked for, a stack with a script frame loses the interpreter's frames, so their cost goes to the
+ * script function that they ran for. The outermost frame stays, so that all stacks keep one root:
+ *
+ *     stored   _start, Py_RunMain, main.py:main, eval loop, list_extend, memcpy
+ *     shown    _start, main.py:main, memcpy
+ *
+ * A stack without a script frame is shown whole, as at the start or in a collector's thread. One
+ * whose script frames could not be read is stored below a marker, which gives way to a note.
+ */
+
+#include "libpp/profile/scripts.h"
+
+#define NOTABLE_PERCENT 2
+
+/* What is known of a stored stack. */
+struct pp_script_stack {
+	uint32_t whole;	 /* Without the marker. It is 0 for the marker itself. */
+	uint32_t bare;	 /* Without the interpreter's frames too. */
+	uint32_t marker; /* The id of the marker's image, or 0. */
+	bool has_script, is_known;
+};
+
+static uint32_t image_id_of(const struct op_tables *tables, uint32_t stack)
+{
+	return op_frame_at(tables, op_stack_frame(tables, stack)).image;
+}
+
+static const struct op_image *image_of(const struct op_tables *tables, uint32_t stack)
+{
+	return &op_image_at(tables, image_id_of(tables, stack))->image;
+}
+
+static bool is_marker(const struct op_image *image)
+{
+	return image->kind == OP_IMAGE_PLACEHOLDER && image->problem;
+}
+
+bool pp_profile_has_scripts(const struct pp_profile *profile)
+{
+	for (uint32_t id = 1; id < profile->tables->images->len; id++) {
+		const struct op_image *image = &op_image_at(profile->tables, id)->image;
+
+		if (image->kind == OP_IMAGE_SCRIPT || is_marker(image))
+			return true;
+	}
+	return false;
+}
+
+/* Returns what follows for @stack from what is known of its @caller. */
+static struct pp_script_stack extend(struct op_tables *tables, struct pp_script_stack caller,
+				     uint32_t stack)
+{
+	const struct op_image *image = image_of(tables, stack);
+	uint32_t frame = op_stack_frame(tables, stack);
+	struct pp_script_stack known = caller;
+
+	known.is_known = true;
+	if (!caller.whole && is_marker(image)) {
+		known.marker = image_id_of(tables, stack);
+		return known;
+	}
+	known.has_script |= image->kind == OP_IMAGE_SCRIPT;
+	known.whole = caller.marker ? op_intern_stack(tables, caller.whole, frame) : stack;
+	if (!image->is_interpreter || !caller.bare)
+		known.bare = caller.bare == caller.whole
+				     ? known.whole
+				     : op_intern_stack(tables, caller.bare, frame);
+	return known;
+}
+
+static struct pp_script_stack examine(struct pp_profile *profile, uint32_t stack)
+{
+	if (!profile->script_stacks)
+		profile->script_stacks = OP_SLOTS_NEW(struct pp_script_stack);
+
+	GArray *all = profile->script_stacks;
+	g_autoptr(GArray) path = OP_SLOTS_NEW(uint32_t);
+
+	for (; stack && !OP_SLOT(all, struct pp_script_stack, stack).is_known;
+	     stack = op_stack_caller(profile->tables, stack))
+		g_array_append_val(path, stack);
+
+	struct pp_script_stack known = OP_SLOT(all, struct pp_script_stack, stack);
+
+	for (guint i = path->len; i--;) {
+		stack = g_array_index(path, uint32_t, i);
+		known = extend(profile->tables, known, stack);
+		g_array_index(all, struct pp_script_stack, stack) = known;
+	}
+	return known;
+}
+
+uint32_t pp_shown_stack(struct pp_profile *profile, uint32_t stack)
+{
+	struct pp_script_stack known = examine(profile, stack);
+	bool hides = known.has_script && profile->request.interpreter == PP_INTERPRETER_HIDDEN;
+
+	return hides ? known.bare : known.whole ? known.whole : stack;
+}
+
+const struct op_image *pp_selected_image(const struct pp_request *request,
+					 const struct op_tables *tables, uint32_t stack)
+{
+	const struct op_image *leaf = image_of(tables, stack), *outside = NULL;
+
+	if (!leaf->is_interpreter || request->interpreter == PP_INTERPRETER_SHOWN)
+		return leaf;
+	for (; stack; stack = op_stack_caller(tables, stack)) {
+		const struct op_image *image = image_of(tables, stack);
+
+		if (!outside && !image->is_interpreter)
+			outside = image;
+		if (image->kind == OP_IMAGE_SCRIPT)
+			return outside;
+	}
+	return leaf;
+}
+
+void pp_note_unread_scripts(struct pp_profile *profile, const GArray *items)
+{
+	OP_SCOPED(op_pairs_clear) struct op_pairs cases = { 0 }; /* (application, marker) */
+	g_autoptr(GArray) counts = OP_SLOTS_NEW(uint64_t);
+	uint64_t total = 0;
+
+	PP_EACH_ROW_IN(const, row, items) {
+		const char *application = op_context_at(profile->tables, row->context)->application;
+		uint32_t marker = examine(profile, row->stack).marker;
+		uint64_t count = MAX(row->cost.count, 1);
+
+		total += count;
+		if (marker)
+			OP_SLOT(counts, uint64_t,
+				op_pairs_intern(&cases, (uintptr_t)application, marker)) += count;
+	}
+	for (uint32_t id = 1; id <= cases.count; id++) {
+		if (op_percent(g_array_index(counts, uint64_t, id), total) >= NOTABLE_PERCENT)
+			op_note(profile->notes, OP_NOTE_UNREAD_SCRIPTS,
+				"%s is shown without the functions of its scripts: %s",
+				(const char *)GSIZE_TO_POINTER(cases.items[id].first),
+				op_image_at(profile->tables, (uint32_t)cases.items[id].second)
+					->image.problem);
+	}
+}
