@@ -57,7 +57,7 @@ int main(G_GNUC_UNUSED int argc, char **argv)
 	replay.locator =
 		opd_locator_new(replay.tasks, opd_kernel_new("/"), opd_native_arch(), false);
 
-	struct opd_rings *rings = opd_rings_open(&plan->options.sources, NULL);
+	struct opd_rings *rings = opd_rings_open(&plan->options.sources, -1, NULL);
 
 	if (!rings || !opd_child_run(child, signals, NULL))
 		return 1;

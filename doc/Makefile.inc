@@ -17,6 +17,7 @@ dist_doc_DATA = \
 	NEWS \
 	doc/accuracy.md \
 	doc/architecture.md \
+	doc/bpf.md \
 	doc/counters.md \
 	doc/daemon.md \
 	doc/development.md \

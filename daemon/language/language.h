@@ -40,6 +40,7 @@ struct opd_vm {
 	const void *build;	 /* What recognise() returned for it. */
 	uint64_t bias; /* An ELF address of that file plus this is an address in memory. */
 	struct opd_remote memory; /* It has a new allowance for each capture and each sample. */
+	struct opd_capturer *capturer; /* What may take captures in the kernel, or NULL. */
 
 	/* The module sets the rest. */
 	void *state;

@@ -47,8 +47,7 @@ struct machine {
 
 struct opd_languages {
 	const struct opd_language_ops *const *modules;
-	opd_vm_observer *observer;
-	void *observer_data;
+	struct opd_capturer *capturer;
 	struct opd_scripts *scripts;
 	atomic_bool has_haste;
 
@@ -111,19 +110,6 @@ static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
 	return (size_t)MAX(got, 0);
 }
 
-static void tell_observer(struct machine *machine, bool is_attached)
-{
-	struct opd_languages *languages = machine->languages;
-
-	g_mutex_lock(&machine->lock);
-	opd_remote_renew(&machine->vm.memory);
-	if (languages->observer)
-		languages->observer(languages->observer_data, &machine->vm, is_attached);
-	if (is_attached && machine->vm.haste_ns)
-		languages->has_haste = true;
-	g_mutex_unlock(&machine->lock);
-}
-
 static void detach(struct machine *machine)
 {
 	struct opd_languages *languages = machine->languages;
@@ -131,7 +117,7 @@ static void detach(struct machine *machine)
 	g_mutex_lock(&languages->lock);
 	g_hash_table_remove(languages->machines, GUINT_TO_POINTER(machine->vm.pid));
 	g_mutex_unlock(&languages->lock);
-	tell_observer(machine, false);
+	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->detach(&machine->vm);
 	opd_script_user_forget(&machine->scripts);
 	g_free(machine->scripts.home.directory);
@@ -143,12 +129,17 @@ static void detach(struct machine *machine)
 	g_free(machine);
 }
 
-void opd_languages_free(struct opd_languages *languages)
+static void detach_all(struct opd_languages *languages)
 {
 	g_autoptr(GList) all = g_hash_table_get_values(languages->machines);
 
 	for (const GList *each = all; each; each = each->next)
 		detach(each->data);
+}
+
+void opd_languages_free(struct opd_languages *languages)
+{
+	detach_all(languages);
 	g_hash_table_unref(languages->machines);
 	g_byte_array_unref(languages->capture);
 	opd_scripts_free(languages->scripts);
@@ -156,15 +147,12 @@ void opd_languages_free(struct opd_languages *languages)
 	g_free(languages);
 }
 
-void opd_languages_observe(struct opd_languages *languages, opd_vm_observer *observer, void *data)
+void opd_languages_use_capturer(struct opd_languages *languages, struct opd_capturer *capturer)
 {
-	GHashTableIter each;
-	struct machine *machine;
-
-	languages->observer = observer;
-	languages->observer_data = data;
-	EACH_MACHINE(languages, each, machine)
-	tell_observer(machine, true);
+	if (!languages)
+		return;
+	detach_all(languages);
+	languages->capturer = capturer;
 }
 
 /* Returns whether @image is the file of a virtual machine. */
@@ -247,6 +235,7 @@ static void consider(struct opd_languages *languages, struct opd_process *proces
 			.image = opd_image_ref(mapping->image),
 			.build = mapping->image->vm.build,
 			.bias = bias,
+			.capturer = languages->capturer,
 			.memory = { .fetch = fetch, .data = machine } },
 		.languages = languages,
 		.process = process,
@@ -262,7 +251,8 @@ static void consider(struct opd_languages *languages, struct opd_process *proces
 	process->vm = &machine->vm;
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->attach(&machine->vm);
-	tell_observer(machine, true);
+	if (machine->vm.haste_ns)
+		languages->has_haste = true;
 	g_mutex_lock(&languages->lock);
 	g_hash_table_insert(languages->machines, GUINT_TO_POINTER(process->pid), machine);
 	g_mutex_unlock(&languages->lock);

@@ -14,11 +14,8 @@ struct opd_languages *opd_languages_new(void);
 struct opd_languages *opd_languages_new_with(const struct opd_language_ops *const *modules);
 void opd_languages_free(struct opd_languages *languages);
 
-/* Is told of each machine after its attach(), and again before its detach(). */
-typedef void opd_vm_observer(void *data, struct opd_vm *vm, bool is_attached);
-
-/* Sets the one observer, or none, and tells it of the machines that are attached already. */
-void opd_languages_observe(struct opd_languages *languages, opd_vm_observer *observer, void *data);
+/* Offers @capturer, or none, to new machines, and detaches the others. @languages may be NULL. */
+void opd_languages_use_capturer(struct opd_languages *languages, struct opd_capturer *capturer);
 
 /* Looks at all mappings of @process, unless it has a machine. */
 void opd_languages_examine(struct opd_languages *languages, struct opd_process *process);

@@ -2,6 +2,7 @@
 
 #include "daemon/run/metrics.h"
 #include "daemon/source/blocked.h"
+#include "daemon/source/bpf/forecast.h"
 #include "daemon/source/perf/sizes.h"
 #include "daemon/source/perf/source.h"
 #include "daemon/tasks/services/rules.h"
@@ -330,7 +331,10 @@ bool opd_plan_is_private(const struct opd_plan *plan)
 struct opd_recorder *opd_plan_open_recorder(struct opd_plan *plan, struct op_store *store,
 					    struct opd_source *channel, GError **error)
 {
-	const struct opd_source_options *options = &plan->options.sources;
+	struct opd_source_options *options = &plan->options.sources;
+
+	options->expects_python = opd_expects_python(options, plan->options.command);
+
 	struct opd_source *perf = opd_perf_source_open(options, error);
 
 	if (!perf) {

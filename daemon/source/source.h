@@ -30,6 +30,7 @@ struct opd_source_options {
 	uint64_t ring_bytes;  /* The size of each ring of samples, or 0 to choose it by rate. */
 	uint64_t heap_period; /* The mean bytes between sampled allocations, or 0 for none. */
 	bool starts_paused;   /* Nothing is stored until a program resumes. */
+	bool expects_python;  /* The BPF program is to be there from the start. */
 	/* The memory that the rings of all CPUs can lock, or 0 if it has not been measured. */
 	uint64_t lockable_bytes;
 };

@@ -29,7 +29,7 @@
 
 struct opd_captures {
 	struct opd_capturer capturer;
-	GPtrArray *rings;
+	struct opd_rings *rings; /* Those that get the program on demand, or NULL. */
 	uint32_t most_frames, ring_bytes;
 	struct op_parcel loaded; /* It has each enum opd_bpf_descriptor, or none. */
 	int wake_ups; /* An epoll descriptor, since the ring's own is readable with any data. */
@@ -96,22 +96,17 @@ static bool is_loaded(const struct opd_captures *captures)
 	return __atomic_load_n(&captures->is_loaded, __ATOMIC_ACQUIRE);
 }
 
-void opd_captures_cover_rings(struct opd_captures *captures)
+int opd_captures_load(struct opd_captures *captures)
 {
-	OP_EACH(struct opd_ring, ring, captures->rings) {
-		if (is_loaded(captures) && ring->attr->sample_period)
-			opd_ring_attach(ring, captures->loaded.fds[OPD_BPF_PROGRAM]);
-	}
+	if (!captures->has_tried)
+		__atomic_store_n(&captures->is_loaded, load(captures), __ATOMIC_RELEASE);
+	captures->has_tried = true;
+	return is_loaded(captures) ? captures->loaded.fds[OPD_BPF_PROGRAM] : -1;
 }
 
-bool opd_captures_load(struct opd_captures *captures)
+void opd_captures_load_on_demand(struct opd_captures *captures, struct opd_rings *rings)
 {
-	if (!captures->has_tried) {
-		captures->has_tried = true;
-		__atomic_store_n(&captures->is_loaded, load(captures), __ATOMIC_RELEASE);
-		opd_captures_cover_rings(captures);
-	}
-	return is_loaded(captures);
+	captures->rings = opd_rings_can_attach(rings) ? rings : NULL;
 }
 
 /* Returns where the set of @pid has @value, or NULL. */
@@ -167,8 +162,10 @@ static bool watch(struct opd_capturer *capturer, uint32_t pid,
 		.serial = ++captures->serial,
 	};
 
+	if (captures->rings && !captures->has_tried)
+		opd_rings_attach(captures->rings, opd_captures_load(captures));
 	forget(capturer, pid);
-	if (!opd_captures_load(captures) ||
+	if (!is_loaded(captures) ||
 	    MAX(process.thread_bytes, MAX(process.frame_bytes, process.code_bytes)) >
 		    OPD_CPYTHON_HEAD_BYTES)
 		return false;
@@ -182,7 +179,7 @@ static bool watch(struct opd_capturer *capturer, uint32_t pid,
 	return true;
 }
 
-struct opd_captures *opd_captures_new(GPtrArray *rings, bool whole_stacks)
+struct opd_captures *opd_captures_new(bool whole_stacks)
 {
 	struct opd_captures *captures = g_new(struct opd_captures, 1);
 	g_autoptr(GArray) cpus = op_list_cpus("online");
@@ -190,7 +187,6 @@ struct opd_captures *opd_captures_new(GPtrArray *rings, bool whole_stacks)
 
 	*captures = (struct opd_captures){
 		.capturer = { .watch = watch, .forget = forget },
-		.rings = rings,
 		.most_frames = whole_stacks ? OPD_BPF_MOST_FRAMES : FLAT_FRAMES,
 		.ring_bytes = (uint32_t)CLAMP(wanted, OPD_BPF_SMALLEST_RING, OPD_BPF_LARGEST_RING),
 		.wake_ups = epoll_create1(EPOLL_CLOEXEC),

@@ -2,28 +2,23 @@
 #pragma once
 
 #include "daemon/language/cpython/capture.h"
-#include "daemon/source/perf/ring.h"
+#include "daemon/source/perf/rings.h"
 
 struct opd_captures;
 
-/*
- * @rings is a list of struct opd_ring, which must outlive the result. Without @whole_stacks, just
- * enough frames are read to find the innermost function. Nothing is loaded yet.
- */
-struct opd_captures *opd_captures_new(GPtrArray *rings, bool whole_stacks);
+/* Without @whole_stacks, just enough frames are read to find the innermost function. */
+struct opd_captures *opd_captures_new(bool whole_stacks);
 void opd_captures_free(struct opd_captures *captures);
+OP_DEFINE_AUTO(opd_captures, opd_captures_free)
+
+/* Loads the program, unless that was tried before. Returns its descriptor, or -1. */
+int opd_captures_load(struct opd_captures *captures);
+
+/* Has the first process that is watched load the program, if @rings can still take it. */
+void opd_captures_load_on_demand(struct opd_captures *captures, struct opd_rings *rings);
 
 /* Returns what picks the processes. It lasts as long as @captures. */
 struct opd_capturer *opd_captures_capturer(struct opd_captures *captures);
-
-/*
- * Loads and attaches the program, unless that was tried before, and returns whether it is there.
- * Watching a process does this too. A thread that has inherited its events by then goes without.
- */
-bool opd_captures_load(struct opd_captures *captures);
-
-/* Attaches a program that is loaded to the rings that are new in the list. */
-void opd_captures_cover_rings(struct opd_captures *captures);
 
 /* The functions below may be used on another thread, by one at a time. */
 

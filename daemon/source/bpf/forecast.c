@@ -1,7 +1,9 @@
 #include "daemon/source/bpf/forecast.h"
 
+#include <fcntl.h>
+
+#include "daemon/source/perf/family.h"
 #include "libop/files.h"
-#include "libop/privilege/access.h"
 
 #define MOST_WORDS 8
 #define SCRIPT_HEAD_BYTES 4096
@@ -24,7 +26,7 @@ static bool is_such_a_script(const char *word)
 	       speaks_of_python(head);
 }
 
-bool opd_command_suggests_python(const char *command)
+static bool suggests_python(const char *command)
 {
 	g_auto(GStrv) words = NULL;
 
@@ -38,15 +40,25 @@ bool opd_command_suggests_python(const char *command)
 	return false;
 }
 
-bool opd_processes_suggest_python(const GArray *pids)
+static bool has_mapped_python(const struct opd_source_options *options)
 {
-	for (guint i = 0; i < pids->len; i++) {
-		g_autofree char *link =
-			g_strdup_printf("/proc/%u/exe", g_array_index(pids, uint32_t, i));
-		g_autofree char *program = op_read_link(link);
+	OP_AUTO(opd_family) family = opd_family_new(options->pids, !options->omits_children);
 
-		if (program && strstr(program, "/python"))
+	for (guint i = 0; i < family->pids->len; i++) {
+		g_autofree char *maps =
+			op_read_text("/proc/%u/maps", g_array_index(family->pids, uint32_t, i));
+
+		if (maps && strstr(maps, "python"))
 			return true;
 	}
 	return false;
+}
+
+bool opd_expects_python(const struct opd_source_options *options, const char *command)
+{
+	if (!options->events->len)
+		return false;
+	if (options->target == OP_TARGET_PROCESSES)
+		return has_mapped_python(options);
+	return op_target_is_launched(options->target) && command && suggests_python(command);
 }

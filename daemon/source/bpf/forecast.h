@@ -1,13 +1,14 @@
 /*
- * Guesses whether a recording will meet Python, so that the BPF program can be there before the
- * first sample. A wrong guess only moves the load, and frames are read from outside until then.
+ * Guesses whether a recording will meet Python. A thread's events inherit the BPF program at its
+ * birth or never, so that has to be decided beforehand. After a wrong no, frames are read from
+ * outside.
  */
 #pragma once
 
-#include "libop/base.h"
+#include "daemon/source/source.h"
 
-/* Whether the shell's line @command speaks of Python, or names a script that does. */
-bool opd_command_suggests_python(const char *command);
-
-/* Whether one of the uint32_t @pids runs a program with Python in its name. */
-bool opd_processes_suggest_python(const GArray *pids);
+/*
+ * Whether the shell's line @command speaks of Python or names a script that does, or else whether
+ * an attached process has mapped it. False for the system or a cgroup, where it is not needed.
+ */
+bool opd_expects_python(const struct opd_source_options *options, const char *command);

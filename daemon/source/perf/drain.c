@@ -51,6 +51,7 @@ struct opd_drain {
 	GMutex lock; /* It guards the fields below, and the rings themselves. */
 	GCond room;  /* It is signalled when the queue has shrunk. */
 	GPtrArray *rings;
+	struct opd_captures *captures;
 	struct opd_languages *languages; /* It takes captures, or is NULL. */
 	GQueue batches;
 	size_t queued_bytes;
@@ -74,6 +75,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 		ring->sheds_stacks = drain->queued_bytes > drain->most_bytes / 4 * 3;
 		opd_ring_drain(ring, batch.records);
 	}
+	opd_captures_pair(drain->captures, batch.records, batch.horizon);
 	opd_languages_capture(drain->languages, batch.records);
 	drain->last_pass = batch.horizon;
 	drain->owes_batch = false;
@@ -100,7 +102,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	}
 }
 
-/* Fills @polled with the stop descriptor, and then an entry for each ring. */
+/* Fills @polled with the stop descriptor, an entry for each ring, and one for the captures. */
 static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool with_task_records)
 {
 	struct pollfd entry = { .fd = drain->stop, .events = POLLIN };
@@ -114,6 +116,8 @@ static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool
 		entry.fd = is_watched ? g_array_index(ring->fds, int, ring->hung_up) : -1;
 		g_array_append_val(polled, entry);
 	}
+	entry.fd = opd_captures_fd(drain->captures);
+	g_array_append_val(polled, entry);
 }
 
 /* A descriptor whose threads have all ended hangs up for good, so its ring's next is polled. */
@@ -226,11 +230,13 @@ static void *run(void *data)
 	return NULL;
 }
 
-struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns, size_t most_bytes)
+struct opd_drain *opd_drain_start(GPtrArray *rings, struct opd_captures *captures,
+				  uint64_t shortest_ns, size_t most_bytes)
 {
 	struct opd_drain *drain = g_new0(struct opd_drain, 1);
 
 	drain->rings = rings;
+	drain->captures = captures;
 	drain->shortest_ns = shortest_ns;
 	drain->most_bytes = most_bytes;
 	/* What was there before we began has sent no record, and may go as soon. */

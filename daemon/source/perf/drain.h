@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/language/languages.h"
+#include "daemon/source/bpf/captures.h"
 #include "daemon/source/perf/ring.h"
 
 /* What one pass over all rings found. */
@@ -16,9 +17,10 @@ struct opd_drain;
 /*
  * Starts draining @rings, in passes at least @shortest_ns apart. Samples alone may lie in a ring
  * until it is half full, so the taker should call opd_drain_now() now and then. Draining
- * pauses while the batches that wait take more than @most_bytes.
+ * pauses while the batches that wait take more than @most_bytes. Samples get their @captures.
  */
-struct opd_drain *opd_drain_start(GPtrArray *rings, uint64_t shortest_ns, size_t most_bytes);
+struct opd_drain *opd_drain_start(GPtrArray *rings, struct opd_captures *captures,
+				  uint64_t shortest_ns, size_t most_bytes);
 void opd_drain_free(struct opd_drain *drain);
 
 /* From now on, each pass gives its samples the captures of @languages, which outlive the drain. */
@@ -33,6 +35,6 @@ bool opd_drain_take(struct opd_drain *drain, struct opd_batch *batch);
 /* Makes a pass now, on the caller's thread, and queues its batch even if that is empty. */
 void opd_drain_now(struct opd_drain *drain);
 
-/* While locked, the caller may change the rings and their list. */
+/* While locked, the caller may change the rings and their list, and pair captures. */
 void opd_drain_lock(struct opd_drain *drain);
 void opd_drain_unlock(struct opd_drain *drain);

@@ -121,13 +121,6 @@ void opd_ring_control(const struct opd_ring *ring, unsigned long request)
 		ioctl(fd_at(ring, i), request, 0);
 }
 
-void opd_ring_attach(struct opd_ring *ring, int program)
-{
-	for (guint i = 0; !ring->has_program && i < ring->fds->len; i++)
-		ioctl(fd_at(ring, i), PERF_EVENT_IOC_SET_BPF, program);
-	ring->has_program = true;
-}
-
 static enum opd_record_type type_of_loss(const struct opd_ring *ring)
 {
 	switch (ring->event) {

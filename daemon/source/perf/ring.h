@@ -42,7 +42,6 @@ struct opd_ring {
 	uint64_t full_at;	 /* Its head when it was last found full, or 0. */
 	bool was_crowded;	 /* It has been half full, so it may have lost records. */
 	bool sheds_stacks;	 /* Samples keep only the top of their stack copies. */
-	bool has_program;
 
 	int cpu_watch;		  /* An event of the whole CPU that belongs to no cgroup, or -1. */
 	struct opd_reading last;  /* The last reading that went into the account. */
@@ -76,9 +75,6 @@ void opd_ring_share(const struct opd_ring *ring);
 
 /* Applies PERF_EVENT_IOC_ENABLE or _DISABLE to all descriptors. */
 void opd_ring_control(const struct opd_ring *ring, unsigned long request);
-
-/* Has the BPF @program run before each sample, unless the event has one. */
-void opd_ring_attach(struct opd_ring *ring, int program);
 
 /* Moves all records to @records, as results of opd_record_copy(). */
 void opd_ring_drain(struct opd_ring *ring, GPtrArray *records);

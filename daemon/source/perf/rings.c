@@ -16,6 +16,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
@@ -73,13 +74,21 @@ static const struct op_bindings *bindings_of(const struct opd_rings *rings, uint
 				   : NULL;
 }
 
+static void attach(const struct opd_rings *rings, const struct opd_ring *ring, int fd)
+{
+	if (fd >= 0 && rings->program >= 0 && ring->attr->sample_period)
+		ioctl(fd, PERF_EVENT_IOC_SET_BPF, rings->program);
+}
+
 static int open_event(const struct opd_rings *rings, const struct opd_ring *ring, pid_t pid,
 		      unsigned long flags)
 {
 	const struct op_bindings *bindings = bindings_of(rings, ring->event);
+	int fd = bindings ? op_bindings_open(bindings, ring->attr, pid, ring->cpu, flags)
+			  : op_perf_open(ring->attr, pid, (int)ring->cpu, flags);
 
-	return bindings ? op_bindings_open(bindings, ring->attr, pid, ring->cpu, flags)
-			: op_perf_open(ring->attr, pid, (int)ring->cpu, flags);
+	attach(rings, ring, fd);
+	return fd;
 }
 
 /*
@@ -339,7 +348,8 @@ static bool choose_precision(struct opd_rings *rings, uint32_t index, GError **e
 	return true;
 }
 
-struct opd_rings *opd_rings_open(const struct opd_source_options *options, GError **error)
+struct opd_rings *opd_rings_open(const struct opd_source_options *options, int program,
+				 GError **error)
 {
 	bool has_switches = opd_kind_needs(options->kind)->switch_records;
 
@@ -352,6 +362,7 @@ struct opd_rings *opd_rings_open(const struct opd_source_options *options, GErro
 	struct opd_features features = opd_probe_features();
 
 	rings->options = options;
+	rings->program = program;
 	rings->list = g_ptr_array_new_with_free_func((GDestroyNotify)opd_ring_free);
 	rings->sizes = opd_size_rings(options, opd_ring_room_of(options));
 	rings->attr_count = (uint32_t)rings->sizes.count;
@@ -388,6 +399,25 @@ bool opd_rings_cover(const struct opd_rings *rings, uint32_t event, uint32_t cpu
 			return true;
 	}
 	return false;
+}
+
+/* The kernel does not pass a program on to the copies that threads have inherited already. */
+bool opd_rings_can_attach(const struct opd_rings *rings)
+{
+	for (uint32_t i = 0; i < rings->attr_count; i++) {
+		if (rings->attrs[i].sample_period && rings->attrs[i].inherit)
+			return false;
+	}
+	return event_count(rings);
+}
+
+void opd_rings_attach(struct opd_rings *rings, int program)
+{
+	rings->program = program;
+	OP_EACH(struct opd_ring, ring, rings->list) {
+		for (guint i = 0; i < ring->fds->len; i++)
+			attach(rings, ring, g_array_index(ring->fds, int, i));
+	}
 }
 
 void opd_rings_cover_new_cpus(struct opd_rings *rings)

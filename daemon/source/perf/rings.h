@@ -11,8 +11,9 @@ struct opd_rings {
 	/* The sampled events, then the tracking event, then those for switches and their stacks. */
 	struct perf_event_attr *attrs;
 	uint32_t attr_count;
-	GPtrArray *list;	     /* A struct opd_ring for each event on each CPU. */
-	int cgroup;		     /* The open directory of the target cgroup, or -1. */
+	GPtrArray *list; /* A struct opd_ring for each event on each CPU. */
+	int cgroup;	 /* The open directory of the target cgroup, or -1. */
+	int program;	 /* The BPF program that runs before each sample, or -1. It is borrowed. */
 	struct opd_ring_sizes sizes; /* In the order of @attrs. */
 	struct opd_family *family;   /* The attached processes, or NULL for another target. */
 	bool may_watch_twice; /* A thread born during the attach may have two sets of events. */
@@ -22,7 +23,8 @@ struct opd_rings {
  * The events of whole CPUs are left disabled. Those of a launched command come on at its exec, and
  * those of attached processes are on at once.
  */
-struct opd_rings *opd_rings_open(const struct opd_source_options *options, GError **error);
+struct opd_rings *opd_rings_open(const struct opd_source_options *options, int program,
+				 GError **error);
 void opd_rings_close(struct opd_rings *rings);
 OP_DEFINE_AUTO(opd_rings, opd_rings_close)
 
@@ -34,6 +36,12 @@ bool opd_rings_on_whole_cpu(const struct opd_rings *rings, uint32_t event);
 
 /* Returns whether @event is open on @cpu. */
 bool opd_rings_cover(const struct opd_rings *rings, uint32_t event, uint32_t cpu);
+
+/* Returns whether a program that is attached now would reach all samples. */
+bool opd_rings_can_attach(const struct opd_rings *rings);
+
+/* Attaches @program, which may be -1, to rings that were opened without one. */
+void opd_rings_attach(struct opd_rings *rings, int program);
 
 /* Opens and starts the whole-CPU events on each online CPU that lacks them. */
 void opd_rings_cover_new_cpus(struct opd_rings *rings);

@@ -50,6 +50,7 @@ struct perf_source {
 	struct opd_source source;
 	const struct opd_source_options *options;
 	struct opd_rings *rings;
+	struct opd_captures *captures;
 	struct opd_drain *drain;
 	int hotplug; /* -1 unless whole CPUs are sampled and the kernel tells of new ones. */
 	int either;  /* It is readable when @hotplug or the drain is. -1 without @hotplug. */
@@ -332,6 +333,9 @@ static void read_counters(struct opd_source *source)
 	GPtrArray *records = g_ptr_array_new();
 
 	read_rings(perf, records);
+	opd_drain_lock(perf->drain);
+	opd_captures_pair(perf->captures, records, 0);
+	opd_drain_unlock(perf->drain);
 	emit_records(perf, records);
 	update_usage(perf);
 }
@@ -496,6 +500,8 @@ static void start(struct opd_source *source)
 
 	if (op_target_is_launched(perf->options->target))
 		perf->elapsed.command = g_array_index(perf->options->pids, uint32_t, 0);
+	opd_languages_use_capturer(opd_collector_languages(source->collector),
+				   opd_captures_capturer(perf->captures));
 	opd_drain_use_languages(perf->drain, opd_collector_languages(source->collector));
 	perf->elapsed.started = op_now();
 	start_usage(perf);
@@ -545,7 +551,10 @@ static void free_source(struct opd_source *source)
 	op_close(&perf->either);
 	op_close(&perf->hotplug);
 	opd_drain_free(perf->drain);
+	if (source->collector)
+		opd_languages_use_capturer(opd_collector_languages(source->collector), NULL);
 	opd_rings_close(perf->rings);
+	opd_captures_free(perf->captures);
 	op_pairs_clear(&perf->writers);
 	g_array_unref(perf->streams);
 	g_clear_pointer(&perf->processes, opd_usage_free);
@@ -585,7 +594,9 @@ struct opd_source *opd_perf_source_open(const struct opd_source_options *options
 {
 	op_raise_file_limit();
 
-	struct opd_rings *rings = opd_rings_open(options, error);
+	OP_AUTO(opd_captures) captures = opd_captures_new(options->unwind);
+	struct opd_rings *rings = opd_rings_open(
+		options, options->expects_python ? opd_captures_load(captures) : -1, error);
 
 	if (!rings)
 		return NULL;
@@ -596,9 +607,12 @@ struct opd_source *opd_perf_source_open(const struct opd_source_options *options
 	perf->source.ops = &ops;
 	perf->options = options;
 	perf->rings = rings;
+	perf->captures = g_steal_pointer(&captures);
+	opd_captures_load_on_demand(perf->captures, rings);
 	perf->streams = OP_SLOTS_NEW(uint64_t);
 	perf->announced = g_hash_table_new(NULL, NULL);
-	perf->drain = opd_drain_start(rings->list, is_relaxed ? RELAXED_PASS_NS : PROMPT_PASS_NS,
+	perf->drain = opd_drain_start(rings->list, perf->captures,
+				      is_relaxed ? RELAXED_PASS_NS : PROMPT_PASS_NS,
 				      is_relaxed ? SMALL_QUEUE_BYTES : LARGE_QUEUE_BYTES);
 	listen_for_hotplug(perf);
 	return &perf->source;

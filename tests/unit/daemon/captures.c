@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -58,7 +59,7 @@ struct machine {
 	struct perf_event_attr attr;
 	cpu_set_t usual_cpus;
 	struct opd_ring *ring;
-	GPtrArray *rings, *records;
+	GPtrArray *records;
 	struct opd_captures *captures;
 };
 
@@ -66,7 +67,7 @@ static void machine_free(struct machine *machine)
 {
 	sched_setaffinity(0, sizeof(machine->usual_cpus), &machine->usual_cpus);
 	opd_captures_free(machine->captures);
-	g_ptr_array_unref(machine->rings);
+	opd_ring_free(machine->ring);
 	g_ptr_array_unref(machine->records);
 	g_free(machine);
 }
@@ -139,16 +140,24 @@ static struct machine *machine_new(size_t depth, bool whole_stacks)
 	machine->attr.inherit = machine->attr.use_clockid = 1;
 	machine->attr.clockid = CLOCK_MONOTONIC;
 	machine->ring = opd_ring_new(&machine->attr, 0, (uint32_t)cpu);
-	machine->rings = g_ptr_array_new_with_free_func((GDestroyNotify)opd_ring_free);
-	g_ptr_array_add(machine->rings, machine->ring);
 	machine->records = g_ptr_array_new_with_free_func(g_free);
-	machine->captures = opd_captures_new(machine->rings, whole_stacks);
-	opd_ring_add(machine->ring, op_perf_open(&machine->attr, 0, cpu, 0));
-	if (!geteuid() && opd_ring_map(machine->ring, 1 << 20) && watch(machine))
-		return g_steal_pointer(&machine);
-	g_assert_true(geteuid() || errno == EPERM || errno == ENOSYS || errno == ENOTSUP);
-	g_test_skip("needs root, libbpf and a kernel that suits the program");
-	return NULL;
+	machine->captures = opd_captures_new(whole_stacks);
+
+	int program = opd_captures_load(machine->captures);
+
+	if (program < 0) {
+		g_assert_true(errno == EPERM || errno == ENOSYS || errno == ENOTSUP ||
+			      errno == ESRCH);
+		g_test_skip("needs root, libbpf and a kernel that suits the program");
+		return NULL;
+	}
+
+	int event = op_perf_open(&machine->attr, 0, cpu, 0);
+
+	opd_ring_add(machine->ring, event);
+	g_assert_no_errno(ioctl(event, PERF_EVENT_IOC_SET_BPF, program));
+	g_assert_true(opd_ring_map(machine->ring, 1 << 20) && watch(machine));
+	return g_steal_pointer(&machine);
 }
 
 /* Takes fault number N with the innermost frame at instruction N, from 1 on. */
