@@ -33,6 +33,7 @@ dist_doc_DATA = \
 	doc/jit.md \
 	doc/json.md \
 	doc/kernels.md \
+	doc/languages.md \
 	doc/limits.md \
 	doc/mappings.md \
 	doc/measures.md \

@@ -10,7 +10,7 @@
 static struct {
 	char *session_dir, *window, *pid, *frequency, *output, *root, *demangle, *heap;
 	const char **events, **image_paths, **search_dirs;
-	int setup, no_children, callgraph, wall, trace;
+	int setup, no_children, callgraph, wall, trace, native;
 } given;
 
 static const struct poptOption recording_options[] = {
@@ -38,6 +38,8 @@ static const struct poptOption file_options[] = {
 		 "also look for source files here"),
 	CLI_TEXT("demangle", 'D', &given.demangle, "none|normal|smart",
 		 "how to show C++ and Rust names"),
+	CLI_FLAG("native", 0, &given.native,
+		 "show an interpreter's own code, which otherwise counts for its script"),
 	POPT_TABLEEND,
 };
 
@@ -76,6 +78,7 @@ static bool parse_view(struct top_watch_options *watch, GError **error)
 					 pp_demangling_names, error);
 
 	watch->demangling = (enum pp_demangling)MAX(demangling, 0);
+	watch->interpreter = given.native ? PP_INTERPRETER_SHOWN : PP_INTERPRETER_HIDDEN;
 	watch->window_ns = USUAL_WINDOW;
 	if (demangling < 0 || (given.window && !op_parse_duration(given.window, "--window",
 								  &watch->window_ns, error)))

@@ -385,6 +385,22 @@ uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *recor
 	return haste == UINT64_MAX ? 0 : haste;
 }
 
+struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
+					     struct opd_record *record)
+{
+	g_autoptr(GPtrArray) one = g_ptr_array_new();
+
+	g_ptr_array_add(one, record);
+	opd_languages_capture(languages, one);
+	return one->pdata[0];
+}
+
+bool opd_languages_have_machine(const struct opd_languages *languages, uint32_t pid)
+{
+	return languages && (pid ? g_hash_table_contains(languages->machines, GUINT_TO_POINTER(pid))
+				 : g_hash_table_size(languages->machines) > 0);
+}
+
 bool opd_languages_have_haste(struct opd_languages *languages)
 {
 	return languages && languages->has_haste;
@@ -395,9 +411,6 @@ struct opd_image *opd_vm_begin_sample(struct opd_vm *vm, const struct opd_record
 	struct machine *machine = machine_of(vm);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&machine->lock);
 
-	/* A machine that steps through the generated code has made it. */
-	if (vm->ops->step && machine->process->jit)
-		opd_jit_image(machine->process->jit)->description.is_interpreter = true;
 	machine->tid = machine->sampled_tid = record->tid;
 	machine->last_used = record->time;
 	opd_remote_renew(&vm->memory);
@@ -408,7 +421,12 @@ struct opd_image *opd_vm_begin_sample(struct opd_vm *vm, const struct opd_record
 
 	if (!problem && machine->is_denied)
 		problem = "the recorder may not read the memory of its process";
-	return problem ? opd_scripts_marker(machine->languages->scripts, problem) : NULL;
+	if (problem)
+		return opd_scripts_marker(machine->languages->scripts, problem);
+	/* A machine that steps through the generated code has made it. */
+	if (vm->ops->step && machine->process->jit)
+		opd_jit_image(machine->process->jit)->description.is_interpreter = true;
+	return NULL;
 }
 
 bool opd_vm_step(struct opd_vm *vm, const struct opd_record *record, struct opd_walker *walker,

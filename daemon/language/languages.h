@@ -42,6 +42,13 @@ void opd_languages_sweep(struct opd_languages *languages);
  */
 uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *records);
 
+/* Does the same for one @record, and returns it or its replacement. */
+struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
+					     struct opd_record *record);
+
+/* Whether the process @pid, or any if that is 0, has a machine. @languages may be NULL. */
+bool opd_languages_have_machine(const struct opd_languages *languages, uint32_t pid);
+
 /* Whether any machine has a haste_ns. Any thread may call this, and @languages may be NULL. */
 bool opd_languages_have_haste(struct opd_languages *languages);
 

@@ -12,14 +12,21 @@
  * and the collector moves @read after it has copied one. A record never wraps around, and padding
  * fills the end of the ring instead.
  *
+ * An interpreter's frames are not in the copy of the stack. So while one is recorded, a thread
+ * holds still after it has sent an allocation: it sets @is_held, rings the bell, and sleeps until
+ * the collector has read those frames and cleared the flag.
+ *
  * The collector has its own mapping, so what was sent survives if the program is killed. The
  * program can overwrite any of it, so the collector checks all that it reads.
  */
 #pragma once
 
+#include <linux/futex.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 /* Its value is "COOKIE:PATH", with the cookie in hexadecimal. */
 #define OPR_CHANNEL_VARIABLE "OPSIGHT_CHANNEL"
@@ -73,6 +80,7 @@ struct opr_head {
 	OPR_OWN_LINE uint64_t pause_changes; /* Odd while recording is paused. */
 	/* The collector keeps raising @heartbeat, so that a waiting thread can tell it is alive. */
 	OPR_OWN_LINE uint64_t heartbeat, is_closed;
+	OPR_OWN_LINE uint32_t has_interpreter, bell;
 	OPR_OWN_LINE uint64_t iterations, tallies[OPR_TALLIES];
 	uint64_t hook_ticks; /* What the hooks take for OPR_TIMED_CALLS calls. */
 	uint32_t slots_used; /* No slot from this index on has ever been taken. */
@@ -123,6 +131,9 @@ struct opr_node {
 struct opr_slot {
 	OPR_OWN_LINE uint64_t written;
 	OPR_OWN_LINE uint64_t read;
+	uint32_t is_native; /* The collector has found that the thread need not hold still. */
+	uint32_t is_held;
+	uint64_t held_serial; /* The allocation in which the thread stands, or 0. */
 
 	/*
 	 * New calls belong to @label, which is iteration << 1 | is_paused. @changes is a sequence
@@ -162,6 +173,17 @@ static inline uint64_t opr_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Sleeps until @word is woken, for less than a second, unless it no longer has @value. */
+static inline void opr_sleep_on(uint32_t *word, uint32_t value, long nanoseconds)
+{
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &(struct timespec){ 0, nanoseconds }, NULL, 0L);
+}
+
+static inline void opr_wake(uint32_t *word)
+{
+	syscall(SYS_futex, word, FUTEX_WAKE, 1L, NULL, NULL, 0L);
 }
 
 static inline uint64_t opr_tick(const struct opr_terms *terms)

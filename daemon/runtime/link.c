@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #define NAP_NS 200000
+#define LONGEST_HOLD_NS 50000000 /* Before the next look at the heartbeat. */
 #define TIMEOUT_NS UINT64_C(3000000000)
 #define SLOT_TIMEOUT_NS UINT64_C(200000000)
 
@@ -100,10 +101,10 @@ __attribute__((constructor(101))) static void connect_at_start(void)
 }
 
 /*
- * Sleeps briefly and returns true, unless the collector is gone or has been silent for @timeout.
- * *@heartbeat and *@since are the caller's record of the last beat, and start as 0.
+ * Returns false if the collector is gone or has been silent for @timeout. *@heartbeat and *@since
+ * are the caller's record of the last beat, and start as 0.
  */
-static bool wait_for_collector(uint64_t *heartbeat, uint64_t *since, uint64_t timeout)
+static bool is_collector_alive(uint64_t *heartbeat, uint64_t *since, uint64_t timeout)
 {
 	uint64_t now = opr_now(), beat = OPR_LOAD(opr_head->heartbeat);
 
@@ -116,6 +117,14 @@ static bool wait_for_collector(uint64_t *heartbeat, uint64_t *since, uint64_t ti
 		opr_thread.dead_heartbeat = beat;
 		return false;
 	}
+	return true;
+}
+
+/* Does the same, and sleeps briefly if the collector is alive. */
+static bool wait_for_collector(uint64_t *heartbeat, uint64_t *since, uint64_t timeout)
+{
+	if (!is_collector_alive(heartbeat, since, timeout))
+		return false;
 	syscall(SYS_nanosleep, &(struct timespec){ 0, NAP_NS }, NULL);
 	return true;
 }
@@ -225,6 +234,26 @@ void opr_commit(struct opr_record *record, size_t extra)
 {
 	record->size = (uint32_t)record_size(extra);
 	OPR_STORE(opr_thread.slot->written, opr_thread.slot->written + record_size(extra));
+}
+
+void opr_commit_allocation(struct opr_record *record, size_t extra)
+{
+	struct opr_slot *slot = opr_thread.slot;
+	uint64_t heartbeat = 0, since = 0;
+
+	if (!OPR_LOAD(opr_head->has_interpreter) || OPR_LOAD(slot->is_native)) {
+		opr_commit(record, extra);
+		return;
+	}
+	OPR_STORE(slot->held_serial, record->values[0]);
+	OPR_STORE(slot->is_held, 1);
+	opr_commit(record, extra);
+	OPR_ADD(opr_head->bell, 1);
+	opr_wake(&opr_head->bell);
+	while (OPR_LOAD(slot->is_held) && is_collector_alive(&heartbeat, &since, TIMEOUT_NS))
+		opr_sleep_on(&slot->is_held, 1, LONGEST_HOLD_NS);
+	OPR_STORE(slot->held_serial, 0);
+	OPR_STORE(slot->is_held, 0);
 }
 
 void opr_send(struct opr_record record)

@@ -61,6 +61,10 @@ struct opr_record *opr_reserve(size_t extra);
 /* Publishes the reserved @record, with the @extra bytes that were used. */
 void opr_commit(struct opr_record *record, size_t extra);
 
+/* Does that for an allocation, and holds still while the collector reads an interpreter's frames.
+ */
+void opr_commit_allocation(struct opr_record *record, size_t extra);
+
 /* Reserves and commits @record, which has no extra bytes. */
 void opr_send(struct opr_record record);
 

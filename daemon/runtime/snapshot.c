@@ -114,6 +114,6 @@ bool opr_send_allocation(uint64_t serial, uint64_t size)
 		.time = opr_now(),
 		.values = { serial, size, REGISTER_MASK, copied },
 	};
-	opr_commit(record, register_bytes + copied);
+	opr_commit_allocation(record, register_bytes + copied);
 	return true;
 }

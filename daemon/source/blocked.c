@@ -111,13 +111,12 @@ static void poll_thread(struct opd_source *source, struct opd_thread_id thread, 
 	record.sample.has_stack_end = record.sample.stack_size < buffer.iov_len;
 	record.time = op_now();
 
-	g_autoptr(GPtrArray) one = g_ptr_array_new();
-
 	/* The capture is a part of the read, so it too counts only if the wait has lasted. */
-	g_ptr_array_add(one, opd_record_copy(&record));
-	opd_languages_capture(opd_collector_languages(source->collector), one);
-	((struct opd_record *)one->pdata[0])->time = op_now();
-	opd_source_emit(source, one->pdata[0]);
+	struct opd_record *copy = opd_languages_capture_one(
+		opd_collector_languages(source->collector), opd_record_copy(&record));
+
+	copy->time = op_now();
+	opd_source_emit(source, copy);
 }
 
 static uint64_t poll_threads(struct opd_source *source)

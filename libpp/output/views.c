@@ -11,6 +11,7 @@
 #include "libpp/output/text/tree.h"
 #include "libpp/output/timeline.h"
 #include "libpp/output/xml/xml.h"
+#include "libpp/profile/scripts.h"
 #include "libpp/view/unnamed.h"
 
 #define USUAL_TREE_LINES 60
@@ -103,6 +104,8 @@ static bool write_details(struct pp_report_job *job, GError **error)
 	struct pp_symbols_options options = job->report->symbols;
 
 	options.details = true;
+	/* In a script, an address says nothing without its line. */
+	options.lines |= pp_profile_has_scripts(job->rows->profile);
 	return write_symbols(job, &options, error);
 }
 

@@ -18,12 +18,12 @@ static const struct {
 	{ .pattern = "chrom*", .advice = "run it with --no-sandbox --js-flags=--perf-basic-prof" },
 	{ .pattern = "java",
 	  .library = "libjvm.so",
-	  .advice = "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
+	  .advice = "where the recorder cannot read the JVM, run java with "
+		    "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
 		    "-XX:+PreserveFramePointer" },
 	{ .pattern = "dotnet",
 	  .library = "libcoreclr.so",
 	  .advice = "set DOTNET_PerfMapEnabled=1" },
-	{ .pattern = "python*", .advice = "run Python 3.12 or later with -X perf" },
 	{ .pattern = "ruby*", .advice = "run ruby with --yjit-perf" },
 	{ .pattern = "beam*", .advice = "run erl with +JPperf true" },
 	{ .pattern = "lli*",
@@ -59,11 +59,13 @@ static const char *advice_for(const struct pp_rows *rows, const char *applicatio
 	return runtimes[i].advice;
 }
 
+/* What is left of the code of a machine that could be read are stubs, which no flag would help. */
 static bool is_unnamed_code(const struct op_tables *tables, uint32_t frame_id)
 {
 	struct op_frame frame = op_frame_at(tables, frame_id);
+	const struct op_image *image = &op_image_at(tables, frame.image)->image;
 
-	return op_image_at(tables, frame.image)->image.kind == OP_IMAGE_ANONYMOUS &&
+	return image->kind == OP_IMAGE_ANONYMOUS && !image->is_interpreter &&
 	       op_follow_alias(tables, frame.image, frame.offset) & OP_JIT_UNNAMED;
 }
 

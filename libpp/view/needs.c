@@ -12,8 +12,8 @@ void pp_apply_needs(const struct pp_needs *needs, struct pp_request *request,
 	request->merge |= needs->merge;
 	request->separate |= needs->separate;
 	request->figures = needs->figures;
-	if (needs->keeps_interpreter && request->interpreter == PP_INTERPRETER_HIDDEN)
-		request->interpreter = PP_INTERPRETER_KEPT;
+	if (request->interpreter == PP_INTERPRETER_HIDDEN)
+		request->interpreter = needs->interpreter;
 	if (needs->measures)
 		request->measures = needs->measures;
 }

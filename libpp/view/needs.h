@@ -15,11 +15,10 @@
 struct pp_needs {
 	bool stacks;  /* Whole stacks are resolved, and not only the frames that were sampled. */
 	bool inlines; /* Inlined functions are calls of their own. */
-	bool allow_empty;	/* There is something to show even if no row is selected. */
-	bool ignores_stacks;	/* It has no use even for the frames that were sampled. */
-	bool keeps_interpreter; /* Stacks keep the frames of an interpreter, even if it is hidden.
-				 */
-	unsigned most_slices;	/* If not 0, rows are summed in at most so many slices of time. */
+	bool allow_empty;    /* There is something to show even if no row is selected. */
+	bool ignores_stacks; /* It has no use even for the frames that were sampled. */
+	enum pp_interpreter interpreter; /* It holds unless the user asks to see that code. */
+	unsigned most_slices; /* If not 0, rows are summed in at most so many slices of time. */
 
 	/* Sets of enum pp_label, with the meanings that they have in a struct pp_request. */
 	unsigned retain, merge, separate;

@@ -25,6 +25,7 @@ void top_watch_open(struct top_watch *watch, const char *directory, struct pp_sp
 		.spec = spec,
 		.directory = watch->directory,
 		.search = watch->options.search,
+		.interpreter = watch->options.interpreter,
 		.measures = all_measures,
 		.figures = PP_ANY_JOIN,
 	};

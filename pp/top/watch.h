@@ -13,6 +13,7 @@ enum top_span {
 struct top_watch_options {
 	struct pp_search search;
 	enum pp_demangling demangling;
+	enum pp_interpreter interpreter;
 	uint64_t window_ns; /* How long samples count as recent. */
 };
 

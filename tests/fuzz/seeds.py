@@ -31,7 +31,7 @@ def in_every_view(*inputs):
     return [bytes([view]) + data for data in inputs for view in VIEWS]
 
 
-def sample_file(kind):
+def sample_file(kind, first_image=()):
     measures = KINDS[kind].split()
     header = {
         1: "cpu-clock",
@@ -44,13 +44,13 @@ def sample_file(kind):
         29: kind,
     }
     context = {1: "/app", 2: 7, 4: 7, 5: "app", 6: 1, 7: "/a", 8: 1, 9: "a\nb", 10: 1, 11: 1}
-    jit = {1: 5, 2: "[jit]", 3: "ab", 8: 62}
+    jit = {1: 5, 2: "[jit]", 3: "ab", 8: 62, **dict(first_image)}
     mark = 10**18 + 1000
     blocks = {
         1: record(header)
         + varints(len(measures))
         + b"".join(record({1: name, 2: "count"}) for name in measures),
-        2: varints(1) + record(jit) + varints(0) + record({2: "/app"}) + varints(1, 0, 99, 4096),
+        2: varints(1) + record(jit) + varints(0) + record({2: "/app", 13: 1}) + varints(1, 0, 99, 4096),
         3: varints(1, 32, 8) + text("named"),
         4: varints(2, 0x400000),
         11: varints(1, 2**63 + 16, 17),
@@ -72,6 +72,8 @@ def sample_file(kind):
 
 def samples():
     files = [sample_file(kind) for kind in KINDS]
+    # The first image as a script, and as the marker of scripts that were not read.
+    files += [sample_file(0, {1: kind, 2: "/app.py", 7: "why"}) for kind in (9, 6)]
     return in_every_view(*files, files[0] + b"\xff" + files[0].replace(b"made", b"more"))
 
 

@@ -9,6 +9,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/kinds.c \
 	tests/unit/daemon/ring.c \
 	tests/unit/daemon/rules.c \
+	tests/unit/daemon/scripts.c \
 	tests/unit/daemon/services.c \
 	tests/unit/daemon/sizes.c \
 	tests/unit/daemon/sources.c \

@@ -4,9 +4,9 @@
  * call tree there. slot.c reads one slot, and this file decides when.
  *
  * All rings are emptied before each advance of the collector. A record that was written before the
- * horizon is thus always in order with the kernel's records. The runtime cannot wake the recorder,
- * so the rings are also polled, more often while they fill. A thread whose ring is full waits for
- * as long as the heartbeat in the head shows that the recorder is alive.
+ * horizon is thus always in order with the kernel's records. The rings are also polled, more often
+ * while they fill. A thread whose ring is full waits for as long as the heartbeat in the head shows
+ * that the recorder is alive. Only a thread that holds still in an allocation wakes the recorder.
  *
  * A thread may be killed at any moment, so it never gives its slot back. The channel observes the
  * kernel's exit and exec records, reads the last of the slot, and frees it.
@@ -26,6 +26,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "daemon/source/channel/bell.h"
 #include "daemon/source/channel/slot.h"
 #include "daemon/source/sources.h"
 #include "libop/files.h"
@@ -48,6 +49,8 @@ struct channel {
 	struct opd_tick_clock first_clock; /* The rate of the ticks is measured from here. */
 	uint64_t poll_interval;
 	bool is_stopped;
+	struct opd_bell *bell; /* NULL until an interpreter's heap is recorded. */
+	size_t held_bytes;     /* What held threads have sent since the last advance. */
 
 	GPtrArray *deltas;   /* Records from the trees that wait for the horizon. */
 	uint64_t next_trees; /* When the trees are to be read again. */
@@ -111,12 +114,38 @@ static struct opd_slot *owned_slot(struct channel *channel, uint32_t index)
 	return slot->since ? slot : NULL;
 }
 
+/* Gives the last of @records a capture if its thread holds still in it, and lets that go on. */
+static void serve_held_thread(struct channel *channel, struct opd_slot *slot, GPtrArray *records)
+{
+	struct opd_record *last = records->len ? records->pdata[records->len - 1] : NULL;
+	struct opr_slot *shared = slot->shared;
+
+	if (last && last->type == OPD_ALLOCATION &&
+	    last->block.serial == OPR_LOAD(shared->held_serial)) {
+		last = opd_languages_capture_one(opd_collector_languages(channel->source.collector),
+						 last);
+		records->pdata[records->len - 1] = last;
+		channel->held_bytes += opd_record_size(last);
+		/* The thread may have given up waiting. */
+		if (last->block.serial != OPR_LOAD(shared->held_serial)) {
+			last->sample.capture = NULL;
+			last->sample.capture_size = 0;
+		}
+	} else if (!slot->is_bad) {
+		return;
+	}
+	OPR_STORE(shared->is_held, 0);
+	opr_wake(&shared->is_held);
+}
+
 static void emit_ring(struct channel *channel, struct opd_slot *slot,
 		      const struct opd_tick_clock *clock)
 {
 	g_autoptr(GPtrArray) records = g_ptr_array_new();
 
 	opd_slot_drain(slot, clock, records);
+	if (channel->bell)
+		serve_held_thread(channel, slot, records);
 	OP_EACH(struct opd_record, record, records)
 		opd_source_emit(&channel->source, record);
 }
@@ -187,6 +216,7 @@ static void before_advance(struct opd_source *source, uint64_t horizon)
 			   (channel->is_stopped || clock.time >= channel->next_trees);
 	guint waiting = channel->deltas->len;
 
+	channel->held_bytes = 0;
 	OPR_ADD(channel->head->heartbeat, 1);
 	for (uint32_t index = slots_used(channel); index--;) {
 		struct opd_slot *slot = owned_slot(channel, index);
@@ -220,20 +250,56 @@ static bool is_any_ring_filling(struct channel *channel)
 	return false;
 }
 
+/* Tells the threads whether to hold still in their allocations, and serves those that do. */
+static void attend_interpreters(struct channel *channel)
+{
+	struct opd_languages *languages = opd_collector_languages(channel->source.collector);
+
+	if (!channel->bell && channel->terms.heap_period &&
+	    opd_languages_have_machine(languages, 0))
+		channel->bell = opd_bell_new(&channel->head->bell);
+	if (!channel->bell)
+		return;
+	opd_bell_answer(channel->bell);
+	OPR_STORE(channel->head->has_interpreter, 1);
+	for (uint32_t index = slots_used(channel); index--;) {
+		struct opd_slot *slot = owned_slot(channel, index);
+
+		if (!slot)
+			continue;
+		OPR_STORE(slot->shared->is_native,
+			  !opd_languages_have_machine(languages, slot->pid));
+		if (OPR_LOAD(slot->shared->is_held)) {
+			struct opd_tick_clock clock = read_clock(channel);
+
+			emit_ring(channel, slot, &clock);
+		}
+	}
+}
+
+static int get_fd(const struct opd_source *source)
+{
+	return channel_of(source)->bell ? opd_bell_fd(channel_of(source)->bell) : -1;
+}
+
 /* The interval drops to nothing while a ring is filling, and otherwise grows by an eighth. */
 static uint64_t poll_rings(struct opd_source *source)
 {
 	struct channel *channel = channel_of(source);
 	bool are_trees_due = channel->terms.traces_calls && op_now() >= channel->next_trees;
-	bool is_filling = is_any_ring_filling(channel);
 
 	OPR_ADD(channel->head->heartbeat, 1);
+	attend_interpreters(channel);
+
+	bool is_filling = is_any_ring_filling(channel);
+
 	if (is_filling)
 		channel->poll_interval = 0;
 	else
 		channel->poll_interval = CLAMP(channel->poll_interval * 9 / 8,
 					       SHORTEST_POLL_INTERVAL, LONGEST_POLL_INTERVAL);
-	if (is_filling || are_trees_due)
+	if (is_filling || are_trees_due ||
+	    channel->held_bytes > channel->terms.ring_size / FILLING_FRACTION)
 		opd_sources_catch_up(source->peers);
 	return op_now() + channel->poll_interval;
 }
@@ -280,6 +346,7 @@ static void free_channel(struct opd_source *source)
 {
 	struct channel *channel = channel_of(source);
 
+	g_clear_pointer(&channel->bell, opd_bell_free);
 	for (uint32_t index = 0; index < OPR_MOST_SLOTS; index++) {
 		struct opd_slot *slot = &channel->slots[index];
 
@@ -300,6 +367,7 @@ static void free_channel(struct opd_source *source)
 static const struct opd_source_ops ops = {
 	.free = free_channel,
 	.stop = stop,
+	.fd = get_fd,
 	.before_advance = before_advance,
 	.observe = observe,
 	.poll = poll_rings,

@@ -62,12 +62,15 @@ static bool is_from_file(const struct pp_function *function)
 	return function->image->entry->image.kind == OP_IMAGE_FILE;
 }
 
-/* Returns a name for code whose own would not last until the next build or run, or else NULL. */
+/* Returns a name that lasts until the next build or run, or NULL to take it from the linker's. */
 static char *substitute_name(const struct pp_function *function, const struct pp_builds *builds)
 {
 	/* A name that was made from an address means nothing in another build. */
 	if (function->symbol && function->symbol->is_made_up && !pp_builds_are_one(builds))
 		return g_strdup(UNNAMED);
+	/* No compiler has added to the name, so Cart.part is not a part of Cart. */
+	if (pp_image_is_script(function->image))
+		return g_strdup(function->linker_name);
 	if (g_str_equal(function->image->path, OP_JIT_PATH))
 		return pp_stable_generated_name(function->linker_name);
 	/* GCC names the initialiser of a file after its first global, and Clang after the file. */
@@ -172,6 +175,7 @@ struct doubts {
 	bool has_side[PP_SIDES];
 	bool has_inlined, has_inlined_local, has_closure, has_hash;
 	bool spans_units, needs_paths;
+	bool has_script_namesakes; /* A side has several, such as lambdas or overloads. */
 };
 
 static struct doubts find_doubts(const GPtrArray *group)
@@ -179,6 +183,8 @@ static struct doubts find_doubts(const GPtrArray *group)
 	struct doubts doubts = { 0 };
 
 	OP_EACH(const struct draft, draft, group) {
+		doubts.has_script_namesakes |= doubts.has_side[draft->candidate.side] &&
+					       pp_image_is_script(draft->function.image);
 		doubts.has_side[draft->candidate.side] = true;
 		doubts.has_inlined |= draft->function.is_inlined;
 		doubts.has_inlined_local |= is_inlined_local(&draft->function);
@@ -192,7 +198,7 @@ static struct doubts find_doubts(const GPtrArray *group)
 
 static bool needs_declarations(const struct doubts *doubts, guint count)
 {
-	if (doubts->needs_paths || doubts->has_inlined_local)
+	if (doubts->needs_paths || doubts->has_inlined_local || doubts->has_script_namesakes)
 		return true;
 	/* Only the declarations can show which symbol some inlined code belongs to. */
 	if (doubts->has_inlined)
@@ -227,6 +233,9 @@ static struct pp_source read_declaration(const struct draft *draft)
 		};
 	if (!function->symbol)
 		return (struct pp_source){ 0 };
+	if (pp_image_is_script(function->image))
+		return (struct pp_source){ .function_file = function->image->path,
+					   .function_line = function->line };
 
 	struct pp_source declared = pp_image_function(function->image, function->address);
 

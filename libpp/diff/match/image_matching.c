@@ -8,6 +8,7 @@
  *
  * The two profiled programs match whatever their names, as with "opdiff --run ./old ./new". Where
  * no command is known, as in most imports, the profiled program is the one with most of the cost.
+ * So do the two scripts that the commands name, as with "python3 old.py" and "python3 new.py".
  */
 
 #include "libpp/diff/match/image_matching.h"
@@ -17,6 +18,7 @@
 struct pp_image_matcher {
 	const struct pp_rows *rows[PP_SIDES];
 	const char *commands[PP_SIDES]; /* Two programs that match despite their names, or NULL. */
+	const char *scripts[PP_SIDES];	/* The same for two scripts. */
 	GHashTable *groups[PP_SIDES];	/* The paths that have a stable name, as a GPtrArray. */
 	GHashTable *by_key;		/* Owns each struct pp_matched_image and its key. */
 	GHashTable *by_path[PP_SIDES];
@@ -109,6 +111,41 @@ static bool pair_commands(struct pp_image_matcher *matcher, enum scope scope)
 	return true;
 }
 
+/* Whether @command has a word that is @name, or a path that ends in it. */
+static bool has_word(const char *command, const char *name)
+{
+	g_autofree char *literal = g_regex_escape_string(name, -1);
+	g_autofree char *pattern = g_strdup_printf("(^|[ /'\"])%s($|[ ;'\"])", literal);
+
+	return command && g_regex_match_simple(pattern, command, G_REGEX_RAW, 0);
+}
+
+/* Returns the first script of @profile that its command names and that @other lacks, or NULL. */
+static const char *find_script(const struct pp_profile *profile, const struct pp_profile *other)
+{
+	const struct pp_series *series = profile->series->pdata[0];
+
+	for (guint id = 1; id < profile->images->len; id++) {
+		const struct pp_image *image = profile->images->pdata[id];
+		g_autofree char *name = g_path_get_basename(image->path);
+
+		if (pp_image_is_script(image) && has_word(series->header.command, name) &&
+		    !has_program_like(other, image->path))
+			return image->path;
+	}
+	return NULL;
+}
+
+static void pair_scripts(struct pp_image_matcher *matcher)
+{
+	const struct pp_profile *before = matcher->rows[PP_BEFORE]->profile,
+				*after = matcher->rows[PP_AFTER]->profile;
+
+	matcher->scripts[PP_AFTER] = find_script(after, before);
+	if (matcher->scripts[PP_AFTER])
+		matcher->scripts[PP_BEFORE] = find_script(before, after);
+}
+
 static void add_path(GHashTable *groups, const char *path)
 {
 	g_autofree char *name = pp_stable_image_name(path);
@@ -153,6 +190,7 @@ struct pp_image_matcher *pp_image_matcher_new(const struct pp_rows *before,
 		if (pair_commands(matcher, scope))
 			break;
 	}
+	pair_scripts(matcher);
 	return matcher;
 }
 
@@ -210,9 +248,10 @@ const struct pp_matched_image *pp_image_matcher_find(struct pp_image_matcher *ma
 		return image;
 
 	/* The earlier command goes by the later one's name. */
-	bool is_renamed = side == PP_BEFORE && path == matcher->commands[side];
-	g_autofree char *name =
-		pp_stable_image_name(is_renamed ? matcher->commands[PP_AFTER] : path);
+	const char *const *pair =
+		path == matcher->scripts[PP_BEFORE] ? matcher->scripts : matcher->commands;
+	bool is_renamed = side == PP_BEFORE && path == pair[PP_BEFORE];
+	g_autofree char *name = pp_stable_image_name(is_renamed ? pair[PP_AFTER] : path);
 	const char *end = is_renamed ? NULL : own_end(matcher, name, path);
 
 	image = g_hash_table_lookup(matcher->by_key, end ? end : name);

@@ -68,6 +68,17 @@ char *pp_export_name(const struct pp_function *function, bool tells_inlined, con
 	return op_escape(name, reserved);
 }
 
+char *pp_export_label(const struct pp_function *function, bool tells_inlined, const char *reserved)
+{
+	if (!pp_image_is_script(function->image) || *function->image->path == '[')
+		return pp_export_name(function, tells_inlined, reserved);
+
+	g_autofree char *file = g_path_get_basename(function->image->path);
+	g_autofree char *label = g_strdup_printf("%s (%s)", function->name, file);
+
+	return op_escape(label, reserved);
+}
+
 char *pp_export_application(const char *application, const char *reserved)
 {
 	return op_escape(pp_text_path(&(struct pp_text){ 0 }, application), reserved);

@@ -37,6 +37,9 @@ void pp_note_value_type(const struct pp_profile *profile, const struct pp_value_
  */
 char *pp_export_name(const struct pp_function *function, bool tells_inlined, const char *reserved);
 
+/* The same for a format without files. Many scripts have a main or <module>, so theirs is added. */
+char *pp_export_label(const struct pp_function *function, bool tells_inlined, const char *reserved);
+
 /* Returns the last part of the path @application, after op_escape() with @reserved. */
 char *pp_export_application(const char *application, const char *reserved);
 

@@ -52,7 +52,7 @@ void pp_write_folded(FILE *out, const struct pp_calls *calls)
 
 	g_ptr_array_add(names, NULL);
 	for (guint id = 1; id < calls->functions->len; id++)
-		g_ptr_array_add(names, pp_export_name(calls->functions->pdata[id], false, ";"));
+		g_ptr_array_add(names, pp_export_label(calls->functions->pdata[id], false, ";"));
 	/* Different calls can read alike, as when two images have a function of one name. */
 	for (guint i = 0; i < sums->len; i++) {
 		const struct pp_call_cost *sum = &g_array_index(sums, struct pp_call_cost, i);

@@ -25,7 +25,12 @@ const struct pp_export_format pp_export_formats[] = {
 	},
 	{ .name = "callgrind", .write = pp_write_callgrind },
 	{ .name = "svg", .write = pp_write_svg },
-	{ .name = "llvm-sample", .check = pp_check_llvm_sample, .write = pp_write_llvm_sample },
+	{
+		.name = "llvm-sample",
+		.interpreter = PP_INTERPRETER_SHOWN,
+		.check = pp_check_llvm_sample,
+		.write = pp_write_llvm_sample,
+	},
 	{ 0 },
 };
 
@@ -48,6 +53,7 @@ struct pp_needs pp_export_needs(const struct pp_export_format *format)
 	return (struct pp_needs){
 		.stacks = true,
 		.inlines = format->inlines,
+		.interpreter = format->interpreter,
 		.retain = format->labels,
 		.merge = PP_TASK_LABELS | PP_LABEL_SCOPE,
 		.separate = PP_APPLICATION_LABELS,

@@ -9,7 +9,8 @@ struct pp_export_format {
 	const char *name;
 	unsigned labels; /* The enum pp_label bits that it writes, and so its rows must keep. */
 	bool inlines;	 /* It has inlined functions even if the user did not ask for them. */
-	bool is_binary;	 /* It must not go to a terminal. */
+	enum pp_interpreter interpreter;
+	bool is_binary; /* It must not go to a terminal. */
 
 	/* Fails if @calls have nothing that the format can hold. May be NULL. */
 	bool (*check)(const struct pp_calls *calls, GError **error);

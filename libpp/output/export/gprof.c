@@ -3,6 +3,7 @@
 #include "libop/text.h"
 
 const struct pp_needs pp_gprof_needs = { .merge = PP_TASK_LABELS | PP_LABEL_SCOPE,
+					 .interpreter = PP_INTERPRETER_SHOWN,
 					 .figures = PP_SUMS };
 
 GPtrArray *pp_gprof_take_names(struct pp_spec *spec)

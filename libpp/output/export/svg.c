@@ -64,7 +64,8 @@ static char *describe_cost(const struct painter *painter, struct pp_cost cost)
 	return g_strdup_printf("%s, %" PRIu64 " %s", weight, pp_cost_samples(cost), count);
 }
 
-/* Warm for user code, blue for the kernel, grey for the rest. A name keeps its shade. */
+/* Warm for native code, green for scripts, blue for the kernel, grey for the rest. A name keeps its
+ * shade. */
 static void paint(struct op_xml *xml, const struct pp_function *function, const char *name)
 {
 	unsigned hash = g_str_hash(name) * 2654435761U >> 16, shade = hash % 64;
@@ -73,6 +74,9 @@ static void paint(struct op_xml *xml, const struct pp_function *function, const 
 		op_xml_text(xml, "fill", "#d4d4d4");
 	else if (pp_image_is_kernel(function->image))
 		op_xml_format(xml, "fill", "#%02x%02xf0", 110 + shade, 170 + shade / 2);
+	else if (pp_image_is_script(function->image))
+		op_xml_format(xml, "fill", "#%02x%02x%02x", 130 + shade, 200 + shade / 3,
+			      120 + hash / 64 % 32);
 	else if (function->is_inlined)
 		op_xml_format(xml, "fill", "#fa%02x%02x", 215 + shade / 4, 140 + shade / 2);
 	else
@@ -92,7 +96,7 @@ static void write_text(struct op_xml *xml, const char *id, unsigned x, unsigned 
 static char *name_of(const struct pp_node *node)
 {
 	if (node->function)
-		return pp_export_name(node->function, true, NULL);
+		return pp_export_label(node->function, true, NULL);
 	return node->application ? pp_export_application(node->application, NULL) : g_strdup("all");
 }
 

@@ -33,6 +33,8 @@ static const char *kind_of(const struct pp_function *function, const char *appli
 	switch (function->image->entry->image.kind) {
 	case OP_IMAGE_ANONYMOUS:
 		return "generated";
+	case OP_IMAGE_SCRIPT:
+		return "script";
 	case OP_IMAGE_PLACEHOLDER:
 		return "unknown";
 	default:

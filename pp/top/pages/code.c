@@ -109,14 +109,15 @@ static void add_file(struct top_page *page, const struct pp_listed_file *listed)
 	}
 }
 
-/* Returns false if there is no text to show for the costliest file. */
+/* Returns false if there is no text to show for the costliest file, and assembly may be had. */
 static bool add_source(struct top_page *page, const struct pp_symbols *symbols)
 {
 	struct pp_cost unplaced = { 0 };
 	g_autoptr(GPtrArray) files = pp_list_files(symbols, &unplaced);
 	const struct pp_listed_file *first = files->len ? files->pdata[0] : NULL;
 
-	if (!first || !open_source(page, first->image, first->name)->path)
+	if (!first || (!open_source(page, first->image, first->name)->path &&
+		       !pp_image_is_script(first->image)))
 		return false;
 	OP_EACH(struct pp_listed_file, file, files)
 		add_file(page, file);

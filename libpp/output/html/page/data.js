@@ -1,6 +1,6 @@
 // The data that profile.c and diff.c put in the page. All text in it is untrusted.
 
-/** @typedef {"application" | "program" | "library" | "kernel" | "generated" | "unknown"} Kind */
+/** @typedef {"application" | "program" | "library" | "kernel" | "generated" | "script" | "unknown"} Kind */
 
 /**
  * @typedef {object} SharedData
