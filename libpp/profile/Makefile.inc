@@ -18,7 +18,6 @@ libpp_libpp_a_SOURCES += \
 	libpp/profile/request.c libpp/profile/request.h \
 	libpp/profile/rows.c libpp/profile/rows.h \
 	libpp/profile/run_log.c libpp/profile/run_log.h \
-	libpp/profile/runtimes.c libpp/profile/runtimes.h \
 	libpp/profile/scripts.c libpp/profile/scripts.h \
 	libpp/profile/stable_names.c libpp/profile/stable_names.h \
 	libpp/profile/weights.c libpp/profile/weights.h

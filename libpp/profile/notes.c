@@ -1,7 +1,104 @@
 #include "libpp/profile/notes.h"
 
+#include "libop/patterns.h"
 #include "libop/store/account_notes.h"
-#include "libpp/profile/runtimes.h"
+
+#define NOTABLE_PERCENT 10
+
+/*
+ * The first that fits gives the advice. A runtime is known by its program, or by a library that the
+ * application was sampled in, as when it is embedded. The last fits any.
+ */
+static const struct {
+	const char *pattern, *library, *advice;
+} runtimes[] = {
+	{ .pattern = "node*",
+	  .advice = "run node with --perf-basic-prof; --perf-prof adds code and lines, but holds "
+		    "back the newest until node exits normally" },
+	{ .pattern = "deno", .advice = "run deno with --v8-flags=--perf-basic-prof" },
+	{ .pattern = "chrom*", .advice = "run it with --no-sandbox --js-flags=--perf-basic-prof" },
+	{ .pattern = "java",
+	  .library = "libjvm.so",
+	  .advice = "where the recorder cannot read the JVM, run java with "
+		    "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
+		    "-XX:+PreserveFramePointer" },
+	{ .pattern = "dotnet",
+	  .library = "libcoreclr.so",
+	  .advice = "set DOTNET_PerfMapEnabled=1" },
+	{ .pattern = "ruby*", .advice = "run ruby with --yjit-perf" },
+	{ .pattern = "beam*", .advice = "run erl with +JPperf true" },
+	{ .pattern = "lli*",
+	  .advice = "run lli with -jit-kind=mcjit, and JITDUMPDIR set to an absolute path" },
+	{ .pattern = "*",
+	  .advice = "its runtime must write /tmp/perf-PID.map or a jitdump file, as the user that "
+		    "it runs as" },
+};
+
+static bool runs_in(const struct pp_rows *rows, const char *application, const char *library)
+{
+	const struct op_tables *tables = rows->profile->tables;
+
+	for (uint32_t id = 1; id < tables->images->len; id++) {
+		if (!op_path_matches(library, op_image_at(tables, id)->image.path))
+			continue;
+		PP_EACH_ROW(row, rows) {
+			if (op_context_at(tables, row->context)->application == application &&
+			    op_frame_at(tables, pp_row_frame(rows->profile, row)).image == id)
+				return true;
+		}
+	}
+	return false;
+}
+
+static const char *advice_for(const struct pp_rows *rows, const char *application)
+{
+	size_t i = 0;
+
+	while (!op_path_matches(runtimes[i].pattern, application) &&
+	       !(runtimes[i].library && runs_in(rows, application, runtimes[i].library)))
+		i++;
+	return runtimes[i].advice;
+}
+
+/* What is left of the code of a machine that could be read are stubs, which no flag would help. */
+static bool is_unnamed_code(const struct op_tables *tables, uint32_t frame_id)
+{
+	struct op_frame frame = op_frame_at(tables, frame_id);
+	const struct op_image *image = &op_image_at(tables, frame.image)->image;
+
+	return image->kind == OP_IMAGE_ANONYMOUS && !image->is_interpreter &&
+	       op_follow_alias(tables, frame.image, frame.offset) & OP_JIT_UNNAMED;
+}
+
+/* Names the flag for each application that has much unnamed generated code. */
+static void note_unnamed_code(const struct pp_rows *rows, struct op_notes *notes)
+{
+	const struct pp_profile *profile = rows->profile;
+	OP_SCOPED(op_pairs_clear) struct op_pairs applications = { 0 };
+	g_autoptr(GArray) counts = OP_SLOTS_NEW(double);
+	double total = 0;
+
+	PP_EACH_ROW(row, rows) {
+		total += pp_cost_exact_samples(row->cost);
+		if (!is_unnamed_code(profile->tables, pp_row_frame(profile, row)))
+			continue;
+
+		const char *application = op_context_at(profile->tables, row->context)->application;
+		uint32_t id = op_pairs_intern(&applications, (uintptr_t)application, 0);
+
+		OP_SLOT(counts, double, id) += pp_cost_exact_samples(row->cost);
+	}
+	for (uint32_t id = 1; id <= applications.count; id++) {
+		const char *application = GSIZE_TO_POINTER(applications.items[id].first);
+		double percent = 100 * g_array_index(counts, double, id) / MAX(total, DBL_MIN);
+
+		if (percent >= NOTABLE_PERCENT)
+			op_note(notes, OP_NOTE_UNNAMED_CODE,
+				"%.0f%% of the samples are in generated code of %s that has no "
+				"names; %s",
+				percent, application, advice_for(rows, application));
+	}
+}
 
 static struct op_notes *explain_accounts(const struct pp_profile *profile)
 {
@@ -35,7 +132,7 @@ struct op_notes *pp_rows_notes(const struct pp_rows *rows)
 {
 	struct op_notes *notes = explain_accounts(rows->profile);
 
-	pp_note_unnamed_code(rows, notes);
+	note_unnamed_code(rows, notes);
 	op_notes_extend(notes, rows->profile->notes);
 	return notes;
 }

@@ -2,8 +2,8 @@
  * Only the function that a sample was in counts, since a caller without a name hides no cost.
  *
  * Two sorts of image have notes of their own, which give better advice: generated code
- * (runtimes.c), and a file that could not be read at all (libpp/image/image.c). The note here is
- * about the rest.
+ * (profile/notes.c), and a file that could not be read at all (libpp/image/image.c). The note here
+ * is about the rest.
  */
 
 #include "libpp/view/unnamed.h"
