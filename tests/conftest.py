@@ -42,11 +42,12 @@ def machine_environment(scratch, installed):
     work = Workspace(pathlib.Path(tempfile.mkdtemp(dir=scratch)), installed, scratch / "cache")
     work.path.chmod(0o755)
     environment = pretend(work, MACHINE)
-    command = ["patchelf", "--add-needed", environment.pop("LD_PRELOAD")]
+    del environment["LD_PRELOAD"]
 
     def link():
-        subprocess.run([*command, *(installed / "bin" / name for name in COMMANDS)], check=True)
-        (scratch / "linked").touch()
+        for change in ("--add-needed", "stand_in.so"), ("--add-rpath", work.path):
+            programs = [installed / "bin" / name for name in COMMANDS]
+            subprocess.run(["patchelf", *change, *programs], check=True)
 
     make_once(scratch / "linked", link)
     return environment

@@ -11,7 +11,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from go_pprof import own_samples, pprof, top
-from harness import PROGRAMS, TOP
+from harness import CLOCK, PROGRAMS, TOP
 from made_session import SampleFile
 from planted import PID, PlantedFile, Program, plant, split
 
@@ -234,7 +234,7 @@ def test_llvm_profdata_finds_the_shares(planted):
 def test_clang_applies_the_samples_and_learns_the_likely_branch(work):
     flags = "-O2", "-gline-tables-only", "-fdebug-info-for-profiling", PROGRAMS / "biased.c"
     work.run("clang", *flags, "-o", "biased")
-    work.run("operf", "./biased")
+    work.run("operf", CLOCK, "./biased")
     use = f"-fprofile-sample-use={export(work, 'llvm-sample')}"
     result = work.run(
         "clang", *flags, use, "-Rpass-analysis=sample-profile", "-S", "-emit-llvm", "-o", "-"

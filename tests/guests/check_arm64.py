@@ -12,7 +12,7 @@ import pytest
 import arm64
 from bounds import expect_between, expect_near
 from guest_workspace import share
-from harness import SMALL_STACKS, SPLIT, TOP, assert_shares
+from harness import SMALL_STACKS, SPLIT, TOP, assert_shares, nanoseconds
 from reports import diff, verdicts
 
 CYCLES_A_MS = arm64.HZ // 1000
@@ -55,6 +55,25 @@ def test_the_default_event_is_cycles_and_splits_as_planted(arm_anyone):
     )
     expect_between(96, float(quality["sampled"].split()[-1].rstrip("%")), 100)
     expect_near(float(quality["Mean clock speed"].split()[0]), arm64.HZ / 1e6, rel=0.05)
+
+
+def test_a_users_times_are_right_while_a_child_still_runs(arm_user):
+    """The inner shell holds the system time of dd, and the copy is made before it ends."""
+    arm_user.provide("split", "split.c")
+    inner = f"./split 400; {' '.join(ZEROS)}0; sleep 2; cp -r oprofile_data early"
+    arm_user.run("operf", "sh", "-c", f"sh -c '{inner}'; true")
+    for where in "early", "oprofile_data":
+        option = f"--session-dir={where}"
+        expect_between(100e6, nanoseconds(arm_user.quality(option)["kernel, hidden"]))
+        expect_near(of_split(arm_user.figures("samples", option)), planted(400e6), abs=16e6)
+
+
+def test_the_idle_task_is_no_cpu_time(arm_root):
+    arm_root.provide("split", "split.c")
+    arm_root.run("operf", "-s", "sh", "-c", "./split 400; sleep 1")
+    assert "[idle]" in arm_root.out("opreport", "--by=service", "--measure=cycles")
+    assert "[idle]" not in arm_root.out("opreport", "--by=service")
+    expect_near(of_split(arm_root.figures("samples")), planted(400e6), abs=16e6)
 
 
 def test_reports_of_varying_periods_read_well(arm_root):

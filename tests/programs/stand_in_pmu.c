@@ -11,6 +11,8 @@
  * An event that follows a thread to any CPU still counts only on its own PMU. It is served by a
  * clock for each CPU of that PMU, and one more that tells for how long it was enabled.
  *
+ * A count includes the kernel's time even if the event leaves that out, as the clock's does.
+ *
  * An idle CPU has no events. Its clock runs on, so a sampled event's count leaves that time out.
  *
  * Events in excess of a PMU's counters take turns: each loses its share of time, counts and

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from bounds import expect_between
-from harness import assert_shares, needs_namespaces, needs_root
+from harness import CLOCK, assert_shares, needs_namespaces, needs_root
 from jit_program import record
 
 SCRIPT = """function hot(n) { let h = 1;
@@ -34,7 +34,7 @@ def share(workspace, pattern):
 @pytest.mark.statistical
 def test_jitdump_names_both_users_of_an_address(anyone):
     anyone.provide("jit", "jit.c")
-    record(anyone, "./jit", "dump")
+    record(anyone, CLOCK, "./jit", "dump")
     assert_shares(anyone.symbols(), {"first": 60, "second": 40})
     assert re.search(
         r"up\.js:11 +first\n.*up\.js:22 +second\n", anyone.out("opreport", "--by=line")

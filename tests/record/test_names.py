@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import SPLIT, assert_shares
+from harness import CLOCK, SPLIT, assert_shares
 
 
 @pytest.mark.statistical
@@ -257,6 +257,6 @@ def test_code_without_a_file_is_in_a_row(work):
             ((void (*)(void))code)(); }""",
     )
     work.compile("main", "main.c")
-    rows = work.profile("./main")
+    rows = work.profile(CLOCK, "./main")
     assert (rows[0].image, rows[0].name) == ("[jit]", "(no symbols)")
     assert sum(row.samples for row in rows) == work.count("stored")

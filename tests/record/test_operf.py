@@ -5,7 +5,7 @@ import re
 import pytest
 
 from bounds import assert_nothing_missing, expect_near
-from harness import SPLIT, assert_shares, needs_hidden_kernel
+from harness import CLOCK, SPLIT, assert_shares, needs_hidden_kernel
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def kept_files(work):
 @pytest.mark.statistical
 def test_closing_line(anyone):
     anyone.provide("split", "split.c")
-    result = anyone.run("operf", "./split", 1000)
+    result = anyone.run("operf", CLOCK, "./split", 1000)
     line = re.fullmatch(
         r"operf: (\d+) samples cover ([\d.]+) m?s of ([\d.]+) s CPU time, in "
         r"[\d.]+ s wall time; session in oprofile_data/samples/current",
@@ -80,7 +80,7 @@ def test_append_and_save(work):
     "options, samples",
     [
         (["-F", "4000"], 1200),
-        (["--freq=100"], 30),
+        (["--freq=100", CLOCK], 30),
         (["-e", "CPU-CLOCK:500000"], 600),
         (["--events=task-clock:250000:0:0:1", "-l", "-V", "all"], 1200),
     ],

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from bounds import expect_between, expect_near
-from harness import needs_namespaces
+from harness import CLOCK, needs_namespaces
 
 PODS = {
     "1cc28c65-8265-11e8-925f-080027ee32dc": "billing-7d9f8c6b54-x2k9p",
@@ -86,7 +86,7 @@ def test_programs_scripts_and_rules(anyone):
         """,
     )
     rules = "--service=ruled = Command:* 101", "--service=new=service:old"
-    anyone.run("operf", *rules, "sh", "start")
+    anyone.run("operf", CLOCK, *rules, "sh", "start")
     expected = {"a-server-with-a-long-name": 100, "ruled": 100, "new": 100, "check-rdb": 100}
     found = milliseconds(anyone, "service")
     expect_costs(found, expected)

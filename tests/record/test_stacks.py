@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from bounds import expect_between, expect_near
-from harness import BUILD, PROGRAMS, SMALL_STACKS, assert_shares, needs_root
+from harness import BUILD, CLOCK, PROGRAMS, SMALL_STACKS, assert_shares, needs_root
 from workloads import WORKLOADS, prepare
 
 BUILDS = {
@@ -33,7 +33,7 @@ def folded(workspace, *arguments):
 
 
 def record(workspace, situation, *options):
-    workspace.run("operf", *(options or SMALL_STACKS), "./stacks", situation)
+    workspace.run("operf", CLOCK, *(options or SMALL_STACKS), "./stacks", situation)
     return {
         re.sub(r"\.(constprop|isra)\.\d+", "", stack): count
         for stack, count in folded(workspace).items()

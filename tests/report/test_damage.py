@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from harness import TESTS, parse_symbols
+from harness import CLOCK, TESTS, parse_symbols
 from made_session import SampleFile, checked, record, varints
 
 COUNTS = {"main;parse": 30, "main;draw": 12}
@@ -137,7 +137,7 @@ def assert_all_reports_count(work, samples):
 def test_corrupt_program_costs_only_names(work, options):
     work.environment.update(EXCUSED_LEAKS)
     work.compile("split", "split.c", *options)
-    work.run("operf", "-g", "--keep-images=none", "./split", "50")
+    work.run("operf", CLOCK, "-g", "--keep-images=none", "./split", "50")
     samples = sum(row.samples for row in work.symbols())
     data, sections, chance = (
         (work / "split").read_bytes(),
@@ -171,7 +171,7 @@ def test_corrupt_program_is_recorded(work, harm):
         "cut": data[: sections[".debug_info"][0]],
     }
     work.write("split", broken[harm])
-    work.run("operf", "-g", "./split", "100")
+    work.run("operf", CLOCK, "-g", "./split", "100")
     rows = work.symbols()
     samples = sum(row.samples for row in rows)
     assert sum(row.samples for row in rows if row.image in ("split", None)) > samples / 2

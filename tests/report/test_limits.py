@@ -9,7 +9,7 @@ import zlib
 import pytest
 
 import perf_data
-from harness import BUILD
+from harness import BUILD, CLOCK
 from made_session import SampleFile, checked, varints
 
 MIB = 1 << 20
@@ -141,7 +141,7 @@ def test_oprofile_addresses(work):
 
 def test_sections_that_unpack_too_far(work):
     work.provide("split", "split.c")
-    work.run("operf", "--keep-images=none", "./split", "30")
+    work.run("operf", CLOCK, "--keep-images=none", "./split", "30")
     samples = sum(row.samples for row in work.symbols())
     packer = lzma.LZMACompressor(preset=0)
     work.write("xz", b"".join(packer.compress(bytes(MIB)) for _ in range(260)) + packer.flush())

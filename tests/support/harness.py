@@ -22,6 +22,8 @@ NOBODY = 65534
 IS_ROOT = os.geteuid() == 0
 PARANOIA = int(pathlib.Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 SPLIT = {"sixty": 60, "thirty": 30, "ten": 10}
+# With counters the default event is cycles, whose samples are scaled and exported as time.
+CLOCK = "--event=cpu-clock"
 # With whole copies of the stack, a ring is full once the recorder has stalled for 60 ms.
 SMALL_STACKS = "-g", "--stack-size=8K"
 COMMANDS = sorted(

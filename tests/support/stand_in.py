@@ -103,7 +103,9 @@ def pretend(work, machine=(), files=None, **variables):
     pmus = MACHINES[machine] if isinstance(machine, str) else machine
     if len(pmus) > 1 and BIG_CPU == SMALL_CPU:
         pytest.skip("needs two CPUs")
-    work.provide("stand_in.so", "stand_in.c", "stand_in_pmu.c", "-shared", "-fPIC")
+    # By its soname, a preloaded copy takes the place of one that a command is linked with.
+    flags = "-shared", "-fPIC", "-Wl,-soname,stand_in.so"
+    work.provide("stand_in.so", "stand_in.c", "stand_in_pmu.c", *flags)
     root = pathlib.Path(tempfile.mkdtemp(dir=work.path))
     root.chmod(0o755)
     for name, text in {**(files_of(pmus) if pmus else {}), **(files or {})}.items():

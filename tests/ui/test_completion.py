@@ -44,7 +44,7 @@ def test_every_option_is_offered(work, command):
         ("opreport --no-such=", ""),
         ("opcontrol --pid=", "all"),
         ("opcontrol --event=TASK", "task-clock"),
-        ("ocount -e faults:u,ma", "u,major-faults"),
+        ("ocount -e faults:u,major", "u,major-faults"),
         ("operf -e cpu-clock:", ""),
     ],
 )
