@@ -7,6 +7,7 @@ include daemon/source/Makefile.inc
 include daemon/tasks/Makefile.inc
 include daemon/unwind/Makefile.inc
 include daemon/language/Makefile.inc
+include daemon/language/cpython/Makefile.inc
 include daemon/collect/Makefile.inc
 include daemon/run/Makefile.inc
 include daemon/import/Makefile.inc

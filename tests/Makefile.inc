@@ -8,6 +8,7 @@ tests_probe_LDADD = $(tests_unit_tests_LDADD)
 EXTRA_PROGRAMS += tests/fuzzer
 tests_fuzzer_SOURCES = \
 	tests/fuzz/control.c \
+	tests/fuzz/cpython.c \
 	tests/fuzz/deriver.c \
 	tests/fuzz/fuzz.h \
 	tests/fuzz/images.c \

@@ -21,6 +21,14 @@ def pytest_configure(config):
         config.pluginmanager.import_plugin(name)
 
 
+def pytest_terminal_summary(terminalreporter):
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    if any("test_cpython.py" in getattr(report, "nodeid", "") for report in reports):
+        import pythons
+
+        terminalreporter.write_line(f"CPython versions found: {' '.join(pythons.FOUND)}")
+
+
 @pytest.fixture(scope="session")
 def installed(scratch):
     """The tests use what "make install" leaves, away from the checkout."""

@@ -96,6 +96,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 		collector->languages = options->modules ? opd_languages_new_with(options->modules)
 							: opd_languages_new();
 		opd_locator_use_languages(collector->recording.locator, collector->languages);
+		if (options->deepest_stack <= 1)
+			opd_languages_want_only_innermost(collector->languages);
 	}
 	add_series(collector);
 	collector->marks = opd_marks_new(&collector->recording);

@@ -41,6 +41,7 @@ struct opd_vm {
 	uint64_t bias; /* An ELF address of that file plus this is an address in memory. */
 	struct opd_remote memory; /* It has a new allowance for each capture and each sample. */
 	struct opd_capturer *capturer; /* What may take captures in the kernel, or NULL. */
+	bool wants_only_innermost;     /* The recording has no stacks. */
 
 	/* The module sets the rest. */
 	void *state;

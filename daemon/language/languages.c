@@ -2,15 +2,16 @@
  * A machine is attached when its file is mapped, since captures are taken before the collector sees
  * a sample. It is detached when its process ends or runs another program.
  *
- * Captures are taken on the drain thread. So the table has a lock, which a capture holds
- * throughout, and each machine has one, which is held around its module's operations. The table's
- * is taken first. Neither is held while a file is read.
+ * Captures are taken on the threads that empty the rings. So the table has a lock, and each machine
+ * has one, which is held around its module's operations. The table's is taken first. Neither is
+ * held while a file is read.
  */
 
 #include "daemon/language/languages.h"
 
 #include <unistd.h>
 
+#include "daemon/language/cpython/cpython.h"
 #include "daemon/language/scripts.h"
 #include "libop/files.h"
 #include "libop/host.h"
@@ -24,6 +25,7 @@
 
 /* clang-format off */
 static const struct opd_language_ops *const usual_modules[] = {
+	&opd_cpython_ops,
 	NULL,
 };
 /* clang-format on */
@@ -49,11 +51,11 @@ struct opd_languages {
 	const struct opd_language_ops *const *modules;
 	struct opd_capturer *capturer;
 	struct opd_scripts *scripts;
+	bool wants_only_innermost;
 	atomic_bool has_haste;
 
 	GMutex lock;	      /* The collector's thread needs it only to change the table. */
 	GHashTable *machines; /* By pid. */
-	GByteArray *capture;
 };
 
 #define EACH_MACHINE(languages, each, machine)                                                     \
@@ -72,7 +74,6 @@ struct opd_languages *opd_languages_new_with(const struct opd_language_ops *cons
 	languages->modules = modules;
 	languages->scripts = opd_scripts_new();
 	languages->machines = g_hash_table_new(NULL, NULL);
-	languages->capture = g_byte_array_new();
 	return languages;
 }
 
@@ -117,8 +118,11 @@ static void detach(struct machine *machine)
 	g_mutex_lock(&languages->lock);
 	g_hash_table_remove(languages->machines, GUINT_TO_POINTER(machine->vm.pid));
 	g_mutex_unlock(&languages->lock);
+	/* A capture may still be under way. */
+	g_mutex_lock(&machine->lock);
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->detach(&machine->vm);
+	g_mutex_unlock(&machine->lock);
 	opd_script_user_forget(&machine->scripts);
 	g_free(machine->scripts.home.directory);
 	op_close(&machine->memory);
@@ -141,10 +145,14 @@ void opd_languages_free(struct opd_languages *languages)
 {
 	detach_all(languages);
 	g_hash_table_unref(languages->machines);
-	g_byte_array_unref(languages->capture);
 	opd_scripts_free(languages->scripts);
 	g_mutex_clear(&languages->lock);
 	g_free(languages);
+}
+
+void opd_languages_want_only_innermost(struct opd_languages *languages)
+{
+	languages->wants_only_innermost = true;
 }
 
 void opd_languages_use_capturer(struct opd_languages *languages, struct opd_capturer *capturer)
@@ -235,8 +243,9 @@ static void consider(struct opd_languages *languages, struct opd_process *proces
 			.image = opd_image_ref(mapping->image),
 			.build = mapping->image->vm.build,
 			.bias = bias,
+			.memory = { .fetch = fetch, .data = machine },
 			.capturer = languages->capturer,
-			.memory = { .fetch = fetch, .data = machine } },
+			.wants_only_innermost = languages->wants_only_innermost },
 		.languages = languages,
 		.process = process,
 		.scripts = { .language = mapping->image->vm.ops->name,
@@ -251,7 +260,7 @@ static void consider(struct opd_languages *languages, struct opd_process *proces
 	process->vm = &machine->vm;
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->attach(&machine->vm);
-	if (machine->vm.haste_ns)
+	if (opd_needs_prompt_reader(machine->vm.haste_ns))
 		languages->has_haste = true;
 	g_mutex_lock(&languages->lock);
 	g_hash_table_insert(languages->machines, GUINT_TO_POINTER(process->pid), machine);
@@ -305,7 +314,7 @@ void opd_languages_sweep(struct opd_languages *languages)
 		if (is_crowded)
 			opd_script_user_forget(&machine->scripts);
 		g_mutex_lock(&machine->lock);
-		has_haste |= machine->vm.haste_ns && !machine->vm.problem;
+		has_haste |= opd_needs_prompt_reader(machine->vm.haste_ns) && !machine->vm.problem;
 		if (now > machine->last_used + IDLE_NS)
 			op_close(&machine->memory);
 		g_mutex_unlock(&machine->lock);
@@ -322,13 +331,14 @@ static bool has_user_state(const struct opd_record *record)
 	       record->sample.register_mask;
 }
 
-/* Returns @record, or one that replaces it. The caller holds both locks. */
+/* Returns @record, or one that replaces it. The caller holds the machine's lock. */
 static struct opd_record *capture(struct machine *machine, struct opd_record *record)
 {
-	GByteArray *bytes = g_byte_array_set_size(machine->languages->capture, 0);
-
 	if (!machine->vm.ops->capture || record->sample.capture)
 		return record;
+
+	g_autoptr(GByteArray) bytes = g_byte_array_new();
+
 	machine->tid = record->tid;
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->capture(&machine->vm, record, bytes);
@@ -357,6 +367,23 @@ static void note_execs(struct opd_languages *languages, const GPtrArray *records
 	}
 }
 
+/* Returns the machine of @sample with its lock held, which keeps it attached, or NULL. */
+static struct machine *lock_machine(struct opd_languages *languages,
+				    const struct opd_record *sample)
+{
+	g_mutex_lock(&languages->lock);
+
+	struct machine *machine =
+		g_hash_table_lookup(languages->machines, GUINT_TO_POINTER(sample->pid));
+
+	if (machine && machine->exec_time && sample->time > machine->exec_time)
+		machine = NULL;
+	if (machine)
+		g_mutex_lock(&machine->lock);
+	g_mutex_unlock(&languages->lock);
+	return machine;
+}
+
 uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *records)
 {
 	uint64_t haste = UINT64_MAX;
@@ -365,23 +392,24 @@ uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *recor
 		return 0;
 	g_mutex_lock(&languages->lock);
 	note_execs(languages, records);
+
+	bool has_machines = g_hash_table_size(languages->machines);
+
+	g_mutex_unlock(&languages->lock);
 	/* The newest samples go first, since their frames may still be there. */
-	for (guint i = g_hash_table_size(languages->machines) ? records->len : 0; i--;) {
+	for (guint i = has_machines ? records->len : 0; i--;) {
 		struct opd_record *record = records->pdata[i];
 		struct machine *machine =
-			g_hash_table_lookup(languages->machines, GUINT_TO_POINTER(record->pid));
+			has_user_state(record) ? lock_machine(languages, record) : NULL;
 
-		if (!machine || !has_user_state(record) ||
-		    (machine->exec_time && record->time > machine->exec_time))
+		if (!machine)
 			continue;
-		g_mutex_lock(&machine->lock);
 		if (!machine->vm.problem) {
 			records->pdata[i] = capture(machine, record);
 			haste = machine->vm.haste_ns ? MIN(haste, machine->vm.haste_ns) : haste;
 		}
 		g_mutex_unlock(&machine->lock);
 	}
-	g_mutex_unlock(&languages->lock);
 	return haste == UINT64_MAX ? 0 : haste;
 }
 

@@ -17,6 +17,9 @@ void opd_languages_free(struct opd_languages *languages);
 /* Offers @capturer, or none, to new machines, and detaches the others. @languages may be NULL. */
 void opd_languages_use_capturer(struct opd_languages *languages, struct opd_capturer *capturer);
 
+/* Tells new machines that the recording has no stacks. */
+void opd_languages_want_only_innermost(struct opd_languages *languages);
+
 /* Looks at all mappings of @process, unless it has a machine. */
 void opd_languages_examine(struct opd_languages *languages, struct opd_process *process);
 
@@ -49,7 +52,13 @@ struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
 /* Whether the process @pid, or any if that is 0, has a machine. @languages may be NULL. */
 bool opd_languages_have_machine(const struct opd_languages *languages, uint32_t pid);
 
-/* Whether any machine has a haste_ns. Any thread may call this, and @languages may be NULL. */
+/* Whether only a reader on the sample's own CPU can meet @haste_ns. */
+static inline bool opd_needs_prompt_reader(uint64_t haste_ns)
+{
+	return haste_ns && haste_ns < OP_MILLISECOND;
+}
+
+/* Whether any machine needs such a reader. Any thread may call this, and @languages may be NULL. */
 bool opd_languages_have_haste(struct opd_languages *languages);
 
 /* Readies @vm for the sample @record. If it cannot give frames, returns a marker that says why. */

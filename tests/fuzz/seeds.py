@@ -50,7 +50,11 @@ def sample_file(kind, first_image=()):
         1: record(header)
         + varints(len(measures))
         + b"".join(record({1: name, 2: "count"}) for name in measures),
-        2: varints(1) + record(jit) + varints(0) + record({2: "/app", 13: 1}) + varints(1, 0, 99, 4096),
+        2: varints(1)
+        + record(jit)
+        + varints(0)
+        + record({2: "/app", 13: 1})
+        + varints(1, 0, 99, 4096),
         3: varints(1, 32, 8) + text("named"),
         4: varints(2, 0x400000),
         11: varints(1, 2**63 + 16, 17),
@@ -394,6 +398,20 @@ def lines(*texts):
     return lambda: [each.encode() for each in texts]
 
 
+def cpython():
+    """Each word of the memory passes for a pointer, a length and the state of a string."""
+    word = 0x64
+    capture = words(1, 0, 1, word, word, word, 1) + words(word, 16, word, word)
+    for minor in range(10, 16):
+        version = 0x030000F0 | minor << 16
+        for is_free_threaded in range(1 + (minor >= 13)):
+            offsets = b"xdebugpy" + words(version, is_free_threaded, *[8, 16, 32] * 40)
+            for choices in range(8):
+                head = struct.pack("<IBB", version, choices, 0b101010 + choices % 2)
+                for memory in words(word | 0x1900), struct.pack("<I", word) + bytes(8):
+                    yield head + piece(offsets) + piece(capture) + memory * 16
+
+
 SEEDS = {
     "samples": samples,
     "perf_data": perf,
@@ -413,6 +431,7 @@ SEEDS = {
     "walker": walker,
     "deriver": deriver,
     "runtime": runtime,
+    "cpython": cpython,
     "profile_spec": lines(
         "image:a,./b\\,c\nlib-image-exclude:*.so\ncpu:0-3,all\nevent:CPU_CYCLES\nunit-mask:any",
         "session:a\narchive:b\ncgroup:/a\nrange:b\ncomm:a*\ntime:1.5s-2m\nname",

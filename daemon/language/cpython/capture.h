@@ -52,6 +52,13 @@ enum opd_cpython_ending {
 	OPD_CPYTHON_UNREADABLE, /* A page was absent, or the thread was not found in time. */
 };
 
+/* Without BPF, the recorder makes captures itself. */
+enum opd_cpython_origin {
+	OPD_CPYTHON_BY_BPF,
+	OPD_CPYTHON_READ_AT_ONCE,
+	OPD_CPYTHON_READ_LATE, /* The thread has had time to run on. */
+};
+
 /*
  * The frames follow, innermost first, and then pieces until the end. The first capture of a process
  * that has a code object with some stamp also has pieces for that object's head, name, file and
@@ -61,7 +68,8 @@ struct opd_cpython_capture {
 	uint64_t thread; /* The thread state, or 0 if none of the thread's has a frame. */
 	uint64_t cframe; /* The innermost one, if the version has them. */
 	uint32_t frame_count;
-	uint32_t ending; /* enum opd_cpython_ending */
+	uint16_t ending; /* enum opd_cpython_ending */
+	uint16_t origin; /* enum opd_cpython_origin */
 };
 
 /* Tells a code object from an earlier one at the same address, by four of its fields. Never 0. */

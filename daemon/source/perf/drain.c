@@ -19,10 +19,9 @@
 #include "daemon/source/perf/drain.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 
+#include "daemon/source/perf/prompt.h"
 #include "libop/files.h"
 
 #define BYTES_WORTH_A_WAKE_UP (1 << 20)
@@ -38,8 +37,8 @@
 #define FLOOD_NS OP_SECOND
 #define FLOOD_INTERVAL_NS (4 * OP_MILLISECOND)
 #define NS_BETWEEN_PASSES_A_RING 4000
-#define HIGHEST_PRIORITY (-20)
-#define SHORTEST_SLICE_NS 100000
+/* Rings that are read promptly are not polled, and their readers may be kept from running. */
+#define PROMPT_TIMEOUT_NS (16 * OP_MILLISECOND)
 
 struct opd_drain {
 	uint64_t shortest_ns; /* The least time between two passes that task records ask for. */
@@ -53,6 +52,7 @@ struct opd_drain {
 	GPtrArray *rings;
 	struct opd_captures *captures;
 	struct opd_languages *languages; /* It takes captures, or is NULL. */
+	struct opd_prompt *prompt;
 	GQueue batches;
 	size_t queued_bytes;
 	uint64_t last_pass;    /* The horizon of the last pass. */
@@ -70,13 +70,19 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	struct opd_batch batch = { .records = g_ptr_array_new(), .horizon = op_now() };
 	bool is_urgent = even_if_empty || drain->owes_batch;
 	size_t task_records = 0;
+	g_autoptr(GPtrArray) captured = g_ptr_array_new();
 
+	opd_prompt_pause(drain->prompt);
+	opd_prompt_collect(drain->prompt, captured);
 	OP_EACH(struct opd_ring, ring, drain->rings) {
 		ring->sheds_stacks = drain->queued_bytes > drain->most_bytes / 4 * 3;
 		opd_ring_drain(ring, batch.records);
 	}
+	opd_prompt_resume(drain->prompt);
 	opd_captures_pair(drain->captures, batch.records, batch.horizon);
-	opd_languages_capture(drain->languages, batch.records);
+	if (opd_needs_prompt_reader(opd_languages_capture(drain->languages, batch.records)))
+		opd_prompt_note_miss(drain->prompt);
+	g_ptr_array_extend(batch.records, captured, NULL, NULL);
 	drain->last_pass = batch.horizon;
 	drain->owes_batch = false;
 	OP_EACH(struct opd_record, record, batch.records) {
@@ -110,7 +116,7 @@ static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool
 	g_array_set_size(polled, 0);
 	g_array_append_val(polled, entry);
 	OP_EACH(struct opd_ring, ring, drain->rings) {
-		bool is_watched = ring->hung_up < ring->fds->len &&
+		bool is_watched = ring->hung_up < ring->fds->len && !ring->is_prompt &&
 				  (with_task_records || ring->event != OPD_TASK_RECORDS);
 
 		entry.fd = is_watched ? g_array_index(ring->fds, int, ring->hung_up) : -1;
@@ -139,6 +145,8 @@ static void skip_hang_ups(struct opd_drain *drain, const GArray *polled)
 static bool wait_for_rings(struct opd_drain *drain, GArray *polled, bool with_task_records,
 			   uint64_t nanoseconds)
 {
+	if (opd_prompt_is_active(drain->prompt))
+		nanoseconds = MIN(nanoseconds, PROMPT_TIMEOUT_NS);
 	list_descriptors(drain, polled, with_task_records);
 	g_mutex_unlock(&drain->lock);
 
@@ -182,37 +190,13 @@ static uint64_t timeout_of(const struct opd_drain *drain)
 	return quiet < YOUNG_PROCESS_NS || drain->owes_batch ? SHORT_TIMEOUT_NS : LONG_TIMEOUT_NS;
 }
 
-/*
- * On a busy machine, a thread that wakes up can wait for a CPU for longer than a ring lasts. This
- * one runs only briefly, so it asks to run first: by its priority if it has the privilege, and by a
- * short time slice, which anyone may ask for since Linux 6.12. Older kernels ignore the slice.
- */
-static void ask_to_run_promptly(void)
-{
-	/* The kernel's struct sched_attr, whose header clashes with those of the C library. */
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = { 0 };
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = SHORTEST_SLICE_NS;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-	attr.nice = HIGHEST_PRIORITY;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 static void *run(void *data)
 {
 	struct opd_drain *drain = data;
 	g_autoptr(GArray) polled = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
 	bool was_woken = false;
 
-	ask_to_run_promptly();
+	opd_ask_to_run_promptly();
 	g_mutex_lock(&drain->lock);
 	while (!drain->is_stopping) {
 		/*
@@ -237,6 +221,7 @@ struct opd_drain *opd_drain_start(GPtrArray *rings, struct opd_captures *capture
 
 	drain->rings = rings;
 	drain->captures = captures;
+	drain->prompt = opd_prompt_new(rings);
 	drain->shortest_ns = shortest_ns;
 	drain->most_bytes = most_bytes;
 	/* What was there before we began has sent no record, and may go as soon. */
@@ -257,6 +242,7 @@ void opd_drain_free(struct opd_drain *drain)
 	g_mutex_unlock(&drain->lock);
 	eventfd_write(drain->stop, 1);
 	g_thread_join(drain->thread);
+	opd_prompt_free(drain->prompt);
 	while (opd_drain_take(drain, &batch)) {
 		g_ptr_array_set_free_func(batch.records, g_free);
 		g_ptr_array_unref(batch.records);
@@ -270,6 +256,7 @@ void opd_drain_use_languages(struct opd_drain *drain, struct opd_languages *lang
 {
 	g_mutex_lock(&drain->lock);
 	drain->languages = languages;
+	opd_prompt_use_languages(drain->prompt, languages);
 	g_mutex_unlock(&drain->lock);
 }
 
@@ -307,9 +294,11 @@ void opd_drain_now(struct opd_drain *drain)
 void opd_drain_lock(struct opd_drain *drain)
 {
 	g_mutex_lock(&drain->lock);
+	opd_prompt_pause(drain->prompt);
 }
 
 void opd_drain_unlock(struct opd_drain *drain)
 {
+	opd_prompt_resume(drain->prompt);
 	g_mutex_unlock(&drain->lock);
 }

@@ -12,6 +12,7 @@
 
 #include "daemon/source/perf/ring.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -119,6 +120,18 @@ void opd_ring_control(const struct opd_ring *ring, unsigned long request)
 {
 	for (guint i = 0; i < ring->fds->len; i++)
 		ioctl(fd_at(ring, i), request, 0);
+}
+
+void opd_ring_signal(struct opd_ring *ring, bool is_wanted)
+{
+	while (is_wanted && ring->signalling < ring->fds->len) {
+		int fd = fd_at(ring, ring->signalling++);
+
+		fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() });
+		fcntl(fd, F_SETFL, O_ASYNC);
+	}
+	while (!is_wanted && ring->signalling)
+		fcntl(fd_at(ring, --ring->signalling), F_SETFL, 0);
 }
 
 static enum opd_record_type type_of_loss(const struct opd_ring *ring)

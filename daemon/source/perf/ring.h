@@ -32,6 +32,8 @@ struct opd_ring {
 	 */
 	guint counted;
 	guint hung_up; /* How many of the first descriptors have hung up. The next one is polled. */
+	guint signalling; /* How many of the first descriptors send a signal for each sample. */
+	bool is_prompt;	  /* It has a reader of its own, and is not polled. */
 
 	struct perf_event_mmap_page *page; /* The data follows it. NULL while unmapped. */
 	size_t size;			   /* The bytes of data. */
@@ -75,6 +77,9 @@ void opd_ring_share(const struct opd_ring *ring);
 
 /* Applies PERF_EVENT_IOC_ENABLE or _DISABLE to all descriptors. */
 void opd_ring_control(const struct opd_ring *ring, unsigned long request);
+
+/* Has each sample send SIGIO to the calling thread from now on, or no longer. */
+void opd_ring_signal(struct opd_ring *ring, bool is_wanted);
 
 /* Moves all records to @records, as results of opd_record_copy(). */
 void opd_ring_drain(struct opd_ring *ring, GPtrArray *records);

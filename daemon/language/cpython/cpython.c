@@ -1,0 +1,92 @@
+/*
+ * build.c recognises an interpreter and finds its layout. A sample's frames come as a capture, from
+ * BPF at its instant or from outside.c just after it. frames.c places them among the machine
+ * frames, and codes.c has their names and lines.
+ */
+
+#include "daemon/language/cpython/cpython.h"
+
+#include "daemon/language/cpython/frames.h"
+#include "daemon/language/cpython/outside.h"
+
+struct interpreter {
+	struct opd_cpython_codes *codes;
+	struct opd_cpython_reader *reader;
+	struct opd_cpython_votes votes;
+	bool is_watched; /* Its samples get captures from BPF. */
+};
+
+static void *recognise(struct op_elf *elf)
+{
+	return opd_cpython_examine(elf);
+}
+
+static void attach(struct opd_vm *vm)
+{
+	const struct opd_cpython_build *build = vm->build;
+
+	if (*build->problem) {
+		vm->problem = build->problem;
+		return;
+	}
+
+	struct interpreter *interpreter = g_new0(struct interpreter, 1);
+	struct opd_cpython_probe probe =
+		opd_cpython_probe_of(&build->layout, build->runtime + vm->bias);
+
+	interpreter->codes = opd_cpython_codes_new(&build->layout, build->code_type + vm->bias);
+	interpreter->reader = opd_cpython_reader_new(&build->layout, probe.runtime, &vm->memory,
+						     interpreter->codes);
+	interpreter->is_watched =
+		vm->capturer && vm->capturer->watch(vm->capturer, vm->pid, &probe);
+	vm->haste_ns = interpreter->is_watched ? 0 : OPD_CPYTHON_HASTE_NS;
+	vm->state = interpreter;
+}
+
+static void detach(struct opd_vm *vm)
+{
+	struct interpreter *interpreter = vm->state;
+
+	if (!interpreter)
+		return;
+	if (interpreter->is_watched)
+		vm->capturer->forget(vm->capturer, vm->pid);
+	opd_cpython_reader_free(interpreter->reader);
+	opd_cpython_codes_free(interpreter->codes);
+	g_free(interpreter);
+}
+
+static void capture(struct opd_vm *vm, const struct opd_record *record, GByteArray *bytes)
+{
+	struct interpreter *interpreter = vm->state;
+
+	opd_cpython_codes_trim(interpreter->codes);
+	opd_cpython_read(interpreter->reader, record,
+			 vm->wants_only_innermost ? OPD_CPYTHON_FLAT_FRAMES : SIZE_MAX, bytes);
+}
+
+static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sample,
+			struct opd_script_sink *sink)
+{
+	struct interpreter *interpreter = vm->state;
+	struct opd_cpython_loops loops = {
+		.vm = vm,
+		.sample = sample,
+		.codes = interpreter->codes,
+		.votes = &interpreter->votes,
+	};
+
+	opd_cpython_codes_trim(interpreter->codes);
+	opd_cpython_give_frames(
+		&loops, opd_cpython_had_frames(interpreter->reader, sample->record->tid), sink);
+}
+
+const struct opd_language_ops opd_cpython_ops = {
+	.name = "Python",
+	.recognise = recognise,
+	.free_build = g_free,
+	.attach = attach,
+	.detach = detach,
+	.capture = capture,
+	.give_frames = give_frames,
+};

@@ -1,0 +1,26 @@
+/* Makes captures from outside the process, for samples that BPF has given none. */
+#pragma once
+
+#include "daemon/language/cpython/codes.h"
+#include "daemon/record.h"
+
+/* A read that begins this soon after its sample is made at once. */
+#define OPD_CPYTHON_HASTE_NS 100000
+
+struct opd_cpython_reader;
+
+/* The arguments must outlive the result. The code that it meets is added to @codes. */
+struct opd_cpython_reader *opd_cpython_reader_new(const struct opd_cpython_layout *layout,
+						  uint64_t runtime, struct opd_remote *memory,
+						  struct opd_cpython_codes *codes);
+void opd_cpython_reader_free(struct opd_cpython_reader *reader);
+
+/*
+ * Fills the empty @capture with the innermost frames of the thread of @record, up to @most. It
+ * stays empty if the thread is seen to have run since.
+ */
+void opd_cpython_read(struct opd_cpython_reader *reader, const struct opd_record *record,
+		      size_t most, GByteArray *capture);
+
+/* Whether the thread @tid had frames when it was last read. */
+bool opd_cpython_had_frames(const struct opd_cpython_reader *reader, uint32_t tid);
