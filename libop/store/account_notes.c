@@ -262,6 +262,11 @@ static double weigh_cut_stacks(const struct op_account *account, uint64_t cut, u
 	return (double)weight / op_account_sample_weight(account);
 }
 
+bool op_are_many_stacks_cut(double percent, double samples)
+{
+	return percent >= LARGE_CUT_PERCENT && samples >= FEWEST_MISSING_SAMPLES;
+}
+
 static void note_stacks(const struct op_account *account, struct op_notes *notes)
 {
 	const uint64_t *counters = account->counters;
@@ -278,7 +283,7 @@ static void note_stacks(const struct op_account *account, struct op_notes *notes
 	bool is_cheap = account->header->unwind == OP_UNWIND_FRAME_POINTERS &&
 			commonest == OP_COUNT_STACKS_COPY_ENDED;
 
-	if (percent >= LARGE_CUT_PERCENT && worth >= FEWEST_MISSING_SAMPLES)
+	if (op_are_many_stacks_cut(percent, worth))
 		op_note(notes, OP_NOTE_TRUNCATED_STACKS,
 			"%.0f%% of the stacks hang under " OP_PLACEHOLDER_TRUNCATED
 			", most of them cut %s; %s",
@@ -308,7 +313,7 @@ static void note_import(const struct op_account *account, struct op_notes *notes
 	double percent,
 		worth = weigh_cut_stacks(account, cut, counters[OP_COUNT_SAMPLES], &percent);
 
-	if (percent >= LARGE_CUT_PERCENT && worth >= FEWEST_MISSING_SAMPLES)
+	if (op_are_many_stacks_cut(percent, worth))
 		op_note(notes, OP_NOTE_TRUNCATED_STACKS,
 			"%.0f%% of the stacks hang under " OP_PLACEHOLDER_TRUNCATED
 			"; opreport --quality gives the causes",

@@ -100,7 +100,75 @@ static void note_unnamed_code(const struct pp_rows *rows, struct op_notes *notes
 	}
 }
 
-static struct op_notes *explain_accounts(const struct pp_profile *profile)
+/* Whether the specification chooses some of the recorded programs or threads. */
+static bool chooses_tasks(const struct pp_profile *profile)
+{
+	static const enum pp_tag tags[] = {
+		PP_TAG_NONE, PP_TAG_IMAGE,  PP_TAG_IMAGE_EXCLUDE, PP_TAG_TGID,	   PP_TAG_TID,
+		PP_TAG_COMM, PP_TAG_CGROUP, PP_TAG_SERVICE,	  PP_TAG_INSTANCE, PP_TAG_HOST,
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tags); i++) {
+		if (profile->request.spec->values[tags[i]])
+			return true;
+	}
+	return false;
+}
+
+/* Returns for each stack of @tables whether it is cut. A stack comes after that of its caller. */
+static bool *find_cut_stacks(const struct op_tables *tables)
+{
+	bool *is_cut = g_new0(bool, tables->stacks.count + 1);
+
+	for (uint32_t id = 1; id <= tables->stacks.count; id++) {
+		uint32_t caller = op_stack_caller(tables, id);
+		const struct op_image *image =
+			&op_image_at(tables, op_frame_at(tables, op_stack_frame(tables, id)).image)
+				 ->image;
+
+		is_cut[id] = caller ? is_cut[caller]
+				    : image->kind == OP_IMAGE_PLACEHOLDER &&
+					      g_str_equal(image->path, OP_PLACEHOLDER_TRUNCATED);
+	}
+	return is_cut;
+}
+
+static void note_cut_rows(const struct pp_rows *rows, const struct pp_series *series,
+			  struct op_notes *notes)
+{
+	g_autofree bool *is_cut = find_cut_stacks(rows->profile->tables);
+	double all = 0, cut = 0;
+
+	PP_EACH_ROW(row, rows) {
+		if (rows->profile->series->pdata[row->series_index] != series)
+			continue;
+		all += pp_cost_exact_samples(row->cost);
+		cut += is_cut[row->stack] ? pp_cost_exact_samples(row->cost) : 0;
+	}
+	if (cut > 0 && op_are_many_stacks_cut(100 * cut / all, cut))
+		op_note(notes, OP_NOTE_TRUNCATED_STACKS,
+			"%.0f%% of the selected stacks hang under " OP_PLACEHOLDER_TRUNCATED
+			"; opreport --quality gives the causes in the whole recording",
+			100 * cut / all);
+}
+
+/* The account counts the cut stacks of a whole host, which says nothing of one service's. */
+static void explain_for_rows(const struct pp_rows *rows, const struct pp_series *series,
+			     struct op_notes *notes)
+{
+	OP_AUTO(op_notes) of_all = op_notes_new();
+
+	op_account_notes(&series->account, of_all);
+	OP_EACH_NOTE(note, of_all) {
+		if (note->code != OP_NOTE_TRUNCATED_STACKS)
+			op_note(notes, note->code, "%s", note->text);
+	}
+	note_cut_rows(rows, series, notes);
+}
+
+/* @rows are those that are shown, or NULL. */
+static struct op_notes *explain_accounts(const struct pp_profile *profile,
+					 const struct pp_rows *rows)
 {
 	struct op_notes *notes = op_notes_new();
 
@@ -115,14 +183,17 @@ static struct op_notes *explain_accounts(const struct pp_profile *profile)
 			op_note(notes, OP_NOTE_NO_STACKS,
 				"some samples have no call stacks, as they were "
 				"recorded without -g; they count for no caller");
-		op_account_notes(&series->account, notes);
+		if (rows && series->header.unwind && !series->measure && chooses_tasks(profile))
+			explain_for_rows(rows, series, notes);
+		else
+			op_account_notes(&series->account, notes);
 	}
 	return notes;
 }
 
 struct op_notes *pp_profile_notes(const struct pp_profile *profile)
 {
-	struct op_notes *notes = explain_accounts(profile);
+	struct op_notes *notes = explain_accounts(profile, NULL);
 
 	op_notes_extend(notes, profile->notes);
 	return notes;
@@ -130,7 +201,7 @@ struct op_notes *pp_profile_notes(const struct pp_profile *profile)
 
 struct op_notes *pp_rows_notes(const struct pp_rows *rows)
 {
-	struct op_notes *notes = explain_accounts(rows->profile);
+	struct op_notes *notes = explain_accounts(rows->profile, rows);
 
 	note_unnamed_code(rows, notes);
 	op_notes_extend(notes, rows->profile->notes);

@@ -5,6 +5,7 @@ import subprocess
 import time
 import zlib
 
+TRUNCATED = "<truncated>"
 BUCKET_NS = 100_000_000
 OFFSETS = {}  # by name, so that all files agree
 
@@ -88,10 +89,15 @@ class SampleFile:
             out.write(block(kind, payload))
 
     def define_frames(self, names):
-        """Returns the image and flag, and the offset, of each new frame. All are generated code."""
+        """Returns the image and flag, and the offset, of each new frame.
+
+        All are generated code, except that TRUNCATED is the root of a cut stack.
+        """
+        if TRUNCATED in names:
+            self.append(2, varints(2) + record({1: 6, 2: "[truncated]"}) + varints(0))
         new = {name: OFFSETS.setdefault(name, len(OFFSETS) + 1) for name in names}
         self.append(3, b"".join(varints(1, at, 1) + text(name) for name, at in new.items()))
-        return [(2, at) for at in new.values()]
+        return [(4, 0) if name == TRUNCATED else (2, at) for name, at in new.items()]
 
     def define(self, stacks):
         """Returns the ids of @stacks, whose names go from the outermost inward."""
