@@ -170,6 +170,18 @@ static bool parse_end(const char *text, struct pp_window session, uint64_t after
 	return true;
 }
 
+/* Parses a date without a time as that whole day, which need not have 24 hours. */
+static bool parse_day(const char *text, struct pp_window *day)
+{
+	if (!g_regex_match_simple("^\\d{4}-\\d\\d-\\d\\d$", text, 0, 0) ||
+	    !parse_date(text, &day->start))
+		return false;
+
+	g_autofree char *next = format_time(day->start + DAY + DAY / 2, "%F");
+
+	return parse_date(next, &day->end);
+}
+
 bool pp_window_parse(const char *text, struct pp_window session, struct pp_window *window,
 		     GError **error)
 {
@@ -177,6 +189,8 @@ bool pp_window_parse(const char *text, struct pp_window session, struct pp_windo
 	g_auto(GStrv) ends = g_strsplit(text, strstr(text, "..") || is_last ? ".." : "-", -1);
 	guint count = g_strv_length(ends);
 
+	if (parse_day(text, window))
+		return true;
 	*window = (struct pp_window){ 0, UINT64_MAX };
 	if (count != 2 && !(count == 1 && is_last))
 		count = 0;
