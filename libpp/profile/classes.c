@@ -140,3 +140,17 @@ struct pp_rows *pp_classify(struct pp_profile *profile, GArray *items, GError **
 	pp_rows_adopt(rows, items);
 	return rows;
 }
+
+struct pp_rows *pp_classify_without_rows(struct pp_profile *profile)
+{
+	g_autoptr(GArray) classes = g_array_new(FALSE, FALSE, sizeof(struct pp_class));
+
+	g_ptr_array_sort(profile->series, compare_series_slots);
+	OP_EACH(struct pp_series, series, profile->series) {
+		struct pp_class class = { .series = series };
+
+		if (merged_series(profile, series) == series)
+			g_array_append_val(classes, class);
+	}
+	return pp_rows_new(profile, (struct pp_class *)(void *)classes->data, classes->len);
+}

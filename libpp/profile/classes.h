@@ -10,3 +10,6 @@
  * its rows, as a selection. Takes @items. Fails if there would be too many columns.
  */
 struct pp_rows *pp_classify(struct pp_profile *profile, GArray *items, GError **error);
+
+/* Sorts the series likewise, and returns a selection that has a class for each, but no rows. */
+struct pp_rows *pp_classify_without_rows(struct pp_profile *profile);

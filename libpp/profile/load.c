@@ -54,6 +54,16 @@ static bool drop_idle_rows(const struct pp_profile *profile, GArray *items)
 	return g_array_set_size(items, kept)->len < all;
 }
 
+/* Whether the lack of rows shows that nothing of what was asked for ran. */
+static bool is_idle(const struct pp_profile *profile)
+{
+	OP_EACH(struct pp_series, series, profile->series) {
+		if (!series->recorded_ns || series->damaged_blocks)
+			return false;
+	}
+	return profile->series->len && !profile->selection->damage;
+}
+
 struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loader,
 			       const struct pp_rejected *rejected, GError **error)
 {
@@ -80,6 +90,8 @@ struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loa
 
 	if (had_idle_rows)
 		op_note(profile->notes, OP_NOTE_HOW_TO_READ, IDLE_IS_LEFT_OUT);
+	if (!items->len && request->allows_idle && is_idle(profile))
+		return pp_classify_without_rows(profile);
 	if (!items->len && !request->allow_empty) {
 		if (profile->selection->damage)
 			op_fail(error, OP_ERROR_NO_SAMPLES, "no samples are left: %s",

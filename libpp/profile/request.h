@@ -57,6 +57,7 @@ struct pp_request {
 	bool allows_unsampled_rows; /* A comparison may add rows of CPU time without samples. */
 	bool keeps_cycles;   /* Weights stay in cycles, even if they could be turned into time. */
 	bool allow_empty;    /* A profile without rows is no error. */
+	bool allows_idle;    /* Nor is it if time was recorded. Each series then has a class. */
 	bool follows_stacks; /* Rows stay with their application, whatever is merged. */
 	enum pp_interpreter interpreter;
 	struct pp_search search;     /* The loader sets its store and its notes. */

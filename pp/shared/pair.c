@@ -160,12 +160,47 @@ static bool load_in_one_unit(struct query *before, struct query *after, GError *
 	return query_load_both(before, after, error);
 }
 
+static bool are_windows_of_one_selection(const struct pp_spec *a, const struct pp_spec *b)
+{
+	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++) {
+		if (tag != PP_TAG_TIME && !is_same_list(a->values[tag], b->values[tag]))
+			return false;
+	}
+	return a->values[PP_TAG_TIME] && b->values[PP_TAG_TIME];
+}
+
+/*
+ * A service that woke up has no samples in the window before, and its rate there is zero. That the
+ * other window has samples shows that the specification is not just mistyped.
+ */
+static bool load_allowing_an_idle_side(struct pair *pair, GError **error)
+{
+	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
+
+	before->request.allows_idle = after->request.allows_idle =
+		!pair->is_by_share && are_windows_of_one_selection(before->spec, after->spec);
+	if (!load_in_one_unit(before, after, error))
+		return false;
+
+	int idle_sides = !before->rows->items->len + !after->rows->items->len;
+
+	if (!before->request.allows_idle || !idle_sides ||
+	    (idle_sides == 1 &&
+	     pp_needs_rates((const struct pp_profile *[]){ before->profile, after->profile })))
+		return true;
+	/* The loader explains why there is nothing to compare. */
+	before->request.allows_idle = after->request.allows_idle = false;
+	query_unload(before);
+	query_unload(after);
+	return query_load_both(before, after, error);
+}
+
 /* How long the slices of a rate must be is known only once the sides have been read. */
 static bool load_sides(struct pair *pair, GError **error)
 {
 	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
 
-	if (!load_in_one_unit(before, after, error))
+	if (!load_allowing_an_idle_side(pair, error))
 		return false;
 	if (pair->is_by_share ||
 	    !pp_needs_rates((const struct pp_profile *[]){ before->profile, after->profile }))

@@ -10,7 +10,7 @@ import pytest
 
 from made_history import DISK_FULL_SAMPLES, SECOND, SPIKE, STEADY, WALL
 from made_history import clock, hours_ago, open_recording, record_minutes, record_night, roll_up
-from made_session import SampleFile, varints
+from made_session import TRUNCATED, SampleFile, varints
 
 BERLIN = "CET-1CEST,M3.5.0,M10.5.0/3"
 
@@ -71,6 +71,10 @@ def test_a_spike_is_found_with_its_time_service_and_function(work, tier, hours):
     top = report(work, *sides, "service:billing", command="opdiff")["rows"][0]
     assert top["name"] == "rebuild_invoices"
     assert top["changes"][0]["after"] == pytest.approx(40e9 / 300)
+    text = work.out("opdiff", *sides, "service:billing")
+    assert re.findall(r"\d +uneven +(\w+)", text) == ["rebuild_invoices"], text
+    assert re.search(r" uneven +billing$", work.out("opdiff", "--by=service", *sides), re.M)
+    assert "uneven" not in work.out("opdiff", *sides, "service:web")
 
     narrow = window(start, SPIKE.start, SPIKE.stop)
     document = report(work, "--by=process", narrow)
@@ -81,6 +85,52 @@ def test_a_spike_is_found_with_its_time_service_and_function(work, tier, hours):
     total = report(work, "{", window(start, 70, 80), "}", "{", narrow, "}", command="opdiff")
     change = total["total"]["changes"][0]
     assert (change["before"], change["after"]) == pytest.approx((0.95e9, cores * 1e9))
+
+
+def record_a_job(work, start):
+    """Two minutes of "web", in the second of which "job" runs. Half of its stacks are cut."""
+    file = open_recording(work, start)
+    for second in range(120):
+        file.samples({"main;serve": 900}, second, task={12: "web"})
+        if second >= 60:
+            file.samples({"main;pack": 20, f"{TRUNCATED};pack": 20}, second, task={12: "job"})
+        file.count({WALL: SECOND}, second + 0.9)
+    file.end()
+
+
+def test_a_service_may_be_idle_in_one_window(work):
+    start = hours_ago(3)
+    record_a_job(work, start)
+    idle, busy = ("{", window(start, 0, 60), "}"), ("{", window(start, 60, 120), "}")
+    for sides, verdict in ((*idle, *busy), "new"), ((*busy, *idle), "gone"):
+        (row,) = report(work, *sides, "service:job", command="opdiff")["rows"]
+        change = row["changes"][0]
+        assert (row["name"], change["verdict"]) == ("pack", verdict)
+        assert sorted([change["before"], change["after"]]) == pytest.approx([0, 0.04e9], rel=0.02)
+        for view in "--tree", "--inclusive", "--by=service", "--by=line", "--format=html":
+            work.run("opdiff", view, *sides, "service:job")
+    work.run("opdiff", "--fail-above=5", *idle, *busy, "service:job", status=1)
+
+    def refusal(*words):
+        return work.error("opdiff", *words, status=2)
+
+    assert "no samples match service:jobs" in refusal(*idle, *busy, "service:jobs")
+    assert "nothing was recorded" in refusal("{", window(start, 600, 660), "}", *busy)
+    mistyped = "{", "service:jobs", busy[1], "}"
+    assert "no samples match service:jobs" in refusal(*busy, *mistyped, "service:job")
+
+
+def test_warning_on_cut_stacks_is_of_the_selection(work):
+    record_a_job(work, hours_ago(3))
+    assert "50% of the selected stacks hang" in work.run("opreport", "-c", "service:job").stderr
+    assert "truncated" not in work.run("opreport", "-c", "service:web").stderr
+
+
+def test_a_date_is_a_whole_day(work):
+    """Summer time ends on this one."""
+    work.environment["TZ"] = BERLIN
+    record_minutes(work, utc("2025-10-25 20:00"), 30 * 60)
+    assert report(work, "time:2025-10-26")["span"]["recorded_ns"] == 25 * 3600 * SECOND
 
 
 def test_time_without_a_recording_is_not_idle(work):

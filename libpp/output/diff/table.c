@@ -6,6 +6,10 @@
 
 /* Where no test can pick the rows, those that changed by this part of the total are listed. */
 #define LISTED_SHARE 0.001
+/* An uneven row has changed by this part of the total, and by this many errors of sampling. */
+#define UNEVEN_SHARE 0.05
+#define UNEVEN_ERRORS 4
+#define UNEVEN "uneven"
 
 enum {
 	BEFORE,
@@ -22,6 +26,7 @@ struct writer {
 	size_t class;
 	double *folded; /* The sum of the rows that are within noise, run by run. */
 	size_t folded_count;
+	bool has_uneven_rows;
 };
 
 static void write_cells(const struct writer *writer, const char *const *cells)
@@ -63,8 +68,8 @@ static const char *verdict_cell(struct pp_scale scale, const struct pp_change *c
 	return pp_verdict_word(scale, change->verdict);
 }
 
-static void write_row(const struct writer *writer, struct pp_scale scale,
-		      const struct pp_change *change, const char *name)
+static void write_row_as(const struct writer *writer, struct pp_scale scale,
+			 const struct pp_change *change, const char *verdict, const char *name)
 {
 	const struct pp_estimate *estimate = &change->estimate;
 	g_autofree char *before = pp_format_amount(scale, estimate->before, false),
@@ -75,8 +80,13 @@ static void write_row(const struct writer *writer, struct pp_scale scale,
 								       pp_change_percent(change))
 						     : g_strdup_printf("%s %8s", amount, "");
 
-	write_cells(writer, (const char *[]){ before, after, both, interval,
-					      verdict_cell(scale, change), name });
+	write_cells(writer, (const char *[]){ before, after, both, interval, verdict, name });
+}
+
+static void write_row(const struct writer *writer, struct pp_scale scale,
+		      const struct pp_change *change, const char *name)
+{
+	write_row_as(writer, scale, change, verdict_cell(scale, change), name);
 }
 
 static struct pp_scale scale_of(const struct writer *writer)
@@ -129,6 +139,21 @@ static bool is_untestable(const struct writer *writer)
 		pp_compared_class_at(writer->prose.report->diff->comparison, writer->class));
 }
 
+/*
+ * A spike lies in one slice of a window, so however large it is, no test takes it for a lasting
+ * change. Yet it did happen, and it is what a reader looks for after an incident.
+ */
+static bool is_uneven(const struct writer *writer, const struct pp_change *change)
+{
+	const struct pp_diff *diff = writer->prose.report->diff;
+	const struct pp_estimate *total = &diff->total->changes[writer->class].estimate;
+	double amount = fabs(pp_change_amount(change));
+
+	return diff->comparison->seconds && change->verdict == PP_UNCHANGED &&
+	       amount > UNEVEN_ERRORS * change->estimate.sampling.error &&
+	       amount > UNEVEN_SHARE * MAX(total->before, total->after);
+}
+
 static bool has_change(const struct writer *writer, const struct diff_symbol *symbol)
 {
 	const struct pp_change *change = &symbol->changes[writer->class];
@@ -142,7 +167,7 @@ static bool has_change(const struct writer *writer, const struct diff_symbol *sy
 	if (is_untestable(writer))
 		return fabs(pp_change_amount(change)) >
 		       LISTED_SHARE * MAX(total->before, total->after);
-	return change->verdict != PP_UNCHANGED;
+	return change->verdict != PP_UNCHANGED || is_uneven(writer, change);
 }
 
 static int compare_changes(const void *left, const void *right, void *data)
@@ -176,7 +201,12 @@ static void write_children(struct writer *writer, const struct diff_symbol *pare
 
 		g_autofree char *name = name_of(writer, symbol, depth);
 
-		write_row(writer, scale_of(writer), change, name);
+		if (is_uneven(writer, change)) {
+			writer->has_uneven_rows = true;
+			write_row_as(writer, scale_of(writer), change, UNEVEN, name);
+		} else {
+			write_row(writer, scale_of(writer), change, name);
+		}
 		write_children(writer, symbol, depth + 1);
 	}
 }
@@ -254,6 +284,12 @@ static void write_report(FILE *out, const struct pp_diff_report *report, bool is
 	for (; writer.class < report->diff->comparison->classes->len; writer.class ++) {
 		fputs(writer.class ? "\n" : "", out);
 		write_table(&writer);
+	}
+	if (writer.has_uneven_rows) {
+		fputc('\n', out);
+		pp_write_paragraph(&writer.prose,
+				   "An " UNEVEN " row differs by more than sampling explains, but "
+				   "only in a part of the time; opreport --by=time shows when.");
 	}
 	pp_write_conclusion(&writer.prose);
 	if (!is_markdown)
