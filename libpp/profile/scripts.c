@@ -6,6 +6,9 @@
  *     stored   _start, Py_RunMain, main.py:main, eval loop, list_extend, memcpy
  *     shown    _start, main.py:main, memcpy
  *
+ * A sample in the interpreter goes to the innermost script frame even if an extension module lies
+ * between. Each function thus has the same cost of its own as in a recording without stacks.
+ *
  * A stack without a script frame is shown whole, as at the start or in a collector's thread. One
  * whose script frames could not be read is stored below a marker, which gives way to a note.
  */
@@ -18,8 +21,9 @@
 struct pp_script_stack {
 	uint32_t whole;	 /* Without the marker. It is 0 for the marker itself. */
 	uint32_t bare;	 /* Without the interpreter's frames too. */
+	uint32_t script; /* That up to its innermost script frame, or 0 if it has none. */
 	uint32_t marker; /* The id of the marker's image, or 0. */
-	bool has_script, is_known;
+	bool is_known;
 };
 
 static uint32_t image_id_of(const struct op_tables *tables, uint32_t stack)
@@ -61,12 +65,13 @@ static struct pp_script_stack extend(struct op_tables *tables, struct pp_script_
 		known.marker = image_id_of(tables, stack);
 		return known;
 	}
-	known.has_script |= image->kind == OP_IMAGE_SCRIPT;
 	known.whole = caller.marker ? op_intern_stack(tables, caller.whole, frame) : stack;
 	if (!image->is_interpreter || !caller.bare)
 		known.bare = caller.bare == caller.whole
 				     ? known.whole
 				     : op_intern_stack(tables, caller.bare, frame);
+	if (image->kind == OP_IMAGE_SCRIPT)
+		known.script = known.bare;
 	return known;
 }
 
@@ -95,25 +100,24 @@ static struct pp_script_stack examine(struct pp_profile *profile, uint32_t stack
 uint32_t pp_shown_stack(struct pp_profile *profile, uint32_t stack)
 {
 	struct pp_script_stack known = examine(profile, stack);
-	bool hides = known.has_script && profile->request.interpreter == PP_INTERPRETER_HIDDEN;
 
-	return hides ? known.bare : known.whole ? known.whole : stack;
+	if (known.script && profile->request.interpreter == PP_INTERPRETER_HIDDEN)
+		return image_of(profile->tables, stack)->is_interpreter ? known.script : known.bare;
+	return known.whole ? known.whole : stack;
 }
 
 const struct op_image *pp_selected_image(const struct pp_request *request,
 					 const struct op_tables *tables, uint32_t stack)
 {
-	const struct op_image *leaf = image_of(tables, stack), *outside = NULL;
+	const struct op_image *leaf = image_of(tables, stack);
 
 	if (!leaf->is_interpreter || request->interpreter == PP_INTERPRETER_SHOWN)
 		return leaf;
 	for (; stack; stack = op_stack_caller(tables, stack)) {
 		const struct op_image *image = image_of(tables, stack);
 
-		if (!outside && !image->is_interpreter)
-			outside = image;
 		if (image->kind == OP_IMAGE_SCRIPT)
-			return outside;
+			return image;
 	}
 	return leaf;
 }
