@@ -10,6 +10,7 @@ import re
 import pytest
 
 import debian
+import instant
 from always_on import expect_whole_stacks, running_servers
 from bounds import expect_between
 from debian import UID, USER, DebianWorkspace, wait_for
@@ -245,6 +246,26 @@ def test_first_command_of_the_readme(ann):
     assert "through sudo" in result.stderr
     assert ann.out("find", "oprofile_data", "!", "-user", USER) == ""
     assert ann.out("sysctl", "-n", PARANOIA) == "3\n"
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("recorder", ["operf", "unit"])
+def test_bpf_reads_pythons_frames(root, recorder):
+    root.write("app.py", instant.PROGRAM)
+    root.write("go", "")
+    if recorder == "operf":
+        root.run("operf", "-g", *SLOWLY, "python3", "app.py", 10)
+        instant.expect_instant_frames(root)
+        return
+    with started(root.guest):
+        root.run("python3", "app.py", 40)
+        root.run("opcontrol", "--dump")
+        instant.expect_instant_frames(root, SYSTEM)
+
+
+def test_loader_finds_oprofiles_agents(ann):
+    script = "import ctypes; print(ctypes.CDLL('libjvmti_oprofile.so').op_major_version())"
+    assert ann.out("python3", "-c", script) == "1\n"
 
 
 def test_advice_on_the_hidden_kernel(ann, sysctl):

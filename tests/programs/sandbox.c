@@ -1,4 +1,4 @@
-/* "sandbox ERRNO COMMAND..." runs COMMAND under a seccomp filter that refuses perf_event_open. */
+/* "sandbox ERRNO COMMAND..." runs COMMAND under a seccomp filter that refuses one system call. */
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef REFUSED
+#define REFUSED SYS_perf_event_open
+#endif
+
 int main(int argc, char **argv)
 {
 	if (argc < 3)
@@ -15,7 +19,7 @@ int main(int argc, char **argv)
 
 	struct sock_filter steps[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, REFUSED, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)strtoul(argv[1], NULL, 10)),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
