@@ -11,6 +11,7 @@ tests_fuzzer_SOURCES = \
 	tests/fuzz/cpython.c \
 	tests/fuzz/deriver.c \
 	tests/fuzz/fuzz.h \
+	tests/fuzz/hotspot.c \
 	tests/fuzz/images.c \
 	tests/fuzz/imports.c \
 	tests/fuzz/jit.c \

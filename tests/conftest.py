@@ -23,7 +23,12 @@ def pytest_configure(config):
 
 def pytest_terminal_summary(terminalreporter):
     reports = (report for group in terminalreporter.stats.values() for report in group)
-    if any("test_cpython.py" in getattr(report, "nodeid", "") for report in reports):
+    files = {getattr(report, "nodeid", "").partition("::")[0] for report in reports}
+    if any(name.endswith("test_hotspot.py") for name in files):
+        import javas
+
+        terminalreporter.write_line(f"Java versions found: {' '.join(javas.FOUND)}")
+    if any(name.endswith("test_cpython.py") for name in files):
         import pythons
 
         terminalreporter.write_line(f"CPython versions found: {' '.join(pythons.FOUND)}")

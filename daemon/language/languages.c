@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/language/cpython/cpython.h"
+#include "daemon/language/hotspot/hotspot.h"
 #include "daemon/language/scripts.h"
 #include "libop/files.h"
 #include "libop/host.h"
@@ -26,6 +27,7 @@
 /* clang-format off */
 static const struct opd_language_ops *const usual_modules[] = {
 	&opd_cpython_ops,
+	&opd_hotspot_ops,
 	NULL,
 };
 /* clang-format on */

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import tempfile
 
+import made_jvm
 import perf_data
 import pprof_data
 from made_session import record, text, varints
@@ -429,6 +430,7 @@ SEEDS = {
     "elf": lambda: whole_files() + programs("-DNAMES -ffunction-sections -Wl,--icf=all"),
     "container": container,
     "walker": walker,
+    "hotspot": made_jvm.seeds,
     "deriver": deriver,
     "runtime": runtime,
     "cpython": cpython,

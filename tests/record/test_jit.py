@@ -139,8 +139,6 @@ def test_java(user):
     ]
     record(user, "java", "-XX:-Inline", *flags, "Work")
     expect_between(70, share(user, r"Work\.hot"))
-    record(user, "java", "Work")
-    assert " ".join(flags) in user.run("opreport").stderr
 
 
 def test_an_old_session_shows_the_old_script(user):

@@ -59,6 +59,8 @@ struct opd_drain {
 	uint64_t last_mapping; /* The horizon of the last batch that had a mapping. */
 	uint64_t last_flood;   /* The horizon of the last batch with a flood of task records. */
 	uint64_t last_wake_up; /* The horizon of the last batch that woke the taker. */
+	/* A virtual machine that was sampled of late wants a pass this often, until then. */
+	uint64_t haste_ns, haste_ends;
 	/* The taker needs another batch: a ring hung up, or records were past the horizon. */
 	bool owes_batch;
 	bool is_stopping;
@@ -80,9 +82,16 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	}
 	opd_prompt_resume(drain->prompt);
 	opd_captures_pair(drain->captures, batch.records, batch.horizon);
-	if (opd_needs_prompt_reader(opd_languages_capture(drain->languages, batch.records)))
-		opd_prompt_note_miss(drain->prompt);
+
+	uint64_t haste_ns = opd_languages_capture(drain->languages, batch.records);
+
 	g_ptr_array_extend(batch.records, captured, NULL, NULL);
+	if (opd_needs_prompt_reader(haste_ns)) {
+		opd_prompt_note_miss(drain->prompt);
+	} else if (haste_ns) {
+		drain->haste_ns = haste_ns;
+		drain->haste_ends = batch.horizon + SHORT_TIMEOUT_NS;
+	}
 	drain->last_pass = batch.horizon;
 	drain->owes_batch = false;
 	OP_EACH(struct opd_record, record, batch.records) {
@@ -174,11 +183,17 @@ static void space_passes(struct opd_drain *drain)
 	g_mutex_lock(&drain->lock);
 }
 
+static uint64_t hasten(const struct opd_drain *drain, uint64_t nanoseconds)
+{
+	return op_now() < drain->haste_ends ? MIN(nanoseconds, drain->haste_ns) : nanoseconds;
+}
+
 static uint64_t interval_of(const struct opd_drain *drain)
 {
 	bool is_flooded = op_now() < drain->last_flood + FLOOD_NS;
 
-	return is_flooded ? MIN(drain->shortest_ns, FLOOD_INTERVAL_NS) : drain->shortest_ns;
+	return hasten(drain,
+		      is_flooded ? MIN(drain->shortest_ns, FLOOD_INTERVAL_NS) : drain->shortest_ns);
 }
 
 static uint64_t timeout_of(const struct opd_drain *drain)
@@ -204,7 +219,8 @@ static void *run(void *data)
 		 * records are not listened to for the shortest interval.
 		 */
 		if (!was_woken || !wait_for_rings(drain, polled, false, interval_of(drain)))
-			was_woken = wait_for_rings(drain, polled, true, timeout_of(drain));
+			was_woken = wait_for_rings(drain, polled, true,
+						   hasten(drain, timeout_of(drain)));
 		space_passes(drain);
 		while (drain->queued_bytes > drain->most_bytes && !drain->is_stopping)
 			g_cond_wait(&drain->room, &drain->lock);

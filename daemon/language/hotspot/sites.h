@@ -1,0 +1,24 @@
+/* All that is to be known about one address in the code cache. It is read once, and kept. */
+#pragma once
+
+#include "daemon/language/hotspot/paths.h"
+
+struct opd_jvm_site {
+	const struct opd_jvm_blob *blob;
+	struct opd_jvm_codelet codelet; /* In the interpreter. */
+	bool is_return;			/* A call returns here. */
+	bool is_deopt_handler;
+	bool is_guessed; /* The code could not be read, and is taken to be past its prologue. */
+	struct opd_jvm_path path;
+	size_t frame_count; /* Only compiled methods and wrappers have frames. */
+	struct opd_jvm_frame frames[];
+};
+
+/* A site at the time of the sample. It lasts until the JVM's history is next forgotten. */
+struct opd_jvm_visit {
+	const struct opd_jvm_site *site; /* NULL if no code is known there. */
+	bool is_in_doubt;		 /* Other code may have been there. */
+};
+
+/* With @is_return, the thread was not stopped at @address, but is to return to it. */
+struct opd_jvm_visit opd_jvm_find_site(struct opd_jvm *jvm, uint64_t address, bool is_return);

@@ -1,0 +1,27 @@
+/* The native methods of Planted.java. */
+#include <jni.h>
+#include <signal.h>
+
+JNIEXPORT jlong JNICALL Java_Planted_inC(JNIEnv *java, jclass class, jlong x);
+JNIEXPORT void JNICALL Java_Planted_die(JNIEnv *java, jclass class);
+
+static __attribute__((noinline)) unsigned long work_in_c(unsigned long x)
+{
+	for (unsigned i = 0; i < 20000; i++)
+		x = (x ^ x >> 7) * 0x9e3779b97f4a7c15 + i;
+	return x;
+}
+
+JNIEXPORT jlong JNICALL Java_Planted_inC(JNIEnv *java, jclass class, jlong x)
+{
+	jmethodID method = (*java)->GetStaticMethodID(java, class, "calledBack", "(J)J");
+
+	return (*java)->CallStaticLongMethod(java, class, method, work_in_c((unsigned long)x)) + 1;
+}
+
+JNIEXPORT void JNICALL Java_Planted_die(JNIEnv *java, jclass class)
+{
+	(void)java;
+	(void)class;
+	raise(SIGKILL);
+}
