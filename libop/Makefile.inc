@@ -26,8 +26,10 @@ libop_libop_a_SOURCES = \
 	libop/elf/languages.c libop/elf/languages.h \
 	libop/elf/parts.c libop/elf/parts.h \
 	libop/elf/plt.c \
+	libop/elf/slices.c libop/elf/slices.h \
 	libop/elf/symtab.c libop/elf/symtab.h \
 	libop/elf/unpack.c libop/elf/unpack.h \
+	libop/elf/window.c libop/elf/window.h \
 	libop/error.c libop/error.h \
 	libop/event/binding.c libop/event/binding.h \
 	libop/event/catalog.c libop/event/catalog.h \

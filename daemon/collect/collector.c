@@ -61,6 +61,7 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	const struct opd_arch *arch = options->origin ? options->origin->arch : opd_native_arch();
 	const char *root = options->kernel_root ? options->kernel_root : "/";
 
+	opd_tasks_spool_in(tasks, options->series.store->images);
 	collector->options = *options;
 	collector->order = opd_order_new();
 	collector->kernel = opd_kernel_new(root);

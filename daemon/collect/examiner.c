@@ -183,17 +183,12 @@ static void read_names(struct job *job)
 	struct opd_findings *findings = job->findings;
 	OP_AUTO(op_elf) file = open_file(job);
 	OP_AUTO(op_elf) debug = file ? find_debug_file(job, file) : NULL;
-	OP_SCOPED(op_functions_clear) struct op_functions functions = { 0 };
-	bool is_vdso = job->image.kind == OP_IMAGE_VDSO;
 	struct stat status;
 
 	if (!file)
 		return;
-	op_functions_read(&functions, file, debug, NULL, 0);
-	if (is_vdso)
-		op_functions_name_vdso(&functions);
-	findings->names = opd_name_table_new(&functions, job->image.is_go, store->images);
-	if (functions.changed || !is_intact(job, file))
+	findings->names = opd_name_table_read(&job->image, file, debug, store->images);
+	if (!is_intact(job, file))
 		g_clear_pointer(&findings->names, opd_name_table_free);
 	findings->may_show_names =
 		store->is_private || ((is_public_copy(job) || op_kept_may_show(store, file->fd)) &&

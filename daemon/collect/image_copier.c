@@ -18,6 +18,7 @@
 
 #define LARGE_LIBRARY (16 << 20)
 #define LARGE_TOOL (1 << 20)
+#define NAMES_BETWEEN_RESTS 4096
 
 const char *const opd_keep_names[] = { "auto", "all", "none", NULL };
 
@@ -150,6 +151,8 @@ static void get_function(void *data, size_t index, struct op_stored_symbol *symb
 {
 	const struct name_source *source = data;
 
+	if (index % NAMES_BETWEEN_RESTS == 0)
+		opd_name_table_rest(source->table);
 	*symbol = opd_name_table_get(source->table, (uint32_t)index + 1, source->scratch);
 }
 

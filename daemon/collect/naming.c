@@ -9,12 +9,14 @@
 
 /* A family as large as this has shown its namesakes well before its end. */
 #define MOST_RELATIVES 256
+/* Each function that is taken from a large table pages in up to a few hundred kilobytes of it. */
+#define FUNCTIONS_BETWEEN_RESTS 24
 
 struct subject {
 	struct opd_findings *findings; /* NULL if the image has no file. */
 	struct opd_image *unoffered;   /* The image, while the examiner has no room for it. */
 	bool has_names;		       /* What the findings said at the start of this update. */
-	bool was_searched;
+	unsigned searches;	       /* The look-ups since its table last rested. */
 };
 
 struct opd_naming {
@@ -71,15 +73,32 @@ uint32_t opd_naming_add_image(struct opd_naming *naming, struct opd_image *image
 	return id;
 }
 
+static void rest(struct subject *subject)
+{
+	if (subject->searches)
+		opd_name_table_rest(subject->findings->names);
+	subject->searches = 0;
+}
+
+static void count_search(struct subject *subject)
+{
+	if (++subject->searches >= FUNCTIONS_BETWEEN_RESTS &&
+	    opd_name_table_is_large(subject->findings->names))
+		rest(subject);
+}
+
 static void add_family(struct opd_naming *naming, uint32_t image,
 		       const struct opd_name_table *names, uint32_t id)
 {
+	struct subject *subject = &g_array_index(naming->subjects, struct subject, image);
+
 	for (unsigned i = 0; id && i <= MOST_RELATIVES; i++) {
 		struct op_stored_symbol symbol = opd_name_table_get(names, id, naming->scratch);
 
 		if (op_has_symbol(naming->tables, image, symbol.offset))
 			break;
 		op_add_symbol(naming->tables, image, &symbol);
+		count_search(subject);
 		id = opd_name_table_relative(names, id);
 	}
 }
@@ -110,7 +129,7 @@ static bool name_frame(struct opd_naming *naming, uint32_t id)
 	    op_image_address(&op_image_at(naming->tables, frame.image)->image,
 			     frame.offset - frame.is_return, &address)) {
 		add_function(naming, frame.image, findings->names, address);
-		subject->was_searched = true;
+		count_search(subject);
 	}
 	return true;
 }
@@ -158,13 +177,8 @@ bool opd_naming_update(struct opd_naming *naming)
 	for (uint32_t id = 1; id < naming->subjects->len; id++)
 		is_complete &= update_image(naming, id);
 	name_frames(naming);
-	for (uint32_t id = 1; id < naming->subjects->len; id++) {
-		struct subject *subject = &g_array_index(naming->subjects, struct subject, id);
-
-		if (subject->was_searched)
-			opd_name_table_rest(subject->findings->names);
-		subject->was_searched = false;
-	}
+	for (uint32_t id = 1; id < naming->subjects->len; id++)
+		rest(&g_array_index(naming->subjects, struct subject, id));
 	return is_complete;
 }
 

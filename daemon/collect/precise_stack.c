@@ -40,7 +40,7 @@ static struct function function_at(struct opd_location place)
 		return (struct function){ image, symbol.offset, symbol.size };
 	if (!image->frame_ranges && image->elf && !image->is_let_go) {
 		image->frame_ranges = op_symtab_new();
-		op_read_frame_ranges(image->frame_ranges, image->elf);
+		op_read_frame_ranges(image->frame_ranges, image->elf, NULL);
 		op_symtab_finish(image->frame_ranges);
 	}
 	if (!image->frame_ranges ||

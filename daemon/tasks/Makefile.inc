@@ -15,12 +15,14 @@ daemon_libopd_a_SOURCES += \
 	daemon/tasks/overwritten_text.c daemon/tasks/overwritten_text.h \
 	daemon/tasks/procfs.c daemon/tasks/procfs.h \
 	daemon/tasks/space.c daemon/tasks/space.h \
+	daemon/tasks/spool.c daemon/tasks/spool.h \
 	daemon/tasks/table.c daemon/tasks/table.h \
 	daemon/tasks/tasks.c daemon/tasks/tasks.h \
 	daemon/tasks/vdso.c daemon/tasks/vdso.h \
 	daemon/tasks/jit/codes.c daemon/tasks/jit/codes.h \
 	daemon/tasks/jit/files.c daemon/tasks/jit/files.h \
 	daemon/tasks/jit/jit.c daemon/tasks/jit/jit.h \
+	daemon/tasks/jit/map_index.c daemon/tasks/jit/map_index.h \
 	daemon/tasks/jit/v8_positions.c daemon/tasks/jit/v8_positions.h \
 	daemon/tasks/services/cgroup_names.c daemon/tasks/services/cgroup_names.h \
 	daemon/tasks/services/launch.c daemon/tasks/services/launch.h \

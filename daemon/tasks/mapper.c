@@ -46,6 +46,7 @@ struct opd_mapper {
 	GPtrArray *jit_processes;
 	GPtrArray *watched; /* The processes that wait for a look, or have text to compare. */
 	uint64_t next_watch;
+	int spool_directory;
 };
 
 struct opd_mapper *opd_mapper_new(bool is_live, const struct opd_import_origin *origin)
@@ -59,6 +60,7 @@ struct opd_mapper *opd_mapper_new(bool is_live, const struct opd_import_origin *
 		.jit_processes = g_ptr_array_new_with_free_func((GDestroyNotify)opd_process_unref),
 		.watched = g_ptr_array_new_with_free_func((GDestroyNotify)opd_process_unref),
 		.next_watch = UINT64_MAX,
+		.spool_directory = -1,
 	};
 	return mapper;
 }
@@ -71,10 +73,16 @@ void opd_mapper_free(struct opd_mapper *mapper)
 	g_free(mapper);
 }
 
+void opd_mapper_spool_in(struct opd_mapper *mapper, int directory)
+{
+	mapper->spool_directory = directory;
+}
+
 static struct opd_jit *jit_of(struct opd_mapper *mapper, struct opd_process *process)
 {
 	if (!process->jit) {
-		process->jit = opd_jit_new(process->pid, process->start, mapper->is_live);
+		process->jit = opd_jit_new(process->pid, process->start, mapper->is_live,
+					   mapper->spool_directory);
 		if (mapper->origin)
 			opd_jit_adopt_map(
 				process->jit,

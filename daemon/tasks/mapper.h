@@ -10,6 +10,9 @@ struct opd_mapper;
 struct opd_mapper *opd_mapper_new(bool is_live, const struct opd_import_origin *origin);
 void opd_mapper_free(struct opd_mapper *mapper);
 
+/* Does the work of opd_tasks_spool_in(). */
+void opd_mapper_spool_in(struct opd_mapper *mapper, int directory);
+
 /* Applies the OPD_MAPPING @record to @process. Returns the image, or NULL if it maps no code. */
 const struct opd_image *opd_mapper_apply(struct opd_mapper *mapper, struct opd_process *process,
 					 const struct opd_record *record);

@@ -1,7 +1,8 @@
 /*
- * A table is one run of bytes: the entries, sorted by address, and then their strings. A daemon has
- * one for every program that it has sampled lately, and a large program has tens of megabytes of
- * names, of which few are ever asked for. So the bytes are written to a temporary file and mapped.
+ * A table is two runs of bytes: the entries, sorted by address, and their strings. A daemon has one
+ * for every program that it has sampled lately, and a large program has tens of megabytes of names,
+ * of which few are ever asked for. So the functions are read a slice at a time, and the bytes go
+ * into spools, which are mapped at the end. The links of the families follow the entries.
  *
  * A diff matches a function by more than its name. It must know whether another source file has a
  * "helper" too, and whether the lambdas of a function are numbered alike in both builds. So the
@@ -17,19 +18,14 @@
 
 #include "daemon/tasks/name_table.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <xxhash.h>
 
-#include "libop/files.h"
+#include "daemon/tasks/spool.h"
 #include "libop/pairs.h"
 
-#define LARGEST_IN_MEMORY (64 << 10)
-#define LARGEST_SHARE_OF_DISK                                                                      \
-	16 /* A table takes at most one part in this many of the free space. */
+/* Symbols and entries of .eh_frame both count, and a slice then takes about 2 MB. */
+#define FUNCTIONS_A_SLICE 12000
+#define LARGE_TABLE (2 << 20)
 #define LARGEST_STRINGS (1U << 31)
 #define RUST_HASH_DIGITS 16
 
@@ -40,16 +36,21 @@ struct entry {
 	uint32_t reach; /* No earlier entry ends more than this far after @address. */
 	/* Offsets in the strings. 0 stands for none. */
 	uint32_t name, folded, declared_name, file;
-	uint32_t relative; /* The id of the next in the family. */
 	uint16_t unit;
 	uint8_t flags, language;
 };
 
 struct opd_name_table {
-	char *bytes;
-	size_t size;
-	bool is_mapped;
+	struct opd_spooled entries, strings;
 	uint32_t count;
+};
+
+struct builder {
+	const struct op_image *image;
+	struct opd_spool entries, strings;
+	uint32_t count;
+	uint64_t max_end;
+	GArray *stems; /* For each entry with a name, the hash of its stem above its id. */
 };
 
 static size_t go_stem_length(const char *name)
@@ -91,159 +92,119 @@ static size_t stem_length(const char *name)
 	return length;
 }
 
-static void link_families(GArray *entries, const GArray *symbols, bool is_go)
+/* Appends to the entries, for each in turn, the id of the next in its family. */
+static void link_families(struct builder *builder)
 {
-	OP_SCOPED(op_pairs_clear) struct op_pairs stems = { 0 };
-	g_autoptr(GArray) firsts = OP_SLOTS_NEW(uint32_t);
+	uint64_t *stems = (uint64_t *)(void *)builder->stems->data;
+	g_autofree uint32_t *relatives = g_new0(uint32_t, builder->count + (size_t)1);
 
-	for (uint32_t id = 1; id <= entries->len; id++) {
-		const char *name = g_array_index(symbols, struct op_symbol, id - 1).name;
-		struct entry *entry = &g_array_index(entries, struct entry, id - 1);
+	g_array_sort(builder->stems, op_compare_keys);
+	for (guint first = 0, i = 0; i < builder->stems->len; i++) {
+		bool is_last = i + 1 == builder->stems->len || stems[i + 1] >> 32 != stems[i] >> 32;
 
-		entry->relative = id;
-		if (!name)
-			continue;
-
-		uint64_t stem = XXH3_64bits(name, is_go ? go_stem_length(name) : stem_length(name));
-		uint32_t *first = &OP_SLOT(firsts, uint32_t, op_pairs_intern(&stems, stem, 0));
-
-		if (!*first)
-			*first = id;
-		entry->relative = g_array_index(entries, struct entry, *first - 1).relative;
-		g_array_index(entries, struct entry, *first - 1).relative = id;
+		relatives[(uint32_t)stems[i]] = (uint32_t)stems[is_last ? first : i + 1];
+		first = is_last ? i + 1 : first;
 	}
+	for (uint32_t id = 1; id <= builder->count; id++)
+		opd_spool_append(&builder->entries, relatives[id] ? &relatives[id] : &id,
+				 sizeof(id));
 }
 
-/* Returns the offset of @text, which comes next in strings that have *@size bytes so far. */
-static uint32_t place_string(const char *text, size_t *size)
+/* Returns the offset that @text gets in the strings, or 0 if it is NULL. */
+static uint32_t add_string(struct builder *builder, const char *text)
 {
-	size_t offset = *size;
+	uint64_t offset = opd_spool_size(&builder->strings);
 
 	if (!text)
 		return 0;
-	*size += strlen(text) + 1;
+	opd_spool_append(&builder->strings, text, strlen(text) + 1);
 	return (uint32_t)offset;
 }
 
-/* Returns the entries for @symbols, and the size of their strings. */
-static GArray *make_entries(const GArray *symbols, size_t *strings_size)
+/* @file is the offset of the symbol's source file in the strings. */
+static void add_entry(struct builder *builder, const struct op_symbol *symbol, uint32_t file)
 {
-	GArray *entries = g_array_sized_new(FALSE, TRUE, sizeof(struct entry), symbols->len);
+	builder->max_end = MAX(builder->max_end, symbol->address + symbol->size);
+
+	struct entry entry = {
+		.address = symbol->address,
+		.whole = symbol->whole,
+		.size = (uint32_t)MIN(symbol->size, UINT32_MAX),
+		.reach = (uint32_t)MIN(builder->max_end - symbol->address, UINT32_MAX),
+		.name = add_string(builder, symbol->name),
+		.folded = add_string(builder, symbol->folded),
+		.declared_name = add_string(builder, symbol->declared_name),
+		.file = file,
+		.unit = file ? symbol->unit : 0,
+		.flags = (symbol->name ? 0 : OP_SYMBOL_MADE_UP) |
+			 (symbol->is_unsized ? OP_SYMBOL_UNSIZED : 0) |
+			 (symbol->is_from_symtab ? OP_SYMBOL_FROM_SYMTAB : 0),
+		.language = symbol->language,
+	};
+
+	opd_spool_append(&builder->entries, &entry, sizeof(entry));
+	builder->count++;
+	if (!symbol->name)
+		return;
+
+	size_t length =
+		builder->image->is_go ? go_stem_length(symbol->name) : stem_length(symbol->name);
+	uint64_t stem = XXH3_64bits(symbol->name, length) << 32 | builder->count;
+
+	g_array_append_val(builder->stems, stem);
+}
+
+static void add_slice(void *data, struct op_functions *functions)
+{
+	struct builder *builder = data;
 	const char *last_file = NULL;
-	uint32_t last_file_offset = 0;
-	uint64_t max_end = 0;
+	uint32_t file = 0;
 
-	*strings_size = 1;
-	for (guint i = 0; i < symbols->len && *strings_size < LARGEST_STRINGS; i++) {
+	if (builder->image->kind == OP_IMAGE_VDSO)
+		op_functions_name_vdso(functions);
+
+	g_autoptr(GArray) symbols = op_functions_list(functions);
+
+	for (guint i = 0; i < symbols->len && opd_spool_size(&builder->strings) < LARGEST_STRINGS;
+	     i++) {
 		const struct op_symbol *symbol = &g_array_index(symbols, struct op_symbol, i);
-		struct entry *entry = &OP_SLOT(entries, struct entry, i);
 
-		max_end = MAX(max_end, symbol->address + symbol->size);
-		entry->address = symbol->address;
-		entry->size = (uint32_t)MIN(symbol->size, UINT32_MAX);
-		entry->reach = (uint32_t)MIN(max_end - symbol->address, UINT32_MAX);
-		entry->name = place_string(symbol->name, strings_size);
-		entry->folded = place_string(symbol->folded, strings_size);
-		entry->declared_name = place_string(symbol->declared_name, strings_size);
-		entry->whole = symbol->whole;
-		entry->language = symbol->language;
 		if (symbol->file && symbol->file != last_file) {
 			last_file = symbol->file;
-			last_file_offset = place_string(last_file, strings_size);
+			file = add_string(builder, last_file);
 		}
-		entry->file = symbol->file ? last_file_offset : 0;
-		entry->unit = symbol->file ? symbol->unit : 0;
-		entry->flags = (symbol->name ? 0 : OP_SYMBOL_MADE_UP) |
-			       (symbol->is_unsized ? OP_SYMBOL_UNSIZED : 0) |
-			       (symbol->is_from_symtab ? OP_SYMBOL_FROM_SYMTAB : 0);
+		add_entry(builder, symbol, symbol->file ? file : 0);
 	}
-	return entries;
 }
 
-static void write_string(FILE *out, const char *text)
-{
-	if (text)
-		fwrite(text, strlen(text) + 1, 1, out);
-}
-
-/* Writes the table to @out, and closes that. */
-static bool write_table(FILE *out, const GArray *entries, const GArray *symbols)
-{
-	uint32_t last_file = 0;
-
-	if (entries->len)
-		fwrite(entries->data, sizeof(struct entry), entries->len, out);
-	fputc('\0', out);
-	for (guint i = 0; i < entries->len; i++) {
-		const struct op_symbol *symbol = &g_array_index(symbols, struct op_symbol, i);
-		uint32_t file = g_array_index(entries, struct entry, i).file;
-
-		write_string(out, symbol->name);
-		write_string(out, symbol->folded);
-		write_string(out, symbol->declared_name);
-		write_string(out, file > last_file ? symbol->file : NULL);
-		last_file = MAX(last_file, file);
-	}
-
-	bool has_failed = ferror(out);
-
-	return !fclose(out) && !has_failed;
-}
-
-static bool put_in_file(struct opd_name_table *table, const GArray *entries, const GArray *symbols,
-			int directory)
-{
-	struct statvfs disk;
-	char buffer[1 << 16];
-
-	if (table->size <= LARGEST_IN_MEMORY || fstatvfs(directory, &disk) ||
-	    table->size > disk.f_bavail * disk.f_frsize / LARGEST_SHARE_OF_DISK)
-		return false;
-
-	OP_AUTO_FD fd = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	void *bytes = fd < 0 ? MAP_FAILED : mmap(NULL, table->size, PROT_READ, MAP_SHARED, fd, 0);
-	FILE *out = bytes == MAP_FAILED ? NULL : fdopen(fd, "w");
-
-	if (out) {
-		fd = -1;
-		setvbuf(out, buffer, _IOFBF, sizeof(buffer));
-		table->is_mapped = write_table(out, entries, symbols);
-	}
-	if (table->is_mapped)
-		table->bytes = bytes;
-	else if (bytes != MAP_FAILED)
-		munmap(bytes, table->size);
-	return table->is_mapped;
-}
-
-static bool put_in_memory(struct opd_name_table *table, const GArray *entries,
-			  const GArray *symbols)
-{
-	FILE *out = open_memstream(&table->bytes, &table->size);
-
-	return out && write_table(out, entries, symbols);
-}
-
-struct opd_name_table *opd_name_table_new(struct op_functions *functions, bool is_go, int directory)
+struct opd_name_table *opd_name_table_read(const struct op_image *image, struct op_elf *file,
+					   struct op_elf *debug, int directory)
 {
 	struct opd_name_table *table = g_new0(struct opd_name_table, 1);
-	g_autoptr(GArray) symbols = op_functions_list(functions);
-	g_autoptr(GArray) entries = make_entries(symbols, &table->size);
+	g_autoptr(GArray) stems = OP_SLOTS_NEW(uint64_t);
+	struct builder builder = { .image = image,
+				   .entries = opd_spool_new(directory),
+				   .strings = opd_spool_new(directory),
+				   .stems = stems };
 
-	table->size += entries->len * sizeof(struct entry);
-	link_families(entries, symbols, is_go);
-	if (put_in_file(table, entries, symbols, directory) ||
-	    put_in_memory(table, entries, symbols))
-		table->count = entries->len;
+	add_string(&builder, "");
+
+	bool is_read = op_visit_functions(file, debug, FUNCTIONS_A_SLICE, add_slice, &builder);
+
+	link_families(&builder);
+	table->count = builder.count;
+	if (!is_read || !opd_spool_end(&builder.entries, &table->entries) ||
+	    !opd_spool_end(&builder.strings, &table->strings))
+		g_clear_pointer(&table, opd_name_table_free);
+	opd_spool_clear(&builder.entries);
+	opd_spool_clear(&builder.strings);
 	return table;
 }
 
 void opd_name_table_free(struct opd_name_table *table)
 {
-	if (table->is_mapped)
-		munmap(table->bytes, table->size);
-	else
-		free(table->bytes);
+	opd_spooled_clear(&table->entries);
+	opd_spooled_clear(&table->strings);
 	g_free(table);
 }
 
@@ -254,13 +215,13 @@ uint32_t opd_name_table_count(const struct opd_name_table *table)
 
 static const struct entry *entry_at(const struct opd_name_table *table, uint32_t id)
 {
-	return (const struct entry *)(const void *)table->bytes + id - 1;
+	return (const struct entry *)(const void *)table->entries.bytes + id - 1;
 }
 
 uint32_t opd_name_table_find(const struct opd_name_table *table, uint64_t address)
 {
-	uint32_t id =
-		(uint32_t)op_upper_bound(table->bytes, table->count, sizeof(struct entry), address);
+	uint32_t id = (uint32_t)op_upper_bound(table->entries.bytes, table->count,
+					       sizeof(struct entry), address);
 
 	for (; id && address - entry_at(table, id)->address < entry_at(table, id)->reach; id--) {
 		if (address - entry_at(table, id)->address < entry_at(table, id)->size)
@@ -271,14 +232,14 @@ uint32_t opd_name_table_find(const struct opd_name_table *table, uint64_t addres
 
 uint32_t opd_name_table_relative(const struct opd_name_table *table, uint32_t id)
 {
-	return entry_at(table, id)->relative;
+	return ((const uint32_t *)(const void *)entry_at(table, table->count + 1))[id - 1];
 }
 
 struct op_stored_symbol opd_name_table_get(const struct opd_name_table *table, uint32_t id,
 					   GString *scratch)
 {
 	const struct entry *entry = entry_at(table, id);
-	const char *strings = table->bytes + table->count * sizeof(struct entry);
+	const char *strings = table->strings.bytes;
 
 	if (!entry->name) {
 		g_autofree char *name = op_make_up_name(entry->address);
@@ -299,8 +260,13 @@ struct op_stored_symbol opd_name_table_get(const struct opd_name_table *table, u
 	};
 }
 
+bool opd_name_table_is_large(const struct opd_name_table *table)
+{
+	return table->entries.size + table->strings.size > LARGE_TABLE;
+}
+
 void opd_name_table_rest(const struct opd_name_table *table)
 {
-	if (table->is_mapped)
-		madvise(table->bytes, table->size, MADV_DONTNEED);
+	opd_spooled_rest(&table->entries);
+	opd_spooled_rest(&table->strings);
 }

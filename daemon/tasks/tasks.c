@@ -57,6 +57,11 @@ void opd_tasks_free(struct opd_tasks *tasks)
 	g_free(tasks);
 }
 
+void opd_tasks_spool_in(struct opd_tasks *tasks, int directory)
+{
+	opd_mapper_spool_in(tasks->mapper, directory);
+}
+
 void opd_tasks_set_command(struct opd_tasks *tasks, uint32_t pid)
 {
 	g_hash_table_add(tasks->table.commands, GUINT_TO_POINTER(pid));

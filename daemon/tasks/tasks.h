@@ -21,6 +21,9 @@ struct opd_tasks;
 struct opd_tasks *opd_tasks_new(bool is_live, const struct opd_import_origin *origin);
 void opd_tasks_free(struct opd_tasks *tasks);
 
+/* Has large perf maps kept in the open @directory, which must outlive @tasks, and not in memory. */
+void opd_tasks_spool_in(struct opd_tasks *tasks, int directory);
+
 /* Declares that @pid is a process that the user launched or named. */
 void opd_tasks_set_command(struct opd_tasks *tasks, uint32_t pid);
 

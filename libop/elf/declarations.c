@@ -37,6 +37,7 @@ static Dwarf *dwarf_of(struct op_declarations *declarations)
 void op_declarations_clear(struct op_declarations *declarations)
 {
 	g_clear_pointer(&declarations->defined, g_hash_table_unref);
+	g_clear_pointer(&declarations->signs.units, g_hash_table_unref);
 	dwarf_end(g_steal_pointer(&declarations->dwarf));
 	if (declarations->is_sought && declarations->file->access == OP_ELF_MAP)
 		declarations->file->has_changed |= !op_guard_end();

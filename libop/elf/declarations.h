@@ -13,6 +13,13 @@ struct op_declarations {
 	bool is_sought;
 	Dwarf *dwarf;
 	GHashTable *defined; /* The names of the functions that the sources define. */
+
+	/* What all symbols of the image show, those of data and the undefined ones too. */
+	struct op_language_signs {
+		bool has_gnat, has_fortran;
+		/* "camlGrid__" for a module of OCaml, "grid" for a unit of Ada. NULL until read. */
+		GHashTable *units;
+	} signs;
 };
 
 /* If the file changed while it was read, op_elf_has_changed() says so after this. */

@@ -7,9 +7,12 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include "libop/elf/symtab.h"
+#include "libop/elf/slices.h"
+#include "libop/elf/window.h"
 
 #define USUAL_ENTRY_SIZE 32
+#define LONGEST_HEAD 256 /* What is needed of an entry lies within this many bytes. */
+#define LONGEST_CIE (64 << 10)
 #define FORMAT_BITS 0x0f
 #define BASE_BITS 0x70
 /* The version and encodings with which every linker begins the search table, and its sizes. */
@@ -55,52 +58,69 @@ static unsigned address_encoding(const Dwarf_CIE *cie, size_t word)
 	return DW_EH_PE_absptr;
 }
 
-void op_read_frame_ranges(GArray *symbols, const struct op_elf *file)
+/* Notes in @encodings that of the CIE of @size bytes at @offset of @window, if it can be read. */
+static void read_cie(GHashTable *encodings, struct op_window *window, uint64_t offset,
+		     uint64_t size, size_t word)
+{
+	struct op_cursor in = op_window_read(window, offset, MIN(size, LONGEST_CIE));
+	Elf_Data data = { .d_buf = (void *)in.at, .d_size = in.left };
+	Dwarf_CFI_Entry entry;
+	Dwarf_Off next;
+
+	if (!dwarf_next_cfi(window->file->header.e_ident, &data, true, 0, &next, &entry) &&
+	    dwarf_cfi_cie_p(&entry))
+		g_hash_table_insert(encodings, GSIZE_TO_POINTER(offset),
+				    GUINT_TO_POINTER(address_encoding(&entry.cie, word)));
+}
+
+/* An entry begins with its length, and then the distance back to its CIE, or 0 if it is one. */
+void op_read_frame_ranges(GArray *symbols, const struct op_elf *file, struct op_slice *slice)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = op_elf_section(file, ".eh_frame", &header);
-	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	OP_SCOPED(op_window_clear)
+	struct op_window window =
+		op_window_on(file, op_elf_section(file, ".eh_frame", &header), OP_LONG_PIECE);
 	size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
 	g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
-	Dwarf_CFI_Entry entry;
-	Dwarf_Off last_cie = 0; /* Most FDEs share the CIE of the one before. */
+	uint64_t last_cie = 0; /* Most FDEs share the CIE of the one before. */
 	bool is_known = false;
 	void *known = NULL;
 
-	op_symtab_reserve(symbols, data ? data->d_size / USUAL_ENTRY_SIZE : 0);
-	for (Dwarf_Off at = 0, next = 0; data; at = next) {
-		int status = dwarf_next_cfi(file->header.e_ident, data, true, at, &next, &entry);
+	op_symtab_reserve(symbols, slice ? 0 : window.size / USUAL_ENTRY_SIZE);
+	for (uint64_t at = 0, next;; at = next) {
+		struct op_cursor in = op_window_read(&window, at, LONGEST_HEAD);
+		uint64_t length = op_take_u32(&in);
+		size_t width = length == UINT32_MAX ? 8 : 4;
+		uint64_t body = at + (width == 8 ? 12 : 4);
 
-		/* libdw moves on past an entry that it cannot read, if it knows its length. */
-		if (status < 0 && next > at)
-			continue;
-		if (status)
+		length = width == 8 ? op_take_u64(&in) : length;
+		if (in.failed || length < width || length > window.size - body)
 			break;
-		if (dwarf_cfi_cie_p(&entry)) {
-			g_hash_table_insert(encodings, GSIZE_TO_POINTER(at),
-					    GUINT_TO_POINTER(address_encoding(&entry.cie, word)));
+		next = body + length;
+		in.left = MIN(in.left, length);
+
+		uint64_t distance = op_take_fixed(&in, width);
+
+		if (!distance) {
+			read_cie(encodings, &window, at, next - at, word);
 			continue;
 		}
-		if (!entry.fde.start)
-			break;
-		if (entry.fde.CIE_pointer != last_cie || !is_known)
+		if (body - distance != last_cie || !is_known)
 			is_known = g_hash_table_lookup_extended(
-				encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL, &known);
-		last_cie = entry.fde.CIE_pointer;
+				encodings, GSIZE_TO_POINTER(body - distance), NULL, &known);
+		last_cie = body - distance;
 		if (!is_known)
 			continue;
 
 		unsigned encoding = GPOINTER_TO_UINT(known);
-		struct op_cursor in =
-			op_cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
-		struct op_symbol range = { .address = take_encoded(&in, encoding, word) };
+		uint64_t address = take_encoded(&in, encoding, word);
+		uint64_t size = take_encoded(&in, encoding, word);
 
-		range.size = take_encoded(&in, encoding, word);
 		if ((encoding & BASE_BITS) == DW_EH_PE_pcrel)
-			range.address += header.sh_addr +
-					 (uint64_t)(entry.fde.start - (uint8_t *)data->d_buf);
-		if (!in.failed && range.size)
-			g_array_append_val(symbols, range);
+			address += header.sh_addr + body + width;
+		if (!in.failed && size && op_slice_takes(slice, address, size))
+			g_array_append_val(
+				symbols, ((struct op_symbol){ .address = address, .size = size }));
 	}
 }
 

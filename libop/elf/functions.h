@@ -12,6 +12,7 @@ struct op_functions {
 	GArray *stubs;	/* The PLT stubs. */
 	GArray *ranges; /* The functions that .eh_frame describes, named when first found. */
 	GStringChunk *strings;
+	struct op_slice *slice; /* NULL unless only the functions of one are read. */
 	/* A file that changed while it was being read, or NULL. What it gave has been dropped. */
 	struct op_elf *changed;
 	bool has_lost_ranges;
@@ -25,6 +26,15 @@ struct op_functions {
 void op_functions_read(struct op_functions *functions, struct op_elf *file, struct op_elf *debug,
 		       const GArray *known, uint64_t base);
 
+typedef void op_functions_visitor(void *data, struct op_functions *functions);
+
+/*
+ * Reads the functions of @file and its @debug file, which may be NULL, in slices of about @most.
+ * Gives @visit each slice in order of address. Returns false if a file changed meanwhile.
+ */
+bool op_visit_functions(struct op_elf *file, struct op_elf *debug, size_t most,
+			op_functions_visitor *visit, void *data);
+
 /* Does nothing to a structure of all zeros. */
 void op_functions_clear(struct op_functions *functions);
 
@@ -37,7 +47,7 @@ const struct op_symbol *op_functions_find(struct op_functions *functions, uint64
 /*
  * Returns a new array of all that op_functions_find() can return, sorted by address. Of those that
  * hold an address, the last is the one that it finds. Names are missing where they would be made
- * up.
+ * up. Of a slice, it has the functions that start there.
  */
 GArray *op_functions_list(struct op_functions *functions);
 

@@ -11,7 +11,8 @@
 
 #include <unistd.h>
 
-#include "libop/elf/symtab.h"
+#include "libop/elf/slices.h"
+#include "libop/elf/window.h"
 
 #define GO_1_16 0xfffffffa
 #define GO_1_18 0xfffffff0
@@ -173,6 +174,44 @@ struct op_go_table op_find_go_table(struct op_elf *file)
 		return (struct op_go_table){ 0 };
 	table.offset = section.sh_offset;
 	return table;
+}
+
+void op_read_sliced_go_symbols(GArray *symbols, struct op_elf *file, struct op_slice *slice,
+			       GStringChunk *strings)
+{
+	struct op_go_table table = op_find_go_table(file);
+	OP_SCOPED(op_window_clear)
+	struct op_window pairs =
+		op_window_at(file, table.offset + table.functions, UINT64_MAX, OP_LONG_PIECE);
+	OP_SCOPED(op_window_clear) struct op_window descriptions = pairs;
+	OP_SCOPED(op_window_clear)
+	struct op_window names =
+		op_window_at(file, table.offset + table.names, UINT64_MAX, OP_SHORT_PIECE);
+	size_t field = table.field;
+
+	for (uint64_t i = 0; i < table.count; i++) {
+		struct op_cursor pair = op_window_read(&pairs, 2 * i * field, 3 * field);
+		uint64_t start = op_take_fixed(&pair, field), place = op_take_fixed(&pair, field);
+		uint64_t size = op_sub_saturating(op_take_fixed(&pair, field), start);
+
+		if (pair.failed)
+			break;
+		if (!size || !op_slice_takes(slice, table.base + start, size))
+			continue;
+
+		struct op_cursor description = op_window_read(&descriptions, place + field, 4);
+		const char *name = op_window_string(&names, op_take_u32(&description));
+
+		if (description.failed || !name || !*name)
+			continue;
+
+		struct op_symbol symbol = { .address = table.base + start,
+					    .size = size,
+					    .name = g_string_chunk_insert(strings, name),
+					    .rank = 1 };
+
+		g_array_append_val(symbols, symbol);
+	}
 }
 
 /* Returns the description of the function at @address and sets *@start, or else returns 0. */

@@ -13,13 +13,9 @@
 
 #include "libop/elf/languages.h"
 
-#define OCAML_MARK "frametable"
+#include "libop/elf/window.h"
 
-/* What all symbols of a file show, those of data and the undefined ones too. */
-struct signs {
-	bool has_gnat, has_fortran;
-	GHashTable *units; /* "camlGrid__" for a module of OCaml, and "grid" for a unit of Ada. */
-};
+#define OCAML_MARK "frametable"
 
 static enum op_language language_of_file(const char *file)
 {
@@ -80,7 +76,7 @@ static char *ada_unit_of(const char *name)
 	return g_strndup(name, end ? (size_t)(end - name) : strlen(name));
 }
 
-static void read_sign(struct signs *signs, const GElf_Sym *entry, const char *name)
+static void read_sign(struct op_language_signs *signs, const GElf_Sym *entry, const char *name)
 {
 	if (GELF_ST_TYPE(entry->st_info) == STT_FILE)
 		signs->has_fortran |= language_of_file(name) == OP_LANGUAGE_FORTRAN;
@@ -100,23 +96,23 @@ static void read_sign(struct signs *signs, const GElf_Sym *entry, const char *na
 	}
 }
 
-static void read_signs(struct signs *signs, const struct op_elf *file)
+static void read_signs(struct op_language_signs *signs, const struct op_elf *file)
 {
-	GElf_Shdr header;
-	Elf_Scn *section = op_elf_section(file, ".symtab", &header);
+	Elf_Scn *section = op_elf_section(file, ".symtab", NULL);
 	GElf_Sym entry;
 
-	section = section ? section : op_elf_section(file, ".dynsym", &header);
+	section = section ? section : op_elf_section(file, ".dynsym", NULL);
 
-	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	OP_SCOPED(op_symbol_windows_clear)
+	struct op_symbol_windows table = op_symbol_windows_on(file, section, OP_LONG_PIECE);
 
-	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+	signs->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	for (size_t i = 1; op_window_symbol(&table.entries, i, &entry); i++) {
 		/* The names of the file's own functions, which are most, show nothing. */
 		bool is_own_function =
 			GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF;
-		const char *name = is_own_function
-					   ? NULL
-					   : elf_strptr(file->elf, header.sh_link, entry.st_name);
+		const char *name =
+			is_own_function ? NULL : op_window_string(&table.names, entry.st_name);
 
 		if (name && strncmp(name, "_Z", 2) != 0)
 			read_sign(signs, &entry, name);
@@ -124,7 +120,7 @@ static void read_signs(struct signs *signs, const struct op_elf *file)
 }
 
 /* A module's name is followed by "__", or from OCaml 5.1 on by a dot. */
-static bool is_in_ocaml_unit(const struct signs *signs, const char *name)
+static bool is_in_ocaml_unit(const struct op_language_signs *signs, const char *name)
 {
 	g_autofree char *unit = g_strndup(name, 256);
 
@@ -135,7 +131,8 @@ static bool is_in_ocaml_unit(const struct signs *signs, const char *name)
 	return false;
 }
 
-static enum op_language infer_language(const struct signs *signs, const struct op_symbol *symbol)
+static enum op_language infer_language(const struct op_language_signs *signs,
+				       const struct op_symbol *symbol)
 {
 	if (looks_like_ocaml(symbol->name) && is_in_ocaml_unit(signs, symbol->name))
 		return OP_LANGUAGE_OCAML;
@@ -151,19 +148,18 @@ void op_find_languages(GArray *symbols, const struct op_elf *file,
 		       struct op_declarations *declarations, GStringChunk *strings)
 {
 	struct op_symbol *all = (struct op_symbol *)(void *)symbols->data;
-	g_autoptr(GHashTable) units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct signs signs = { .units = units };
-	bool has_signs = false, has_odd_name = false;
+	struct op_language_signs *signs = &declarations->signs;
+	bool has_question = false, has_odd_name = false;
 
 	for (guint i = 0; i < symbols->len; i++) {
 		if (all[i].language || !raises_question(&all[i]))
 			continue;
-		if (!has_signs)
-			read_signs(&signs, file);
-		has_signs = true;
+		if (!signs->units)
+			read_signs(signs, file);
+		has_question = true;
 		has_odd_name |= needs_no_language(all[i].name);
-		all[i].language = (uint8_t)infer_language(&signs, &all[i]);
+		all[i].language = (uint8_t)infer_language(signs, &all[i]);
 	}
-	if (has_odd_name || signs.has_gnat || signs.has_fortran)
+	if (has_odd_name || (has_question && (signs->has_gnat || signs->has_fortran)))
 		op_read_languages(declarations, symbols, strings);
 }

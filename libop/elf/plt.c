@@ -13,6 +13,7 @@
 #include <inttypes.h>
 
 #include "libop/elf/symtab.h"
+#include "libop/elf/window.h"
 
 #define X86_ENDBR 0xfa1e0ff3
 #define X86_BND 0xf2
@@ -70,12 +71,10 @@ static uint64_t take_arm_stub(struct op_cursor *code, uint64_t end)
 	       (uint64_t)(load >> 10 & 0xfff) * 8;
 }
 
-static const char *name_target(const struct op_elf *file, const GElf_Shdr *relocations,
-			       const GElf_Rela *relocation, const GArray *known)
+static const char *name_target(struct op_symbol_windows *table, const GElf_Rela *relocation,
+			       const GArray *known)
 {
-	Elf_Scn *table = elf_getscn(file->elf, relocations->sh_link);
-	int index = (int)GELF_R_SYM(relocation->r_info);
-	GElf_Shdr header;
+	size_t index = GELF_R_SYM(relocation->r_info);
 	GElf_Sym symbol;
 
 	/* An ifunc's relocation has the address of its resolver in place of a symbol. */
@@ -87,9 +86,9 @@ static const char *name_target(const struct op_elf *file, const GElf_Shdr *reloc
 			       ? resolver->name
 			       : NULL;
 	}
-	if (!gelf_getshdr(table, &header) || !gelf_getsym(elf_getdata(table, NULL), index, &symbol))
-		return NULL;
-	return elf_strptr(file->elf, header.sh_link, symbol.st_name);
+	return op_window_symbol(&table->entries, index, &symbol)
+		       ? op_window_string(&table->names, symbol.st_name)
+		       : NULL;
 }
 
 /* Names the stubs in @symbols. @slots maps the address of a slot to its stub's index plus one. */
@@ -100,15 +99,19 @@ static void name_stubs(GArray *symbols, const struct op_elf *file, GHashTable *s
 	GElf_Rela relocation;
 
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-		Elf_Data *data = gelf_getshdr(section, &header) && header.sh_type == SHT_RELA
-					 ? elf_getdata(section, NULL)
-					 : NULL;
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA)
+			continue;
 
-		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
+		OP_SCOPED(op_window_clear)
+		struct op_window relocations = op_window_on(file, section, OP_LONG_PIECE);
+		OP_SCOPED(op_symbol_windows_clear)
+		struct op_symbol_windows table = op_symbol_windows_on(
+			file, elf_getscn(file->elf, header.sh_link), OP_SHORT_PIECE);
+
+		for (size_t i = 0; op_window_relocation(&relocations, i, &relocation); i++) {
 			guint place = GPOINTER_TO_UINT(
 				g_hash_table_lookup(slots, GSIZE_TO_POINTER(relocation.r_offset)));
-			const char *target =
-				place ? name_target(file, &header, &relocation, known) : NULL;
+			const char *target = place ? name_target(&table, &relocation, known) : NULL;
 
 			if (!target)
 				continue;

@@ -13,6 +13,7 @@
 #include <lzma.h>
 #include <sys/mman.h>
 
+#include "libop/elf/window.h"
 #include "libop/files.h"
 #include "libop/sort.h"
 
@@ -116,6 +117,14 @@ struct op_symbol *op_symtab_find(const GArray *symbols, uint64_t address)
 	return NULL;
 }
 
+static bool may_be_code(const GElf_Sym *entry)
+{
+	unsigned type = GELF_ST_TYPE(entry->st_info);
+
+	return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+	       entry->st_shndx != SHN_UNDEF;
+}
+
 /*
  * Completes @symbol from @entry. Returns false unless it names code. Arm's mapping symbols ("$x")
  * and the assembler's local labels (".L3") do not count.
@@ -127,8 +136,8 @@ static bool describe_symbol(const struct op_elf *file, const GElf_Sym *entry,
 	bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
 	GElf_Shdr section;
 
-	if ((!is_function && type != STT_NOTYPE) || entry->st_shndx == SHN_UNDEF || !symbol->name ||
-	    !*symbol->name || *symbol->name == '$' || !strncmp(symbol->name, ".L", 2))
+	if (!symbol->name || !*symbol->name || *symbol->name == '$' ||
+	    !strncmp(symbol->name, ".L", 2))
 		return false;
 	symbol->address = entry->st_value;
 	symbol->size = entry->st_size;
@@ -169,31 +178,58 @@ static bool names_source(const char *file)
 	return file && strchr(file, '.') && !strstr(file, "-cgu.");
 }
 
-bool op_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name)
+/* Returns the name at @offset of @names, as a copy if there is a @filter. */
+static const char *take_name(struct op_window *names, uint64_t offset,
+			     const struct op_symbol_filter *filter)
+{
+	const char *name = op_window_string(names, offset);
+
+	return name && filter ? g_string_chunk_insert(filter->strings, name) : name;
+}
+
+bool op_filter_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name,
+			   const struct op_symbol_filter *filter)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = op_elf_section(file, name, &header);
-	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+	OP_SCOPED(op_symbol_windows_clear)
+	struct op_symbol_windows table = op_symbol_windows_on(
+		file, op_elf_section(file, name, &header), filter ? OP_LONG_PIECE : 0);
 	const char *source = NULL;
+	uint64_t unread_source = 0; /* Where the name of the current file is, until it is read. */
 	uint16_t unit = 0;
 	GElf_Sym entry;
 
-	op_symtab_reserve(symbols, data ? data->d_size / sizeof(entry) : 0);
-	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
-		struct op_symbol symbol = { .name = elf_strptr(file->elf, header.sh_link,
-							       entry.st_name) };
-
+	op_symtab_reserve(symbols, filter ? 0 : table.entries.size / sizeof(entry));
+	for (size_t i = 1; op_window_symbol(&table.entries, i, &entry); i++) {
 		if (GELF_ST_TYPE(entry.st_info) == STT_FILE) {
-			source = names_source(symbol.name) ? symbol.name : NULL;
+			source = NULL;
+			unread_source = entry.st_name;
 			unit++;
 		}
-		symbol.unit = unit;
-		symbol.is_from_symtab = header.sh_type == SHT_SYMTAB;
-		symbol.file = GELF_ST_BIND(entry.st_info) == STB_LOCAL ? source : NULL;
+		if (!may_be_code(&entry) || (filter && !filter->takes(filter->data, i, &entry)))
+			continue;
+		if (unread_source) {
+			source = take_name(&table.names, unread_source, filter);
+			source = names_source(source) ? source : NULL;
+			unread_source = 0;
+		}
+
+		struct op_symbol symbol = {
+			.name = take_name(&table.names, entry.st_name, filter),
+			.file = GELF_ST_BIND(entry.st_info) == STB_LOCAL ? source : NULL,
+			.unit = unit,
+			.is_from_symtab = header.sh_type == SHT_SYMTAB,
+		};
+
 		if (describe_symbol(file, &entry, &symbol))
 			g_array_append_val(symbols, symbol);
 	}
-	return data;
+	return table.entries.whole || table.entries.size;
+}
+
+bool op_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name)
+{
+	return op_filter_elf_symbols(symbols, file, name, NULL);
 }
 
 struct op_elf *op_open_mini_debug(struct op_elf *file)

@@ -3,6 +3,8 @@
 
 #include "libop/elf/elf.h"
 
+struct op_slice;
+
 struct op_symbol {
 	uint64_t address, size;
 	const char *name; /* The linker's name. A function from .eh_frame has none at first. */
@@ -46,11 +48,26 @@ struct op_symbol *op_symtab_find(const GArray *symbols, uint64_t address);
 /* Adds the code symbols of the section @name, ".symtab" or ".dynsym". False if it is absent. */
 bool op_read_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name);
 
+/* Chooses among the entries of a table that may be code, before their names are read. */
+struct op_symbol_filter {
+	bool (*takes)(void *data, size_t index, const GElf_Sym *entry);
+	void *data;
+	GStringChunk *strings; /* It gets the text of those that are taken. */
+};
+
+/* Does the same for the symbols that @filter takes, without holding the table in memory. */
+bool op_filter_elf_symbols(GArray *symbols, const struct op_elf *file, const char *name,
+			   const struct op_symbol_filter *filter);
+
 /* Opens the ELF file that is packed in the section .gnu_debugdata, or returns NULL. */
 struct op_elf *op_open_mini_debug(struct op_elf *file);
 
 /* Adds the functions of a Go program's .gopclntab. */
 void op_read_go_symbols(GArray *symbols, struct op_elf *file);
+
+/* Does the same for those of @slice, with their names in @strings. */
+void op_read_sliced_go_symbols(GArray *symbols, struct op_elf *file, struct op_slice *slice,
+			       GStringChunk *strings);
 
 /* Gives each of the @count Go functions in @wanted its range, by its name. It keeps no memory. */
 void op_find_go_functions(struct op_elf *file, struct op_symbol *wanted, size_t count);
@@ -75,8 +92,8 @@ struct op_go_table op_find_go_table(struct op_elf *file);
 bool op_find_go_frame_size(struct op_elf *file, const struct op_go_table *table, uint64_t address,
 			   uint32_t *size);
 
-/* Adds a symbol without a name for each function that .eh_frame describes. */
-void op_read_frame_ranges(GArray *symbols, const struct op_elf *file);
+/* Adds a symbol without a name for each function in .eh_frame that @slice takes. */
+void op_read_frame_ranges(GArray *symbols, const struct op_elf *file, struct op_slice *slice);
 
 /*
  * Finds, in the search table of .eh_frame, the start of the last function that begins at or below

@@ -129,7 +129,7 @@ FUZZ(plt)
 	if (!file)
 		return;
 	op_read_elf_symbols(known, file, ".symtab");
-	op_read_frame_ranges(known, file);
+	op_read_frame_ranges(known, file, NULL);
 	check_symbols(known);
 	op_read_plt_symbols(stubs, file, known, strings);
 	check_symbols(stubs);

@@ -55,7 +55,7 @@ static void name_samples(struct op_cursor in, bool is_dump)
 	OP_AUTO(op_writer) writer = op_writer_new(
 		op_store_create_file(store, OP_CURRENT_SESSION, header.event, NULL), &header);
 	g_autofree char *path = g_canonicalize_filename(is_dump ? DUMP : MAP, NULL);
-	struct opd_jit *jit = opd_jit_new((uint32_t)getpid(), 0, is_dump);
+	struct opd_jit *jit = opd_jit_new((uint32_t)getpid(), 0, is_dump, -1);
 	unsigned view = op_take_u8(&in);
 	struct op_cursor samples = take_piece(&in);
 

@@ -18,6 +18,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/libop/account.c \
 	tests/unit/libop/retention.c \
 	tests/unit/libop/secrets.c \
+	tests/unit/libop/slices.c \
 	tests/unit/libop/specs.c \
 	tests/unit/libop/store.c \
 	tests/unit/libop/tables.c \

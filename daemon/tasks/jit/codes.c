@@ -1,7 +1,9 @@
 /*
- * Each file's entries are replayed into an address space (space.h), whose mappings refer to a table
- * of the bodies of code. Code past a limit only ends what it covers, so its samples have no name
- * and never that of older code.
+ * A jitdump's entries are replayed into an address space (space.h), whose mappings refer to a table
+ * of the bodies of code. A perf map's go into an index on disk (map_index.h), and only those that
+ * are sampled come into the table. Its space caches the answers of the index, until a later entry
+ * covers them. Code past a limit only ends what it covers, so its samples have no name and never
+ * that of older code.
  *
  * In the store, a body of code lies at the address at which it was loaded, with a generation in the
  * bits above that. Two bodies must never share an offset. A generation is given when the code is
@@ -25,7 +27,11 @@
 #define MOST_ENTRIES (1 << 22)
 #define MOST_NAME_BYTES (256 << 20)
 #define MOST_CODE_BYTES (64 << 20) /* Past this much code, only names are kept. */
+#define MOST_ANSWERS (1 << 14)
 #define NO_GENERATION UINT32_MAX
+#define NO_CODE                                                                                    \
+	(UINT64_C(1) << 63) /* In the offset of an answer, this says that there is none.           \
+			     */
 
 /* A mapping's offset is the index of its entry above this many bits for the distance into it. */
 #define DISTANCE_BITS 32
@@ -43,7 +49,7 @@ static void clear_entry(void *entry)
 	g_clear_pointer(&((struct entry *)entry)->body, op_stored_code_free);
 }
 
-void opd_jit_codes_init(struct opd_jit_codes *codes, struct opd_image *image)
+void opd_jit_codes_init(struct opd_jit_codes *codes, struct opd_image *image, int directory)
 {
 	struct opd_jit_file file = { .codes = codes, .fd = -1, .piece_size = USUAL_PIECE };
 
@@ -51,6 +57,8 @@ void opd_jit_codes_init(struct opd_jit_codes *codes, struct opd_image *image)
 		.image = image,
 		.map = file,
 		.dump = file,
+		.index = opd_map_index_new(directory),
+		.places = OP_SLOTS_NEW(uint32_t),
 		.entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
 		.strings = g_string_chunk_new(4096),
 	};
@@ -65,6 +73,9 @@ void opd_jit_codes_clear(struct opd_jit_codes *codes)
 	opd_space_clear(&codes->dump.space);
 	opd_space_clear(&codes->generations);
 	opd_jitdump_clear(&codes->parser);
+	opd_map_index_clear(&codes->index);
+	op_pairs_clear(&codes->fetched);
+	g_array_unref(codes->places);
 	g_array_unref(codes->entries);
 	g_string_chunk_free(codes->strings);
 }
@@ -101,6 +112,56 @@ static bool add_entry(struct opd_jit_codes *codes, const struct opd_jit_entry *p
 	return true;
 }
 
+static bool is_plausible(const struct opd_jit_entry *parsed)
+{
+	return parsed->size <= LARGEST_DISTANCE && parsed->start <= OP_JIT_ADDRESS_MASK;
+}
+
+static void add_to_index(void *data, const struct opd_jit_entry *parsed)
+{
+	struct opd_jit_codes *codes = data;
+
+	if (!is_plausible(parsed))
+		return;
+	opd_map_index_add(&codes->index, parsed->start, (uint32_t)parsed->size, parsed->name,
+			  strnlen(parsed->name, LONGEST_NAME));
+	opd_space_unmap(&codes->map.space, parsed->start, parsed->start + parsed->size, 0);
+}
+
+/* Returns the offset of a mapping at the start of @found, which is put in the table if it is new.
+ */
+static uint64_t fetch(struct opd_jit_codes *codes, const struct opd_map_entry *found)
+{
+	uint32_t *place =
+		&OP_SLOT(codes->places, uint32_t, op_pairs_intern(&codes->fetched, found->id, 0));
+	g_autofree char *name = *place ? NULL : opd_map_index_name(&codes->index, found);
+	struct opd_jit_entry parsed = { .start = found->start, .size = found->size, .name = name };
+
+	if (name && add_entry(codes, &parsed))
+		*place = codes->entries->len;
+	return *place ? (uint64_t)(*place - 1) << DISTANCE_BITS : NO_CODE;
+}
+
+const struct opd_mapping *opd_jit_codes_find_in_map(struct opd_jit_codes *codes, uint64_t address)
+{
+	struct opd_space *space = &codes->map.space;
+	const struct opd_mapping *known = opd_space_find(space, address, UINT64_MAX);
+
+	if (!known) {
+		struct opd_mapping answer = { .image = codes->image };
+		struct opd_map_entry found =
+			opd_map_index_find(&codes->index, address, &answer.start, &answer.end);
+
+		answer.offset = fetch(codes, &found) + (found.id ? answer.start - found.start : 0);
+		if (++codes->answers % MOST_ANSWERS == 0)
+			opd_space_clear(space);
+		opd_space_map(space, &answer);
+		opd_space_forget(space, UINT64_MAX);
+		known = opd_space_find(space, address, UINT64_MAX);
+	}
+	return known->offset & NO_CODE ? NULL : known;
+}
+
 static void replay(void *data, const struct opd_jit_entry *parsed)
 {
 	struct opd_jit_file *file = data;
@@ -112,7 +173,7 @@ static void replay(void *data, const struct opd_jit_entry *parsed)
 		.image = file->codes->image,
 	};
 
-	if (parsed->size > LARGEST_DISTANCE || parsed->start > OP_JIT_ADDRESS_MASK)
+	if (!is_plausible(parsed))
 		return;
 
 	const struct opd_mapping *moved =
@@ -143,7 +204,8 @@ bool opd_jit_file_read(struct opd_jit_file *file, uint64_t end, bool is_last)
 	if (file == &file->codes->map) {
 		/* A last line without its end is whole only once the process has gone. */
 		piece[got] = '\n';
-		used = opd_parse_perf_map(piece, got + (is_last && is_at_end), replay, file);
+		used = opd_parse_perf_map(piece, got + (is_last && is_at_end), add_to_index,
+					  file->codes);
 	} else {
 		used = opd_parse_jitdump(&file->codes->parser, op_cursor_over(piece, got), replay,
 					 file);

@@ -100,7 +100,7 @@ static void read_process_status(struct opd_jit *jit, uint32_t pid)
 	jit->start_seconds = (time_t)(jit->image->description.modified / OP_SECOND);
 }
 
-struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live)
+struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live, int directory)
 {
 	struct opd_jit *jit = g_new0(struct opd_jit, 1);
 	g_autofree char *identity = g_uuid_string_random();
@@ -111,7 +111,7 @@ struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live)
 		is_live && opd_native_arch() ? opd_native_arch()->machine : EM_NONE;
 	jit->image->jit = jit;
 	jit->tmp = -1;
-	opd_jit_codes_init(&jit->codes, jit->image);
+	opd_jit_codes_init(&jit->codes, jit->image, directory);
 	jit->offsets = OP_SLOTS_NEW(uint64_t);
 	jit->waiting = OP_SLOTS_NEW(struct waiting);
 	jit->scan.frames = OP_SLOTS_NEW(struct waiting);
@@ -355,7 +355,7 @@ static void look_up(struct opd_jit *jit, const struct pass *pass, struct waiting
 		&jit->codes.dump.space, frame.address, has_times(jit) ? frame.time : UINT64_MAX);
 
 	if (!mapping && jit->scan.map_size)
-		mapping = opd_space_find(&jit->codes.map.space, frame.address, UINT64_MAX);
+		mapping = opd_jit_codes_find_in_map(&jit->codes, frame.address);
 	if (mapping || jit->scan.is_last) {
 		settle(jit, pass, frame, mapping);
 		return;

@@ -6,8 +6,11 @@
 
 struct opd_jit;
 
-/* @start is when the process began. With @is_live, the files of the process @pid are sought. */
-struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live);
+/*
+ * @start is when the process began. With @is_live, the files of the process @pid are sought. A
+ * large perf map is spooled in @directory, unless that is -1.
+ */
+struct opd_jit *opd_jit_new(uint32_t pid, uint64_t start, bool is_live, int directory);
 void opd_jit_free(struct opd_jit *jit);
 
 /* Returns the image of all its anonymous code, which lives as long as @jit unless referenced. */

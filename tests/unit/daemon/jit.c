@@ -46,7 +46,6 @@ static void start(struct runtime *runtime, bool is_dump)
 
 	*runtime = (struct runtime){
 		.fixture = fixture_new(),
-		.jit = opd_jit_new((uint32_t)getpid(), op_now(), true),
 		.tables = op_tables_new(),
 		.image = 1,
 		.names = g_hash_table_new_full(hash_offset, NULL, NULL, g_free),
@@ -54,6 +53,8 @@ static void start(struct runtime *runtime, bool is_dump)
 
 	g_autofree char *path = g_build_filename(runtime->fixture->directory, "jit-1.dump", NULL);
 
+	runtime->jit =
+		opd_jit_new((uint32_t)getpid(), op_now(), true, runtime->fixture->store->images);
 	runtime->file = fopen(path, "we");
 	if (is_dump) {
 		fwrite(header, sizeof(header), 1, runtime->file);
@@ -277,4 +278,52 @@ TEST(line_bias, "/jit/the-bias-of-lines-is-learnt-from-the-records")
 		g_assert_cmpstr(text->str, ==, dumps[i].last_lines);
 		opd_jitdump_clear(&dump);
 	}
+}
+
+/* Bodies of all sizes cover one another, and the map is far larger than what stays in memory. */
+TEST(overlaps, "/jit/the-last-line-of-a-map-that-covers-an-address-names-it")
+{
+	enum {
+		CELLS = 1 << 15,
+		LINES = 400,
+		FRAMES = 200
+	};
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autofree int64_t *numbers = g_new0(int64_t, CELLS);
+	g_autofree uint64_t *starts = g_new0(uint64_t, CELLS);
+	struct runtime runtime;
+
+	start(&runtime, false);
+	for (int64_t number = 1; number < 20 * (int64_t)LINES;) {
+		uint64_t cells[FRAMES], offsets[FRAMES];
+
+		for (int line = 0; line < LINES; line++, number++) {
+			uint64_t first = g_rand_int(random) % CELLS;
+			uint64_t count = 1 + g_rand_int(random) % (line % 150 ? 8 : CELLS / 3);
+
+			count = MIN(count, CELLS - first);
+			fprintf(runtime.file, "%" PRIx64 " %" PRIx64 " %" PRId64 "\n",
+				CODE + first * SIZE, count * SIZE, number);
+			for (uint64_t cell = first; cell < first + count; cell++) {
+				numbers[cell] = number;
+				starts[cell] = first;
+			}
+		}
+		for (int i = 0; i < FRAMES; i++) {
+			cells[i] = g_rand_int(random) % CELLS;
+			offsets[i] = opd_jit_offset(runtime.jit, CODE + cells[i] * SIZE, false, 1);
+		}
+		g_assert_true(resolve(&runtime, true, UINT64_MAX));
+		for (int i = 0; i < FRAMES; i++) {
+			uint64_t cell = cells[i],
+				 target = op_follow_alias(runtime.tables, 1, offsets[i]);
+			const char *name = g_hash_table_lookup(
+				runtime.names,
+				GSIZE_TO_POINTER(target - (cell - starts[cell]) * SIZE));
+
+			g_assert_cmpint(name ? g_ascii_strtoll(name, NULL, 10) : 0, ==,
+					numbers[cell]);
+		}
+	}
+	stop(&runtime);
 }
