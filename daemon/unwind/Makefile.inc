@@ -12,6 +12,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/unwind/derived_steps.c daemon/unwind/derived_steps.h \
 	daemon/unwind/debug_frames.c daemon/unwind/debug_frames.h \
 	daemon/unwind/ending.c daemon/unwind/ending.h \
+	daemon/unwind/frame_entries.c daemon/unwind/frame_entries.h \
 	daemon/unwind/generated_steps.c daemon/unwind/generated_steps.h \
 	daemon/unwind/go.c daemon/unwind/go.h \
 	daemon/unwind/i386.c \

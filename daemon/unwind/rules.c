@@ -23,6 +23,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/unwind/frame_entries.h"
 #include "daemon/unwind/rule_pool.h"
 #include "daemon/unwind/start_code.h"
 #include "libop/elf/dwarf.h"
@@ -40,6 +41,7 @@ struct opd_rules {
 	/* libelf frees a section only with its handle, so .eh_frame has a handle of its own. */
 	Elf *eh_frame_holder;
 	Dwarf_CFI *eh_frame;
+	struct opd_frame_entries *large_eh_frame; /* It takes the place of those two, or is NULL. */
 	bool has_eh_frame; /* It was read once, so it can be read again after it is dropped. */
 	struct opd_rule_share share;
 	Dwarf *dwarf; /* Opened when .debug_frame is first needed. */
@@ -84,13 +86,17 @@ static void drop_eh_frame(struct opd_rules *rules)
 }
 
 /* A file that was only renamed, as by a deploy, still has the rules of the code that is running. */
-static void read_eh_frame_again(struct opd_rules *rules)
+static bool is_unwritten(const struct op_elf *file)
 {
 	struct stat status;
 
+	return !fstat(file->fd, &status) && op_is_unwritten(&file->opened, &status);
+}
+
+static void read_eh_frame_again(struct opd_rules *rules)
+{
 	read_eh_frame(rules);
-	rules->has_eh_frame = rules->eh_frame && !fstat(rules->file->fd, &status) &&
-			      op_is_unwritten(&rules->file->opened, &status);
+	rules->has_eh_frame = rules->eh_frame && is_unwritten(rules->file);
 	if (!rules->has_eh_frame)
 		drop_eh_frame(rules);
 }
@@ -128,12 +134,15 @@ struct opd_rules *opd_rules_new(const struct opd_arch *arch, struct op_elf *file
 	rules->file = file;
 	rules->image = image;
 	rules->share = (struct opd_rule_share){ .drop = drop_cache, .owner = rules };
-	if (is_readable)
+	rules->large_eh_frame = is_readable ? opd_frame_entries_new(file) : NULL;
+	if (is_readable && !rules->large_eh_frame)
 		read_eh_frame(rules);
 	/* The rules of another build would give wrong callers. */
 	rules->has_eh_frame = !op_elf_has_changed(file) && rules->eh_frame;
 	if (!rules->has_eh_frame)
 		drop_eh_frame(rules);
+	if (op_elf_has_changed(file))
+		g_clear_pointer(&rules->large_eh_frame, opd_frame_entries_free);
 	rules->has_debug_frame = is_readable && opd_has_debug_frame(file);
 	rules->is_go = op_elf_section(file, ".go.buildinfo", NULL);
 	rules->start_code = opd_start_code_of(arch, file, rules->is_go);
@@ -168,6 +177,7 @@ void opd_rules_free(struct opd_rules *rules)
 {
 	opd_rule_share_drop(&rules->share);
 	g_clear_pointer(&rules->share.budget, g_rc_box_release);
+	g_clear_pointer(&rules->large_eh_frame, opd_frame_entries_free);
 	dwarf_end(rules->dwarf);
 	g_clear_pointer(&rules->debug_file, opd_debug_frame_release);
 	g_array_unref(rules->sites);
@@ -268,11 +278,23 @@ static Dwarf_CFI *find_debug_frame(struct opd_rules *rules)
 	return rules->debug_file ? opd_debug_frame_rules(rules->debug_file) : NULL;
 }
 
+/* Returns those rules of .eh_frame among which the one for @address would be, or NULL. */
+static Dwarf_CFI *find_eh_frame(struct opd_rules *rules, uint64_t address)
+{
+	if (!rules->large_eh_frame)
+		return rules->eh_frame;
+
+	Dwarf_CFI *found = opd_frame_entries_find(rules->large_eh_frame, address);
+
+	return is_unwritten(rules->file) ? found : NULL;
+}
+
 static void read_rule(struct opd_rules *rules, uint64_t address, struct opd_site *site)
 {
+	Dwarf_CFI *eh_frame = find_eh_frame(rules, address);
 	Dwarf_Frame *frame = NULL;
 
-	if (rules->eh_frame && !dwarf_cfi_addrframe(rules->eh_frame, address, &frame)) {
+	if (eh_frame && !dwarf_cfi_addrframe(eh_frame, address, &frame)) {
 		site->is_go = false; /* Go emits no .eh_frame, so this is C code. */
 	} else {
 		Dwarf_CFI *debug_frame = find_debug_frame(rules);
