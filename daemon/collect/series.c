@@ -411,7 +411,10 @@ static bool has_reached(const struct opd_series *series, uint64_t amount, uint64
 static bool is_full(const struct opd_series *series, uint64_t time)
 {
 	bool is_young = op_sub_saturating(time, series->segment_start) < SHORTEST_FULL_SEGMENT_NS;
+	size_t memory = series->options->segment_memory;
 
+	if (memory && !is_young)
+		return has_reached(series, op_writer_memory(series->writer), memory);
 	return has_reached(series, op_writer_load(series->writer),
 			   is_young ? HIGHEST_LOAD : FULL_LOAD);
 }

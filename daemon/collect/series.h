@@ -11,7 +11,9 @@ struct opd_series_options {
 	uint64_t run; /* The number of this run in the session, which every row carries. */
 	/* A segment ends at this age or size. 0, or more than the usual limit, gives that limit. */
 	uint64_t segment_ns, segment_bytes;
-	bool waits_for_names; /* No samples are lost meanwhile, so every flush may wait. */
+	size_t segment_memory; /* If not 0, one that is no longer young ends when it takes so much.
+				*/
+	bool waits_for_names;  /* No samples are lost meanwhile, so every flush may wait. */
 };
 
 /* What is added to a row: a sample whose addresses have been located, or a kind's own values. */

@@ -67,6 +67,7 @@ static bool plan_retention(struct opd_plan *plan, GError **error)
 	plan->options.is_bounded = age || size;
 	collector->series.segment_ns = retention->age_ns / SEGMENTS_IN_A_BOUND;
 	collector->series.segment_bytes = retention->bytes / SEGMENTS_IN_A_BOUND;
+	collector->series.segment_memory = age || size ? OP_HISTORY_FILE_MEMORY : 0;
 	if (size)
 		collector->keep_quota = MIN(collector->keep_quota, retention->bytes / 2);
 	return true;

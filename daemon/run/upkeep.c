@@ -1,5 +1,6 @@
 #include "daemon/run/upkeep.h"
 
+#include <malloc.h>
 #include <sys/eventfd.h>
 
 #include "libop/files.h"
@@ -22,6 +23,8 @@ static void *run(void *data)
 		op_kept_prune(upkeep->store);
 	else
 		op_retain(upkeep->store, &upkeep->retention, op_clock(CLOCK_REALTIME));
+	/* Each arena would otherwise keep what a roll-up or an ended file has freed. */
+	malloc_trim(0);
 	g_atomic_int_set(&upkeep->is_done, true);
 	eventfd_write(upkeep->done, 1);
 	return NULL;

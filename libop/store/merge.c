@@ -2,7 +2,8 @@
  * The input is read into tables of its own. A definition is copied to the writer's tables only when
  * a row that is kept refers to it, so filtered rows and dropped labels leave nothing behind. Rows
  * that have become equal, by a longer bucket or fewer labels, are joined by the writer. Symbols,
- * code, bases and aliases follow at the end, for the images that were copied.
+ * code, bases and aliases follow at the end, for the images that were copied. Without a sieve, only
+ * the contexts change, so all else is read straight into the writer's tables, in half the memory.
  *
  * In a roll-up, a bucket goes to the longer one that holds its middle, which is also how a report
  * chooses the buckets of a window. Wall time is counted after it has passed, so it is spread back
@@ -14,13 +15,14 @@
 #include "libop/store/account.h"
 
 /* A roll-up writes its rows at the next bucket after so many, which bounds its memory. */
-#define ROWS_A_FLUSH 32768
+#define ROWS_A_FLUSH 16384
 #define MOST_BUCKETS_A_COUNT 3600
 
 struct merger {
 	struct op_writer *writer;
 	const struct op_header *header;
-	struct op_tables *source; /* The definitions of the input. */
+	const struct op_reader *reader;
+	struct op_tables *source; /* The definitions of the input, or NULL without a sieve. */
 	/* The writer's id for each id in @source, or 0 if it has not been copied. */
 	GArray *contexts, *images, *stacks;
 	GArray *path; /* Scratch space for copy_stack(). */
@@ -44,10 +46,13 @@ void op_coarsen_context(const struct op_header *header, struct op_context *conte
 static uint32_t copy_context(struct merger *merger, uint32_t id)
 {
 	uint32_t *copy = &OP_SLOT(merger->contexts, uint32_t, id);
-	struct op_context context = *op_context_at(merger->source, id);
 
 	if (*copy)
 		return *copy;
+
+	struct op_context context = merger->source ? *op_context_at(merger->source, id)
+						   : *op_reader_context(merger->reader, id);
+
 	op_coarsen_context(merger->header, &context);
 	if (!g_strcmp0(context.host, merger->header->host))
 		context.host = NULL;
@@ -117,7 +122,7 @@ static void copy_row(void *data, const struct op_row *row)
 	if (merger->is_roll_up)
 		bound_rows(merger, copy.time);
 	copy.context = copy_context(merger, row->context);
-	copy.stack = copy_stack(merger, row->stack);
+	copy.stack = merger->source ? copy_stack(merger, row->stack) : row->stack;
 	op_writer_add_row(merger->writer, &copy);
 }
 
@@ -159,23 +164,20 @@ static void copy_mark(void *data, const struct op_mark *mark)
 /* Whether the names of the image @id are copied. */
 static bool keeps_names(struct merger *merger, uint32_t id)
 {
-	if (OP_SLOT(merger->images, uint32_t, id))
-		return true;
-	if (merger->sieve)
-		return merger->sieve->keeps_names(merger->data, merger->source, id);
-	/* Generated code may be named in a later file than the one with its samples. */
-	return op_image_at(merger->source, id)->image.kind == OP_IMAGE_ANONYMOUS;
+	return OP_SLOT(merger->images, uint32_t, id) ||
+	       merger->sieve->keeps_names(merger->data, merger->source, id);
 }
 
 enum op_file_state op_merge(struct op_writer *writer, const struct op_header *header,
 			    struct op_reader *reader, const struct op_sieve *sieve, void *data)
 {
-	OP_AUTO(op_tables) source = op_tables_new();
+	OP_AUTO(op_tables) source = sieve ? op_tables_new() : NULL;
 	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), images = OP_SLOTS_NEW(uint32_t),
 			  stacks = OP_SLOTS_NEW(uint32_t), path = OP_SLOTS_NEW(uint32_t);
 	struct merger merger = {
 		.writer = writer,
 		.header = header,
+		.reader = reader,
 		.source = source,
 		.contexts = contexts,
 		.images = images,
@@ -188,7 +190,8 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 		.data = data,
 	};
 	struct op_visitor visitor = {
-		.tables = source,
+		.tables = sieve ? source : op_writer_tables(writer),
+		.leaves_contexts = !sieve,
 		.row = copy_row,
 		.counter = copy_counter,
 		.mark = copy_mark,
@@ -196,6 +199,8 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 	};
 	enum op_file_state state = op_reader_read(reader, &visitor);
 
+	if (!sieve)
+		return state;
 	for (uint32_t id = 1; id < source->images->len; id++) {
 		const struct op_image_entry *entry = op_image_at(source, id);
 

@@ -31,7 +31,6 @@
 #define USUAL_INTERVAL (3600 * OP_SECOND)
 #define AGE_OF_MINUTES (48 * USUAL_INTERVAL)
 #define SPARED_PARTS 4
-#define LARGEST_LOAD (1 << 18)
 #define PARTIAL_FILE ".rolling"
 
 struct tier {
@@ -138,7 +137,8 @@ static guint merge_files(const struct file *files, guint count, const struct tie
 	struct op_header header;
 	guint merged = 0;
 
-	for (; merged < count && !(writer && op_writer_load(writer) > LARGEST_LOAD); merged++) {
+	for (; merged < count && !(writer && op_writer_memory(writer) >= OP_HISTORY_FILE_MEMORY);
+	     merged++) {
 		OP_AUTO(op_reader) reader = op_reader_open(files->series, files[merged].name, NULL);
 
 		if (!reader)

@@ -3,6 +3,12 @@
 
 #include "libop/store/store.h"
 
+/*
+ * A file of a history ends when its tables take this much memory, and a roll-up then takes in no
+ * further file. So a roll-up needs at most twice as much.
+ */
+#define OP_HISTORY_FILE_MEMORY (4 << 20)
+
 /* A bound of 0 is no bound. */
 struct op_retention {
 	uint64_t age_ns;

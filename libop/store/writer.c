@@ -31,6 +31,8 @@
 /* Room for some hundred blocks of counters, and the part of it that is for the last one. */
 #define RESERVED_BYTES (32U << 10)
 #define LAST_COUNTERS_BYTES 1024U
+#define BYTES_AN_ENTRY 32
+#define BYTES_A_NAME 224
 
 struct op_writer {
 	int fd;
@@ -189,6 +191,14 @@ size_t op_writer_load(const struct op_writer *writer)
 	/* Contexts and images take several times the memory of the other entries. */
 	return (size_t)tables->frames.count + tables->stacks.count + writer->rows.count +
 	       8 * (size_t)tables->contexts->len + 32 * (size_t)tables->images->len;
+}
+
+size_t op_writer_memory(const struct op_writer *writer)
+{
+	const struct op_tables *tables = writer->tables;
+
+	return BYTES_AN_ENTRY * (op_writer_load(writer) + tables->aliases.count) +
+	       BYTES_A_NAME * (size_t)tables->symbols.count;
 }
 
 uint64_t op_writer_size(const struct op_writer *writer)

@@ -38,6 +38,9 @@ void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum
 /* Returns a weighted count of definitions and unwritten rows, which gauges the memory in use. */
 size_t op_writer_load(const struct op_writer *writer);
 
+/* Returns about how many bytes of memory those take, together with the names. */
+size_t op_writer_memory(const struct op_writer *writer);
+
 /* Returns the bytes that have been written to the file. */
 uint64_t op_writer_size(const struct op_writer *writer);
 
