@@ -12,15 +12,7 @@
 
 static bool has_bounds(const struct op_reply *daemon)
 {
-	g_auto(GStrv) words = NULL;
-
-	if (!daemon->settings || !g_shell_parse_argv(daemon->settings, NULL, &words, NULL))
-		return false;
-	for (char **word = words; *word; word++) {
-		if (g_str_has_prefix(*word, "--retain=") || g_str_has_prefix(*word, "--max-size="))
-			return true;
-	}
-	return false;
+	return daemon->in_use.values[OP_SET_RETAIN] || daemon->in_use.values[OP_SET_MAX_SIZE];
 }
 
 /* Returns what @intent would do to the history, as a phrase that its directory ends, or NULL. */
