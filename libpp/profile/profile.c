@@ -133,17 +133,35 @@ bool pp_is_same_quantity(const struct pp_series *a, const struct pp_series *b)
 	       a->header.unit_mask == b->header.unit_mask;
 }
 
-GArray *pp_recorded_stretches(const struct pp_profile *profile, const struct pp_series *series)
+/* Returns the joined stretches of @host, or of all hosts if that is NULL. */
+static GArray *stretches_of(const struct pp_profile *profile, const struct pp_series *series,
+			    const char *host)
 {
 	GArray *all = OP_SLOTS_NEW(struct pp_window);
 
 	OP_EACH(struct pp_series, other, profile->series) {
-		if (pp_is_same_quantity(series, other))
-			g_array_append_vals(all, other->recorded.stretches->data,
-					    other->recorded.stretches->len);
+		const GArray *own = host ? g_hash_table_lookup(other->recorded.hosts, host)
+					 : other->recorded.stretches;
+
+		if (own && pp_is_same_quantity(series, other))
+			g_array_append_vals(all, own->data, own->len);
 	}
 	pp_join_stretches(all);
 	return all;
+}
+
+GArray *pp_recorded_stretches(const struct pp_profile *profile, const struct pp_series *series)
+{
+	return stretches_of(profile, series, NULL);
+}
+
+double pp_cores(const struct pp_profile *profile, const struct pp_series *series, uint64_t weight,
+		const char *host)
+{
+	g_autoptr(GArray) own = host ? stretches_of(profile, series, host) : NULL;
+	uint64_t recorded_ns = own ? pp_time_within(own, (struct pp_window){ 0, UINT64_MAX }) : 0;
+
+	return (double)weight / (double)(recorded_ns ? recorded_ns : series->recorded_ns);
 }
 
 uint64_t pp_frame_address(const struct pp_profile *profile, uint32_t frame)

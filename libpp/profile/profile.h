@@ -75,6 +75,10 @@ static inline bool pp_has_cores(const struct pp_profile *profile, const struct p
 	return profile->selection->is_by_clock && series->recorded_ns && pp_is_clock(series);
 }
 
+/* Returns @weight of @series in cores: over the time that @host recorded, or any host if NULL. */
+double pp_cores(const struct pp_profile *profile, const struct pp_series *series, uint64_t weight,
+		const char *host);
+
 /* The name of the measure of @series, or else of its event. */
 static inline const char *pp_series_name(const struct pp_series *series)
 {

@@ -3,7 +3,8 @@
  * that recorders count, and never from the samples, since an idle machine gives none.
  *
  * The time of several recordings is their union. So a restart adds its parts and leaves a gap, and
- * the cores of hosts that recorded side by side add up.
+ * the cores of hosts that recorded side by side add up. A row for one host counts by that host's
+ * own time.
  *
  * A row belongs to the window or the slice that holds the middle of its bucket, and time goes with
  * its bucket. For example, minutes that begin at 20 s past count for the slices of whole minutes
@@ -23,6 +24,8 @@ struct pp_recorded pp_recorded_new(void)
 		.stretches = OP_SLOTS_NEW(struct pp_window),
 		.span = { .start = UINT64_MAX },
 		.missed = OP_SLOTS_NEW(uint64_t),
+		.hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+					       (GDestroyNotify)g_array_unref),
 		.ends = OP_SLOTS_NEW(uint64_t),
 		.long_buckets = OP_SLOTS_NEW(struct long_buckets),
 	};
@@ -32,6 +35,7 @@ void pp_recorded_clear(struct pp_recorded *recorded)
 {
 	g_array_unref(recorded->stretches);
 	g_array_unref(recorded->missed);
+	g_hash_table_unref(recorded->hosts);
 	g_array_unref(recorded->ends);
 	g_array_unref(recorded->long_buckets);
 	op_pairs_clear(&recorded->recordings);
@@ -47,6 +51,17 @@ static void add_stretch(GArray *stretches, struct pp_window stretch)
 		last->end = MAX(last->end, stretch.end);
 	else
 		g_array_append_val(stretches, stretch);
+}
+
+static GArray *stretches_of(struct pp_recorded *recorded, const char *host)
+{
+	GArray *stretches = g_hash_table_lookup(recorded->hosts, host);
+
+	if (!stretches) {
+		stretches = OP_SLOTS_NEW(struct pp_window);
+		g_hash_table_insert(recorded->hosts, g_strdup(host), stretches);
+	}
+	return stretches;
 }
 
 static void count_wall_time(struct pp_recorded *recorded, const struct pp_bucket_count *count,
@@ -75,6 +90,8 @@ static void count_wall_time(struct pp_recorded *recorded, const struct pp_bucket
 		stretch = (struct pp_window){ stretch.start + shift, stretch.end + shift };
 	}
 	add_stretch(recorded->stretches, stretch);
+	if (header->host)
+		add_stretch(stretches_of(recorded, header->host), stretch);
 }
 
 static bool counts_missed_samples(enum op_counter counter)

@@ -9,6 +9,7 @@ struct pp_recorded {
 	struct pp_window span; /* From the first to the last of those moments. */
 	/* By round slice, the samples that were taken and not stored. Empty without such slices. */
 	GArray *missed;
+	GHashTable *hosts; /* The stretches of each host, by its name. */
 
 	/* The rest is its own. */
 	struct op_pairs recordings;

@@ -57,7 +57,9 @@ static struct pp_group by_instance(const struct pp_calls *calls, const struct pp
 
 static struct pp_group by_host(const struct pp_calls *calls, const struct pp_row *row)
 {
-	return (struct pp_group){ .number = PP_NO_NUMBER, .name = context_of(calls, row)->host };
+	const char *host = context_of(calls, row)->host;
+
+	return (struct pp_group){ .number = PP_NO_NUMBER, .name = host, .host = host };
 }
 
 /* A context has its nested ranges on a line each, the outermost first. */

@@ -12,7 +12,8 @@ struct pp_group {
 	/* The text of the label, or the file, or NULL. It is interned. */
 	const char *name;
 	const struct pp_function *function; /* The function that a line is in. Otherwise NULL. */
-	struct pp_cost *counts;		    /* By class. */
+	const char *host;	/* The name again, if the group is a host. Otherwise NULL. */
+	struct pp_cost *counts; /* By class. */
 };
 
 /* One way to group rows. */

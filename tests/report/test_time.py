@@ -170,6 +170,15 @@ def test_hosts_that_record_side_by_side_add_up(work):
     assert report(work, "host:beta")["span"]["cores"] == 0.5
 
 
+def test_the_cores_of_a_host_are_of_its_own_time(work):
+    for number, (host, minutes) in enumerate({"alpha": 40, "beta": 10}.items(), 1):
+        record_minutes(work, hours_ago(3), minutes, number, {11: host, 21: host})
+    document = report(work, "--by=host")
+    assert [row["counts"][0]["cores"] for row in document["rows"]] == [0.5, 0.5]
+    assert document["span"]["cores"] == 0.625
+    assert re.search(r" 0.500 +beta$", work.out("opreport", "--by=host"), re.M)
+
+
 def test_cycles_of_the_idle_task_are_no_cores(work):
     measures = ("samples", "count"), ("weight", "events")
     file = open_recording(work, hours_ago(3), event="cycles", period=3_000_000, measures=measures)

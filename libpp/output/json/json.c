@@ -85,8 +85,8 @@ json_object *pp_json_append(json_object *array)
 	return object;
 }
 
-void pp_json_costs(json_object *object, const char *key, const struct pp_cost *costs,
-		   const struct pp_cost *totals, const struct pp_rows *rows)
+void pp_json_costs_on(json_object *object, const char *key, const struct pp_cost *costs,
+		      const struct pp_cost *totals, const struct pp_rows *rows, const char *host)
 {
 	json_object *array = pp_json_array(object, key);
 
@@ -101,8 +101,14 @@ void pp_json_costs(json_object *object, const char *key, const struct pp_cost *c
 							: NAN);
 		if (pp_has_cores(rows->profile, series))
 			pp_json_real(cost, "cores",
-				     (double)costs[i].weight / (double)series->recorded_ns);
+				     pp_cores(rows->profile, series, costs[i].weight, host));
 	}
+}
+
+void pp_json_costs(json_object *object, const char *key, const struct pp_cost *costs,
+		   const struct pp_cost *totals, const struct pp_rows *rows)
+{
+	pp_json_costs_on(object, key, costs, totals, rows, NULL);
 }
 
 void pp_json_function(json_object *object, const struct pp_function *function)

@@ -28,6 +28,10 @@ json_object *pp_json_append(json_object *array);
 void pp_json_costs(json_object *object, const char *key, const struct pp_cost *costs,
 		   const struct pp_cost *totals, const struct pp_rows *rows);
 
+/* Does the same for the costs of one @host, which may be NULL, as pp_cores() takes it. */
+void pp_json_costs_on(json_object *object, const char *key, const struct pp_cost *costs,
+		      const struct pp_cost *totals, const struct pp_rows *rows, const char *host);
+
 /* Adds the name and the image of @function, and whether it is inlined. */
 void pp_json_function(json_object *object, const struct pp_function *function);
 

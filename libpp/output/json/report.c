@@ -135,7 +135,8 @@ void pp_json_groups(json_object *document, const struct pp_groups *groups)
 			pp_json_number(object, "number", (uint64_t)group->number);
 		if (group->function)
 			pp_json_function(pp_json_object(object, "function"), group->function);
-		pp_json_costs(object, "counts", group->counts, groups->totals, groups->rows);
+		pp_json_costs_on(object, "counts", group->counts, groups->totals, groups->rows,
+				 group->host);
 	}
 }
 

@@ -63,7 +63,7 @@ void pp_write_groups(struct pp_text *text, const struct pp_groups *groups)
 	OP_EACH(struct pp_group, group, groups->list) {
 		for (size_t i = 0; i < groups->rows->class_count; i++) {
 			pp_text_cost(text, group->counts[i], groups->totals[i]);
-			pp_text_cores(text, groups->rows, i, group->counts[i]);
+			pp_text_cores(text, groups->rows, i, group->counts[i], group->host);
 		}
 		write_key(text, groups->by, group);
 		pp_text_end_line(text);

@@ -116,7 +116,7 @@ static void write_figures(const struct table *table, struct block *block,
 		pp_text_percent(text, PP_NUMBER_WIDTH, figures->counts[i], total);
 		if (text->accumulated)
 			pp_text_percent(text, SUM_PERCENT_WIDTH, block->sums[i], total);
-		pp_text_cores(text, table->symbols->rows, i, figures->counts[i]);
+		pp_text_cores(text, table->symbols->rows, i, figures->counts[i], NULL);
 	}
 	if (table->symbols->options.lines)
 		pp_text_source(text, figures->source);

@@ -132,15 +132,18 @@ static struct pp_figure format_cores(double cores)
 
 struct pp_figure pp_format_cores(const struct pp_rows *rows, size_t class, struct pp_cost cost)
 {
-	return format_cores((double)cost.weight /
-			    (double)pp_class_at(rows, class)->series->recorded_ns);
+	return format_cores(
+		pp_cores(rows->profile, pp_class_at(rows, class)->series, cost.weight, NULL));
 }
 
 void pp_text_cores(struct pp_text *text, const struct pp_rows *rows, size_t class,
-		   struct pp_cost cost)
+		   struct pp_cost cost, const char *host)
 {
+	const struct pp_series *series = pp_class_at(rows, class)->series;
+
 	if (pp_text_shows_cores(text, rows, class))
-		pp_text_cell(text, PP_NUMBER_WIDTH, pp_format_cores(rows, class, cost).text);
+		pp_text_cell(text, PP_NUMBER_WIDTH,
+			     format_cores(pp_cores(rows->profile, series, cost.weight, host)).text);
 }
 
 void pp_text_cores_title(struct pp_text *text, const struct pp_rows *rows, size_t class)

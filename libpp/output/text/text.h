@@ -80,7 +80,7 @@ struct pp_figure pp_format_cores(const struct pp_rows *rows, size_t class, struc
 
 /* These write that column and its title, if the class has it. */
 void pp_text_cores(struct pp_text *text, const struct pp_rows *rows, size_t class,
-		   struct pp_cost cost);
+		   struct pp_cost cost, const char *host);
 void pp_text_cores_title(struct pp_text *text, const struct pp_rows *rows, size_t class);
 
 /* Writes "file:line" as a column. */

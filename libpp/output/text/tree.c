@@ -42,7 +42,7 @@ static void write_node(struct drawing *drawing, const struct pp_node *node,
 
 	for (size_t i = 0; i < rows->class_count; i++) {
 		pp_text_cost(drawing->text, node->total[i], rows->totals[i]);
-		pp_text_cores(drawing->text, rows, i, node->total[i]);
+		pp_text_cores(drawing->text, rows, i, node->total[i], NULL);
 		pp_text_cost(drawing->text, node->self[i], rows->totals[i]);
 	}
 	if (strlen(name) > room)
