@@ -361,11 +361,21 @@ static bool run(struct pusher *pusher, GError **error)
 	return true;
 }
 
+/* The order in which measures are named does not change what is sent. */
+static void append_measures(GString *identity, const char *const *measures)
+{
+	g_auto(GStrv) sorted = g_strdupv((char **)measures);
+
+	qsort(sorted, g_strv_length(sorted), sizeof(*sorted), op_compare_strings);
+	for (char **name = sorted; *name; name++)
+		g_string_append_printf(identity, "\nmeasure %s", *name);
+}
+
 /*
- * Returns the text that picks the outbox: the server, the tenant, and what selects samples.
- * Sessions and labels are no part of it, so that neither saving a session nor changing a label
- * sends a sample again. Any change to this text would give users an empty outbox, and so send them
- * again.
+ * Returns the text that picks the outbox: the server, the tenant, and what selects samples and
+ * measures. Sessions and labels are no part of it, so that neither saving a session nor changing a
+ * label sends a sample again. Any change to this text would give users an empty outbox, and so send
+ * them again.
  */
 static char *identify(const struct pusher *pusher)
 {
@@ -384,6 +394,8 @@ static char *identify(const struct pusher *pusher)
 
 		g_string_append_printf(identity, "\n%s", text);
 	}
+	if (pusher->request.measures)
+		append_measures(identity, pusher->request.measures);
 	return g_string_free(identity, FALSE);
 }
 

@@ -156,7 +156,7 @@ def test_pprof_has_lines_labels_and_the_program(planted):
     worker = own_samples(planted, "-tagfocus=thread=worker", path)
     assert worker["bottom"] == reported(planted, "--inline")["bottom"] and "hot" not in worker
     tags = re.findall(r"^ (\w+): Total", pprof(planted, "-tags", path), re.M)
-    assert {"application", "cpu", "pid", "thread", "tid"} <= set(tags)
+    assert {"application", "cpu", "host", "pid", "service", "thread", "tid"} <= set(tags)
     build_id = re.search(r"Build ID: \w+", planted.out("readelf", "-n", "planted"))[0]
     assert pprof(planted, "-top", path).startswith(f"File: planted\n{build_id}\nType: cpu\n")
 

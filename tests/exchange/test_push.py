@@ -187,6 +187,16 @@ def test_all_measures_that_add_up_can_be_pushed(work, server):
     assert server.totals()[CPU_TIME] == sum(work.figures("cpu-time").values()) > 0
 
 
+def test_each_choice_of_measures_has_its_own_position(work, server):
+    work.run("operf", "--heap=1", "ls")
+    push(work, server)
+    push(work, server, "--measure=peak-bytes,leaked-bytes")
+    assert "nothing was sent" in push(work, server, "--measure=leaked-bytes,peak-bytes")
+    for kind, measure in ("peak_bytes", "peak-bytes"), ("alloc_space", "alloc-bytes"):
+        total = sum(work.figures(measure).values())
+        assert server.totals()[f"memory:{kind}:bytes:space:bytes"] == total
+
+
 def test_imported_heap_profile_keeps_its_types(work, server):
     types = "alloc_objects/count", "alloc_space/bytes", "inuse_objects/count", "inuse_space/bytes"
     profile = Profile(*types, period_type="space/bytes")

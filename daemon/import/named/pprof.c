@@ -299,6 +299,12 @@ static bool take_task_label(struct op_context *context, struct label label)
 		context->thread_name = label.text;
 	else if (label.text && IS_ONE_OF(label.key, "cgroup"))
 		context->cgroup = label.text;
+	else if (label.text && IS_ONE_OF(label.key, "service"))
+		context->service = label.text;
+	else if (label.text && IS_ONE_OF(label.key, "instance"))
+		context->instance = label.text;
+	else if (label.text && IS_ONE_OF(label.key, "host"))
+		context->host = label.text;
 	else if (label.text && IS_ONE_OF(label.key, "application"))
 		context->application = label.text;
 	else

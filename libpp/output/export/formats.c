@@ -13,7 +13,8 @@ const struct pp_export_format pp_export_formats[] = {
 	{ .name = "folded", .write = pp_write_folded },
 	{
 		.name = "pprof",
-		.labels = PP_TASK_LABELS | PP_LABEL_CGROUP | PP_LABEL_TIME,
+		.labels = PP_TASK_LABELS | PP_LABEL_CGROUP | PP_LABEL_SERVICE | PP_LABEL_INSTANCE |
+			  PP_LABEL_HOST | PP_LABEL_TIME,
 		.inlines = true,
 		.is_binary = true,
 		.write = pp_write_pprof,

@@ -224,6 +224,9 @@ static void put_labels(struct encoder *encoder, GByteArray *sample, uint32_t con
 	put_label(encoder, sample, "application", context->application);
 	put_label(encoder, sample, "thread", context->thread_name);
 	put_label(encoder, sample, "cgroup", context->cgroup);
+	put_label(encoder, sample, "service", context->service);
+	put_label(encoder, sample, "instance", context->instance);
+	put_label(encoder, sample, "host", context->host);
 	if (context->pid)
 		put_id_label(encoder, sample, "pid", context->pid);
 	if (context->tid)
