@@ -133,3 +133,15 @@ def cgroup():
     path.mkdir()
     yield path
     path.rmdir()
+
+
+@pytest.fixture
+def make_cgroup(cgroup):
+    def make(path):
+        (cgroup / path).mkdir(parents=True)
+        return cgroup / path
+
+    yield make
+    for folder, children, _ in os.walk(cgroup, topdown=False):
+        for child in children:
+            os.rmdir(f"{folder}/{child}")

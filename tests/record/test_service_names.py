@@ -1,7 +1,6 @@
 """The services of real processes."""
 
 import collections
-import os
 import re
 import sys
 
@@ -26,18 +25,6 @@ def milliseconds(workspace, by, *words):
 
 def expect_costs(found, expected):
     expect_near({name: found[name] for name in expected}, expected, rel=0.25, context=f"in {found}")
-
-
-@pytest.fixture
-def make_cgroup(cgroup):
-    def make(path):
-        (cgroup / path).mkdir(parents=True)
-        return cgroup / path
-
-    yield make
-    for folder, children, _ in os.walk(cgroup, topdown=False):
-        for child in children:
-            os.rmdir(f"{folder}/{child}")
 
 
 @pytest.mark.statistical
