@@ -49,8 +49,8 @@ static const struct {
 			     "causes this" },
 	[OP_GAP_UNEXPLAINED] = { OP_NOTE_UNEXPLAINED_GAP, "unexplained",
 				 "the kernel sent no samples and gave no reason",
-				 "setuid programs, a busy hypervisor and CPUs that come online can "
-				 "cause this" },
+				 "setuid programs, a busy hypervisor, CPUs that come online, and "
+				 "calls of bpf() while Python is recorded can cause this" },
 };
 
 const char *op_gap_name(enum op_gap gap)

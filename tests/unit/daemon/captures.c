@@ -160,8 +160,14 @@ static struct machine *machine_new(size_t depth, bool whole_stacks)
 	return g_steal_pointer(&machine);
 }
 
+/* Every fault is at one instruction, however the loop is compiled. */
+__attribute__((noinline, no_sanitize("address", "thread"))) static void touch(volatile char *byte)
+{
+	*byte = 1;
+}
+
 /* Takes fault number N with the innermost frame at instruction N, from 1 on. */
-__attribute__((no_sanitize("address", "thread"))) static void take_faults(struct machine *machine)
+static void take_faults(struct machine *machine)
 {
 	size_t page = (size_t)getpagesize();
 	volatile char *memory = mmap(NULL, FAULTS * page, PROT_READ | PROT_WRITE,
@@ -171,7 +177,7 @@ __attribute__((no_sanitize("address", "thread"))) static void take_faults(struct
 	opd_ring_control(machine->ring, PERF_EVENT_IOC_ENABLE);
 	for (size_t i = 0; i < FAULTS; i++) {
 		machine->frames->instruction = i + 1;
-		memory[i * page] = 1;
+		touch(memory + i * page);
 	}
 	opd_ring_control(machine->ring, PERF_EVENT_IOC_DISABLE);
 	munmap((void *)memory, FAULTS * page);
