@@ -288,6 +288,15 @@ static void write_json(struct annotator *annotator)
 	pp_json_write(annotator->annotation.out, document);
 }
 
+/* A script has no assembly. */
+static bool is_script_first(const struct pp_symbols *symbols)
+{
+	const struct symbol_entry *first =
+		symbols->entries->len ? symbols->entries->pdata[0] : NULL;
+
+	return first && first->source.file && pp_image_is_script(first->function->image);
+}
+
 static bool write_source_or_assembly(struct annotator *annotator, GError **error)
 {
 	const struct pp_symbols *symbols = annotator->symbols;
@@ -295,7 +304,7 @@ static bool write_source_or_assembly(struct annotator *annotator, GError **error
 	g_autoptr(GPtrArray) files = pp_list_files(symbols, unplaced);
 	double unplaced_percent = pp_cost_percent(unplaced[0], symbols->totals[0]);
 
-	if (annotator->options->form == PP_ANNOTATE_SOURCE ||
+	if (annotator->options->form == PP_ANNOTATE_SOURCE || is_script_first(symbols) ||
 	    (unplaced_percent < MOST_UNPLACED_PERCENT && pp_first_file_exists(files)))
 		return write_source(annotator, files, unplaced_percent, error);
 	write_assembly(annotator);
@@ -333,6 +342,9 @@ bool pp_annotate(FILE *out, const struct pp_calls *calls, const struct pp_annota
 		write_assembly(&annotator);
 	else if (!write_source_or_assembly(&annotator, error))
 		return false;
+	if (annotator.annotation.missing_files > PP_MOST_MISSING_FILES)
+		op_note(annotator.notes, OP_NOTE_SOURCE_CHANGED,
+			"%u source files in all are not found", annotator.annotation.missing_files);
 	note_skid(&annotator, false);
 	note_unused(&annotator, "--include-file", options->include_files);
 	note_unused(&annotator, "--exclude-file", options->exclude_files);

@@ -55,15 +55,17 @@ void pp_annotate_file_total(const struct pp_annotation *annotation,
 }
 
 /* Puts what there is to say about @file among the notes, and above the lines that it concerns. */
-static void warn(const struct pp_annotation *annotation, GArray *lines,
-		 const struct pp_source_file *file, const struct pp_image *image, const char *name)
+static void warn(struct pp_annotation *annotation, GArray *lines, const struct pp_source_file *file,
+		 const struct pp_image *image, const char *name)
 {
 	g_autofree char *warning = pp_source_file_warning(file, image, name);
 	g_autofree char *comment = warning ? g_strdup_printf("/* warning: %s */", warning) : NULL;
 
 	if (!warning)
 		return;
-	op_note(annotation->symbols->rows->profile->notes, OP_NOTE_SOURCE_CHANGED, "%s", warning);
+	if (file->path || ++annotation->missing_files <= PP_MOST_MISSING_FILES)
+		op_note(annotation->symbols->rows->profile->notes, OP_NOTE_SOURCE_CHANGED, "%s",
+			warning);
 	if (annotation->style.context == PP_ALL_CONTEXT)
 		pp_margin_add(lines, NULL, "", comment);
 }
@@ -87,7 +89,7 @@ static void assign_line(GString *text, const struct pp_source_file *source, uint
 		g_string_assign(text, source->lines[number - 1]);
 }
 
-void pp_annotate_source(const struct pp_annotation *annotation, const struct pp_listed_file *file)
+void pp_annotate_source(struct pp_annotation *annotation, const struct pp_listed_file *file)
 {
 	OP_AUTO(pp_source_file) source = pp_source_file_open(file->image, file->name);
 	g_autoptr(GArray) lines = pp_margin_lines_new();

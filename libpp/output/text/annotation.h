@@ -14,7 +14,7 @@ void pp_annotate_file_total(const struct pp_annotation *annotation,
 			    const struct pp_listed_file *file);
 
 /* Writes the lines of @file. If its text is missing, those with samples are shown by number. */
-void pp_annotate_source(const struct pp_annotation *annotation, const struct pp_listed_file *file);
+void pp_annotate_source(struct pp_annotation *annotation, const struct pp_listed_file *file);
 
 /* Writes @entry with its @instructions, from pp_list_instructions(). There must be some. */
 void pp_annotate_assembly(struct pp_annotation *annotation, const struct symbol_entry *entry,

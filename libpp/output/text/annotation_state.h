@@ -5,6 +5,8 @@
 
 #include "libpp/view/listing.h"
 
+/* So many source files that are not found get a note each. The costliest come first. */
+#define PP_MOST_MISSING_FILES 5
 #define PP_ALL_CONTEXT UINT64_MAX
 
 struct pp_annotation_style {
@@ -26,5 +28,6 @@ struct pp_annotation {
 	/* What the assembly has shown last, so that a heading is written only where it changes. */
 	const struct pp_image *image;
 	const char *section;
-	GHashTable *sources; /* The source files of @image that have been shown, by name. */
+	GHashTable *sources;	/* The source files of @image that have been shown, by name. */
+	unsigned missing_files; /* The source files that were not found. */
 };
