@@ -123,7 +123,7 @@ def largest_hot_function(program: str) -> str:
 
 def race_annotation(label: str, function: str, most_ratio: Optional[float]) -> None:
     theirs = ["perf", "annotate", "--stdio", "--no-source", "--no-demangle", "-s", function]
-    ours = ["opannotate", "-a", "-D", "none", "-i", function]
+    ours = ["opannotate", "--native", "-a", "-D", "none", "-i", function]
     lines = [run(*command).count("\n") for command in (ours, theirs)]
     race(label, ours, theirs, most_ratio)
     print(f"  {function}: {lines[0]} lines, and {lines[1]} from perf")
@@ -140,7 +140,7 @@ def reports() -> None:
 
 def lines() -> None:
     record_both(PYTHON)
-    by_line = ["opreport", "--by=line"]
+    by_line = ["opreport", "--native", "--by=line"]
     if "ceval.c:" not in run(*by_line):
         sys.exit(f"{PYTHON[0]} has no debug data; install python3-dbg")
     race("opreport --by=line, Python", by_line, [*REPORT, "--sort", "srcline"], 0.05)

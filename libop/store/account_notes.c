@@ -299,9 +299,8 @@ static void note_scripts(const struct op_account *account, struct op_notes *note
 
 	if (percent >= LARGE_CUT_PERCENT && doubtful >= FEWEST_MISSING_SAMPLES)
 		op_note(notes, OP_NOTE_SCRIPTS_IN_DOUBT,
-			"%.0f%% of the samples in scripts have a function that is shown as "
-			"unknown, "
-			"as it had changed or gone before it could be read",
+			"%.0f%% of the samples in scripts have an unknown function or caller, "
+			"which had changed or gone before it could be read",
 			percent);
 }
 

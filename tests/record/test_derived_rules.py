@@ -1,14 +1,13 @@
 """Stacks through code whose call-frame rules are missing or wrong."""
 
 import collections
-import os
 import platform
 import re
-import shutil
 import subprocess
 
 import pytest
 
+import pythons
 from bounds import expect_between
 from harness import BUILD, PROGRAMS, SMALL_STACKS
 from rule_oracle import compare_rules
@@ -111,14 +110,16 @@ def test_generated_trampolines_need_no_frame_pointer(user):
 
 
 def test_trampolines_of_python(user):
-    python = shutil.which("python3.12", path=os.defpath)
-    if not python:
-        pytest.skip("needs python3.12")
+    newer = [path for version, path in pythons.KNOWN.items() if pythons.minor_of(version) >= 12]
+    if not newer:
+        pytest.skip("needs Python 3.12 or later")
     user.write("a.py", "def leaf(): sum(i * i for i in range(5000000))\ndef top(): leaf()\ntop()\n")
-    user.run("operf", "-g", python, "-X", "perf", "a.py")
-    lines = user.out("opexport", "--format=folded").splitlines()
-    in_leaf = [line for line in lines if "py::leaf" in line]
-    assert in_leaf and all(re.search("Py_BytesMain.*py::top.*py::leaf", line) for line in in_leaf)
+    user.run("operf", "-g", newer[0], "-X", "perf", "a.py")
+    lines = user.out("opexport", "--native").splitlines()
+    in_leaf = [line for line in lines if "leaf (a.py)" in line]
+    assert in_leaf and all(re.search(r"Py_BytesMain.*top \(.*leaf \(", line) for line in in_leaf)
+    # The perf map names each function again, and that must not be a second frame.
+    assert not [line for line in in_leaf if re.search("py::(top|leaf).*;", line)]
 
 
 @pytest.mark.statistical

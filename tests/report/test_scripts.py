@@ -217,6 +217,16 @@ def test_allocations(anyone, language):
     assert sizes[language.name("large")] / sizes[language.name("small")] == pytest.approx(3, 0.1)
 
 
+def test_a_held_thread_goes_on_without_the_recorder(user):
+    user.write(
+        "app.py",
+        """import os, time
+time.sleep(0.3); bytearray(1 << 24); os.kill(os.getppid(), 9)
+print(sum(len(bytearray(1 << 24)) for _ in range(8)))""",
+    )
+    assert user.out("operf", "--heap", PYTHON, "app.py", status=-9) == f"{8 << 24}\n"
+
+
 def test_a_library_keeps_its_row(user):
     user.run("operf", *CPYTHON.prepare(user), "digest", 0.3)
     assert user.symbols()[0].image.startswith("libcrypto")

@@ -264,6 +264,16 @@ static void vote(const struct opd_cpython_loops *loops, const struct capture *ca
 		opd_cpython_vote(loops, loop, code);
 }
 
+/* With -X perf, the loop is called through generated code that has the name of its function. */
+static void omit_trampolines(const struct opd_cpython_loops *loops, struct opd_script_sink *sink)
+{
+	for (size_t at = opd_cpython_next_loop(loops, 0); at + 1 < loops->sample->count;
+	     at = opd_cpython_next_loop(loops, at + 1)) {
+		if (loops->sample->locations[at + 1].image->jit)
+			sink->omit(sink, at + 1);
+	}
+}
+
 void opd_cpython_give_frames(const struct opd_cpython_loops *loops, bool runs_python,
 			     struct opd_script_sink *sink)
 {
@@ -277,6 +287,7 @@ void opd_cpython_give_frames(const struct opd_cpython_loops *loops, bool runs_py
 	struct capture capture = { .head.ending = OPD_CPYTHON_WHOLE };
 	bool has_frames = parse(&loops->sample->record->sample, &capture);
 
+	omit_trampolines(loops, sink);
 	if (has_frames) {
 		learn_pieces(loops, &capture);
 		vote(loops, &capture);
