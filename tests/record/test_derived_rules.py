@@ -116,7 +116,8 @@ def test_trampolines_of_python(user):
     user.write("a.py", "def leaf(): sum(i * i for i in range(5000000))\ndef top(): leaf()\ntop()\n")
     user.run("operf", "-g", newer[0], "-X", "perf", "a.py")
     lines = user.out("opexport", "--native").splitlines()
-    in_leaf = [line for line in lines if "leaf (a.py)" in line]
+    # A sample in a trampoline itself has the name from the perf map, and may have no caller.
+    in_leaf = [line for line in lines if re.search(r"leaf \(a.py\)(?!.*;py::[^;]*$)", line)]
     assert in_leaf and all(re.search(r"Py_BytesMain.*top \(.*leaf \(", line) for line in in_leaf)
     # The perf map names each function again, and that must not be a second frame.
     assert not [line for line in in_leaf if re.search("py::(top|leaf).*;", line)]
