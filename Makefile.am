@@ -1,6 +1,6 @@
 LIBRARY_CFLAGS = $(GLIB_CFLAGS) $(POPT_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS) $(LZMA_CFLAGS) \
 	$(XML_CFLAGS) $(JSON_CFLAGS) $(CURL_CFLAGS) $(DEFLATE_CFLAGS) $(XXHASH_CFLAGS) \
-	$(filter -I%,$(NCURSES_CFLAGS)) $(BPF_CFLAGS)
+	$(CAP_CFLAGS) $(SECCOMP_CFLAGS) $(filter -I%,$(NCURSES_CFLAGS)) $(BPF_CFLAGS)
 
 # Other projects' headers are not held to our warnings.
 AM_CPPFLAGS = -I$(top_srcdir) -include config.h -DBINDIR='"$(bindir)"' \

@@ -28,6 +28,8 @@ OP_NEED([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
 OP_NEED([DEFLATE], [libdeflate], [libdeflate-dev], [libdeflate-devel])
 OP_NEED([LZMA], [liblzma], [liblzma-dev], [xz-devel])
 OP_NEED([XXHASH], [libxxhash], [libxxhash-dev], [xxhash-devel])
+OP_NEED([CAP], [libcap >= 2.30], [libcap-dev], [libcap-devel])
+OP_NEED([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev], [libseccomp-devel])
 OP_NEED([XML], [libxml-2.0], [libxml2-dev], [libxml2-devel])
 OP_NEED([JSON], [json-c >= 0.14], [libjson-c-dev], [json-c-devel])
 AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [AC_SUBST([PFM_LIBS], [-lpfm])],

@@ -9,6 +9,7 @@ include daemon/unwind/Makefile.inc
 include daemon/language/Makefile.inc
 include daemon/language/cpython/Makefile.inc
 include daemon/collect/Makefile.inc
+include daemon/privileged/Makefile.inc
 include daemon/run/Makefile.inc
 include daemon/import/Makefile.inc
 include daemon/runtime/Makefile.inc

@@ -1,7 +1,7 @@
 noinst_LIBRARIES += libop/libop.a
 LIBOP = libop/libop.a $(XML_LIBS) \
 	$(PFM_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(DEFLATE_LIBS) $(LZMA_LIBS) \
-	$(XXHASH_LIBS) $(GLIB_LIBS) -lm
+	$(XXHASH_LIBS) $(CAP_LIBS) $(SECCOMP_LIBS) $(GLIB_LIBS) -lm
 
 libop_libop_a_SOURCES = \
 	libop/base.h \
@@ -54,7 +54,13 @@ libop_libop_a_SOURCES = \
 	libop/patterns.c libop/patterns.h \
 	libop/pprof_fields.h \
 	libop/privilege/access.c libop/privilege/access.h \
+	libop/privilege/broker.c libop/privilege/broker.h \
 	libop/privilege/errand.c libop/privilege/errand.h \
+	libop/privilege/failures.c libop/privilege/failures.h \
+	libop/privilege/filter.c libop/privilege/filter.h \
+	libop/privilege/parser.c libop/privilege/parser.h \
+	libop/privilege/threads.c libop/privilege/threads.h \
+	libop/privilege/writing.c libop/privilege/writing.h \
 	libop/progress.c libop/progress.h \
 	libop/reach.c libop/reach.h \
 	libop/relay.c libop/relay.h \

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 #define OP_MILLISECOND UINT64_C(1000000)
@@ -36,6 +37,11 @@ static inline uint64_t op_nanoseconds(struct timespec time)
 	return (uint64_t)time.tv_sec * OP_SECOND + (uint64_t)time.tv_nsec;
 }
 
+static inline uint64_t op_timeval_ns(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * OP_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
 /* Returns the time of @clock in nanoseconds, or 0 if it cannot be read. */
 static inline uint64_t op_clock(clockid_t clock)
 {
@@ -49,6 +55,15 @@ static inline uint64_t op_clock(clockid_t clock)
 static inline uint64_t op_now(void)
 {
 	return op_clock(CLOCK_MONOTONIC);
+}
+
+/* Unlike g_random_int(), this leaves no state behind that two forks of a process would share. */
+static inline uint64_t op_random_number(void)
+{
+	g_autoptr(GRand) generator = g_rand_new();
+	uint64_t high = g_rand_int(generator);
+
+	return high << 32 | g_rand_int(generator);
 }
 
 /* Returns @a - @b, or 0 if that would be negative. */

@@ -18,6 +18,7 @@ enum op_error {
 	OP_ERROR_NO_SESSION,
 	OP_ERROR_NO_SAMPLES,
 	OP_ERROR_NOT_RUNNING,
+	OP_ERROR_CRASHED,
 };
 
 GQuark op_error_quark(void);

@@ -16,6 +16,8 @@
 #include <sys/sendfile.h>
 
 #include "libop/privilege/access.h"
+#include "libop/privilege/failures.h"
+#include "libop/privilege/writing.h"
 
 #define MOST_LINKS 40
 #define COPY_STEP (2 << 20)
@@ -84,9 +86,11 @@ int op_open_regular(int directory, const char *path, GError **error)
 			   : op_open_privileged(directory, path, 0);
 		found = fd >= 0 && !fstat(fd, &status);
 	}
-	if (found && S_ISREG(status.st_mode))
+	if (found && op_is_shunned(&status))
+		op_fail(error, OP_ERROR_CRASHED, "cannot read %s: " OP_SHUNNED, path);
+	else if (found && S_ISREG(status.st_mode))
 		return g_steal_fd(&fd);
-	if (found)
+	else if (found)
 		op_fail(error, OP_ERROR_FORMAT, "%s is not a regular file", path);
 	else
 		op_fail_errno(error, "cannot read %s", path);
@@ -94,15 +98,6 @@ int op_open_regular(int directory, const char *path, GError **error)
 }
 
 static bool walk(int *at, const char *path, bool create, unsigned *links, GError **error);
-
-void op_hand_over(int fd, int parent)
-{
-	struct stat status;
-
-	if (!geteuid() && !fstatat(parent, ".", &status, 0) && status.st_uid &&
-	    !(status.st_mode & S_IWOTH) && fchown(fd, status.st_uid, status.st_gid))
-		g_debug("what was made stays root's: %s", g_strerror(errno));
-}
 
 static GPtrArray *list_entries(int parent, const char *path, bool hidden, GError **error)
 {
@@ -128,19 +123,10 @@ static GPtrArray *list_entries(int parent, const char *path, bool hidden, GError
 	return names;
 }
 
-/* Makes the directory @name, unless it exists. A private one stays ours. */
+/* Makes the directory @name, unless it exists. */
 static bool make_directory(int parent, const char *name, mode_t mode)
 {
-	if (mkdirat(parent, name, mode))
-		return errno == EEXIST;
-
-	OP_AUTO_FD fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	g_autoptr(GPtrArray) entries = fd < 0 ? NULL : list_entries(fd, ".", true, NULL);
-
-	/* The owner of @parent may have put another directory in its place. */
-	if (mode & S_IRWXO && entries && !entries->len)
-		op_hand_over(fd, parent);
-	return true;
+	return !op_make_directory_at(parent, name, mode) || errno == EEXIST;
 }
 
 /* Moves the O_PATH descriptor *@at to its entry @name. */
@@ -227,7 +213,7 @@ static bool remove_tree(int parent, const char *name, unsigned depth, GError **e
 		if (!remove_tree(fd, names->pdata[i], depth + 1, error))
 			return false;
 	}
-	return !unlinkat(parent, name, fd < 0 ? 0 : AT_REMOVEDIR) || errno == ENOENT ||
+	return !op_unlink_at(parent, name, fd < 0 ? 0 : AT_REMOVEDIR) || errno == ENOENT ||
 	       op_fail_errno(error, "cannot remove %s", name);
 }
 
@@ -275,23 +261,28 @@ bool op_copy_contents(int from, int to)
 	return op_copy_while(from, to, NULL);
 }
 
+char *op_take_text(int fd)
+{
+	GString *text = g_string_new(NULL);
+	char buffer[8192];
+	ssize_t size = -1;
+
+	while (fd >= 0 && (size = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof(buffer)))) > 0)
+		g_string_append_len(text, buffer, size);
+	op_close(&fd);
+	g_strstrip(text->str);
+	return g_string_free(text, size < 0);
+}
+
 char *op_read_text(const char *path_format, ...)
 {
 	va_list arguments;
-	char buffer[8192];
-	ssize_t size = -1;
 
 	va_start(arguments, path_format);
 	g_autofree char *path = g_strdup_vprintf(path_format, arguments);
 	va_end(arguments);
 
-	OP_AUTO_FD fd = op_open(AT_FDCWD, path, 0);
-	GString *text = g_string_new(NULL);
-
-	while (fd >= 0 && (size = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof(buffer)))) > 0)
-		g_string_append_len(text, buffer, size);
-	g_strstrip(text->str);
-	return g_string_free(text, size < 0);
+	return op_take_text(op_open(AT_FDCWD, path, 0));
 }
 
 int64_t op_read_number(const char *path, int64_t fallback)

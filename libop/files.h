@@ -37,13 +37,6 @@ bool op_is_distribution_path(const char *path);
 int op_open_regular(int directory, const char *path, GError **error);
 
 /*
- * If we are root, gives the new and empty file or directory @fd to the owner of its directory
- * @parent, who could have made it. The two functions below do so with the directories that they
- * make, except private ones. So a user can remove and reuse what "sudo" left in their home.
- */
-void op_hand_over(int fd, int parent);
-
-/*
  * Opens the directory @path, first creating what is missing if @create is set. A symbolic link on
  * the way is followed only if it belongs to root or to us. Returns -1 or the descriptor.
  */
@@ -79,6 +72,9 @@ bool op_copy_contents(int from, int to);
 /* Returns the trimmed contents of a small file, such as one in /proc, or NULL. */
 G_GNUC_PRINTF(1, 2)
 char *op_read_text(const char *path_format, ...);
+
+/* The same for the open file @fd, which it closes. @fd may be -1. */
+char *op_take_text(int fd);
 
 /* Returns the number that the file @path starts with, or @fallback if it cannot be read. */
 int64_t op_read_number(const char *path, int64_t fallback);

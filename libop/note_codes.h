@@ -25,6 +25,7 @@
 	X(FROM_DAEMON, "from-daemon", WARNING) \
 	/* What the samples miss. */ \
 	X(LOST_SAMPLES, "lost-samples", WARNING) \
+	X(OUTAGE, "outage", WARNING) \
 	X(DISK_FULL, "disk-full", WARNING) \
 	X(LOST_TASK_RECORDS, "lost-task-records", WARNING) \
 	X(LOST_RUNTIME_RECORDS, "lost-runtime-records", WARNING) \

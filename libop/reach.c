@@ -61,7 +61,7 @@ static bool lies_at(int fd, const struct stat *file, const char *path)
 	return !stat(path, &named) && named.st_dev == file->st_dev && named.st_ino == file->st_ino;
 }
 
-bool op_is_as_reachable(int fd, int directory)
+static bool is_as_reachable(int fd, int directory)
 {
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 	g_autofree char *path = g_file_read_link(link, NULL);
@@ -82,4 +82,17 @@ bool op_is_as_reachable(int fd, int directory)
 			return false;
 	}
 	return true;
+}
+
+int op_reach_errand(const struct op_parcel *request, struct op_parcel *answer)
+{
+	answer->size = 0;
+	return request->fd_count == 2 && is_as_reachable(request->fds[0], request->fds[1]);
+}
+
+bool op_is_as_reachable(int fd, int directory)
+{
+	struct op_parcel request = { .fds = { fd, directory }, .fd_count = 2 };
+
+	return op_run_errand(op_reach_errand, &request, NULL) > 0;
 }

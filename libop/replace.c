@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
@@ -195,8 +196,7 @@ static int name_draft(const struct op_replacement *replacement, const char *hidd
 /* Returns the descriptor of the new file, or -1. */
 static int rename_over(const struct op_replacement *replacement)
 {
-	g_autofree char *hidden =
-		g_strdup_printf(".opsight-%08x%08x", g_random_int(), g_random_int());
+	g_autofree char *hidden = g_strdup_printf(".opsight-%016" PRIx64, op_random_number());
 	OP_AUTO_FD fd = name_draft(replacement, hidden);
 
 	if (fd >= 0 &&

@@ -278,7 +278,6 @@ int main(int argc, char **argv)
 
 	if (!runs)
 		return refuse(error, argv);
-	opd_runs_start(runs);
 	announce(plan, &wanted);
 
 	int own_status = record(runs, notes, &error) ? EXIT_SUCCESS : cli_fail(error);

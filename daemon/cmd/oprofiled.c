@@ -55,7 +55,7 @@ static int detach(void)
 		_exit(read(ready[0], &sign, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
 	}
 	close(ready[0]);
-	return pid < 0 || setsid() < 0 ? -1 : ready[1];
+	return pid < 0 || setsid() < 0 || chdir("/") ? -1 : ready[1];
 }
 
 /* Tells a service manager that the start has succeeded, by the protocol of sd_notify(3). */
@@ -88,8 +88,8 @@ static bool leave_terminal(int directory, GError **error)
 	OP_AUTO_FD log = openat(directory, LOG_FILE,
 				O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	if (log < 0 || chdir("/") || dup2(nothing, STDIN_FILENO) < 0 ||
-	    dup2(nothing, STDOUT_FILENO) < 0 || dup2(log, STDERR_FILENO) < 0)
+	if (log < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(nothing, STDOUT_FILENO) < 0 ||
+	    dup2(log, STDERR_FILENO) < 0)
 		return op_fail_errno(error, "cannot create " LOG_FILE);
 	return true;
 }

@@ -105,6 +105,16 @@ static void print_recording(const uint64_t *figures)
 		       op_percent(figures[OP_FIGURE_WHOLE_STACKS], figures[OP_FIGURE_STACKS]));
 }
 
+static void print_parser(const struct op_reply *reply)
+{
+	g_autofree char *outage = op_format_duration(reply->outage_ns);
+
+	printf("Parser: pid %" PRIu64 "\n", reply->parser_pid);
+	if (reply->restarts)
+		printf("Parser restarts: %" PRIu64 ", with %s not recorded\n", reply->restarts,
+		       outage);
+}
+
 static void print_cost(const uint64_t *figures)
 {
 	uint64_t age = op_sub_saturating(figures[OP_FIGURE_TIME], figures[OP_FIGURE_STARTED]);
@@ -144,6 +154,8 @@ void print_status_text(const struct status *status)
 		print_line("Problem", problem_of(status, &health), "");
 	if (is_known(figures, OP_FIGURE_SAMPLES))
 		print_recording(figures);
+	if (status->reply->pid && status->reply->parser_pid)
+		print_parser(status->reply);
 	if (is_known(figures, OP_FIGURE_CPU))
 		print_cost(figures);
 	if (is_known(figures, OP_FIGURE_LAST_WRITE))
@@ -185,7 +197,7 @@ void print_status_json(const struct status *status)
 	struct op_health health = op_survey_health(status->directory, status->reply, status->saved);
 	json_object *document = json_object_new_object(), *events = json_object_new_array();
 	g_auto(GStrv) names = list_events(status);
-	uint64_t pid = status->reply->pid;
+	uint64_t pid = status->reply->pid, parser = pid ? status->reply->parser_pid : 0;
 
 	for (char **name = names; *name; name++)
 		json_object_array_add(events, new_text(*name));
@@ -194,6 +206,7 @@ void print_status_json(const struct status *status)
 	json_object_object_add(document, "state", new_text(op_daemon_state_names[health.state]));
 	json_object_object_add(document, "problem", new_text(problem_of(status, &health)));
 	json_object_object_add(document, "pid", pid ? new_figure(pid) : NULL);
+	json_object_object_add(document, "parser_pid", parser ? new_figure(parser) : NULL);
 	json_object_object_add(document, "session_dir", new_text(status->directory));
 	json_object_object_add(document, "events", events);
 	json_object_object_add(document, "settings", new_settings(settings_in_use(status)));

@@ -17,6 +17,7 @@
 #define PAGE 4096
 #define READS_PER_SECOND 4096
 #define MOST_KEPT 2048 /* pages and mappings */
+#define MOST_OPEN 8    /* processes */
 
 struct page {
 	uint64_t read_at;
@@ -34,6 +35,7 @@ struct area {
 
 struct opd_changing_code {
 	GHashTable *areas;
+	GHashTable *memories; /* The open struct opd_process_memory of this second's areas. */
 	size_t kept;
 	uint64_t second;
 	unsigned reads; /* Those since @second began. */
@@ -63,16 +65,24 @@ static void free_area(void *data)
 	g_free(area);
 }
 
+static void free_memory(void *memory)
+{
+	opd_close_memory(memory);
+	g_free(memory);
+}
+
 struct opd_changing_code *opd_changing_code_new(void)
 {
 	struct opd_changing_code *changing = g_new0(struct opd_changing_code, 1);
 
 	changing->areas = g_hash_table_new_full(hash_area, is_same_area, free_area, NULL);
+	changing->memories = g_hash_table_new_full(NULL, NULL, NULL, free_memory);
 	return changing;
 }
 
 void opd_changing_code_free(struct opd_changing_code *changing)
 {
+	g_hash_table_unref(changing->memories);
 	g_hash_table_unref(changing->areas);
 	g_free(changing);
 }
@@ -85,6 +95,7 @@ void opd_changing_code_advance(struct opd_changing_code *changing, const struct 
 	if (time >= changing->second + OP_SECOND) {
 		changing->second = time;
 		changing->reads = 0;
+		g_hash_table_remove_all(changing->memories);
 	}
 	if (changing->kept > MOST_KEPT) {
 		g_hash_table_remove_all(changing->areas);
@@ -92,18 +103,39 @@ void opd_changing_code_advance(struct opd_changing_code *changing, const struct 
 	}
 }
 
-/* A thread that has ended shows no memory, but its process may live on. */
-static bool read_page(const struct opd_thread *thread, uint64_t address, uint8_t *bytes)
+/*
+ * A parser needs its broker to open a process's memory, so that stays open for a while. It is kept
+ * by the pid and the image of @area, since an exec gives the process new memory and a new image.
+ */
+static const struct opd_process_memory *find_memory(const struct area *area)
 {
-	OP_SCOPED(opd_close_memory) struct opd_process_memory memory = opd_open_memory(thread->tid);
+	const struct opd_thread *thread = area->owner->thread;
+	GHashTable *memories = area->owner->memories;
+	void *key = GSIZE_TO_POINTER(area->image << 32 | area->pid);
+	struct opd_process_memory *memory = g_hash_table_lookup(memories, key);
+
+	if (memory)
+		return memory;
+	if (g_hash_table_size(memories) == MOST_OPEN)
+		g_hash_table_remove_all(memories);
+	memory = g_new(struct opd_process_memory, 1);
+	*memory = opd_open_memory(thread->tid);
+	/* A thread that has ended shows no memory, but its process may live on. */
+	if (memory->bytes < 0) {
+		opd_close_memory(memory);
+		*memory = opd_open_memory(thread->process->pid);
+	}
+	g_hash_table_insert(memories, key, memory);
+	return memory;
+}
+
+static bool read_page(const struct area *area, uint64_t address, uint8_t *bytes)
+{
+	const struct opd_process_memory *memory = find_memory(area);
 	uint64_t entry;
 
-	if (memory.bytes < 0) {
-		opd_close_memory(&memory);
-		memory = opd_open_memory(thread->process->pid);
-	}
-	return opd_read_pagemap(&memory, address, &entry, 1) && entry & OPD_PAGE_EXISTS &&
-	       pread(memory.bytes, bytes, PAGE, (off_t)address) == PAGE;
+	return opd_read_pagemap(memory, address, &entry, 1) && entry & OPD_PAGE_EXISTS &&
+	       pread(memory->bytes, bytes, PAGE, (off_t)address) == PAGE;
 }
 
 /* Returns the bytes of the page that begins at @address, or NULL. */
@@ -125,7 +157,7 @@ static const uint8_t *find_page(struct area *area, uint64_t address)
 	}
 	changing->reads++;
 	page->read_at = op_now();
-	if (read_page(changing->thread, address, bytes)) {
+	if (read_page(area, address, bytes)) {
 		if (!is_new && memcmp(bytes, page->bytes, PAGE) != 0)
 			area->code.id = opd_new_code_id();
 		memcpy(page->bytes, bytes, PAGE);

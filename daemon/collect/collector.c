@@ -21,6 +21,7 @@
 #include "daemon/collect/precise_stack.h"
 #include "daemon/tasks/services/services.h"
 #include "libop/host.h"
+#include "libop/privilege/failures.h"
 
 /* Past either limit, a sample from the middle of an exec is stored without its program. */
 #define MOST_EXEC_SAMPLES 1024
@@ -90,7 +91,7 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 			.is_launched = op_target_is_launched(options->headers->target),
 		});
 	for (size_t i = 0; options->is_live && i < options->event_count; i++) {
-		if (options->headers[i].stack_size)
+		if (options->headers[i].stack_size && !op_is_wary())
 			opd_locator_read_memory(collector->recording.locator);
 	}
 	if (options->is_live && arch) {

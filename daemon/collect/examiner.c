@@ -26,6 +26,7 @@
 #include "daemon/tasks/descriptors.h"
 #include "libop/elf/debug_file.h"
 #include "libop/elf/identity.h"
+#include "libop/privilege/failures.h"
 #include "libop/store/fields.h"
 #include "libop/store/kept.h"
 #include "libop/store/known_hashes.h"
@@ -301,6 +302,7 @@ static void run_stage(void *job_pointer, void *examiner_pointer)
 	};
 	struct opd_examiner *examiner = examiner_pointer;
 	struct job *job = job_pointer;
+	OP_PARSING(&job->status);
 
 	g_mutex_lock(&examiner->lock);
 	job->is_running = true;

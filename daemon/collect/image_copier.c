@@ -161,7 +161,7 @@ static bool is_up_to_date(const struct op_store *store, const char *name, const 
 {
 	struct stat kept, debug;
 
-	return !fstatat(store->images, name, &kept, AT_SYMLINK_NOFOLLOW) &&
+	return !op_stat_at(store->images, name, &kept, AT_SYMLINK_NOFOLLOW) &&
 	       (!debug_path || op_stat(debug_path, &debug) ||
 		op_nanoseconds(debug.st_ctim) <= op_nanoseconds(kept.st_mtim));
 }

@@ -17,6 +17,7 @@
 #include "libop/files.h"
 #include "libop/host.h"
 #include "libop/privilege/access.h"
+#include "libop/privilege/failures.h"
 
 /* A machine that has had no sample for this long gives up its descriptor. */
 #define IDLE_NS (60 * OP_SECOND)
@@ -172,6 +173,9 @@ static bool recognise(const struct opd_languages *languages, struct opd_image *i
 	    image->description.kind != OP_IMAGE_FILE)
 		return image->vm.ops;
 	image->vm.was_sought = true;
+
+	OP_PARSING(&image->opened);
+
 	for (const struct opd_language_ops *const *ops = languages->modules; *ops; ops++) {
 		image->vm.build = (*ops)->recognise(image->elf);
 		if (image->vm.build) {

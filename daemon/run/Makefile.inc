@@ -1,6 +1,7 @@
 daemon_libopd_a_SOURCES += \
 	daemon/run/child.c daemon/run/child.h \
 	daemon/run/counting.c daemon/run/counting.h \
+	daemon/run/ledger.c daemon/run/ledger.h \
 	daemon/run/metrics.c daemon/run/metrics.h \
 	daemon/run/plan.c daemon/run/plan.h \
 	daemon/run/preload.c daemon/run/preload.h \
@@ -9,5 +10,6 @@ daemon_libopd_a_SOURCES += \
 	daemon/run/runs.c daemon/run/runs.h \
 	daemon/run/server.c daemon/run/server.h \
 	daemon/run/service.c daemon/run/service.h \
+	daemon/run/supervisor.c daemon/run/supervisor.h \
 	daemon/run/upkeep.c daemon/run/upkeep.h \
 	daemon/run/user.c daemon/run/user.h

@@ -1,21 +1,15 @@
 /*
  * The file is replaced every few seconds and whenever the state changes, by a thread of its own so
  * that no sample waits for the disk. It holds only numbers, and so everyone may read it.
- *
- * The file must be able to tell of a full disk while it lies on that disk. So the draft of the next
- * version is made as soon as the last one is in place, and at once takes the room that was freed.
  */
 #include "daemon/run/metrics.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
-#include "libop/files.h"
-#include "libop/replace.h"
+#include "daemon/privileged/metrics_file.h"
 
 #define INTERVAL (10 * OP_SECOND)
 #define SUFFIX ".prom"
-#define RESERVED_BYTES 8192
 #define STATE_METRIC "opsight_daemon_state"
 
 struct opd_metrics {
@@ -26,7 +20,6 @@ struct opd_metrics {
 	int is_done;
 
 	/* While there is a thread, only it changes these. */
-	struct op_replacement *draft; /* NULL if it could not be made. */
 	struct op_reply reply;
 	enum op_daemon_state state;
 	GError *error;
@@ -40,21 +33,8 @@ bool opd_metrics_check_name(const char *path, GError **error)
 		       path);
 }
 
-static bool begin_draft(struct opd_metrics *metrics, GError **error)
+void opd_metrics_free(struct opd_metrics *metrics)
 {
-	g_autofree char *folder = g_path_get_dirname(metrics->path);
-	OP_AUTO_FD parent = op_open_trusted_directory(folder, false, error);
-
-	if (parent >= 0)
-		metrics->draft = op_replace_entry(parent, metrics->path, S_IWGRP | S_IWOTH, error);
-	if (metrics->draft)
-		fallocate(metrics->draft->fd, FALLOC_FL_KEEP_SIZE, 0, RESERVED_BYTES);
-	return metrics->draft;
-}
-
-static void free_metrics(struct opd_metrics *metrics)
-{
-	g_clear_pointer(&metrics->draft, op_replacement_free);
 	g_clear_error(&metrics->error);
 	g_free(metrics->trouble);
 	g_free(metrics->directory);
@@ -71,10 +51,10 @@ struct opd_metrics *opd_metrics_open(const char *path, const char *directory, GE
 
 	metrics->path = g_strdup(path);
 	metrics->directory = g_strdup(directory);
-	if (begin_draft(metrics, error))
+	if (opd_metrics_file_open(path, error))
 		return metrics;
 	g_prefix_error(error, "no metrics can be kept in %s: ", path);
-	free_metrics(metrics);
+	opd_metrics_free(metrics);
 	return NULL;
 }
 
@@ -120,18 +100,6 @@ static GString *format_health(const struct op_health *health)
 	return text;
 }
 
-/* A new file is for all to read, whatever the umask. Later ones keep the mode of the last. */
-static bool commit(struct op_replacement *draft, const GString *text, GError **error)
-{
-	bool is_new = draft->old < 0;
-
-	if (!op_write_all(draft->fd, text->str, text->len))
-		return op_fail_errno(error, "cannot write %s", draft->path);
-	return op_replacement_commit(draft, error) &&
-	       (!is_new || !fchmod(draft->fd, 0644) ||
-		op_fail_errno(error, "cannot make %s readable", draft->path));
-}
-
 static void *write_file(void *data)
 {
 	struct opd_metrics *metrics = data;
@@ -141,10 +109,7 @@ static void *write_file(void *data)
 
 	g_autoptr(GString) text = format_health(&health);
 
-	if (metrics->draft || begin_draft(metrics, &metrics->error))
-		commit(metrics->draft, text, &metrics->error);
-	g_clear_pointer(&metrics->draft, op_replacement_free);
-	begin_draft(metrics, NULL);
+	opd_metrics_file_write(metrics->path, text->str, &metrics->error);
 	op_reply_clear(&metrics->reply);
 	g_atomic_int_set(&metrics->is_done, true);
 	return NULL;
@@ -195,13 +160,12 @@ void opd_metrics_close(struct opd_metrics *metrics, struct op_reply last)
 	metrics->reply = last;
 	metrics->state = OP_DAEMON_DOWN;
 	write_file(metrics);
-	free_metrics(metrics);
+	opd_metrics_free(metrics);
 }
 
 void opd_metrics_remove(struct opd_metrics *metrics)
 {
 	await_write(metrics);
-	if (metrics->draft)
-		unlinkat(metrics->draft->directory, metrics->draft->name, 0);
-	free_metrics(metrics);
+	opd_metrics_file_remove(metrics->path);
+	opd_metrics_free(metrics);
 }

@@ -29,3 +29,6 @@ void opd_metrics_close(struct opd_metrics *metrics, struct op_reply last);
 
 /* Removes the file, and frees @metrics. */
 void opd_metrics_remove(struct opd_metrics *metrics);
+
+/* Frees @metrics, which have begun no write, and leaves the file alone. */
+void opd_metrics_free(struct opd_metrics *metrics);

@@ -11,6 +11,7 @@
 #include "libop/event/refusal.h"
 #include "libop/files.h"
 #include "libop/host.h"
+#include "libop/privilege/parser.h"
 #include "libop/rights.h"
 #include "libop/text.h"
 
@@ -213,16 +214,30 @@ static bool plan_services(struct opd_plan *plan, GError **error)
 	return !rules || plan->options.collector.service_rules;
 }
 
-static bool plan_kernel(struct opd_plan *plan, struct op_notes *notes, GError **error)
+static bool check_vmlinux(void *path, G_GNUC_UNUSED struct op_cue *cue, GError **error)
 {
-	const char *path = plan->options.vmlinux = plan->settings.values[OP_SET_VMLINUX];
-	OP_AUTO(op_elf) vmlinux = path ? op_elf_open(path, OP_ELF_READ, error) : NULL;
+	OP_AUTO(op_elf) vmlinux = op_elf_open(path, OP_ELF_READ, error);
 	g_autofree char *running = vmlinux ? op_read_build_id("/sys/kernel/notes") : NULL;
 
-	if (running && g_strcmp0(running, vmlinux->build_id) != 0)
-		op_note(notes, OP_NOTE_WRONG_VMLINUX,
-			"%s is not the running kernel, so reports will not use it", path);
-	return vmlinux || !path;
+	return vmlinux && (!running || !g_strcmp0(running, vmlinux->build_id) ||
+			   op_fail(error, OP_ERROR_NOT_RUNNING, "%s is not the running kernel",
+				   vmlinux->path));
+}
+
+static bool plan_kernel(struct opd_plan *plan, struct op_notes *notes, GError **error)
+{
+	char *path = plan->settings.values[OP_SET_VMLINUX];
+	g_autoptr(GError) cause = NULL;
+
+	plan->options.vmlinux = path;
+	if (!path || op_call_confined(check_vmlinux, path, NULL, &cause))
+		return true;
+	if (cause->code != OP_ERROR_NOT_RUNNING) {
+		g_propagate_error(error, g_steal_pointer(&cause));
+		return false;
+	}
+	op_note(notes, OP_NOTE_WRONG_VMLINUX, "%s, so reports will not use it", cause->message);
+	return true;
 }
 
 struct opd_plan *opd_plan_new(const struct op_settings *settings,

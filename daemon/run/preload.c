@@ -4,6 +4,7 @@
 
 #include "daemon/runtime/channel.h"
 #include "libop/elf/elf.h"
+#include "libop/privilege/parser.h"
 
 static bool has_loader(Elf *elf)
 {
@@ -16,10 +17,17 @@ static bool has_loader(Elf *elf)
 	return false;
 }
 
+static bool check_loader(void *path, G_GNUC_UNUSED struct op_cue *cue, G_GNUC_UNUSED GError **error)
+{
+	OP_AUTO(op_elf) program = op_elf_open(path, OP_ELF_READ, NULL);
+
+	return !program || has_loader(program->elf);
+}
+
 bool opd_check_preloadable(const char *name, const char *option, GError **error)
 {
 	g_autofree char *path = g_find_program_in_path(name);
-	OP_AUTO(op_elf) program = path ? op_elf_open(path, OP_ELF_READ, NULL) : NULL;
+	g_autoptr(GError) failure = NULL;
 	struct stat status;
 
 	if (path && !stat(path, &status) &&
@@ -29,7 +37,8 @@ bool opd_check_preloadable(const char *name, const char *option, GError **error)
 			       "%s needs to load a library into %s, and the loader refuses that "
 			       "for a setuid or setgid program; profile a copy of it",
 			       option, name);
-	if (program && !has_loader(program->elf))
+	/* If the parser fails, nothing is known, and the recording will tell. */
+	if (path && !op_call_confined(check_loader, path, NULL, &failure) && !failure)
 		return op_fail(error, OP_ERROR_UNSUPPORTED,
 			       "%s needs to load a library into %s, which is linked statically; "
 			       "link it dynamically",

@@ -14,6 +14,7 @@
 
 #include "libop/event/spec.h"
 #include "libop/host.h"
+#include "libop/privilege/errand.h"
 #include "libop/rights.h"
 #include "libop/store/kinds/kinds.h"
 
@@ -28,10 +29,12 @@ struct opd_recorder {
 	struct op_header *headers;	 /* One for each series. */
 	GStringChunk *strings;		 /* It owns the text of the headers. */
 	uint64_t next_flush;
-	uint64_t own_cpu_ns; /* The CPU time of this process when that was last counted. */
-	char *trouble;	     /* Why writing fails at present, or NULL. */
-	char *failure;	     /* Why the last flush failed, or NULL. */
-	bool is_removed;     /* The last flush found the session deleted. */
+	uint64_t own_cpu_ns;	  /* The recorder's CPU time when that was last counted. */
+	struct opd_outage outage; /* The one before the start, until the ledger has it. */
+	bool has_counted_outage;
+	char *trouble;	 /* Why writing fails at present, or NULL. */
+	char *failure;	 /* Why the last flush failed, or NULL. */
+	bool is_removed; /* The last flush found the session deleted. */
 };
 
 struct opd_recorder *opd_recorder_new(const struct opd_recorder_options *options,
@@ -57,16 +60,13 @@ void opd_recorder_close(struct opd_recorder *recorder)
 	g_free(recorder);
 }
 
-/* Fills in the headers, for a recording with a new id that starts now. */
-static void describe_events(struct opd_recorder *recorder)
+void opd_describe_recording(const struct opd_recorder_options *options, struct op_header *headers,
+			    GStringChunk *strings)
 {
-	const struct opd_recorder_options *options = &recorder->options;
-	g_autofree char *id = g_uuid_string_random();
 	struct op_header shared = {
-		.recording = g_string_chunk_insert(recorder->strings, id),
 		.start_time = op_clock(CLOCK_REALTIME),
 		.bucket_ns = OP_BUCKET_NS,
-		.target = options->sources.target,
+		.target = options->resumes_command ? OP_TARGET_COMMAND : options->sources.target,
 		.command = options->command,
 		.separation = options->separation,
 		.unwind = options->sources.unwind,
@@ -79,18 +79,28 @@ static void describe_events(struct opd_recorder *recorder)
 		.is_bounded = options->is_bounded,
 	};
 
-	op_describe_host(&shared, recorder->strings);
+	op_describe_host(&shared, strings);
 	/* A kind without events keeps this header, and the first event replaces it. */
-	recorder->headers[0] = shared;
-	recorder->headers->period = options->sources.heap_period;
-	recorder->headers->scope = OP_SCOPE_USER;
+	headers[0] = shared;
+	headers->period = options->sources.heap_period;
+	headers->scope = OP_SCOPE_USER;
 	for (guint i = 0; i < options->sources.events->len; i++) {
-		recorder->headers[i] = shared;
-		recorder->headers[i].event_index = i;
-		op_event_spec_describe(options->sources.events->pdata[i], &recorder->headers[i]);
+		headers[i] = shared;
+		headers[i].event_index = i;
+		op_event_spec_describe(options->sources.events->pdata[i], &headers[i]);
 	}
 	if (options->sources.kind != OP_KIND_SAMPLES)
-		op_describe_kind(recorder->headers, options->sources.kind);
+		op_describe_kind(headers, options->sources.kind);
+}
+
+/* Fills in the headers, for a recording with a new id that starts now. */
+static void describe_events(struct opd_recorder *recorder)
+{
+	g_autofree char *id = g_uuid_string_random();
+
+	opd_describe_recording(&recorder->options, recorder->headers, recorder->strings);
+	for (size_t i = 0; i < opd_series_count_of(&recorder->options); i++)
+		recorder->headers[i].recording = g_string_chunk_insert_const(recorder->strings, id);
 }
 
 /* The clock is set at each flush, since real time is adjusted and runs on during a suspend. */
@@ -152,14 +162,17 @@ void opd_recorder_start(struct opd_recorder *recorder, uint64_t run)
 	recorder->collector = opd_collector_new(collector);
 	prepare_kernel(recorder);
 	set_clock(recorder);
-	recorder->own_cpu_ns = op_clock(CLOCK_PROCESS_CPUTIME_ID);
+	recorder->own_cpu_ns = op_recorder_cpu_ns();
+	if (recorder->options.ledger)
+		recorder->outage =
+			opd_ledger_begin(recorder->options.ledger, &recorder->options.sources);
 	opd_sources_start(recorder->sources, recorder->collector);
 }
 
 /* With one CPU for both, the target stands still while the recorder runs. */
 static void count_own_time(struct opd_recorder *recorder)
 {
-	uint64_t now = op_clock(CLOCK_PROCESS_CPUTIME_ID);
+	uint64_t now = op_recorder_cpu_ns();
 
 	if (op_has_one_cpu())
 		opd_recorder_count(recorder, OP_COUNT_RECORDER_NS, now - recorder->own_cpu_ns);
@@ -178,15 +191,49 @@ static void follow_host_name(struct opd_recorder *recorder)
 			g_string_chunk_insert_const(recorder->strings, names.nodename);
 }
 
+static void count_outage(struct opd_recorder *recorder)
+{
+	if (recorder->has_counted_outage)
+		return;
+	recorder->has_counted_outage = true;
+	opd_recorder_count(recorder, OP_COUNT_RESTARTS, recorder->outage.restarts);
+	opd_recorder_count(recorder, OP_COUNT_OUTAGE_NS, recorder->outage.wall_ns);
+	opd_recorder_count(recorder, OP_COUNT_OUTAGE_CPU_NS, recorder->outage.cpu_ns);
+}
+
+/* Notes that all up to the time @until is stored. */
+static void update_ledger(struct opd_recorder *recorder, uint64_t until)
+{
+	struct opd_ledger *ledger = recorder->options.ledger;
+	struct opd_outage *outage = &recorder->outage;
+
+	if (!ledger)
+		return;
+	for (size_t i = 0; i < opd_series_count_of(&recorder->options); i++) {
+		ledger->accounts[i] = *opd_recorder_account(recorder, i);
+		ledger->accounts[i].header = NULL;
+	}
+	ledger->has_kept_programs =
+		opd_examiner_has_programs(opd_collector_examiner(recorder->collector));
+	ledger->stored_until = until;
+	ledger->target_cpu_ns = outage->target_cpu_ns + ledger->accounts->counters[OP_COUNT_CPU_NS];
+	ledger->restarts += outage->restarts;
+	ledger->outage_ns += outage->wall_ns;
+	outage->restarts = outage->wall_ns = 0;
+}
+
 static bool write_out(struct opd_recorder *recorder, bool seal, struct op_notes *notes,
 		      GError **error)
 {
 	follow_host_name(recorder);
+	count_outage(recorder);
 
+	uint64_t now = op_now();
 	GError *cause = NULL;
 	bool written = seal ? opd_collector_seal(recorder->collector, &cause)
 			    : opd_collector_flush(recorder->collector, &cause);
 
+	update_ledger(recorder, now);
 	recorder->is_removed = g_error_matches(cause, OP_ERROR, OP_ERROR_NO_SESSION);
 	g_free(recorder->failure);
 	recorder->failure = written ? NULL : g_strdup(cause->message);
@@ -229,6 +276,8 @@ bool opd_recorder_dump(struct opd_recorder *recorder, struct op_notes *notes, GE
 
 void opd_recorder_start_over(struct opd_recorder *recorder)
 {
+	recorder->outage.target_cpu_ns +=
+		opd_recorder_account(recorder, 0)->counters[OP_COUNT_CPU_NS];
 	describe_events(recorder);
 	opd_collector_start_over(recorder->collector);
 }
@@ -308,9 +357,4 @@ bool opd_recorder_finish(struct opd_recorder *recorder, struct opd_cpu_usage usa
 const struct op_account *opd_recorder_account(const struct opd_recorder *recorder, size_t event)
 {
 	return opd_collector_account(recorder->collector, event);
-}
-
-bool opd_recorder_has_kept_programs(const struct opd_recorder *recorder)
-{
-	return opd_examiner_has_programs(opd_collector_examiner(recorder->collector));
 }

@@ -1,15 +1,18 @@
 /* One recording of this machine: its sources, a collector, and the clock that flushes it. */
 #pragma once
 
+#include "daemon/run/ledger.h"
 #include "daemon/source/sources.h"
 
 struct opd_recorder_options {
 	struct opd_source_options sources;
 	/* The recorder sets the headers, the session, the run, and what @sources implies. */
 	struct opd_collector_options collector;
+	struct opd_ledger *ledger; /* Each flush brings it up to date. It may be NULL. */
 
 	/* These only go into the headers. */
-	unsigned separation; /* enum op_separation bits. */
+	bool resumes_command; /* The process that is attached to was launched by this run. */
+	unsigned separation;  /* enum op_separation bits. */
 	const char *command;
 	bool is_bounded; /* Old samples are removed, so the session is a history. */
 	const char *vmlinux;
@@ -20,6 +23,11 @@ static inline size_t opd_series_count_of(const struct opd_recorder_options *opti
 {
 	return MAX(options->sources.events->len, 1);
 }
+
+/* Fills in a header for each series of a recording, but for its id. Their text is put in @strings.
+ */
+void opd_describe_recording(const struct opd_recorder_options *options, struct op_header *headers,
+			    GStringChunk *strings);
 
 struct opd_recorder;
 
@@ -73,6 +81,3 @@ const struct op_account *opd_recorder_account(const struct opd_recorder *recorde
 
 /* Adds @amount to @counter of each event. */
 void opd_recorder_count(struct opd_recorder *recorder, enum op_counter counter, uint64_t amount);
-
-/* Returns whether any program or library was to be copied into the store. */
-bool opd_recorder_has_kept_programs(const struct opd_recorder *recorder);

@@ -9,6 +9,8 @@
  *
  * A run ends when the command does, when the time is up, when an attached target has gone, or at a
  * signal if there is no command to pass it to. The next one follows only if the command succeeded.
+ *
+ * All of this file runs in the broker. supervisor.c has what runs in the parser.
  */
 
 #include "daemon/run/runs.h"
@@ -17,6 +19,7 @@
 
 #include "daemon/run/child.h"
 #include "daemon/run/preload.h"
+#include "daemon/run/supervisor.h"
 #include "daemon/run/user.h"
 #include "daemon/source/channel/channel.h"
 #include "libop/event/probe.h"
@@ -32,17 +35,16 @@ struct opd_runs {
 	char *command_line;
 	struct op_store *store;
 	int signals;
+	struct opd_supervisor *supervisor;
 
 	/* The present run. */
-	uint64_t number;	    /* Its number in the session. */
 	struct opd_child *child;    /* NULL if there is no command. */
 	struct opd_source *channel; /* It is here only until the recorder takes it over. */
 	struct opd_lender *lender;  /* It holds the channel for the command, or is NULL. */
-	struct opd_recorder *recorder;
 
 	/* The runs that have ended. */
 	struct opd_runs_result result;
-	struct op_account accounts[OP_MOST_EVENTS];
+	struct opd_run_totals totals;
 };
 
 static bool records_command(const struct opd_runs *runs)
@@ -87,11 +89,9 @@ static bool fork_command(struct opd_runs *runs, GError **error)
 	return runs->child;
 }
 
-static bool open_recorder(struct opd_runs *runs, GError **error)
+static bool begin_run(struct opd_runs *runs, GError **error)
 {
-	runs->recorder = opd_plan_open_recorder(runs->plan, runs->store,
-						g_steal_pointer(&runs->channel), error);
-	return runs->recorder;
+	return opd_supervisor_begin(runs->supervisor, g_steal_pointer(&runs->channel), error);
 }
 
 struct opd_runs *opd_runs_open(struct opd_plan *plan, const struct opd_runs_options *options,
@@ -113,17 +113,23 @@ struct opd_runs *opd_runs_open(struct opd_plan *plan, const struct opd_runs_opti
 	opd_plan_check_memory(plan, options->notes);
 	runs->store = op_store_open(options->directory, opd_plan_is_private(plan), error);
 	if (!runs->store ||
-	    (!options->appends && !op_store_check_replaceable(runs->store, error)) ||
 	    (options->save && !op_store_check_new_name(runs->store, options->save, error)))
 		return NULL;
 	runs->result.directory = runs->store->path;
 	runs->signals = op_relay_catch();
-	return open_recorder(runs, error) ? g_steal_pointer(&runs) : NULL;
+	runs->supervisor = opd_supervisor_new((struct opd_supervisor_options){
+		.plan = plan,
+		.store = runs->store,
+		.appends = options->appends,
+		.notes = options->notes,
+		.say_notes = options->say_notes,
+	});
+	return begin_run(runs, error) ? g_steal_pointer(&runs) : NULL;
 }
 
 void opd_runs_free(struct opd_runs *runs)
 {
-	g_clear_pointer(&runs->recorder, opd_recorder_close);
+	g_clear_pointer(&runs->supervisor, opd_supervisor_free);
 	g_clear_pointer(&runs->channel, opd_source_free);
 	g_clear_pointer(&runs->child, opd_child_free);
 	g_clear_pointer(&runs->lender, opd_lender_free);
@@ -133,83 +139,49 @@ void opd_runs_free(struct opd_runs *runs)
 	g_free(runs);
 }
 
-void opd_runs_start(struct opd_runs *runs)
-{
-	runs->number =
-		runs->options->appends ? op_store_next_run(runs->store, OP_CURRENT_SESSION) : 1;
-	opd_recorder_start(runs->recorder, runs->number);
-}
-
 static bool start_repeat(struct opd_runs *runs, GError **error)
 {
-	g_clear_pointer(&runs->recorder, opd_recorder_close);
 	g_clear_pointer(&runs->child, opd_child_free);
 	g_clear_pointer(&runs->lender, opd_lender_free);
 	/* The kernel counts what the child has before its exec towards the command's peak. */
 	malloc_trim(0);
-	if (!fork_command(runs, error) || !open_recorder(runs, error))
-		return false;
-	opd_recorder_start(runs->recorder, ++runs->number);
-	return opd_child_run(runs->child, runs->signals, error);
+	return fork_command(runs, error) && begin_run(runs, error) &&
+	       opd_child_run(runs->child, runs->signals, error);
 }
 
-static bool has_target(const struct opd_runs *runs)
+static bool handle_signal(void *data)
 {
-	if (runs->child && !runs->child->job.pid)
-		return false;
-	/* A launched command ends its run by SIGCHLD, which also gives its status. */
-	return records_command(runs) || !opd_recorder_all_targets_exited(runs->recorder);
+	struct opd_runs *runs = data;
+
+	return op_relay_handle(runs->signals, runs->child ? &runs->child->job : NULL);
 }
 
 static void record_until_end(struct opd_runs *runs)
 {
-	const struct opd_runs_options *options = runs->options;
-	uint64_t end = options->duration_ns ? op_now() + options->duration_ns : UINT64_MAX;
+	uint64_t duration_ns = runs->options->duration_ns;
+	struct op_cue cue = { .fd = runs->signals,
+			      .ends = handle_signal,
+			      .data = runs,
+			      .has_come = runs->child && !runs->child->job.pid };
 
-	/* A report finds the new session from here on. A failure shows with the next flush. */
-	opd_recorder_flush(runs->recorder, false, options->notes, NULL);
-	while (op_now() < end && !opd_recorder_is_removed(runs->recorder) && has_target(runs)) {
-		if (opd_recorder_run(runs->recorder, runs->signals, end, options->notes) &&
-		    op_relay_handle(runs->signals, runs->child ? &runs->child->job : NULL))
-			break;
-		options->say_notes(options->notes);
-	}
+	opd_supervisor_record(runs->supervisor, &cue,
+			      duration_ns ? op_now() + duration_ns : UINT64_MAX);
 }
 
-static uint64_t timeval_ns(struct timeval time)
+/* Adds to @ending what a diff needs to judge a run of a command, which began at the machine's
+ * @start. */
+static void describe_command(const struct op_job *job, struct op_machine_time start,
+			     struct opd_run_ending *ending)
 {
-	return (uint64_t)time.tv_sec * OP_SECOND + (uint64_t)time.tv_usec * 1000;
-}
-
-/* Returns the CPU time of the recorded command if it has been waited for, and otherwise zeros. */
-static struct opd_cpu_usage command_usage(const struct opd_runs *runs)
-{
-	if (!runs->child || !records_command(runs) || runs->child->job.pid)
-		return (struct opd_cpu_usage){ 0 };
-
-	const struct rusage *usage = &runs->child->job.usage;
-
-	return (struct opd_cpu_usage){
-		.cpu_ns = timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime),
-		.system_ns = timeval_ns(usage->ru_stime),
-	};
-}
-
-/* Stores what a diff needs to judge a run of a command, which began at the machine's @start. */
-static void count_conditions(const struct opd_runs *runs, struct op_machine_time start)
-{
-	if (!runs->child || !records_command(runs) || runs->child->job.pid)
-		return;
-
 	struct op_machine_time end = op_read_machine_time();
+	uint64_t *counts = ending->counts;
 
-	opd_recorder_count(runs->recorder, OP_COUNT_PEAK_MEMORY,
-			   (uint64_t)runs->child->job.usage.ru_maxrss << 10);
-	opd_recorder_count(runs->recorder, OP_COUNT_RUN_QUEUE_NS, runs->child->job.run_queue_ns);
-	opd_recorder_count(runs->recorder, OP_COUNT_MACHINE_BUSY_NS,
-			   op_sub_saturating(end.busy_ns, start.busy_ns));
-	opd_recorder_count(runs->recorder, OP_COUNT_MACHINE_STEAL_NS,
-			   op_sub_saturating(end.steal_ns, start.steal_ns));
+	ending->usage.system_ns = op_timeval_ns(job->usage.ru_stime);
+	ending->usage.cpu_ns = op_timeval_ns(job->usage.ru_utime) + ending->usage.system_ns;
+	counts[OP_COUNT_PEAK_MEMORY] = (uint64_t)job->usage.ru_maxrss << 10;
+	counts[OP_COUNT_RUN_QUEUE_NS] = job->run_queue_ns;
+	counts[OP_COUNT_MACHINE_BUSY_NS] = op_sub_saturating(end.busy_ns, start.busy_ns);
+	counts[OP_COUNT_MACHINE_STEAL_NS] = op_sub_saturating(end.steal_ns, start.steal_ns);
 }
 
 static bool has_failed(const struct opd_child *child)
@@ -222,22 +194,24 @@ static bool record_run(struct opd_runs *runs, GError **error)
 {
 	const struct opd_runs_options *options = runs->options;
 	struct op_machine_time start = op_read_machine_time();
+	struct opd_run_ending ending = { 0 };
+	GError *cause = NULL;
 
 	record_until_end(runs);
-	count_conditions(runs, start);
-	if (runs->result.count && runs->child && has_failed(runs->child))
-		opd_recorder_count(runs->recorder, OP_COUNT_BROKEN_REPEATS, 1);
+	if (runs->child && records_command(runs) && !runs->child->job.pid)
+		describe_command(&runs->child->job, start, &ending);
+	ending.counts[OP_COUNT_BROKEN_REPEATS] =
+		runs->result.count && runs->child && has_failed(runs->child);
 
-	bool is_written =
-		opd_recorder_finish(runs->recorder, command_usage(runs), options->notes, error);
+	bool is_written = opd_supervisor_finish(runs->supervisor, &ending, &runs->totals, &cause);
 
-	for (size_t i = 0; i < opd_series_count_of(&runs->plan->options); i++)
-		op_account_add(&runs->accounts[i], opd_recorder_account(runs->recorder, i));
 	runs->result.count++;
-	runs->result.has_kept_programs |= opd_recorder_has_kept_programs(runs->recorder);
+	runs->result.has_kept_programs = runs->totals.has_kept_programs;
 	/* No summary follows a failure, but the user must still hear how much was lost. */
-	if (!is_written && !opd_recorder_is_removed(runs->recorder))
+	if (!is_written && cause->code != OP_ERROR_NO_SESSION)
 		g_free(opd_runs_summarize(runs));
+	if (!is_written)
+		g_propagate_error(error, cause);
 	options->say_notes(options->notes);
 	return is_written;
 }
@@ -254,6 +228,12 @@ static bool may_repeat(struct opd_runs *runs)
 	return false;
 }
 
+static bool prune(void *store, G_GNUC_UNUSED struct op_cue *cue, G_GNUC_UNUSED GError **error)
+{
+	op_kept_prune(store);
+	return true;
+}
+
 bool opd_runs_record(struct opd_runs *runs, struct opd_runs_result *result, GError **error)
 {
 	const struct opd_runs_options *options = runs->options;
@@ -267,7 +247,7 @@ bool opd_runs_record(struct opd_runs *runs, struct opd_runs_result *result, GErr
 	}
 	if (options->save && !op_store_save(runs->store, options->save, true, error))
 		return false;
-	op_kept_prune(runs->store);
+	op_call_confined(prune, runs->store, runs->store, NULL);
 	*result = runs->result;
 	return true;
 }
@@ -289,16 +269,16 @@ char *opd_runs_summarize(const struct opd_runs *runs)
 {
 	g_autoptr(GPtrArray) summaries = g_ptr_array_new_with_free_func(g_free);
 	size_t count = opd_series_count_of(&runs->plan->options);
+	g_autofree struct op_header *headers = g_new(struct op_header, count);
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(256);
 
+	opd_describe_recording(&runs->plan->options, headers, strings);
 	for (size_t i = 0; i < count; i++) {
-		struct op_account account = {
-			.header = opd_recorder_account(runs->recorder, i)->header,
-		};
+		struct op_account account = { .header = &headers[i] };
 
-		op_account_add(&account, &runs->accounts[i]);
+		op_account_add(&account, &runs->totals.accounts[i]);
 		for (size_t j = 0; j < count; j++)
-			op_account_set_beside(&account,
-					      opd_recorder_account(runs->recorder, j)->header);
+			op_account_set_beside(&account, &headers[j]);
 		op_account_notes(&account, runs->options->notes);
 		g_ptr_array_add(summaries, count > 1 ? summarize_by_name(&account)
 						     : op_account_summary(&account));
@@ -308,7 +288,7 @@ char *opd_runs_summarize(const struct opd_runs *runs)
 
 struct op_job opd_runs_wait(struct opd_runs *runs)
 {
-	g_clear_pointer(&runs->recorder, opd_recorder_close);
+	g_clear_pointer(&runs->supervisor, opd_supervisor_free);
 	g_clear_pointer(&runs->lender, opd_lender_free);
 	g_clear_pointer(&runs->store, op_store_close);
 	if (!runs->child)

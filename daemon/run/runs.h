@@ -31,15 +31,12 @@ struct opd_runs;
 
 /*
  * Does all that can fail without touching a session: it forks the command and holds it, takes the
- * session directory, and opens the sources. @plan and @options must outlive the result.
+ * session directory, and begins sampling. @plan and @options must outlive the result.
  */
 struct opd_runs *opd_runs_open(struct opd_plan *plan, const struct opd_runs_options *options,
 			       GError **error);
 void opd_runs_free(struct opd_runs *runs);
 OP_DEFINE_AUTO(opd_runs, opd_runs_free)
-
-/* Begins sampling. The command is still held. */
-void opd_runs_start(struct opd_runs *runs);
 
 /* Records all runs, and completes and saves the session. */
 bool opd_runs_record(struct opd_runs *runs, struct opd_runs_result *result, GError **error);

@@ -2,6 +2,9 @@
  * The service holds the session directory for the daemon's whole life, and is either recording or
  * stopped. Each start makes a new plan and recorder, and adds a run to the current session. A save
  * or a reset moves that session away, and a recording then goes on as run 1 of a new one.
+ *
+ * The broker makes the service, and each parser works on a copy of that. What the next parser needs
+ * to go on with the same recording is in the handover.
  */
 
 #include "daemon/run/service.h"
@@ -10,10 +13,13 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "daemon/privileged/metrics_file.h"
 #include "daemon/run/metrics.h"
 #include "daemon/run/upkeep.h"
 #include "libop/event/spec.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
+#include "libop/privilege/failures.h"
 #include "libop/store/account_notes.h"
 #include "libop/store/kept.h"
 #include "libop/text.h"
@@ -23,17 +29,27 @@
 #define LONGEST_UPKEEP_INTERVAL (60 * OP_SECOND)
 /* A bound on size below this could soon be passed, so it is applied every second. */
 #define SHORT_UPKEEP_BYTES (16 << 20)
+#define LONGEST_SETTINGS (256 << 10)
 #define TARGETS_EXITED "recording stopped when the watched processes ended"
+#define NOT_RESUMED "recording could not go on after a failure of the parser; see the log"
 #define REMOVED "recording stopped when the current session was removed"
 
+struct handover {
+	struct opd_ledger ledger;
+	/* Those of the last start, one after the other with their NULs. An unset one is empty. */
+	char settings[LONGEST_SETTINGS];
+	bool has_settings;
+};
+
 struct opd_service {
+	struct handover *handover;
 	const struct op_settings *settings;
 	bool follows_saved;
 	struct op_store *store;
 	struct opd_plan *plan;	       /* Of the current or the last recording, or NULL. */
 	struct opd_recorder *recorder; /* NULL while stopped. */
 	const char *why_stopped;       /* NULL unless the recording stopped by itself. */
-	uint64_t run;		       /* The last run of the current session, or 0 if unknown. */
+	bool is_wary;		       /* The recording began while no files were to be read. */
 	struct opd_upkeep *upkeep;     /* NULL unless the store is being tidied. */
 	uint64_t next_upkeep;	       /* When the bounds are to be applied again. */
 	struct opd_metrics *metrics;   /* NULL unless the settings name a file for them. */
@@ -55,12 +71,28 @@ static char *describe_events(const struct opd_plan *plan)
 	return op_join(events, ",");
 }
 
+/* Returns the resident bytes in the @text of a statm, which it frees, with or without those of
+ * files. */
+static uint64_t take_resident(char *text, bool with_files)
+{
+	uint64_t pages[3] = { 0 };
+	char *at = text;
+
+	for (size_t i = 0; at && i < G_N_ELEMENTS(pages); i++)
+		pages[i] = g_ascii_strtoull(at, &at, 10);
+	g_free(text);
+	return (pages[1] - (with_files ? 0 : pages[2])) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The broker has the same program and libraries as its parser, so those count once. */
 static uint64_t resident_bytes(void)
 {
-	g_autofree char *sizes = op_read_text("/proc/self/statm");
-	const char *second = sizes ? strchr(sizes, ' ') : NULL;
+	uint64_t own = take_resident(op_read_text("/proc/self/statm"), true);
 
-	return second ? g_ascii_strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+	return own +
+	       (op_broker()
+			? take_resident(op_read_privileged_text("/proc/thread-self/statm"), false)
+			: 0);
 }
 
 /* Returns the present state, as a reply without notes. */
@@ -69,7 +101,10 @@ static struct op_reply describe(const struct opd_service *service)
 	const struct op_settings *settings =
 		service->plan ? &service->plan->settings : service->settings;
 	struct op_reply reply = {
-		.pid = (uint64_t)getpid(),
+		.pid = (uint64_t)op_recorder_pid(),
+		.parser_pid = op_broker() ? (uint64_t)getpid() : 0,
+		.restarts = op_failures()->count,
+		.outage_ns = service->handover->ledger.outage_ns,
 		.is_recording = service->recorder != NULL,
 		.follows_saved = service->follows_saved,
 		.samples = service->samples,
@@ -80,7 +115,7 @@ static struct op_reply describe(const struct opd_service *service)
 		.whole_stacks = service->whole_stacks,
 		.started = service->started,
 		.last_sample = service->last_sample,
-		.cpu_ns = op_clock(CLOCK_PROCESS_CPUTIME_ID),
+		.cpu_ns = op_recorder_cpu_ns() + op_failures()->cpu_ns,
 		.memory_bytes = resident_bytes(),
 		.rate = service->rate,
 		.events = service->plan ? describe_events(service->plan) : NULL,
@@ -135,27 +170,35 @@ struct opd_service *opd_service_new(const struct op_settings *settings, bool fol
 
 	OP_AUTO(opd_service) service = g_new(struct opd_service, 1);
 
-	*service = (struct opd_service){ .settings = settings,
+	*service = (struct opd_service){ .handover = op_share(sizeof(struct handover)),
+					 .settings = settings,
 					 .follows_saved = follows_saved,
 					 .store = store,
 					 .started = op_clock(CLOCK_REALTIME) };
+	opd_metrics_file_allow(follows_saved ? NULL : settings);
 	return direct_metrics(service, settings, error) ? g_steal_pointer(&service) : NULL;
 }
 
-void opd_service_free(struct opd_service *service)
+void opd_service_end(struct opd_service *service)
 {
 	g_clear_pointer(&service->recorder, opd_recorder_close);
 	g_clear_pointer(&service->upkeep, opd_upkeep_finish);
 	if (service->metrics)
-		opd_metrics_close(service->metrics, describe(service));
+		opd_metrics_close(g_steal_pointer(&service->metrics), describe(service));
+}
+
+void opd_service_free(struct opd_service *service)
+{
+	g_clear_pointer(&service->metrics, opd_metrics_free);
 	g_clear_pointer(&service->plan, opd_plan_free);
 	op_store_close(service->store);
+	op_unshare(service->handover, sizeof(*service->handover));
 	g_free(service);
 }
 
-int opd_service_directory(const struct opd_service *service)
+const struct op_store *opd_service_store(const struct opd_service *service)
 {
-	return service->store->directory;
+	return service->store;
 }
 
 bool opd_service_check_directory(const struct opd_service *service, GError **error)
@@ -204,38 +247,114 @@ static void update_figures(struct opd_service *service)
 	}
 }
 
+static void hand_over_settings(struct handover *handover, const struct op_settings *settings)
+{
+	size_t used = 0;
+
+	for (enum op_setting setting = 0; setting < OP_SETTINGS && used < LONGEST_SETTINGS;
+	     setting++) {
+		const char *value = settings->values[setting];
+
+		used += g_strlcpy(handover->settings + used, value ? value : "",
+				  LONGEST_SETTINGS - used) +
+			1;
+	}
+	handover->has_settings = used < LONGEST_SETTINGS;
+}
+
+/* Returns whether an earlier start has left @settings. */
+static bool take_over_settings(const struct handover *handover, struct op_settings *settings)
+{
+	size_t used = 0;
+
+	for (enum op_setting setting = 0;
+	     handover->has_settings && setting < OP_SETTINGS && used < LONGEST_SETTINGS;
+	     setting++) {
+		size_t length = strnlen(handover->settings + used, LONGEST_SETTINGS - used);
+
+		settings->values[setting] =
+			length ? g_strndup(handover->settings + used, length) : NULL;
+		used += length + 1;
+	}
+	return handover->has_settings;
+}
+
+/* With @is_new, the recording is another run. Otherwise it goes on with the last. */
+static bool record_with(struct opd_service *service, const struct op_settings *settings,
+			bool is_new, struct op_notes *notes, GError **error)
+{
+	OP_AUTO(opd_plan) plan = opd_plan_new(settings, NULL, notes, error);
+	struct opd_ledger *ledger = &service->handover->ledger;
+
+	if (!plan || !opd_plan_check_target(plan, error) ||
+	    !direct_metrics(service, &plan->settings, error))
+		return false;
+	opd_plan_check_memory(plan, notes);
+	plan->options.ledger = ledger;
+	service->store->is_private = opd_plan_is_private(plan);
+	service->recorder = opd_plan_open_recorder(plan, service->store, NULL, error);
+	if (!service->recorder)
+		return false;
+	hand_over_settings(service->handover, &plan->settings);
+	g_clear_pointer(&service->plan, opd_plan_free);
+	service->plan = g_steal_pointer(&plan);
+	ledger->run = ledger->run ? ledger->run + is_new
+				  : op_store_next_run(service->store, OP_CURRENT_SESSION);
+	service->rate = service->rate_samples = service->rate_since = service->next_upkeep = 0;
+	service->why_stopped = NULL;
+	service->is_wary = op_is_wary();
+	opd_recorder_start(service->recorder, ledger->run);
+	return true;
+}
+
+static void close_recorder(struct opd_service *service)
+{
+	g_clear_pointer(&service->recorder, opd_recorder_close);
+	service->handover->ledger.stored_until = 0;
+}
+
 static bool start(struct opd_service *service, struct op_notes *notes, GError **error)
 {
 	OP_SCOPED(op_settings_clear) struct op_settings saved = { 0 };
 
 	if (service->recorder)
 		return true;
-	if (service->follows_saved && !op_settings_load(&saved, error))
+	if ((service->follows_saved && !op_settings_load(&saved, error)) ||
+	    !record_with(service, service->follows_saved ? &saved : service->settings, true, notes,
+			 error))
 		return false;
-
-	OP_AUTO(opd_plan) plan = opd_plan_new(service->follows_saved ? &saved : service->settings,
-					      NULL, notes, error);
-
-	if (!plan || !opd_plan_check_target(plan, error) ||
-	    !direct_metrics(service, &plan->settings, error))
-		return false;
-	opd_plan_check_memory(plan, notes);
-	service->store->is_private = opd_plan_is_private(plan);
-	service->recorder = opd_plan_open_recorder(plan, service->store, NULL, error);
-	if (!service->recorder)
-		return false;
-	g_clear_pointer(&service->plan, opd_plan_free);
-	service->plan = g_steal_pointer(&plan);
-	service->run = service->run ? service->run + 1
-				    : op_store_next_run(service->store, OP_CURRENT_SESSION);
-	service->rate = service->rate_samples = service->rate_since = service->next_upkeep = 0;
-	service->why_stopped = NULL;
-	opd_recorder_start(service->recorder, service->run);
 	/* The session exists from here on, whatever happens to us. */
 	if (opd_recorder_flush(service->recorder, false, notes, error))
 		return true;
-	g_clear_pointer(&service->recorder, opd_recorder_close);
+	close_recorder(service);
 	return false;
+}
+
+/* Goes on with the last run under its @settings. A full disk does not keep that from it. */
+static void record_again(struct opd_service *service, const struct op_settings *settings,
+			 struct op_notes *notes)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (record_with(service, settings, false, notes, &error)) {
+		opd_recorder_flush(service->recorder, false, notes, NULL);
+		return;
+	}
+	close_recorder(service);
+	service->why_stopped = NOT_RESUMED;
+	op_note(notes, OP_NOTE_RECORDING_STOPPED, "recording cannot go on: %s", error->message);
+}
+
+void opd_service_resume(struct opd_service *service, struct op_notes *notes)
+{
+	OP_SCOPED(op_settings_clear) struct op_settings settings = { 0 };
+
+	if (service->plan || !take_over_settings(service->handover, &settings))
+		return;
+	if (service->handover->ledger.stored_until)
+		record_again(service, &settings, notes);
+	else
+		direct_metrics(service, &settings, NULL);
 }
 
 static bool stop(struct opd_service *service, struct op_notes *notes, GError **error)
@@ -248,7 +367,7 @@ static bool stop(struct opd_service *service, struct op_notes *notes, GError **e
 
 	update_figures(service);
 	service->rate = 0;
-	g_clear_pointer(&service->recorder, opd_recorder_close);
+	close_recorder(service);
 	return finished;
 }
 
@@ -294,7 +413,7 @@ static bool replace_session(struct opd_service *service, const char *name, struc
 		return false;
 	if (!put_session_away(service->store, name, error))
 		return false;
-	service->run = service->recorder ? 1 : 0;
+	service->handover->ledger.run = service->recorder ? 1 : 0;
 	if (service->recorder)
 		opd_recorder_start_over(service->recorder);
 	service->rate_samples = service->rate_since = 0;
@@ -326,6 +445,21 @@ static bool carry_out(struct opd_service *service, const struct op_request *requ
 	}
 }
 
+static void note_unread_files(const struct opd_service *service, struct op_notes *notes)
+{
+	if (service->is_wary)
+		op_note(notes, OP_NOTE_OUTAGE,
+			"the parser has failed again and again, so for an hour it reads no files, "
+			"and "
+			"samples lack names and callers");
+	else if (op_failures()->shunned)
+		op_note(notes, OP_NOTE_OUTAGE,
+			"files that are left unread, as the parser failed on them: %u; reports "
+			"name "
+			"them",
+			op_failures()->shunned);
+}
+
 bool opd_service_handle(struct opd_service *service, const struct op_request *request,
 			struct op_reply *reply, GError **error)
 {
@@ -338,6 +472,8 @@ bool opd_service_handle(struct opd_service *service, const struct op_request *re
 	*reply = describe(service);
 	reply->was_recording = was_recording;
 	reply->notes = notes;
+	if (request->command == OP_COMMAND_STATUS)
+		note_unread_files(service, notes);
 	if (service->metrics && opd_metrics_trouble(service->metrics))
 		op_note(notes, OP_NOTE_CANNOT_WRITE, "%s", opd_metrics_trouble(service->metrics));
 	if (service->recorder && opd_recorder_trouble(service->recorder))
@@ -372,6 +508,11 @@ bool opd_service_run(struct opd_service *service, int fd, struct op_notes *notes
 {
 	g_autoptr(GError) error = NULL;
 
+	/* The images of a wary recording stay unread, so only a new one gives them names. */
+	if (service->recorder && service->is_wary && !op_is_wary()) {
+		stop(service, notes, NULL);
+		record_again(service, &service->plan->settings, notes);
+	}
 	update_metrics(service, notes);
 	if (service->plan)
 		keep_within_bounds(service, notes);

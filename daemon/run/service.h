@@ -15,8 +15,13 @@ struct opd_service *opd_service_new(const struct op_settings *settings, bool fol
 void opd_service_free(struct opd_service *service);
 OP_DEFINE_AUTO(opd_service, opd_service_free)
 
-/* Returns the open session directory. */
-int opd_service_directory(const struct opd_service *service);
+const struct op_store *opd_service_store(const struct opd_service *service);
+
+/* In a new parser, takes up what the last one was doing. It does nothing in any other case. */
+void opd_service_resume(struct opd_service *service, struct op_notes *notes);
+
+/* Ends all work, and shows the daemon as down. Whoever has run the service calls this. */
+void opd_service_end(struct opd_service *service);
 
 /* Fails once the sessions' folder has been deleted, and the service is of no more use. */
 bool opd_service_check_directory(const struct opd_service *service, GError **error);

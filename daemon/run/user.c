@@ -24,11 +24,14 @@
 #include "libop/rights.h"
 
 #define BIT(capability) (UINT64_C(1) << (capability))
-/* They open events, map rings, hurry the thread that drains those, name the kernel and read memory.
+/*
+ * They open events, map rings, hurry the thread that drains those, name the kernel and read memory.
+ * With the last two, a new parser lifts its limit on locked memory and empties its bounding set.
  */
 #define RECORDING_CAPABILITIES                                                                     \
 	(BIT(CAP_PERFMON) | BIT(CAP_SYS_ADMIN) | BIT(CAP_IPC_LOCK) | BIT(CAP_SYS_NICE) |           \
-	 BIT(CAP_SYSLOG) | BIT(CAP_SYS_PTRACE) | BIT(CAP_CHECKPOINT_RESTORE))
+	 BIT(CAP_SYSLOG) | BIT(CAP_SYS_PTRACE) | BIT(CAP_CHECKPOINT_RESTORE) |                     \
+	 BIT(CAP_SYS_RESOURCE) | BIT(CAP_SETPCAP))
 
 /* A process has one set of credentials, so this belongs to the whole process too. */
 static bool has_become_user;

@@ -16,6 +16,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/perf/family.c daemon/source/perf/family.h \
 	daemon/source/perf/hotplug.c daemon/source/perf/hotplug.h \
 	daemon/source/perf/prompt.c daemon/source/perf/prompt.h \
+	daemon/source/perf/locked.c daemon/source/perf/locked.h \
 	daemon/source/perf/ring.c daemon/source/perf/ring.h \
 	daemon/source/perf/rings.c daemon/source/perf/rings.h \
 	daemon/source/perf/sizes.c daemon/source/perf/sizes.h \

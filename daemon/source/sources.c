@@ -132,6 +132,8 @@ bool opd_sources_run(struct opd_sources *sources, int fd, uint64_t deadline)
 void opd_sources_catch_up(struct opd_sources *sources)
 {
 	CALL_EACH(sources, catch_up);
+	if (!sources->all->len)
+		opd_collector_advance(sources->collector, op_now());
 	advance(sources);
 }
 

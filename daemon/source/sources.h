@@ -9,7 +9,7 @@ struct opd_sources *opd_sources_new(void);
 void opd_sources_free(struct opd_sources *sources);
 OP_DEFINE_AUTO(opd_sources, opd_sources_free)
 
-/* Takes over @source. At least one source of a recording must have feed(). */
+/* Takes over @source. If a recording has sources, at least one must have feed(). */
 void opd_sources_add(struct opd_sources *sources, struct opd_source *source);
 
 /* Starts all sources, whose records go to @collector. */

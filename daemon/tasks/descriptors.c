@@ -20,7 +20,7 @@ bool opd_pins_mount(int fd)
 
 	/* A process cannot help holding its root and its working directory. */
 	return !mount ||
-	       (mount != op_mount_of(AT_FDCWD, "/") && mount != op_mount_of(AT_FDCWD, "."));
+	       (mount != op_mount_of(AT_FDCWD, "/") && mount != op_mount_of(AT_FDCWD, ""));
 }
 
 void opd_vacate(int fd)

@@ -24,6 +24,7 @@
 #include "libop/elf/identity.h"
 #include "libop/files.h"
 #include "libop/privilege/access.h"
+#include "libop/privilege/failures.h"
 
 /* One attempt to find the file of a mapping. */
 struct search {
@@ -70,10 +71,14 @@ static bool try_path(struct search *search, enum route route, const char *format
 	g_autofree char *path = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 
+	if (op_is_wary())
+		return note_problem(search, OP_WARY);
+
 	OP_AUTO_FD fd = op_open_regular(AT_FDCWD, path, &error);
 
 	if (fd < 0 || fstat(fd, &status))
-		return false;
+		return g_error_matches(error, OP_ERROR, OP_ERROR_CRASHED) &&
+		       note_problem(search, OP_SHUNNED);
 	/* Devices are not compared, as overlayfs and btrfs give stat() and perf different ones. */
 	if (!build_id && (status.st_ino != record->mapped.inode ||
 			  opd_is_after_mapping(status.st_mtim, record->time)))
@@ -81,6 +86,7 @@ static bool try_path(struct search *search, enum route route, const char *format
 	if (!opd_leaves_spare_descriptors(fd))
 		return note_problem(search, OPD_TOO_FEW_DESCRIPTORS);
 
+	OP_PARSING(&status);
 	OP_AUTO(op_elf) elf =
 		op_has_elf_magic(fd)
 			? op_elf_adopt(g_steal_fd(&fd), search->image->path, OP_ELF_READ, NULL)

@@ -2,12 +2,14 @@
 
 #include "daemon/tasks/kallsyms.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 
 #define MOST_BPF_FUNCTIONS 256
 
@@ -83,7 +85,7 @@ GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
 {
 	g_autofree char *path = g_build_filename(root, "proc/kallsyms", NULL);
 	GArray *symbols = g_array_new(FALSE, FALSE, sizeof(struct opd_kallsym));
-	OP_AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+	OP_AUTO_FD fd = op_open_privileged(AT_FDCWD, path, 0);
 	char buffer[1 << 14];
 	size_t held = 0;
 
@@ -105,7 +107,8 @@ GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
 
 GArray *opd_read_modules(const char *root, GStringChunk *strings)
 {
-	g_autofree char *text = op_read_text("%s/proc/modules", root);
+	g_autofree char *path = g_build_filename(root, "proc/modules", NULL);
+	g_autofree char *text = op_take_text(op_open_privileged(AT_FDCWD, path, 0));
 	GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct opd_module));
 	char *rest = text;
 
@@ -134,40 +137,56 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attr)
 	return (int)syscall(SYS_bpf, command, attr, sizeof(*attr));
 }
 
-static void add_bpf_program(GHashTable *sizes, uint32_t id)
+struct bpf_program {
+	uint32_t id, lengths[MOST_BPF_FUNCTIONS];
+	uint64_t addresses[MOST_BPF_FUNCTIONS];
+};
+
+int opd_bpf_sizes_errand(const struct op_parcel *request, struct op_parcel *answer)
 {
-	uint64_t addresses[MOST_BPF_FUNCTIONS] = { 0 };
-	uint32_t lengths[MOST_BPF_FUNCTIONS] = { 0 };
+	struct bpf_program *program = answer->bytes;
+	union bpf_attr attr;
+
+	errno = EINVAL;
+	if (request->size != sizeof(attr.start_id) || answer->size != sizeof(*program))
+		return -1;
+	memset(&attr, 0, sizeof(attr));
+	attr.start_id = *(const uint32_t *)request->bytes;
+	if (bpf(BPF_PROG_GET_NEXT_ID, &attr))
+		return -1;
+	*program = (struct bpf_program){ .id = attr.next_id };
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_id = program->id;
+
+	OP_AUTO_FD fd = bpf(BPF_PROG_GET_FD_BY_ID, &attr);
 	struct bpf_prog_info info = {
 		.nr_jited_ksyms = MOST_BPF_FUNCTIONS,
 		.nr_jited_func_lens = MOST_BPF_FUNCTIONS,
-		.jited_ksyms = (uintptr_t)addresses,
-		.jited_func_lens = (uintptr_t)lengths,
+		.jited_ksyms = (uintptr_t)program->addresses,
+		.jited_func_lens = (uintptr_t)program->lengths,
 	};
-	union bpf_attr attr;
-
-	memset(&attr, 0, sizeof(attr));
-	attr.prog_id = id;
-
-	OP_AUTO_FD fd = bpf(BPF_PROG_GET_FD_BY_ID, &attr);
 
 	attr.info.bpf_fd = (uint32_t)fd;
 	attr.info.info_len = sizeof(info);
 	attr.info.info = (uintptr_t)&info;
-	if (fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &attr))
-		return;
-	for (size_t i = 0; i < MOST_BPF_FUNCTIONS && addresses[i]; i++)
-		g_hash_table_insert(sizes, GSIZE_TO_POINTER(addresses[i]),
-				    GUINT_TO_POINTER(lengths[i]));
+	if (fd >= 0)
+		bpf(BPF_OBJ_GET_INFO_BY_FD, &attr);
+	return 0;
 }
 
 GHashTable *opd_read_bpf_sizes(void)
 {
 	GHashTable *sizes = g_hash_table_new(NULL, NULL);
-	union bpf_attr attr;
+	struct bpf_program program;
+	struct op_parcel answer = { .bytes = &program, .size = sizeof(program) };
 
-	memset(&attr, 0, sizeof(attr));
-	for (; !bpf(BPF_PROG_GET_NEXT_ID, &attr); attr.start_id = attr.next_id)
-		add_bpf_program(sizes, attr.next_id);
+	for (uint32_t id = 0;
+	     !op_run_errand(opd_bpf_sizes_errand,
+			    &(struct op_parcel){ .bytes = &id, .size = sizeof(id) }, &answer);
+	     id = program.id) {
+		for (size_t i = 0; i < MOST_BPF_FUNCTIONS && program.addresses[i]; i++)
+			g_hash_table_insert(sizes, GSIZE_TO_POINTER(program.addresses[i]),
+					    GUINT_TO_POINTER(program.lengths[i]));
+	}
 	return sizes;
 }

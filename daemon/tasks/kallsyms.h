@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libop/base.h"
+#include "libop/privilege/errand.h"
 
 struct opd_kallsym {
 	uint64_t address;
@@ -26,3 +27,6 @@ GArray *opd_read_modules(const char *root, GStringChunk *strings);
 
 /* Returns the sizes of the loaded BPF functions by address, or none without the right to ask. */
 GHashTable *opd_read_bpf_sizes(void);
+
+/* Describes the functions of the next program after the one with a uint32_t id. */
+op_errand opd_bpf_sizes_errand;

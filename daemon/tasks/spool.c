@@ -6,6 +6,7 @@
 
 #include "daemon/tasks/descriptors.h"
 #include "libop/files.h"
+#include "libop/privilege/writing.h"
 
 #define LARGEST_IN_MEMORY (32 << 10)
 /* A spool takes at most one part in this many of the free space. */
@@ -30,7 +31,7 @@ static bool write_rest(struct opd_spool *spool)
 	    opd_spool_size(spool) > disk.f_bavail * disk.f_frsize / LARGEST_SHARE_OF_DISK)
 		return false;
 	if (spool->fd < 0) {
-		spool->fd = openat(spool->directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+		spool->fd = op_create_at(spool->directory, ".", O_TMPFILE | O_RDWR, 0600);
 		if (spool->fd >= 0 && !opd_leaves_spare_descriptors(spool->fd))
 			op_close(&spool->fd);
 	}

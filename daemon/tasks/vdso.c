@@ -94,11 +94,35 @@ static bool write_32_bit(G_GNUC_UNUSED int fd)
 }
 #endif
 
-struct op_elf *opd_open_vdso(uint64_t address)
+int opd_32_bit_vdso_errand(G_GNUC_UNUSED const struct op_parcel *request, struct op_parcel *answer)
 {
 	OP_AUTO_FD fd = memfd_create("vdso", MFD_CLOEXEC);
 
-	if (fd < 0 || !(address > UINT32_MAX ? write_own(fd) : write_32_bit(fd)))
-		return NULL;
-	return op_elf_adopt(g_steal_fd(&fd), OPD_VDSO, OP_ELF_READ, NULL);
+	answer->size = 0;
+	if (fd < 0 || !write_32_bit(fd))
+		return -1;
+	answer->fds[answer->fd_count++] = g_steal_fd(&fd);
+	return 0;
+}
+
+static int copy_vdso(uint64_t address)
+{
+	struct op_parcel answer = { 0 };
+
+	/* A parser may start no process. */
+	if (address <= UINT32_MAX)
+		return op_run_errand(opd_32_bit_vdso_errand, &(struct op_parcel){ 0 }, &answer)
+			       ? -1
+			       : answer.fds[0];
+
+	OP_AUTO_FD fd = memfd_create("vdso", MFD_CLOEXEC);
+
+	return fd >= 0 && write_own(fd) ? g_steal_fd(&fd) : -1;
+}
+
+struct op_elf *opd_open_vdso(uint64_t address)
+{
+	int fd = copy_vdso(address);
+
+	return fd < 0 ? NULL : op_elf_adopt(fd, OPD_VDSO, OP_ELF_READ, NULL);
 }

@@ -17,6 +17,7 @@
 
 #include "libop/elf/dwarf.h"
 #include "libop/files.h"
+#include "libop/privilege/failures.h"
 
 #define LONGEST_WAIT (OP_SECOND / 4)
 #define TIME_PER_WAIT 20 /* In the long run, it waits for one part in so many of the time. */
@@ -93,6 +94,7 @@ static struct op_elf *find_file(struct opd_debug_frame *frame)
 static void read_frame(void *job, G_GNUC_UNUSED void *data)
 {
 	struct opd_debug_frame *frame = job;
+	OP_PARSING_FILE(frame->fd);
 
 	frame->file = find_file(frame);
 	if (frame->file) {

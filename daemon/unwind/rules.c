@@ -29,6 +29,7 @@
 #include "libop/elf/dwarf.h"
 #include "libop/elf/identity.h"
 #include "libop/pairs.h"
+#include "libop/privilege/failures.h"
 
 #define MOST_CACHED (1 << 17)
 /* What an address takes in the tables here and in those of libdw. */
@@ -127,6 +128,7 @@ static void drop_cache(void *data)
 struct opd_rules *opd_rules_new(const struct opd_arch *arch, struct op_elf *file,
 				const struct op_image *image)
 {
+	OP_PARSING(&file->opened);
 	struct opd_rules *rules = g_new0(struct opd_rules, 1);
 	bool is_readable = file->header.e_machine == arch->machine;
 
@@ -388,6 +390,7 @@ static struct opd_site examine(struct opd_rules *rules, uint64_t offset, bool is
 /* Caches the answer for a new address, and returns its id. */
 static uint32_t add_site(struct opd_rules *rules, uint64_t offset, bool is_return)
 {
+	OP_PARSING(&rules->file->opened);
 	uint64_t now = op_now();
 
 	if (rules->addresses.count == MOST_CACHED)

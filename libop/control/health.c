@@ -43,6 +43,10 @@ const struct op_figure_names op_figure_names[OP_FIGURES] = {
 				       "Samples that were lost to a full ring buffer." },
 	[OP_FIGURE_LOST_TO_DISK] = { "disk_full_samples", "opsight_disk_lost_samples_total",
 				     "Samples that could not be written." },
+	[OP_FIGURE_RESTARTS] = { "parser_restarts", "opsight_parser_restarts_total",
+				 "How often the daemon's parser has crashed or been killed." },
+	[OP_FIGURE_OUTAGE] = { "outage_ns", "opsight_outage_seconds_total",
+			       "The time that went unrecorded for that.", .is_time = true },
 	[OP_FIGURE_STACKS] = { "stacks", "opsight_stacks_total", "Call stacks that were walked." },
 	[OP_FIGURE_WHOLE_STACKS] = { "stacks_whole", "opsight_whole_stacks_total",
 				     "Call stacks that reach their root." },
@@ -84,6 +88,8 @@ static void take_reply(uint64_t *figures, const struct op_reply *reply)
 	figures[OP_FIGURE_LAST_SAMPLE] = unless_zero(reply->last_sample);
 	figures[OP_FIGURE_LOST_IN_KERNEL] = op_sub_saturating(reply->lost, reply->lost_to_disk);
 	figures[OP_FIGURE_LOST_TO_DISK] = reply->lost_to_disk;
+	figures[OP_FIGURE_RESTARTS] = reply->restarts;
+	figures[OP_FIGURE_OUTAGE] = reply->outage_ns;
 	figures[OP_FIGURE_STACKS] = reply->stacks;
 	figures[OP_FIGURE_WHOLE_STACKS] = reply->whole_stacks;
 }
@@ -95,7 +101,7 @@ static uint64_t add_sizes(int parent, const GPtrArray *names, uint64_t *size)
 	struct stat status;
 
 	for (guint i = 0; names && i < names->len; i++) {
-		if (fstatat(parent, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
+		if (op_stat_at(parent, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
 			continue;
 		*size += (uint64_t)status.st_size;
 		latest = MAX(latest, op_nanoseconds(status.st_mtim));

@@ -17,6 +17,7 @@
 #define LARGEST_MESSAGE (64 << 10)
 #define REQUEST_TIMEOUT_S 1
 #define REPLY_TIMEOUT_S 120
+#define MOST_ATTEMPTS 8
 
 const char *const op_command_names[] = { "status", "start", "stop",	"dump",
 					 "save",   "reset", "shutdown", NULL };
@@ -40,6 +41,9 @@ static const struct {
 	{ "last-sample", offsetof(struct op_reply, last_sample) },
 	{ "cpu-ns", offsetof(struct op_reply, cpu_ns) },
 	{ "memory-bytes", offsetof(struct op_reply, memory_bytes) },
+	{ "parser-pid", offsetof(struct op_reply, parser_pid) },
+	{ "restarts", offsetof(struct op_reply, restarts) },
+	{ "outage-ns", offsetof(struct op_reply, outage_ns) },
 };
 
 static uint64_t *number_of(const struct op_reply *reply, size_t index)
@@ -178,24 +182,38 @@ static bool read_reply(GKeyFile *message, struct op_reply *reply, GError **error
 	return !failure || op_fail(error, OP_ERROR_SYSTEM, "%s", failure);
 }
 
-bool op_control(const char *directory, const struct op_request *request, struct op_reply *reply,
-		GError **error)
+/* Returns the answer to @request, or NULL with errno set. */
+static GKeyFile *exchange(const char *directory, const struct op_request *request)
 {
-	g_autoptr(GKeyFile) question = g_key_file_new(), answer = NULL;
+	g_autoptr(GKeyFile) question = g_key_file_new();
 	OP_AUTO_FD connection = connect_to(directory);
 
 	if (connection < 0)
-		return fail_exchange(directory, error);
+		return NULL;
 	put_text(question, "command", op_command_names[request->command]);
 	put_text(question, "name", request->name);
 	send_message(connection, question);
-	answer = receive_message(connection, REPLY_TIMEOUT_S);
-	if (!answer)
-		return fail_exchange(directory, error);
+
+	GKeyFile *answer = receive_message(connection, REPLY_TIMEOUT_S);
+
 	/* The daemon leaves this connection open until it has let go of the directory. */
-	if (request->command == OP_COMMAND_SHUTDOWN)
+	if (answer && request->command == OP_COMMAND_SHUTDOWN)
 		recv(connection, &(char){ 0 }, 1, 0);
-	return read_reply(answer, reply, error);
+	return answer;
+}
+
+bool op_control(const char *directory, const struct op_request *request, struct op_reply *reply,
+		GError **error)
+{
+	g_autoptr(GKeyFile) answer = NULL;
+
+	/* It may be just the daemon's parser that has gone, and then the next one answers. */
+	for (int attempt = 0; attempt < MOST_ATTEMPTS && !answer; attempt++) {
+		answer = exchange(directory, request);
+		if (!answer && errno != ECONNRESET)
+			break;
+	}
+	return answer ? read_reply(answer, reply, error) : fail_exchange(directory, error);
 }
 
 void op_control_unlink(int directory)

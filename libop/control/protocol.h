@@ -37,6 +37,8 @@ struct op_reply {
 	uint64_t stacks, whole_stacks; /* The stacks that were walked, and to their root. */
 	uint64_t started, last_sample; /* In nanoseconds since 1970, or 0. */
 	uint64_t cpu_ns, memory_bytes; /* What the daemon itself uses. */
+	uint64_t parser_pid;	       /* 0 unless the daemon is split. */
+	uint64_t restarts, outage_ns;  /* Of its parser, since the daemon started. */
 	uint64_t rate;		       /* The samples in the last second or so. */
 	char *events;		   /* The events as they were opened, with commas between them. */
 	char *settings;		   /* The settings in use, as command-line options. */

@@ -11,6 +11,7 @@
 
 #include "libop/files.h"
 #include "libop/patterns.h"
+#include "libop/privilege/access.h"
 #include "libop/text.h"
 
 #define GROUP "daemon"
@@ -116,7 +117,7 @@ static char *own_directory(const char *usual, const char *below_home)
 	g_autofree char *existing = g_strdup(usual);
 	struct stat status = { 0 };
 
-	while (stat(existing, &status) && strlen(existing) > 1) {
+	while (op_stat(existing, &status) && strlen(existing) > 1) {
 		g_autofree char *child = existing;
 
 		existing = g_path_get_dirname(child);
@@ -225,6 +226,16 @@ static bool parse(GKeyFile *file, char *text, size_t size, GError **error)
 					 size - skipped, G_KEY_FILE_NONE, error);
 }
 
+static char *read_file(const char *path, size_t *size, GError **error)
+{
+	OP_AUTO_FD fd = op_open(AT_FDCWD, path, O_NONBLOCK);
+	g_autofree char *text = g_malloc0(LARGEST_FILE + 1);
+	ssize_t got = fd < 0 ? -1 : read(fd, text, LARGEST_FILE);
+
+	*size = (size_t)MAX(got, 0);
+	return got >= 0 || op_fail_errno(error, "it is unreadable") ? g_steal_pointer(&text) : NULL;
+}
+
 bool op_settings_load(struct op_settings *settings, GError **error)
 {
 	g_autofree char *path = op_settings_path();
@@ -232,18 +243,18 @@ bool op_settings_load(struct op_settings *settings, GError **error)
 	g_autoptr(GError) cause = NULL;
 	g_autofree char *text = NULL;
 	struct stat status;
-	gsize size;
+	size_t size;
 
 	/* The daemon has another working directory. */
 	if (chosen_home() && !g_path_is_absolute(chosen_home()))
 		return op_fail(error, OP_ERROR_USAGE,
 			       OP_HOME_VARIABLE "=%s must be a path that begins with /",
 			       chosen_home());
-	if (stat(path, &status))
+	if (op_stat(path, &status))
 		return true;
 	if (!S_ISREG(status.st_mode) || status.st_size > LARGEST_FILE)
 		op_fail(&cause, OP_ERROR_FORMAT, "it is not a regular file of at most 64 KiB");
-	else if (g_file_get_contents(path, &text, &size, &cause))
+	else if ((text = read_file(path, &size, &cause)))
 		parse(file, text, size, &cause);
 
 	g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);

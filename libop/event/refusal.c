@@ -23,6 +23,12 @@ static bool can_open_dummy(pid_t pid, int cpu)
 	return op_can_open(&dummy, pid, cpu);
 }
 
+int op_has_filter_errand(G_GNUC_UNUSED const struct op_parcel *request, struct op_parcel *answer)
+{
+	answer->size = 0;
+	return prctl(PR_GET_SECCOMP) > 0;
+}
+
 /*
  * Whether a seccomp filter keeps perf_event_open from the kernel. The kernel's own checks of a
  * dummy event give EACCES, and a kernel that has the sysctl has the call.
@@ -30,7 +36,8 @@ static bool can_open_dummy(pid_t pid, int cpu)
 static bool is_filtered(void)
 {
 	return !can_open_dummy(0, -1) && (errno == EPERM || errno == ENOSYS) &&
-	       prctl(PR_GET_SECCOMP) > 0 && !access("/proc/sys/kernel/perf_event_paranoid", F_OK);
+	       op_run_errand(op_has_filter_errand, &(struct op_parcel){ 0 }, NULL) > 0 &&
+	       !access("/proc/sys/kernel/perf_event_paranoid", F_OK);
 }
 
 /* Fails with "cannot @verb @object", and with why @right is denied. */

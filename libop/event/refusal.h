@@ -5,6 +5,7 @@
 
 #include "libop/event/spec.h"
 #include "libop/note.h"
+#include "libop/privilege/errand.h"
 
 /* Explains errno after op_perf_open() failed for the event @name. Returns false. */
 bool op_perf_fail(const char *name, bool needs_counter, GError **error);
@@ -23,3 +24,6 @@ bool op_check_process_access(const GArray *pids, GError **error);
 
 /* Succeeds if this user may watch whole CPUs. The error begins "cannot watch @what". */
 bool op_check_cpu_access(const char *what, GError **error);
+
+/* Gives 1 if the process that opens the events is under a seccomp filter. */
+op_errand op_has_filter_errand;

@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "libop/base.h"
+#include "libop/privilege/errand.h"
 
 /* perf_event_open(2), close-on-exec. Returns -1 with errno set, or the descriptor. */
 int op_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);
@@ -16,3 +16,12 @@ bool op_can_open(const struct perf_event_attr *attr, pid_t pid, int cpu);
 struct perf_event_attr op_plain_attr(uint32_t type, uint64_t config);
 
 bool op_has_hardware_counters(void);
+
+/* In a parser, the @pid 0 stands for a thread of its broker. A cgroup comes as a descriptor. */
+struct op_event_request {
+	struct perf_event_attr attr;
+	pid_t pid;
+	int cpu;
+};
+
+op_errand op_perf_open_errand;

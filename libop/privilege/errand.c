@@ -36,6 +36,14 @@ pid_t op_recorder_pid(void)
 	return broker_pid ? broker_pid : getpid();
 }
 
+uint64_t op_recorder_cpu_ns(void)
+{
+	clockid_t clock;
+	bool has_broker = broker_pid && !clock_getcpuclockid(broker_pid, &clock);
+
+	return op_clock(CLOCK_PROCESS_CPUTIME_ID) + (has_broker ? op_clock(clock) : 0);
+}
+
 void op_parcel_close(struct op_parcel *parcel)
 {
 	int number = errno;
@@ -112,12 +120,12 @@ static int connection(void)
 	return ends[0];
 }
 
-void op_use_broker(pid_t broker, int door)
+bool op_use_broker(pid_t broker, int door)
 {
 	broker_pid = broker;
 	broker_door = door;
 	/* Later, events may have taken all descriptors. */
-	connection();
+	return connection() >= 0;
 }
 
 int op_run_errand(op_errand *errand, const struct op_parcel *request, struct op_parcel *answer)

@@ -9,6 +9,7 @@
 
 #include "libop/base.h"
 
+#define OP_PARSER_NAME "op-parser"
 #define OP_LARGEST_PARCEL (128 << 10)
 #define OP_PARCEL_FDS 4
 
@@ -29,7 +30,8 @@ typedef int op_errand(const struct op_parcel *request, struct op_parcel *answer)
 
 /*
  * Calls @errand with privileges, and waits for it. The broker refuses one that is not listed in
- * daemon/privileged/errands.c. The caller owns the descriptors in @answer, which may be NULL.
+ * broker.c or daemon/privileged/errands.c. The caller owns the descriptors in @answer, which may be
+ * NULL.
  */
 int op_run_errand(op_errand *errand, const struct op_parcel *request, struct op_parcel *answer);
 
@@ -39,8 +41,11 @@ pid_t op_broker(void);
 /* Returns the pid that the user knows this recorder by, and whose capabilities count. */
 pid_t op_recorder_pid(void);
 
+/* Returns the CPU time of this process, and of its broker if it has one. */
+uint64_t op_recorder_cpu_ns(void);
+
 /* Makes this process the parser of @broker, which takes new connections from the socket @door. */
-void op_use_broker(pid_t broker, int door);
+bool op_use_broker(pid_t broker, int door);
 
 /* Sends @head and @parcel, which may be NULL, as one packet. */
 bool op_send_parcel(int socket, const void *head, size_t head_size, const struct op_parcel *parcel);

@@ -307,7 +307,8 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 
 	coverage.is_counted = coverage.is_time || has_event_count(header);
 	if (coverage.is_time) {
-		coverage.total = counters[OP_COUNT_CPU_NS];
+		coverage.total = op_account_cpu_ns(account);
+		estimates[OP_GAP_OUTAGE] = counters[OP_COUNT_OUTAGE_CPU_NS];
 		estimates[OP_GAP_OTHER_CORES] = counters[OP_COUNT_OTHER_CORES_NS];
 		estimates[OP_GAP_KERNEL] = hidden_time(account, OP_SCOPE_KERNEL);
 		estimates[OP_GAP_USER] = hidden_time(account, OP_SCOPE_USER);
@@ -379,8 +380,9 @@ char *op_account_summary(const struct op_account *account)
 	uint64_t samples = account->counters[OP_COUNT_SAMPLES];
 	const char *cover = samples == 1 ? "sample covers" : "samples cover";
 	g_autofree char *sampled = op_format_duration(coverage.sampled);
-	g_autofree char *cpu = op_format_duration(account->counters[OP_COUNT_CPU_NS]);
-	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_WALL_NS]);
+	g_autofree char *cpu = op_format_duration(op_account_cpu_ns(account));
+	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_WALL_NS] +
+						   account->counters[OP_COUNT_OUTAGE_NS]);
 
 	if (account->header->kind)
 		return op_kind_of(account->header)->summarize(account->header, account->counters);

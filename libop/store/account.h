@@ -71,6 +71,7 @@ static inline double op_time_of_cycles(uint64_t cycles, struct op_timed timed, d
 
 /* Why a part of what ran has no samples. The surest causes come first. */
 enum op_gap {
+	OP_GAP_OUTAGE,
 	OP_GAP_FILTERED,
 	OP_GAP_PAUSED,
 	OP_GAP_LOST,
@@ -100,6 +101,12 @@ struct op_coverage {
 };
 
 struct op_coverage op_account_coverage(const struct op_account *account);
+
+/* Returns the target's CPU time. OP_COUNT_CPU_NS lacks that of outages, as other counters do. */
+static inline uint64_t op_account_cpu_ns(const struct op_account *account)
+{
+	return account->counters[OP_COUNT_CPU_NS] + account->counters[OP_COUNT_OUTAGE_CPU_NS];
+}
 
 /* Returns how many samples and records were taken but not stored. */
 uint64_t op_account_lost(const struct op_account *account);

@@ -18,6 +18,7 @@ static const struct {
 	enum op_note_code code;
 	const char *name, *cause, *advice;
 } gap_texts[OP_GAPS] = {
+	[OP_GAP_OUTAGE] = { OP_NOTE_OUTAGE, "in outages" },
 	[OP_GAP_FILTERED] = { OP_NOTE_FILTERED, "left out by a filter",
 			      "a filter of the recorder or of oparchive left it out",
 			      "without the filter it is there" },
@@ -133,7 +134,8 @@ static void note_gaps(const struct op_account *account, struct op_notes *notes)
 		bool is_fault = gap == OP_GAP_THROTTLED || gap == OP_GAP_MULTIPLEXED;
 		double percent = op_percent(coverage.gaps[gap], coverage.total);
 
-		if (gap == OP_GAP_LOST || gap == OP_GAP_DISK_FULL || gap == OP_GAP_OTHER_CORES ||
+		if (gap == OP_GAP_OUTAGE || gap == OP_GAP_LOST || gap == OP_GAP_DISK_FULL ||
+		    gap == OP_GAP_OTHER_CORES ||
 		    coverage.gaps[gap] < noise_of(account, &coverage, gap) ||
 		    is_shown_beside(account, gap) ||
 		    percent < (is_fault ? OP_NOTICEABLE_PERCENT : OP_LARGE_PERCENT))
@@ -182,6 +184,18 @@ static void note_lost_samples(const struct op_account *account, uint64_t lost, e
 					      : gap_texts[gap].cause,
 			header->imported_from ? RECORD_AGAIN : gap_texts[gap].advice,
 			meets_limit ? " and \"ulimit -l\"" : "");
+}
+
+static void note_outages(const struct op_account *account, struct op_notes *notes)
+{
+	uint64_t restarts = account->counters[OP_COUNT_RESTARTS];
+	g_autofree char *wall = op_format_duration(account->counters[OP_COUNT_OUTAGE_NS]);
+
+	if (restarts)
+		op_note(notes, OP_NOTE_OUTAGE,
+			"%s of wall time went unrecorded, as the recorder's parser crashed or was "
+			"killed %" PRIu64 " time%s; the recorder's messages say how it ended",
+			wall, restarts, restarts == 1 ? "" : "s");
 }
 
 static void note_losses(const struct op_account *account, struct op_notes *notes)
@@ -385,6 +399,7 @@ static void note_kind(const struct op_account *account, struct op_notes *notes)
 
 void op_account_notes(const struct op_account *account, struct op_notes *notes)
 {
+	note_outages(account, notes);
 	note_losses(account, notes);
 	if (account->header->imported_from) {
 		note_import(account, notes);

@@ -16,6 +16,8 @@
 #include <sys/statvfs.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
+#include "libop/privilege/writing.h"
 #include "libop/reach.h"
 #include "libop/store/reader.h"
 
@@ -71,7 +73,7 @@ uint64_t op_kept_size(const struct op_store *store)
 	struct stat status;
 
 	for (guint i = 0; names && i < names->len; i++) {
-		if (!fstatat(store->images, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
+		if (!op_stat_at(store->images, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
 			size += (uint64_t)status.st_size;
 	}
 	return size;
@@ -102,7 +104,7 @@ static GArray *list_dispensable(const struct op_store *store, const GPtrArray *n
 
 		if (!stem || strchr(stem, '-') == strrchr(stem, '-') || g_str_equal(stem, spared) ||
 		    holds_names(names->pdata[i]) ||
-		    fstatat(store->images, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
+		    op_stat_at(store->images, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
 			continue;
 		if (g_strcmp0(stem, last_stem) != 0)
 			g_array_append_vals(list, &(struct copies){ .first = i }, 1);
@@ -136,7 +138,7 @@ static bool free_bytes(struct op_store *store, uint64_t wanted, const struct op_
 
 		for (guint i = copies->first; i < copies->end; i++) {
 			if (!holds_names(names->pdata[i]))
-				unlinkat(store->images, names->pdata[i], 0);
+				op_unlink_at(store->images, names->pdata[i], 0);
 		}
 	}
 	return freed >= wanted;
@@ -165,9 +167,10 @@ bool op_kept_make_room(struct op_store *store, const struct op_kept_request *req
 bool op_kept_touch(const struct op_store *store, const char *name)
 {
 	const struct timespec times[] = { { .tv_nsec = UTIME_NOW }, { .tv_nsec = UTIME_OMIT } };
+	struct stat status;
 
-	return !utimensat(store->images, name, times, AT_SYMLINK_NOFOLLOW) ||
-	       !faccessat(store->images, name, F_OK, 0);
+	return !op_set_times_at(store->images, name, times) ||
+	       !op_stat_at(store->images, name, &status, 0);
 }
 
 bool op_kept_may_show(const struct op_store *store, int fd)
@@ -184,10 +187,10 @@ static char *partial_name(const struct op_store *store)
 bool op_kept_finish_copy(struct op_store *store, const char *name, GError **error)
 {
 	g_autofree char *partial = partial_name(store);
-	bool is_named = !name || !renameat(store->images, partial, store->images, name) ||
+	bool is_named = !name || !op_rename_in(store->images, partial, name) ||
 			op_fail_errno(error, "cannot name the copy");
 
-	unlinkat(store->images, partial, 0);
+	op_unlink_at(store->images, partial, 0);
 	return is_named;
 }
 
@@ -195,10 +198,10 @@ int op_kept_start_file(struct op_store *store, bool is_shown, GError **error)
 {
 	g_autofree char *partial = partial_name(store);
 
-	unlinkat(store->images, partial, 0);
+	op_unlink_at(store->images, partial, 0);
 
-	int fd = openat(store->images, partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-			op_store_file_mode(store) & (is_shown ? 0644 : 0600));
+	int fd = op_create_at(store->images, partial, O_RDWR | O_CREAT | O_EXCL,
+			      op_store_file_mode(store) & (is_shown ? 0644 : 0600));
 
 	if (fd < 0)
 		op_fail_errno(error, "cannot copy it");
@@ -239,7 +242,8 @@ static bool is_new_to_recorder(const struct op_store *store, const char *name)
 {
 	struct stat status;
 
-	return store->flushed_at && !fstatat(store->images, name, &status, AT_SYMLINK_NOFOLLOW) &&
+	return store->flushed_at &&
+	       !op_stat_at(store->images, name, &status, AT_SYMLINK_NOFOLLOW) &&
 	       MAX(op_nanoseconds(status.st_ctim), op_nanoseconds(status.st_atim)) >=
 		       store->flushed_at;
 }
@@ -267,6 +271,6 @@ void op_kept_prune(struct op_store *store)
 		g_autofree char *stem = stem_of(name);
 
 		if (stem && !g_hash_table_contains(named, stem) && !is_new_to_recorder(store, name))
-			unlinkat(store->images, name, 0);
+			op_unlink_at(store->images, name, 0);
 	}
 }

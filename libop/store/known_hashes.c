@@ -9,8 +9,8 @@
 #include <xxhash.h>
 
 #include "libop/files.h"
+#include "libop/privilege/writing.h"
 
-#define HASHES_FILE "hashes"
 #define SLOTS 509
 
 struct slot {
@@ -21,11 +21,9 @@ struct slot {
 /* Root may record where another user can plant files, so only one of our own is used. */
 static int open_table(const struct op_store *store, int flags)
 {
-	OP_AUTO_FD fd = openat(store->directory, HASHES_FILE,
-			       flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	OP_AUTO_FD fd = op_create_at(store->directory, OP_HASHES_FILE, flags, 0600);
 	struct stat status;
-	bool is_ours = fd >= 0 && !fstat(fd, &status) && S_ISREG(status.st_mode) &&
-		       status.st_uid == geteuid() && status.st_nlink == 1;
+	bool is_ours = fd >= 0 && !fstat(fd, &status) && status.st_uid == geteuid();
 
 	return is_ours ? g_steal_fd(&fd) : -1;
 }

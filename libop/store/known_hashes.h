@@ -4,6 +4,8 @@
 #include "libop/store/schema.h"
 #include "libop/store/store.h"
 
+#define OP_HASHES_FILE "hashes"
+
 /* Fills in @hashes and returns true, if those of the file with @stamp are remembered. */
 bool op_recall_hashes(const struct op_store *store, uint64_t stamp, struct op_hashes *hashes);
 

@@ -13,6 +13,7 @@
 #include <sys/file.h>
 
 #include "libop/files.h"
+#include "libop/privilege/failures.h"
 #include "libop/store/block.h"
 #include "libop/store/fields.h"
 #include "libop/store/kinds/kinds.h"
@@ -239,6 +240,7 @@ enum op_file_state op_reader_read(struct op_reader *reader, const struct op_visi
 {
 	/* Ask before reading: a writer that is gone by now has written all that it ever will. */
 	bool growing = op_reader_is_growing(reader);
+	OP_PARSING_FILE(reader->fd);
 
 	while (!reader->ended) {
 		struct op_block_head head;

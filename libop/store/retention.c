@@ -25,6 +25,8 @@
 #include <stdio.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
+#include "libop/privilege/writing.h"
 #include "libop/store/kept.h"
 #include "libop/store/merge.h"
 
@@ -79,7 +81,7 @@ static void remove_superseded(int series, const GPtrArray *names, const GPtrArra
 		if (g_str_has_suffix(names->pdata[i], OP_SAMPLE_SUFFIX) &&
 		    !g_ptr_array_find_with_equal_func((GPtrArray *)wanted, names->pdata[i],
 						      g_str_equal, NULL))
-			unlinkat(series, names->pdata[i], 0);
+			op_unlink_at(series, names->pdata[i], 0);
 	}
 }
 
@@ -94,7 +96,8 @@ static void list_files(struct survey *survey, int series)
 		return;
 	remove_superseded(series, present, names);
 	OP_EACH(char, name, names) {
-		if (fstatat(series, name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode))
+		if (op_stat_at(series, name, &status, AT_SYMLINK_NOFOLLOW) ||
+		    !S_ISREG(status.st_mode))
 			continue;
 
 		OP_AUTO(op_reader) reader = op_reader_open(series, name, NULL);
@@ -161,24 +164,25 @@ static uint64_t roll_up(struct file *files, guint count, const struct tier *tier
 	int series = files->series;
 	struct stat first, result;
 
-	unlinkat(series, PARTIAL_FILE, 0);
+	op_unlink_at(series, PARTIAL_FILE, 0);
 
-	OP_AUTO_FD fd = openat(series, PARTIAL_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	OP_AUTO_FD fd = op_create_at(series, PARTIAL_FILE, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	guint merged = fd < 0 ? 0 : merge_files(files, count, tier, fd);
 	g_autofree char *name = g_strdup_printf("%08" PRIu64 "-%08" PRIu64 OP_SAMPLE_SUFFIX,
 						op_file_range(files->name).first,
 						op_file_range(files[MAX(merged, 1) - 1].name).last);
 
 	/* From the rename on, readers pass over the files that the new one names. */
-	if (!merged || fstatat(series, files->name, &first, 0) || fstat(fd, &result) ||
-	    fchmod(fd, first.st_mode & 0666) || renameat(series, PARTIAL_FILE, series, name)) {
-		unlinkat(series, PARTIAL_FILE, 0);
+	if (!merged || op_stat_at(series, files->name, &first, 0) || fstat(fd, &result) ||
+	    op_set_mode_at(series, PARTIAL_FILE, fd, first.st_mode) ||
+	    op_rename_in(series, PARTIAL_FILE, name)) {
+		op_unlink_at(series, PARTIAL_FILE, 0);
 		files->is_settled = true;
 		return 0;
 	}
 	for (guint i = 0; i < merged; i++) {
 		if (!g_str_equal(files[i].name, name))
-			unlinkat(series, files[i].name, 0);
+			op_unlink_at(series, files[i].name, 0);
 		files[i].is_settled = true;
 		files[i].size = 0;
 	}
@@ -285,7 +289,7 @@ static void remove_oldest(struct survey *survey, const struct op_retention *rete
 		if (!is_old && !(retention->bytes &&
 				 samples + MIN(kept, retention->bytes / 2) > retention->bytes))
 			break;
-		if (!file->is_growing && !unlinkat(file->series, file->name, 0)) {
+		if (!file->is_growing && !op_unlink_at(file->series, file->name, 0)) {
 			samples -= file->size;
 			needs_pruning = true;
 		}

@@ -12,6 +12,8 @@
 #include <sys/file.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
+#include "libop/privilege/writing.h"
 #include "libop/store/origin.h"
 #include "libop/store/reader.h"
 
@@ -151,7 +153,7 @@ static bool has_session(const struct op_store *store, const char *name)
 {
 	struct stat status;
 
-	return !fstatat(store->samples, name, &status, AT_SYMLINK_NOFOLLOW);
+	return !op_stat_at(store->samples, name, &status, AT_SYMLINK_NOFOLLOW);
 }
 
 /* Returns N if @name is that of the older unsaved session N, and otherwise 0. */
@@ -190,7 +192,7 @@ bool op_store_check_new_name(const struct op_store *store, const char *name, GEr
 
 static bool rename_session(struct op_store *store, const char *from, const char *to, GError **error)
 {
-	return !renameat(store->samples, from, store->samples, to) ||
+	return !op_rename_in(store->samples, from, to) ||
 	       op_fail_errno(error, "cannot rename session \"%s\" in %s", from, store->path);
 }
 
@@ -304,8 +306,7 @@ int op_store_create_file(struct op_store *store, const char *session, const char
 	if (!name)
 		return -1;
 
-	int fd = openat(series, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			op_store_file_mode(store));
+	int fd = op_create_at(series, name, O_WRONLY | O_CREAT | O_EXCL, op_store_file_mode(store));
 
 	if (fd < 0)
 		op_fail_errno(error, "cannot create a sample file in %s", store->path);

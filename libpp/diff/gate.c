@@ -54,6 +54,12 @@ static bool check_whole_runs(const struct pp_profile *profile, GError **error)
 			return op_fail(error, OP_ERROR_USAGE,
 				       "%s has a run that did not finish; record it again",
 				       profile->selection->title);
+		if (series->account.counters[OP_COUNT_RESTARTS] &&
+		    op_target_is_launched(series->header.target))
+			return op_fail(
+				error, OP_ERROR_USAGE,
+				"%s has a run that was recorded only in part; record it again",
+				profile->selection->title);
 		if (series->account.counters[OP_COUNT_CUT_FILES] &&
 		    op_target_is_launched(series->header.target))
 			return op_fail(error, OP_ERROR_USAGE,

@@ -4,6 +4,7 @@
 
 #include "libop/files.h"
 #include "libop/host.h"
+#include "libop/privilege/errand.h"
 #include "libop/replace.h"
 #include "libop/secrets.h"
 #include "libop/store/session.h"
@@ -66,15 +67,18 @@ bool top_recording_has_begun(struct top_recording *recording)
 	return recording->has_begun;
 }
 
-/* operf is spared, so that it completes the session. */
+/* operf and its parser are spared, so that they complete the session. */
 static void kill_command(pid_t operf)
 {
 	g_autoptr(GArray) processes = op_list_tasks(0);
 
 	for (guint i = 0; i < processes->len; i++) {
 		pid_t pid = g_array_index(processes, pid_t, i);
+		struct op_task_status status;
 
-		if (pid != operf && getsid(pid) == operf)
+		if (pid != operf && getsid(pid) == operf &&
+		    op_read_task_status((uint32_t)pid, &status) &&
+		    !(status.parent == (uint32_t)operf && g_str_equal(status.name, OP_PARSER_NAME)))
 			kill(pid, SIGKILL);
 	}
 }

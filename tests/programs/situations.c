@@ -232,12 +232,31 @@ static void faults(void)
 	split();
 }
 
+/* Root's recorder has a parser, which is its youngest child. */
+static void signal_recorder(int number)
+{
+	char text[256];
+	pid_t youngest = getpid();
+
+	snprintf(text, sizeof(text), "/proc/%d/task/%d/children", getppid(), getppid());
+
+	FILE *children = fopen(text, "re");
+
+	require(children && fgets(text, sizeof(text), children), "children");
+	fclose(children);
+	for (char *at = text; *at; at++)
+		youngest = (pid_t)strtol(at, &at, 10);
+	if (youngest != getpid())
+		kill(youngest, number);
+	kill(getppid(), number);
+}
+
 /* With the argument "flood", the records of its mappings overflow too. */
 static void stops_recorder(void)
 {
 	int file = open(SELF, O_RDONLY);
 
-	kill(getppid(), SIGSTOP);
+	signal_recorder(SIGSTOP);
 	for (int i = 0; arguments[0] && i < 20000; i++)
 		munmap(mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0), 1);
 
@@ -246,7 +265,7 @@ static void stops_recorder(void)
 
 	require(spin != NULL, "sixty");
 	spin(1000);
-	kill(getppid(), SIGCONT);
+	signal_recorder(SIGCONT);
 	spin(500);
 }
 

@@ -1,21 +1,34 @@
 /*
  * Preloaded into a recorder, this makes a call hang for as long as a file exists: a write to a
  * sample file while there is "hold-writes", and fsync() while there is "hold-syncs". The file
- * "held" says that a call hangs.
+ * "held", if there is one, gets a 1 once a call hangs. It is mapped, as root's parser cannot open
+ * it.
  */
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
+static char *held;
+
+__attribute__((constructor)) static void map_file(void)
+{
+	int fd = open("held", O_RDWR | O_CLOEXEC);
+
+	held = fd < 0 ? NULL : mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+}
+
 static void hang_while(const char *name)
 {
 	while (!access(name, F_OK)) {
-		close(creat("held", 0644));
+		if (held)
+			*held = '1';
 		usleep(20000);
 	}
 }

@@ -21,6 +21,9 @@
  * With STAND_IN_SLOW_AFTER, each event's rate is halved once it has counted for so many
  * milliseconds.
  *
+ * Root's broker opens the events that its parser reads. So an event that is sent through a socket
+ * is described in memory that the two share, under the kernel's id for it.
+ *
  * With STAND_IN_SKID, a precise event and its interrupt are a whole period apart, as the last
  * sample lends its address to one of them. The value says whose registers the sample has: the
  * "interrupt"'s, as on Skylake, or the "event"'s, as on later processors with a recent kernel.
@@ -36,6 +39,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -45,6 +49,7 @@
 #define MOST_PMUS 4
 #define MOST_CPUS 1024
 #define MOST_DESCRIPTORS 65536
+#define MOST_IN_TRANSIT 16
 #define SHORTEST_PERIOD_NS 10000
 #define X86_INSTRUCTION_POINTER 8
 #define ARM_PROGRAM_COUNTER 32
@@ -78,9 +83,15 @@ struct event {
 	double turn;	     /* A sample is kept whenever this reaches 1. */
 	uint64_t sampled_ns; /* The sum of its clock's periods so far. */
 	uint64_t last_address;
-	bool has_sampled;
+	bool has_sampled, was_received;
 };
 
+struct transit {
+	uint64_t id;
+	struct event event;
+};
+
+static struct transit *transits;
 static struct pmu pmus[MOST_PMUS];
 static int pmu_count;
 static struct event *events[MOST_DESCRIPTORS];
@@ -94,10 +105,12 @@ static void forget_events(void)
 	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 }
 
-static void read_pmus(void)
+__attribute__((constructor)) static void read_pmus(void)
 {
 	char line[4096];
 
+	transits = mmap64(NULL, MOST_IN_TRANSIT * sizeof(*transits), PROT_READ | PROT_WRITE,
+			  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	snprintf(line, sizeof(line), "%s/pmus", getenv("STAND_IN") ?: "/nonexistent");
 
 	FILE *file = fopen(line, "re");
@@ -229,12 +242,17 @@ static int really_open(const struct perf_event_attr *attr, pid_t pid, int cpu, i
 	return (int)REAL(syscall)(SYS_perf_event_open, attr, pid, cpu, group, flags);
 }
 
+static void add_event(struct event *event)
+{
+	pthread_mutex_lock(&lock);
+	events[event->fd] = event;
+	descriptor_end = MAX(descriptor_end, event->fd + 1);
+	pthread_mutex_unlock(&lock);
+}
+
 int stand_in_open_event(const struct perf_event_attr *attr, pid_t pid, int cpu, int group,
 			unsigned long flags)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, read_pmus);
 	if (!pmu_count || attr->type == PERF_TYPE_SOFTWARE || attr->type == PERF_TYPE_TRACEPOINT)
 		return really_open(attr, pid, cpu, group, flags);
 
@@ -269,16 +287,60 @@ int stand_in_open_event(const struct perf_event_attr *attr, pid_t pid, int cpu, 
 	};
 	for (long own = pmu->first_cpu; cpu < 0 && pmu_count > 1 && own <= pmu->last_cpu; own++)
 		event->clocks[event->clock_count++] = really_open(&clock, pid, (int)own, -1, flags);
-	pthread_mutex_lock(&lock);
-	events[fd] = event;
-	descriptor_end = MAX(descriptor_end, fd + 1);
-	pthread_mutex_unlock(&lock);
+	add_event(event);
 	return fd;
 }
 
 static struct event *event_of(int fd)
 {
 	return fd >= 0 && fd < descriptor_end ? events[fd] : NULL;
+}
+
+/* Returns the first descriptor in @message, and sets *@id, if that is an event. Otherwise -1. */
+static int event_in(const struct msghdr *message, uint64_t *id)
+{
+	const struct cmsghdr *rights = CMSG_FIRSTHDR(message);
+	int fd = -1, number = errno;
+
+	if (pmu_count && rights && rights->cmsg_type == SCM_RIGHTS &&
+	    rights->cmsg_len >= CMSG_LEN(sizeof(fd)))
+		memcpy(&fd, CMSG_DATA(rights), sizeof(fd));
+	if (fd >= 0 && REAL(ioctl)(fd, PERF_EVENT_IOC_ID, id))
+		fd = -1;
+	errno = number;
+	return fd;
+}
+
+/* An event that goes back to the broker, as for its ring, is only a clock there. */
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+	uint64_t id;
+	const struct event *event = event_of(event_in(message, &id));
+
+	if (event && !event->was_received)
+		transits[id % MOST_IN_TRANSIT] = (struct transit){ .id = id, .event = *event };
+	return REAL(sendmsg)(fd, message, flags);
+}
+
+ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+	ssize_t size = REAL(recvmsg)(fd, message, flags);
+	uint64_t id;
+	int received = size < 0 ? -1 : event_in(message, &id);
+
+	if (received >= 0 && received < MOST_DESCRIPTORS &&
+	    transits[id % MOST_IN_TRANSIT].id == id) {
+		struct event *event = malloc(sizeof(*event));
+
+		*event = transits[id % MOST_IN_TRANSIT].event;
+		transits[id % MOST_IN_TRANSIT].id = 0;
+		event->fd = received;
+		event->was_received = true;
+		/* A parser reads only events that are on one CPU. */
+		event->clock_count = 0;
+		add_event(event);
+	}
+	return size;
 }
 
 /* Returns the share of the time that @event has a counter. */

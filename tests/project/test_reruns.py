@@ -8,7 +8,7 @@ import time
 import pytest
 
 import stalls
-from harness import TESTS
+from harness import RECORDER_PIDS, TESTS
 
 pytestmark = pytest.mark.unsanitized
 
@@ -110,7 +110,7 @@ def test_planted_loss_is_allowed(tmp_path):
 
 def test_harness_notices_a_real_loss(work):
     work.provide("split", "split.c")
-    script = "kill -STOP $PPID; ./split 100; kill -CONT $PPID"
+    script = f'p="{RECORDER_PIDS}"; kill -STOP $p; ./split 100; kill -CONT $p'
     with pytest.raises(pytest.fail.Exception, match="the recording has a loss"):
         work.run("operf", "-e", "cpu-clock:100000", "--ring-size=4K", "sh", "-c", script)
 

@@ -106,7 +106,11 @@ def test_text_json_and_metrics_agree_with_the_session(work, start):
     files = [*work.path.glob("data/samples/current/*/*"), *work.path.glob("data/images/*")]
     size = sum(path.stat().st_size for path in files)
     assert document["store_bytes"] == file["store_size_bytes"] == size
-    resident = int(re.search(r"VmRSS:\s+(\d+)", open(f"/proc/{daemon.pid}/status").read())[1])
+    parts = [(daemon.pid, "RssAnon"), (document["parser_pid"], "VmRSS")]
+    resident = sum(
+        int(re.search(rf"{field}:\s+(\d+)", open(f"/proc/{pid}/status").read())[1])
+        for pid, field in (parts if work.is_privileged else [(daemon.pid, "VmRSS")])
+    )
     assert document["memory_bytes"] == pytest.approx(resident * 1024, rel=0.25)
     assert 0 < file["daemon_cpu_seconds_total"] <= document["cpu_ns"] / 1e9
     assert document["push_lag_ns"] is None and "push_lag_seconds" not in file

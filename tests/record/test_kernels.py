@@ -7,7 +7,7 @@ import pytest
 
 import stand_in
 from bounds import expect_near
-from harness import SMALL_STACKS, SPLIT, assert_shares, needs_root
+from harness import RECORDER_PIDS, SMALL_STACKS, SPLIT, assert_shares, needs_root
 
 OLDEST = "4.1"
 
@@ -37,7 +37,7 @@ def test_rebuilt_program_is_told_apart_without_the_kernels_build_ids(work):
 @pytest.mark.statistical
 @pytest.mark.loses_samples
 def test_losses_at_the_very_end_are_counted(anyone):
-    script = "kill -STOP $PPID; ./split 600; kill -CONT $PPID"
+    script = f'p="{RECORDER_PIDS}"; kill -STOP $p; ./split 600; kill -CONT $p'
     old = pretend(anyone, OLD_KERNEL="5.15")
     anyone.run("operf", "-e", "cpu-clock:200000", "--ring-size=4K", "sh", "-c", script, env=old)
     lost = anyone.count("lost in the kernel")

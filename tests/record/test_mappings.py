@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from bounds import expect_between
-from harness import SMALL_STACKS, assert_shares
+from harness import RECORDER_PIDS, SMALL_STACKS, assert_shares
 
 LIBRARY = """#include "spin.h"
 KEEP static void hidden(long ms) { SPIN(ms); }
@@ -218,7 +218,7 @@ def test_code_that_was_overwritten_before_the_attach(overwriter):
 @pytest.mark.parametrize("how, image", [("fill", "library.so"), ("mremap changed", "[jit]")])
 def test_move_while_the_recorder_is_held_up(work, how, image):
     build_mover(work, "-Wl,-z,separate-code")
-    script = f"kill -STOP $PPID; ./mover {how} forever & sleep 0.3; kill -CONT $PPID"
+    script = f'p="{RECORDER_PIDS}"; kill -STOP $p; ./mover {how} forever & sleep 0.3; kill -CONT $p'
     rows = work.profile("sh", "-c", f"{script}; sleep 0.5; kill $!")
     moved = collections.Counter()
     for row in rows:

@@ -48,11 +48,12 @@ def test_deep_stacks_outlast_a_disk_that_hangs(anyone):
 def test_daemon_writes_and_answers_during_a_roll_up(work):
     work.provide("split", "split.c")
     work.write("hold-syncs", "")
+    work.write("held", "0")
     options = "--foreground", "--session-dir=data", "--retain=4s"
     work.run("opcontrol", "--session-dir=data")
     daemon = work.start("oprofiled", *options, env=slow_disk(work))
     try:
-        work.wait_for((work / "held").exists)
+        work.wait_for(lambda: (work / "held").read_text() == "1")
         work.run("./split", 200)
         work.wait_for(lambda: "sixty" in work.out("opreport", "-l", "split", status=None))
         assert "running" in work.out("opcontrol", "--status")

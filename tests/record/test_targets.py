@@ -20,6 +20,7 @@ from harness import (
     needs_hidden_kernel,
     needs_namespaces,
     needs_root,
+    parser_of,
 )
 
 
@@ -154,9 +155,9 @@ def event_ids(pid):
 @needs_root
 def test_idle_cgroup_keeps_its_events(work, cgroup):
     recorder = start_recorder(work, "-g", f"--cgroup={cgroup.name}")
-    first = event_ids(recorder.pid)
+    first = event_ids(parser_of(recorder.pid))
     time.sleep(2.5)
-    later = event_ids(recorder.pid)
+    later = event_ids(parser_of(recorder.pid))
     recorder.send_signal(signal.SIGINT)
     work.finish(recorder)
     assert first and later == first

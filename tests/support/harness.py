@@ -30,6 +30,8 @@ COMMANDS = sorted(
     path.stem for folder in ("daemon/cmd", "pp") for path in (TOP / folder).glob("o*.c")
 )
 RECORDER = re.compile(r"\b(operf|oprofiled|opcontrol)\b|\bopdiff .*--run\b")
+# In a script that operf runs, these are the pids that must be stopped to hold up the recorder.
+RECORDER_PIDS = "$PPID $(pgrep -x -P $PPID op-parser)"
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 needs_hidden_kernel = pytest.mark.skipif(
@@ -82,6 +84,12 @@ def assert_shares(rows, expected, tolerance=3):
         for name in expected
     }
     expect_near(found, expected, abs=tolerance, context=f"in {rows[:8]}")
+
+
+def parser_of(pid):
+    """The pid of the parser of the recorder @pid, or None if it has none at present."""
+    found = subprocess.run(["pgrep", "-x", "-P", str(pid), "op-parser"], capture_output=True).stdout
+    return int(found) if found else None
 
 
 def nanoseconds(text):

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import BUILD, PROGRAMS, needs_root
+from harness import BUILD, PROGRAMS, needs_root, parser_of
 from made_cycles import TimedFile, plant_cycles
 from made_session import SampleFile
 from planted import Program, plant, split
@@ -140,7 +140,7 @@ def test_outlives_resets_and_a_daemon_that_hangs_or_dies(work, phases, terminal)
     assert "early" not in screen.text()
 
     pid = daemon_pid(work)
-    os.kill(pid, signal.SIGSTOP)
+    os.kill(parser_of(pid) or pid, signal.SIGSTOP)
     try:
         screen.see(r"nothing written for \d+ s")
         screen.press("2")
@@ -236,7 +236,7 @@ def test_lost_samples_are_shown(work, phases, terminal):
     work.run("opcontrol", f"--pid={phases(work)}", "-F", "5000", "--ring-size=16K", "--start")
     screen = terminal(work, "optop")
     screen.see(r"/s, \d+ lost")
-    pid = daemon_pid(work)
+    pid = parser_of(daemon_pid(work)) or daemon_pid(work)
     os.kill(pid, signal.SIGSTOP)
     try:
         screen.see("nothing written")

@@ -391,7 +391,7 @@ static struct opr_terms choose_terms(const struct opd_source_options *options)
 	struct stat space = { 0 };
 	struct rlimit limit = { 0 };
 	struct opr_terms terms = {
-		.cookie = opd_pack(g_random_int(), g_random_int()),
+		.cookie = op_random_number(),
 		.version = OPR_VERSION,
 		.collector = (uint64_t)getpid(),
 		.ring_size = needs->ring_size,
@@ -460,6 +460,13 @@ struct opd_source *opd_channel_open(const struct opd_source_options *options, GE
 int opd_channel_fd(const struct opd_source *source)
 {
 	return channel_of(source)->fd;
+}
+
+bool opd_channel_was_used(const struct opd_source *source)
+{
+	const struct channel *channel = channel_of(source);
+
+	return slots_used(channel) || OPR_LOAD(channel->head->pause_changes);
 }
 
 char *opd_channel_address(const struct opd_source *source, pid_t holder)

@@ -23,6 +23,7 @@
 
 #include "daemon/source/perf/prompt.h"
 #include "libop/files.h"
+#include "libop/privilege/threads.h"
 
 #define BYTES_WORTH_A_WAKE_UP (1 << 20)
 /* This long after a mapping, the timeout is a few shortest intervals, to catch a brief program. */
@@ -211,7 +212,8 @@ static void *run(void *data)
 	g_autoptr(GArray) polled = g_array_new(FALSE, FALSE, sizeof(struct pollfd));
 	bool was_woken = false;
 
-	opd_ask_to_run_promptly();
+	/* On a busy machine, a thread can wait for a CPU for longer than a ring lasts. */
+	op_hurry_thread();
 	g_mutex_lock(&drain->lock);
 	while (!drain->is_stopping) {
 		/*

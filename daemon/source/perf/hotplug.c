@@ -9,14 +9,25 @@
 #define KERNEL_GROUP 1
 #define CPU_ONLINE "online@/devices/system/cpu/"
 
-int opd_hotplug_open(void)
+int opd_hotplug_errand(G_GNUC_UNUSED const struct op_parcel *request, struct op_parcel *answer)
 {
 	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = KERNEL_GROUP };
 	OP_AUTO_FD fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
 			       NETLINK_KOBJECT_UEVENT);
 
-	return fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) ? -1
-										: g_steal_fd(&fd);
+	answer->size = 0;
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)))
+		return -1;
+	answer->fds[answer->fd_count++] = g_steal_fd(&fd);
+	return 0;
+}
+
+int opd_hotplug_open(void)
+{
+	struct op_parcel answer = { 0 };
+
+	return op_run_errand(opd_hotplug_errand, &(struct op_parcel){ 0 }, &answer) ? -1
+										    : answer.fds[0];
 }
 
 bool opd_hotplug_take(int fd)

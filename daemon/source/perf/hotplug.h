@@ -1,7 +1,7 @@
 /* Hears from the kernel when a CPU comes online. */
 #pragma once
 
-#include <stdbool.h>
+#include "libop/privilege/errand.h"
 
 /*
  * Returns a descriptor that becomes readable at each of the kernel's uevents, or -1. A sandbox may
@@ -11,3 +11,5 @@ int opd_hotplug_open(void);
 
 /* Empties @fd, and returns whether a CPU may have come online since the last call. */
 bool opd_hotplug_take(int fd);
+
+op_errand opd_hotplug_errand;

@@ -18,11 +18,10 @@
 
 #include <sched.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#define HIGHEST_PRIORITY (-20)
-#define SHORTEST_SLICE_NS 100000
+#include "libop/privilege/threads.h"
+
 /* A CPU is left alone after so many wake-ups in a row for samples that were in no hurry. */
 #define MOST_NEEDLESS_WAKE_UPS 64
 
@@ -46,30 +45,6 @@ struct opd_prompt {
 	GHashTable *by_cpu;
 	bool is_active, has_missed;
 };
-
-/*
- * On a busy machine, a thread that wakes up can wait for a CPU for longer than a ring lasts. One
- * that runs only briefly can ask to run first: by its priority if it has the privilege, and by a
- * short time slice, which anyone may ask for since Linux 6.12. Older kernels ignore the slice.
- */
-void opd_ask_to_run_promptly(void)
-{
-	/* The kernel's struct sched_attr, whose header clashes with those of the C library. */
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = { 0 };
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = SHORTEST_SLICE_NS;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-	attr.nice = HIGHEST_PRIORITY;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
 
 /* The caller holds the reader's lock. */
 static void wake_up(const struct reader *reader)
@@ -118,7 +93,7 @@ static void *run(void *data)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGIO);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	opd_ask_to_run_promptly();
+	op_hurry_thread();
 	bind_to_cpu(reader);
 	g_mutex_lock(&reader->lock);
 	reader->tid = gettid();

@@ -28,6 +28,3 @@ void opd_prompt_note_miss(struct opd_prompt *prompt);
 
 /* Whether any ring is read promptly. */
 bool opd_prompt_is_active(const struct opd_prompt *prompt);
-
-/* Asks the scheduler to run the calling thread as soon as it wakes up. */
-void opd_ask_to_run_promptly(void);

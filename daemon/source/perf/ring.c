@@ -19,9 +19,11 @@
 #include <sys/prctl.h>
 
 #include "daemon/source/perf/decode.h"
+#include "daemon/source/perf/locked.h"
 #include "daemon/source/perf/sizes.h"
 #include "libop/event/trial.h"
 #include "libop/files.h"
+#include "libop/privilege/threads.h"
 
 /* No record of a sampled event is longer than this, with the announcement of a loss before it. */
 #define FLAT_RECORD_BYTES 256
@@ -95,10 +97,7 @@ bool opd_ring_has_lost_cpu(struct opd_ring *ring, struct opd_reading reading)
 
 bool opd_ring_map(struct opd_ring *ring, size_t size)
 {
-	void *page = mmap(NULL, size + (size_t)getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED,
-			  fd_at(ring, 0), 0);
-
-	ring->page = page == MAP_FAILED ? NULL : page;
+	ring->page = opd_map_locked(fd_at(ring, 0), size + (size_t)getpagesize());
 	ring->size = size;
 	return ring->page;
 }
@@ -127,7 +126,7 @@ void opd_ring_signal(struct opd_ring *ring, bool is_wanted)
 	while (is_wanted && ring->signalling < ring->fds->len) {
 		int fd = fd_at(ring, ring->signalling++);
 
-		fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, gettid() });
+		op_own_signals(fd);
 		fcntl(fd, F_SETFL, O_ASYNC);
 	}
 	while (!is_wanted && ring->signalling)
@@ -282,7 +281,7 @@ static void provoke_record(const struct opd_ring *ring)
 		.use_clockid = 1,
 		.clockid = ring->attr->clockid,
 	};
-	OP_AUTO_FD fd = op_perf_open(&attr, 0, (int)ring->cpu, 0);
+	OP_AUTO_FD fd = op_perf_open(&attr, gettid(), (int)ring->cpu, 0);
 	cpu_set_t usual, there = { 0 };
 	char name[16] = "";
 

@@ -34,6 +34,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
+#include "daemon/source/perf/locked.h"
 #include "libop/event/trial.h"
 #include "libop/files.h"
 #include "libop/host.h"
@@ -252,15 +253,14 @@ static uint64_t measure_lockable(uint64_t enough, size_t page_bytes)
 	uint64_t total = 0;
 
 	for (size_t pages = LARGEST_TRIAL_RING / page_bytes; total < enough;) {
-		struct iovec ring = { .iov_base = MAP_FAILED, .iov_len = (pages + 1) * page_bytes };
+		struct iovec ring = { .iov_len = (pages + 1) * page_bytes };
 
 		if (pages * page_bytes <= enough - total) {
 			OP_AUTO_FD fd = op_perf_open(&dummy, 0, -1, 0);
 
-			ring.iov_base =
-				mmap(NULL, ring.iov_len, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+			ring.iov_base = opd_map_locked(fd, ring.iov_len);
 		}
-		if (ring.iov_base != MAP_FAILED) {
+		if (ring.iov_base) {
 			g_array_append_val(granted, ring);
 			total += ring.iov_len;
 		} else if (pages) {

@@ -19,6 +19,7 @@
 #include "daemon/tasks/jit/codes.h"
 
 #include "libop/files.h"
+#include "libop/privilege/failures.h"
 #include "libop/store/tables.h"
 
 #define USUAL_PIECE (64 << 10)
@@ -195,6 +196,7 @@ bool opd_jit_file_read(struct opd_jit_file *file, uint64_t end, bool is_last)
 	if (file->piece_size > LONGEST_PIECE || file->done >= end)
 		return false;
 
+	OP_PARSING_FILE(file->fd);
 	size_t size = (size_t)MIN(file->piece_size, end - file->done), used;
 	g_autofree char *piece = g_malloc(size + 1);
 	ssize_t result = pread(file->fd, piece, size, (off_t)file->done);

@@ -36,6 +36,7 @@
 #include "libop/files.h"
 #include "libop/pairs.h"
 #include "libop/privilege/access.h"
+#include "libop/privilege/failures.h"
 
 #define DUMP_EPOCH (100 * OP_MILLISECOND)
 #define MOST_WAITING (1 << 21)
@@ -150,8 +151,8 @@ static int open_own(const struct opd_jit *jit, int directory, const char *path)
 {
 	struct stat named, opened;
 
-	if (!jit->inner_pid || op_stat_at(directory, path, &named, AT_SYMLINK_NOFOLLOW) ||
-	    !S_ISREG(named.st_mode))
+	if (!jit->inner_pid || op_is_wary() ||
+	    op_stat_at(directory, path, &named, AT_SYMLINK_NOFOLLOW) || !S_ISREG(named.st_mode))
 		return -1;
 
 	OP_AUTO_FD fd = op_open_regular(directory, path, NULL);

@@ -208,19 +208,17 @@ static void add_account(json_object *event, const struct op_account *account)
 		"scripts_in_doubt",
 		"scripts_read_later",
 		"scripts_unread",
+		"parser_restarts",
+		"outage_ns",
+		"outage_cpu_ns",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
-		[OP_GAP_FILTERED] = "filtered",
-		[OP_GAP_PAUSED] = "paused",
-		[OP_GAP_LOST] = "lost",
-		[OP_GAP_DISK_FULL] = "disk_full",
-		[OP_GAP_OTHER_CORES] = "other_cores",
-		[OP_GAP_MULTIPLEXED] = "multiplexed",
-		[OP_GAP_SHORT_TASKS] = "short_tasks",
-		[OP_GAP_KERNEL] = "kernel",
-		[OP_GAP_USER] = "user",
-		[OP_GAP_THROTTLED] = "throttled",
-		[OP_GAP_SKIPPED] = "skipped",
+		[OP_GAP_OUTAGE] = "outage",	      [OP_GAP_FILTERED] = "filtered",
+		[OP_GAP_PAUSED] = "paused",	      [OP_GAP_LOST] = "lost",
+		[OP_GAP_DISK_FULL] = "disk_full",     [OP_GAP_OTHER_CORES] = "other_cores",
+		[OP_GAP_MULTIPLEXED] = "multiplexed", [OP_GAP_SHORT_TASKS] = "short_tasks",
+		[OP_GAP_KERNEL] = "kernel",	      [OP_GAP_USER] = "user",
+		[OP_GAP_THROTTLED] = "throttled",     [OP_GAP_SKIPPED] = "skipped",
 		[OP_GAP_UNEXPLAINED] = "unexplained",
 	};
 	struct op_coverage coverage = op_account_coverage(account);

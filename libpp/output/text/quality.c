@@ -81,8 +81,12 @@ static void write_coverage(struct pp_text *text, const struct op_account *accoun
 
 	if (coverage.has_cpu_time || account->counters[OP_COUNT_WALL_NS])
 		write_time(text, "Wall time", account->counters[OP_COUNT_WALL_NS]);
+	if (account->counters[OP_COUNT_RESTARTS]) {
+		write_count(text, "Parser restarts", account->counters[OP_COUNT_RESTARTS], 0);
+		write_time(text, "  wall time not recorded", account->counters[OP_COUNT_OUTAGE_NS]);
+	}
 	if (coverage.has_cpu_time)
-		write_time(text, "CPU time", account->counters[OP_COUNT_CPU_NS]);
+		write_time(text, "CPU time", op_account_cpu_ns(account));
 	else
 		write_text(text, "CPU time", "not recorded");
 	if (!coverage.is_time && elsewhere)

@@ -1,0 +1,3 @@
+daemon_libopd_a_SOURCES += \
+	daemon/privileged/errands.c daemon/privileged/errands.h \
+	daemon/privileged/metrics_file.c daemon/privileged/metrics_file.h

@@ -1,0 +1,54 @@
+#include "daemon/privileged/errands.h"
+
+#include "daemon/privileged/metrics_file.h"
+#include "daemon/source/bpf/load.h"
+#include "daemon/source/perf/hotplug.h"
+#include "daemon/source/perf/locked.h"
+#include "daemon/tasks/kallsyms.h"
+#include "daemon/tasks/vdso.h"
+#include "libop/event/refusal.h"
+#include "libop/event/trial.h"
+#include "libop/files.h"
+#include "libop/privilege/access.h"
+
+static bool is_of_pmu(const struct perf_event_attr *attr, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("/sys/bus/event_source/devices/%s/type", name);
+
+	return attr->type >= PERF_TYPE_MAX && attr->type == op_read_number(path, -1);
+}
+
+/* Probes and breakpoints change the code that they watch, and sigtrap signals its threads. */
+static bool only_observes(const struct op_parcel *request,
+			  G_GNUC_UNUSED const struct op_grant *grant)
+{
+	const struct op_event_request *event = request->bytes;
+
+	return request->size == sizeof(*event) && event->attr.size <= sizeof(event->attr) &&
+	       !event->attr.sigtrap && event->attr.type != PERF_TYPE_BREAKPOINT &&
+	       !is_of_pmu(&event->attr, "kprobe") && !is_of_pmu(&event->attr, "uprobe");
+}
+
+static bool is_event_or_nothing(const struct op_parcel *request,
+				G_GNUC_UNUSED const struct op_grant *grant)
+{
+	if (!request->fd_count)
+		return true;
+
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", request->fds[0]);
+	g_autofree char *target = op_read_link(link);
+
+	return request->size == sizeof(size_t) && !g_strcmp0(target, "anon_inode:[perf_event]");
+}
+
+const struct op_errand_rule opd_recorder_errands[] = {
+	{ op_perf_open_errand, only_observes },
+	{ op_has_filter_errand },
+	{ opd_hold_ring_errand, is_event_or_nothing },
+	{ opd_hotplug_errand },
+	{ opd_bpf_load_errand },
+	{ opd_bpf_sizes_errand },
+	{ opd_32_bit_vdso_errand },
+	{ opd_metrics_file_errand },
+	{ 0 },
+};

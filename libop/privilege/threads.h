@@ -1,0 +1,16 @@
+/* What a thread of the recorder asks for itself, and a parser may not do alone. */
+#pragma once
+
+#include "libop/privilege/errand.h"
+
+/*
+ * Asks that this thread, which only ever runs briefly, get a CPU first: by its priority if the
+ * recorder has the privilege, and by a short time slice, which anyone may ask for since Linux 6.12.
+ */
+void op_hurry_thread(void);
+
+/* Has the signals that O_ASYNC causes for @fd sent to this thread. Returns false with errno set. */
+bool op_own_signals(int fd);
+
+/* The request of both is the pid_t of the thread. */
+op_errand op_hurry_errand, op_own_signals_errand;
