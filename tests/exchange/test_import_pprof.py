@@ -153,7 +153,7 @@ def test_addresses_are_named_from_the_file_with_their_build_id(work):
     build_id = re.search(r"Build ID: (\w+)", work.out("readelf", "-n", "split"))[1]
     for claimed, expected in (build_id, "split;main;sixty"), ("ab12", "split;[split];[split]"):
         profile = Profile(*CPU)
-        mapping = profile.mapping("/far/split", 0x7000, 0x1000, claimed)
+        mapping = profile.mapping("/far/split", 0x6200, 0x200, claimed)
         places = at["sixty"], at["main"] + 5
         stack = [profile.location(mapping=mapping, address=0x6000 + place) for place in places]
         imported(work, profile.sample(stack, 3, 3))

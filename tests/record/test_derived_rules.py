@@ -9,13 +9,12 @@ import pytest
 
 import pythons
 from bounds import expect_between
-from harness import BUILD, PROGRAMS, SMALL_STACKS
+from harness import BUILD, PROGRAMS, SMALL_STACKS, needs_x86
 from rule_oracle import compare_rules
 
 PROBE = BUILD / "tests/probe"
 SHAPES = re.findall(r"\bX\((\w+)\)", (PROGRAMS / "shapes.c").read_text())
 FRAME_POINTERS = ["-fomit-frame-pointer", "-fno-omit-frame-pointer"]
-needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 assembly")
 
 
 def provide_shapes(workspace, *flags):

@@ -8,23 +8,33 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from bounds import expect_near
-from harness import SPLIT, assert_shares, needs_hidden_kernel, needs_namespaces, needs_root
+from harness import (
+    SPLIT,
+    assert_shares,
+    needs_hidden_kernel,
+    needs_namespaces,
+    needs_root,
+    needs_x86,
+)
 
 
 def has_counters(work):
     return work.out("ophelp", "-r") != "timer\n"
 
 
-# The event codes and unit masks are those of the vendors' manuals.
+# The event codes and unit masks are those of the vendors' manuals. libpfm4 has the tables
+# of x86 only on x86.
 @pytest.mark.parametrize(
     "spec, kind, config",
     [
-        ("skl::BR_MISP_RETIRED:100000:CONDITIONAL", 4, 0x01C5),
-        ("skl::l2_rqsts:100000:0x21", 4, 0x2124),
-        ("amd64_fam17h_zen2::LS_DISPATCH:100000:0x3", 4, 0x0329),
-        ("icl::LONGEST_LAT_CACHE:100000:miss", 4, 0x412E),
-        ("amd64_fam17h_zen2::RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED", 4, 0xC3),
-        ("amd64_fam19h_zen3::RETIRED_INSTRUCTIONS:500000", 4, 0xC0),
+        pytest.param("skl::BR_MISP_RETIRED:100000:CONDITIONAL", 4, 0x01C5, marks=needs_x86),
+        pytest.param("skl::l2_rqsts:100000:0x21", 4, 0x2124, marks=needs_x86),
+        pytest.param("amd64_fam17h_zen2::LS_DISPATCH:100000:0x3", 4, 0x0329, marks=needs_x86),
+        pytest.param("icl::LONGEST_LAT_CACHE:100000:miss", 4, 0x412E, marks=needs_x86),
+        pytest.param(
+            "amd64_fam17h_zen2::RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED", 4, 0xC3, marks=needs_x86
+        ),
+        pytest.param("amd64_fam19h_zen3::RETIRED_INSTRUCTIONS:500000", 4, 0xC0, marks=needs_x86),
         ("armv8::L1D_CACHE_REFILL:100000", 4, 0x03),
         ("ARMv8::stall_backend", 4, 0x24),
         ("cpu_clk_unhalted:100000:0:1:1", 0, 0),
@@ -60,6 +70,7 @@ def test_options(work):
     assert "did you mean INST_RETIRED" in work.error("ophelp", "inst_retird")
 
 
+@needs_x86
 def test_another_processors_events(work):
     assert re.search(
         r"^L2_RQSTS: .*\n.*\n\tUnit masks .*\n\t-+\n\t0x\w+: \(name=",
@@ -80,6 +91,7 @@ def test_another_processors_events(work):
     assert "it has MISS (0x41)" in work.error("ophelp", "--encode", "skl::LONGEST_LAT_CACHE:9000:2")
 
 
+@needs_x86
 def test_xml_has_the_attributes_of_oprofiles_schema(work):
     root = ElementTree.fromstring(work.out("ophelp", "-Xc", "skl"))
     assert root.attrib == {"schemaversion": "2.0"} and root[0].tag == "header"

@@ -1,15 +1,13 @@
 """Event specifications in OProfile's and perf's spellings, and what ocount makes of its counts."""
 
-import platform
 import re
 
 import pytest
 
 from bounds import expect_near
-from harness import needs_hidden_kernel, needs_namespaces, needs_root
+from harness import needs_hidden_kernel, needs_namespaces, needs_root, needs_x86
 from stand_in import BIG_MHZ, SMALL_CPU, changed, pretend
 
-needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs libpfm4 for x86")
 HARDWARE = ["cycles", "instructions", "branches", "branch-misses"]
 HARDWARE += ["cache-references", "cache-misses"]
 

@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
+from harness import needs_x86
 from planted import Program, plant
 
-needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
 COLD = """#include "spin.h"
 __attribute__((cold, noinline)) static void mark(void) { __asm__ volatile(""); }

@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import pathlib
+import platform
 import re
 import shutil
 import subprocess
@@ -34,6 +35,7 @@ RECORDER = re.compile(r"\b(operf|oprofiled|opcontrol)\b|\bopdiff .*--run\b")
 RECORDER_PIDS = "$PPID $(pgrep -x -P $PPID op-parser)"
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 needs_hidden_kernel = pytest.mark.skipif(
     PARANOIA != 2, reason="needs perf_event_paranoid 2, where users cannot sample the kernel"
 )

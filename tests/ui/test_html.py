@@ -9,6 +9,7 @@ import re
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
+from harness import CLOCK
 from html_page import Page, number
 from jit_program import record
 from made_cycles import CyclesFile, plant_cycles
@@ -333,7 +334,7 @@ def test_quality_and_notes_are_those_of_the_text(nested, show):
 @pytest.mark.parametrize("kind, name", [("dump", "first"), ("map", "second one")])
 def test_generated_code(work, show, kind, name):
     work.provide("jit", "jit.c")
-    record(work, "./jit", kind)
+    record(work, CLOCK, "./jit", kind)
     page = show(work)
     assert (
         page.counts() == reported(work, "--inline") and "generated" in page.frame(name)["classes"]
