@@ -161,7 +161,7 @@ class TestUnits:
 @pytest.mark.statistical
 def test_the_unit_gets_whole_stacks_of_servers(root, ann):
     with running_servers(ann, (8443, 6379, 5432)) as load, started(root.guest):
-        expect_whole_stacks(root, load, seconds=20, samples=300)
+        expect_whole_stacks(root, load, seconds=40, samples=500)
 
 
 @pytest.mark.parametrize(
