@@ -127,7 +127,7 @@ static void detach(struct machine *machine)
 	machine->vm.ops->detach(&machine->vm);
 	g_mutex_unlock(&machine->lock);
 	opd_script_user_forget(&machine->scripts);
-	g_free(machine->scripts.home.directory);
+	opd_script_home_clear(&machine->scripts.home);
 	op_close(&machine->memory);
 	opd_image_unref(machine->vm.image);
 	machine->process->vm = NULL;

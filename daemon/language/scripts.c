@@ -25,6 +25,7 @@
 #define IMAGE_BYTES (sizeof(struct opd_image) + 512)
 #define REFERENCE_BYTES 32
 #define FUNCTION_BYTES 64
+#define LONGEST_LABEL 64
 #define LARGEST_SOURCE (64 << 20)
 /* /proc gives the start of a process in ticks. */
 #define START_ERROR_NS (10 * OP_MILLISECOND)
@@ -103,7 +104,7 @@ void opd_script_user_forget(struct opd_script_user *user)
 static struct opd_image *try_source(struct opd_scripts *scripts, const struct opd_script_user *user,
 				    uint32_t root, const char *path, const char *name)
 {
-	OP_AUTO_FD fd = opd_open_script(root, path);
+	OP_AUTO_FD fd = opd_open_script(root, path, &user->home);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
@@ -160,15 +161,18 @@ static struct opd_image *image_for(struct opd_scripts *scripts, struct opd_scrip
 struct opd_location opd_scripts_locate(struct opd_scripts *scripts, struct opd_script_user *user,
 				       uint32_t tid, const struct opd_script_frame *frame)
 {
-	g_autofree char *unknown =
-		frame->function ? NULL : g_strdup_printf("[unknown %s function]", user->language);
+	char unknown[LONGEST_LABEL], no_file[LONGEST_LABEL];
 	const struct opd_script_frame doubt = { .function = unknown };
 
-	if (unknown)
+	if (!frame->function) {
+		g_snprintf(unknown, sizeof(unknown), "[unknown %s function]", user->language);
 		frame = &doubt;
+	}
+	if (!frame->file)
+		g_snprintf(no_file, sizeof(no_file), "[%s]", user->language);
 
-	g_autofree char *no_file = frame->file ? NULL : g_strdup_printf("[%s]", user->language);
-	struct opd_image *image = image_for(scripts, user, tid, no_file ? no_file : frame->file);
+	struct opd_image *image =
+		image_for(scripts, user, tid, frame->file ? frame->file : no_file);
 	size_t length = strlen(frame->function);
 	uint64_t hash = XXH3_64bits_withSeed(frame->function, length, frame->first_line);
 	uint64_t start = hash >> 1 & ~(OP_SCRIPT_FUNCTION_SIZE - 1);
@@ -189,7 +193,7 @@ struct opd_location opd_scripts_locate(struct opd_scripts *scripts, struct opd_s
 
 int opd_reopen_script(const struct opd_image *image)
 {
-	OP_AUTO_FD fd = opd_open_script(image->script.root, image->script.source);
+	OP_AUTO_FD fd = opd_open_script(image->script.root, image->script.source, NULL);
 	struct stat status;
 
 	return fd >= 0 && !fstat(fd, &status) && op_file_stamp(&status) == image->description.stamp

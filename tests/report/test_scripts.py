@@ -12,7 +12,7 @@ import pytest
 import pyroscope
 from bounds import expect_between, expect_near
 from go_pprof import own_samples, pprof
-from harness import BUILD, PROGRAMS, SPLIT, needs_namespaces, needs_root
+from harness import BUILD, NOBODY, PROGRAMS, SPLIT, needs_namespaces, needs_root
 from html_page import Page
 from terminal import Terminal
 
@@ -282,6 +282,21 @@ def test_sources_come_from_the_container(work):
     work.run("operf", "unshare", "-mpf", "sh", "-ec", script)
     shown = work.run("opannotate", "-s", "--include-file=shop.py")
     assert re.search(r"\d :.*the hot line", shown.stdout) and "shop.py" not in shown.stderr
+
+
+@needs_root
+def test_a_file_that_the_process_cannot_read_is_not_kept(work):
+    modes = {"open.py": 0o644, "closed.py": 0o600, "hidden/open.py": 0o644}
+    for name, mode in modes.items():
+        work.write(name, f"# {name}")
+        (work / name).chmod(mode)
+    (work / "hidden").chmod(0o700)
+    code = f"for name in {list(modes)}: exec(compile('for _ in range(2000000): 0', name, 'exec'))"
+    user = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
+    work.run("operf", *user, PYTHON, "-c", code)
+    assert len([row for row in work.symbols("*.py") if row.samples > 10]) == len(modes)
+    copies = (work / "oprofile_data/images").glob("*.source-*")
+    assert [path.read_text() for path in copies] == ["# open.py"]
 
 
 @needs_root
