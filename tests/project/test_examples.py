@@ -25,6 +25,7 @@ def furnish(work):
     for name in ("app", "server", "old", "new"):
         (work / name).symlink_to("program")
     work.write("program.folded", "main;work 3\n")
+    work.write("app.py", "sum(i * i for i in range(2000000))\n")
     work.write("app.js", "function parse(n) { while (n--) Math.sqrt(n); }\nparse(2e8);\n")
 
 
