@@ -8,11 +8,9 @@ import pytest
 
 import pythons
 from bounds import expect_between, expect_near
-from harness import PROGRAMS, SPLIT, needs_namespaces, needs_root
+from harness import SMALL_STACKS, SPLIT, needs_namespaces, needs_root
+from pythons import PROGRAM, UNKNOWN, scripts_of, share, split_of, stacks_of
 
-PROGRAM = "situations.py"
-LINES = (PROGRAMS / PROGRAM).read_text().splitlines()
-UNKNOWN = "[unknown Python function]"
 # A batch thread preempts no other, so the recorder reads only once the program has blocked or has
 # used up its time slice.
 LATE_OPERF = "chrt", "--batch", 0, "operf"
@@ -40,53 +38,13 @@ def record(work, python, *arguments, options=("-g",), operf=("operf",)):
     return work.run(*operf, *options, *command, *arguments)
 
 
-def stacks_of(work, *arguments):
-    """The samples of each stack, as a tuple of names from the root."""
-    found = collections.Counter()
-    for line in work.out("opexport", "--format=folded", *arguments).splitlines():
-        stack, _, count = line.rpartition(" ")
-        found[tuple(stack.split(";"))] += int(count)
-    return found
-
-
-def scripts_of(stack):
-    """The planted functions in @stack, and the unknown ones."""
-    names = (re.sub(r" \[line \d+\]", "", name) for name in stack)
-    return [
-        name.removesuffix(f" ({PROGRAM})")
-        for name in names
-        if name.endswith((f"({PROGRAM})", ">)")) and "frozen" not in name or name == UNKNOWN
-    ]
-
-
-def share(stacks, test):
-    return 100 * sum(count for stack, count in stacks.items() if test(stack)) / stacks.total()
-
-
-def split_of(stacks):
-    """The percentages of the three functions of the split, out of their sum."""
-    shares = {
-        name: share(stacks, lambda stack: any(f.endswith(name) for f in scripts_of(stack)))
-        for name in SPLIT
-    }
-    return {name: 100 * value / sum(shares.values()) for name, value in shares.items()}
-
-
 def test_split_and_hot_lines(anyone, version, record_property):
     record(anyone, python_for(anyone, version), "split", 0.7, options=("-F", 4000))
-    samples = anyone.samples()
-    planted = sum(samples[name] for name in SPLIT)
-    split = {name: 100 * samples[name] / planted for name in SPLIT}
-    record_property("figures", (split, 100 * samples.get(UNKNOWN, 0) / planted))
-    expect_near(split, SPLIT, abs=3)
-    expect_between(85, 100 * planted / sum(samples.values()))
-    hottest = re.findall(rf"{PROGRAM}:(\d+)", anyone.out("opreport", "--by=line"))
-    lines = [LINES[int(number) - 1] for number in hottest]
-    assert lines[0].endswith("# sixty's hot line") and lines[1].endswith("# thirty's hot line")
+    record_property("figures", pythons.expect_split(anyone))
 
 
 def test_callers_of_brief_functions(anyone, version, record_property):
-    record(anyone, python_for(anyone, version), "brief", 0.7, options=("-g", "-F", 4000))
+    record(anyone, python_for(anyone, version), "brief", 0.7, options=(*SMALL_STACKS, "-F", 4000))
     stacks = stacks_of(anyone)
     record_property("figures", (split_of(stacks), share(stacks, lambda stack: UNKNOWN in stack)))
     expect_near(split_of(stacks), SPLIT, abs=3)
@@ -153,9 +111,7 @@ def check_sleeper(work, result, record_property):
         {s: n for s, n in stacks.items() if {"naps", "worker", "sleeper"} & set(scripts_of(s))}
     )
     found = share(napping, lambda stack: "sleeper" in scripts_of(stack))
-    record_property(
-        "figures", (found, float(result.stdout), 100 * napping.total() / stacks.total())
-    )
+    record_property("figures", (found, float(result.stdout)))
     expect_between(0, found, float(result.stdout) + 3)
     expect_between(50, share(stacks, lambda stack: "worker" in scripts_of(stack)))
 
@@ -208,7 +164,7 @@ def test_attach(anyone, is_contained):
         command = "unshare", "-mpf", "--kill-child", "sh", "-ec", script
     process = anyone.start(*command)
     try:
-        anyone.run("operf", "-g", "-F", 3000, f"--pid={process.pid}", "--duration=2s")
+        anyone.run("operf", *SMALL_STACKS, "-F", 3000, f"--pid={process.pid}", "--duration=2s")
     finally:
         process.kill()
         process.communicate()

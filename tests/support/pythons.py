@@ -1,9 +1,16 @@
-"""The CPython interpreters that the tests profile."""
+"""The CPython interpreters that the tests profile, and the profiles of situations.py."""
 
+import collections
 import glob
 import os
+import re
 import subprocess
 
+from bounds import expect_between, expect_near
+from harness import PROGRAMS, SPLIT
+
+PROGRAM = "situations.py"
+UNKNOWN = "[unknown Python function]"
 SYSTEM = "/usr/bin/python3"
 PLACES = "/usr/bin/python3.*", "/usr/local/bin/python3.*", "~/.pyenv/versions/3.*/bin/python3"
 DESCRIBE = """import sys
@@ -31,3 +38,49 @@ def minor_of(version):
 FOUND = find()
 KNOWN = {version: path for version, path in FOUND.items() if 10 <= minor_of(version) <= 15}
 OLD = [path for version, path in FOUND.items() if minor_of(version) < 10]
+
+
+def stacks_of(work, *arguments):
+    """The samples of each stack, as a tuple of names from the root."""
+    found = collections.Counter()
+    for line in work.out("opexport", "--format=folded", *arguments).splitlines():
+        stack, _, count = line.rpartition(" ")
+        found[tuple(stack.split(";"))] += int(count)
+    return found
+
+
+def scripts_of(stack):
+    """The planted functions in @stack, and the unknown ones."""
+    names = (re.sub(r" \[line \d+\]", "", name) for name in stack)
+    return [
+        name.removesuffix(f" ({PROGRAM})")
+        for name in names
+        if name.endswith((f"({PROGRAM})", ">)")) and "frozen" not in name or name == UNKNOWN
+    ]
+
+
+def share(stacks, test):
+    return 100 * sum(count for stack, count in stacks.items() if test(stack)) / stacks.total()
+
+
+def split_of(stacks):
+    """The percentages of the three functions of the split, out of their sum."""
+    shares = {
+        name: share(stacks, lambda stack: any(f.endswith(name) for f in scripts_of(stack)))
+        for name in SPLIT
+    }
+    return {name: 100 * value / sum(shares.values()) for name, value in shares.items()}
+
+
+def expect_split(work):
+    """Checks the rows and lines of "split". Returns the split, and the percentage in doubt."""
+    samples = work.samples()
+    planted = sum(samples[name] for name in SPLIT)
+    split = {name: 100 * samples[name] / planted for name in SPLIT}
+    expect_near(split, SPLIT, abs=3)
+    expect_between(85, 100 * planted / sum(samples.values()))
+    source = (PROGRAMS / PROGRAM).read_text().splitlines()
+    hottest = re.findall(rf"{PROGRAM}:(\d+)", work.out("opreport", "--by=line"))
+    comments = [source[int(number) - 1].partition("# ")[2] for number in hottest[:2]]
+    assert comments == ["sixty's hot line", "thirty's hot line"]
+    return split, 100 * samples.get(UNKNOWN, 0) / planted
