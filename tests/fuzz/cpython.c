@@ -58,10 +58,12 @@ static void give_frames(struct opd_vm *vm, const struct opd_record *record, unsi
 	struct opd_walk walk = { .arch = arch,
 				 .stack = { STACK, taken->stack, taken->stack_size } };
 	struct opd_walked_frame frames[FRAMES];
-	struct opd_location locations[FRAMES] = { 0 };
+	struct opd_image image = { 0 };
+	struct opd_location locations[FRAMES];
 	struct checker checker = { .sink.add = add };
 
 	for (size_t i = 0; i < FRAMES; i++) {
+		locations[i] = (struct opd_location){ .image = &image };
 		frames[i] = (struct opd_walked_frame){
 			.address = loops >> i & 1 ? LOOP : 0,
 			.registers = opd_registers_from_perf(arch, taken->register_mask,

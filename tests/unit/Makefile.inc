@@ -2,6 +2,7 @@ check_PROGRAMS += tests/unit-tests
 tests_unit_tests_SOURCES = \
 	tests/unit/daemon/captures.c \
 	tests/unit/daemon/collector.c \
+	tests/unit/daemon/cpython.c \
 	tests/unit/daemon/decode.c \
 	tests/unit/daemon/derive.c \
 	tests/unit/daemon/jit.c \

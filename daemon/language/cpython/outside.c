@@ -26,7 +26,8 @@
 #include "daemon/unwind/walker.h"
 
 #define MOST_FRAMES 1024 /* Python's usual limit on recursion is 1000. */
-#define MOST_STATES 4096
+#define MOST_THREADS 4096
+#define MOST_SEARCH_STEPS 16384 /* Interpreters, thread states and frames. */
 #define CODE_TAGS 3
 #define PAGE_BYTES 4096
 #define FRAME_BYTES 128	  /* The fields that are read of a frame lie within these. */
@@ -177,7 +178,9 @@ static uint64_t search(const struct opd_cpython_reader *reader, uint64_t interpr
 	const struct opd_cpython_offsets *at = &reader->layout->at;
 	uint64_t state = 0, best = 0, least = FARTHEST_ANCHOR;
 
-	for (int i = 0; i < MOST_STATES && (state || interpreter) && least >= SMALLEST_STACK; i++) {
+	for (size_t steps = 0;
+	     steps < MOST_SEARCH_STEPS && (state || interpreter) && least >= SMALLEST_STACK;
+	     steps++) {
 		if (!state) {
 			state = read_word(reader, interpreter + at->interpreter_threads);
 			interpreter = read_word(reader, interpreter + at->interpreter_next);
@@ -191,6 +194,7 @@ static uint64_t search(const struct opd_cpython_reader *reader, uint64_t interpr
 			best = state;
 		}
 		state = reading->next_state;
+		steps += reading->capture.frame_count;
 	}
 	return best;
 }
@@ -201,7 +205,7 @@ static struct thread *thread_of(struct opd_cpython_reader *reader, uint32_t tid)
 
 	if (thread)
 		return thread;
-	if (g_hash_table_size(reader->threads) == MOST_STATES)
+	if (g_hash_table_size(reader->threads) == MOST_THREADS)
 		g_hash_table_remove_all(reader->threads);
 	thread = g_new0(struct thread, 1);
 	g_hash_table_insert(reader->threads, GUINT_TO_POINTER(tid), thread);
@@ -230,7 +234,7 @@ static bool find_state(const struct opd_cpython_reader *reader, struct thread *t
 
 	uint64_t state = search(reader, interpreter, stack_pointer, reading);
 
-	if (!state && reads_left - reader->memory->reads_left > CHEAP_SEARCH_READS)
+	if (reads_left - reader->memory->reads_left > CHEAP_SEARCH_READS)
 		thread->next_search = start + (op_now() - start) * PAUSE_AFTER_SEARCH;
 	if (!state)
 		return false;
