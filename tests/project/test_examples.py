@@ -6,9 +6,10 @@ import pytest
 
 from harness import PROGRAMS, TOP
 
-# These need root, a terminal, a server, a checkout or a person. Other tests cover what they show.
+# These need root, a terminal, a server, a checkout, the package or a person. Other tests cover what
+# they show.
 ELSEWHERE = re.compile(
-    r"opcontrol|systemctl|optop|--push|--pid"
+    r"opcontrol|systemctl|optop|--push|--pid|jvmti_oprofile"
     r"|\./dev |sudo |autoreconf|\$EDITOR|git |jq |/usr/local|--session-dir=converted"
 )
 
