@@ -180,12 +180,6 @@ static struct caller frameless_caller(struct step *step)
 	return caller;
 }
 
-static bool has_left(const struct opd_jvm_path *path)
-{
-	return path->end == OPD_JVM_RETURNS || path->end == OPD_JVM_JUMPS_OUT ||
-	       path->end == OPD_JVM_JUMPS;
-}
-
 static bool leave_glue(struct step *step)
 {
 	const struct opd_jvm_site *site = step->site;
@@ -198,7 +192,7 @@ static bool leave_glue(struct step *step)
 		return false;
 	opd_jvm_run_path(&step->future, step->arch, path);
 	/* A stub that is too long to follow keeps a frame pointer. */
-	if (!has_left(path))
+	if (!opd_jvm_has_left(path))
 		return kind == OPD_JVM_STUB && !site->is_guessed && leave_by_frame_pointer(step);
 
 	struct caller caller = frameless_caller(step);
@@ -219,7 +213,7 @@ static bool leave_compiled(struct step *step)
 	opd_jvm_run_path(&step->future, step->arch, path);
 	/* A computed jump is a switch, unless the frame has been taken down for it. */
 	if (!blob->frame_size ||
-	    (has_left(path) &&
+	    (opd_jvm_has_left(path) &&
 	     (path->end != OPD_JVM_JUMPS || blob->kind == OPD_JVM_WRAPPER ||
 	      (path->moves_stack && step->walker->address >= blob->frame_complete))))
 		return go_to(step, frameless_caller(step));
@@ -280,7 +274,7 @@ static bool leave_interpreted(struct step *step)
 	uint64_t frame = future_value(step, pointer), callers_stack = 0, word;
 
 	opd_jvm_run_path(&step->future, step->arch, path);
-	if (has_left(path)) {
+	if (opd_jvm_has_left(path)) {
 		struct caller caller = frameless_caller(step);
 
 		if (returns_from_method(step, caller)) {

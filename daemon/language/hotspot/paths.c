@@ -14,6 +14,10 @@
 #define X86_REX_B 0x41
 #define X86_GROUP_FIVE 0xff
 #define X86_JUMP_TO_REGISTER 0xe0 /* plus its number */
+#define A64_AND_TO_STACK_POINTER 0x9200001f
+#define A64_AND_MASK 0xff80001f
+/* One more kind of effect: subject = source, if that is known. */
+#define ALIGN (OPD_EFFECT_STORE + 1)
 /* Three effects, a write to each register, and the link register. */
 #define MOST_EFFECTS_OF_ONE 36
 
@@ -30,6 +34,20 @@ static uint8_t jump_register(const struct opd_arch *arch, const uint8_t *code, s
 	if (length != 2U + is_high || code[is_high] != X86_GROUP_FIVE || number >= 8)
 		return OPD_NO_REGISTER;
 	return is_high ? 8 + number : dwarf_order[number];
+}
+
+/* The interpreter gives its caller's stack pointer back by an instruction that aligns it. */
+static void decode_a64(const uint8_t *code, size_t size, struct opd_instruction *out)
+{
+	struct op_cursor in = op_cursor_over(code, size);
+	uint32_t word = op_take_u32(&in);
+
+	opd_decode_a64(code, size, out);
+	if ((word & A64_AND_MASK) == A64_AND_TO_STACK_POINTER)
+		out->effects[out->effect_count++] =
+			(struct opd_effect){ .kind = ALIGN,
+					     .subject = opd_aarch64.stack_pointer,
+					     .source = word >> 5 & 31 };
 }
 
 /* Returns the bytes of the next instruction, after decoding it, or NULL. */
@@ -50,7 +68,7 @@ static const uint8_t *decode(struct opd_jvm_trail *trail)
 		opd_decode_x86(trail->window + offset, trail->window_size - offset, 8,
 			       &trail->last);
 	else
-		opd_decode_a64(trail->window + offset, trail->window_size - offset, &trail->last);
+		decode_a64(trail->window + offset, trail->window_size - offset, &trail->last);
 	return trail->window + offset;
 }
 
@@ -130,6 +148,7 @@ bool opd_jvm_extend_path(struct opd_jvm_path *path, const struct opd_jvm_trail *
 	path->end = (uint8_t)trail->end;
 	path->target = trail->target;
 	path->quiet++;
+	path->has_call |= last->flow == OPD_FLOW_CALL;
 	for (const struct opd_effect *effect = last->effects;
 	     effect < last->effects + last->effect_count; effect++) {
 		bool sets_frame_pointer = effect->subject == arch->frame_pointer;
@@ -200,6 +219,10 @@ static void apply(struct opd_jvm_future *future, const struct opd_arch *arch,
 		is_known = is_known && (effect->source == arch->stack_pointer
 						? opd_jvm_future_word(future, value, &value)
 						: word_at(future, value, &value));
+		break;
+	case ALIGN:
+		if (!is_known)
+			return;
 		break;
 	case OPD_EFFECT_SET:
 		is_known |= effect->source == OPD_NO_REGISTER;

@@ -47,13 +47,19 @@ bool opd_jvm_follows_call(struct opd_jvm *jvm, uint64_t address);
 /* What the instructions of a trail do. */
 struct opd_jvm_path {
 	uint8_t end, target; /* As in the trail. It goes on if the path was long enough. */
-	bool moves_stack;
+	bool moves_stack, has_call;
 	bool pushes_frame; /* It sets the frame pointer from the stack pointer. */
 	bool pops_frame;   /* It loads the frame pointer. */
 	uint16_t quiet;	   /* The instructions at its end that leave the stack pointer alone. */
 	uint8_t count;
 	struct opd_effect *effects;
 };
+
+static inline bool opd_jvm_has_left(const struct opd_jvm_path *path)
+{
+	return path->end == OPD_JVM_RETURNS || path->end == OPD_JVM_JUMPS_OUT ||
+	       path->end == OPD_JVM_JUMPS;
+}
 
 /* Adds the last instruction of @trail. Returns false if @path has no room for another. */
 bool opd_jvm_extend_path(struct opd_jvm_path *path, const struct opd_jvm_trail *trail);

@@ -53,8 +53,14 @@ static void find_path(struct opd_jvm *jvm, struct opd_jvm_site *site,
 
 	/* The interpreter's entries branch over the code that throws a StackOverflowError. */
 	trace(jvm, site, records, address, site->codelet.role == OPD_JVM_ENTRY);
-	if (path->end == OPD_JVM_LOST && is_glue(site))
+	/* A stub saves all registers around a call, and mostly has a short way that makes none. */
+	if (is_glue(site) && (path->end == OPD_JVM_LOST || path->has_call)) {
+		bool was_lost = path->end == OPD_JVM_LOST;
+
 		trace(jvm, site, records, address, true);
+		if (!was_lost && (path->has_call || !opd_jvm_has_left(path)))
+			trace(jvm, site, records, address, false);
+	}
 	site->is_guessed = path->end == OPD_JVM_UNREAD;
 	if (!is_glue(site) && !path->moves_stack && !path->pushes_frame && !path->pops_frame &&
 	    site->codelet.role != OPD_JVM_ENTRY)
