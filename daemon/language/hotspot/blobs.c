@@ -58,7 +58,7 @@ static bool read_header(struct opd_jvm *jvm, uint64_t start, struct header *head
 
 static bool has_method(enum opd_jvm_code kind)
 {
-	return kind == OPD_JVM_COMPILED || kind == OPD_JVM_WRAPPER;
+	return kind == OPD_JVM_COMPILED || kind == OPD_JVM_WRAPPER || kind == OPD_JVM_LINK;
 }
 
 /* Each compilation has a number of its own. The size is left out, as the interpreter's shrinks. */
@@ -171,6 +171,8 @@ static struct opd_jvm_tenant *read_blob(void *data, uint64_t address)
 	uint64_t size = get(&header, OPD_JVM_BLOB_SIZE);
 	uint64_t frame_size = 8 * get(&header, OPD_JVM_BLOB_FRAME_SIZE);
 
+	if (kind == OPD_JVM_WRAPPER && !frame_size)
+		kind = OPD_JVM_LINK;
 	/* A method's state is negative until its code has been installed. */
 	if (size > LARGEST_BLOB || address - start >= size ||
 	    (has_method(kind) && (int64_t)get(&header, OPD_JVM_NMETHOD_STATE) < 0))

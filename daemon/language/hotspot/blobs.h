@@ -6,6 +6,7 @@
 enum opd_jvm_code {
 	OPD_JVM_COMPILED,
 	OPD_JVM_WRAPPER, /* It calls a native method for compiled code. */
+	OPD_JVM_LINK, /* It passes a call on to the target of a method handle, and has no frame. */
 	OPD_JVM_INTERPRETER,
 	OPD_JVM_ADAPTER,  /* It moves arguments between the two conventions, and has no frame. */
 	OPD_JVM_DISPATCH, /* It picks the target of a call, and has no frame. */

@@ -212,10 +212,9 @@ static bool leave_compiled(struct step *step)
 
 	opd_jvm_run_path(&step->future, step->arch, path);
 	/* A computed jump is a switch, unless the frame has been taken down for it. */
-	if (!blob->frame_size ||
-	    (opd_jvm_has_left(path) &&
-	     (path->end != OPD_JVM_JUMPS || blob->kind == OPD_JVM_WRAPPER ||
-	      (path->moves_stack && step->walker->address >= blob->frame_complete))))
+	if (opd_jvm_has_left(path) &&
+	    (path->end != OPD_JVM_JUMPS || blob->kind == OPD_JVM_WRAPPER ||
+	     (path->moves_stack && step->walker->address >= blob->frame_complete)))
 		return go_to(step, frameless_caller(step));
 	return blob->kind == OPD_JVM_WRAPPER ? leave_by_frame_pointer(step) : leave_by_size(step);
 }
@@ -324,11 +323,9 @@ static bool leave(struct step *step, struct opd_jvm_visit visit)
 		add_frames_of(step, before_deoptimisation(step));
 		return leave_by_size(step);
 	}
-	/* The code that passes a call on is in the caller's blob, and links to a method have none.
-	 */
-	if (site->blob->frame_size &&
-	    (site->blob->kind == OPD_JVM_WRAPPER || step->walker->address < site->blob->stubs ||
-	     step->walker->is_return))
+	/* The code that passes a call on is in the blob of the caller, which gets its own step. */
+	if (site->blob->kind == OPD_JVM_WRAPPER || step->walker->address < site->blob->stubs ||
+	    step->walker->is_return)
 		add_frames_of(step, visit);
 	return leave_compiled(step);
 }

@@ -46,6 +46,23 @@ static void trace(struct opd_jvm *jvm, struct opd_jvm_site *site,
 		site->path.end = OPD_JVM_JUMPS_OUT;
 }
 
+/* How far a way through a stub can be trusted. */
+enum merit {
+	NO_WAY,
+	THROWING_WAY, /* It may hand its frame on to the code for an exception. */
+	LONG_WAY,     /* It saves all registers around a call, by means that may not be followed. */
+	SHORT_WAY,
+};
+
+static enum merit merit_of(const struct opd_jvm_path *path)
+{
+	if (!opd_jvm_has_left(path))
+		return NO_WAY;
+	if (!path->has_call)
+		return SHORT_WAY;
+	return path->end == OPD_JVM_JUMPS_OUT ? THROWING_WAY : LONG_WAY;
+}
+
 static void find_path(struct opd_jvm *jvm, struct opd_jvm_site *site,
 		      const struct opd_jvm_records *records, uint64_t address)
 {
@@ -53,12 +70,11 @@ static void find_path(struct opd_jvm *jvm, struct opd_jvm_site *site,
 
 	/* The interpreter's entries branch over the code that throws a StackOverflowError. */
 	trace(jvm, site, records, address, site->codelet.role == OPD_JVM_ENTRY);
-	/* A stub saves all registers around a call, and mostly has a short way that makes none. */
-	if (is_glue(site) && (path->end == OPD_JVM_LOST || path->has_call)) {
-		bool was_lost = path->end == OPD_JVM_LOST;
+	if (is_glue(site) && merit_of(path) < SHORT_WAY) {
+		enum merit first = merit_of(path);
 
 		trace(jvm, site, records, address, true);
-		if (!was_lost && (path->has_call || !opd_jvm_has_left(path)))
+		if (merit_of(path) <= first)
 			trace(jvm, site, records, address, false);
 	}
 	site->is_guessed = path->end == OPD_JVM_UNREAD;
