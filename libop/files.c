@@ -55,7 +55,7 @@ bool op_has_changed(int fd, const struct stat *before)
 
 bool op_is_below(const char *real, const char *directory, const char *folder)
 {
-	g_autofree char *resolved = realpath(directory, NULL);
+	g_autofree char *resolved = op_real_path(directory);
 	g_autofree char *prefix = resolved ? g_build_filename(resolved, folder, NULL) : NULL;
 
 	return prefix && g_str_has_prefix(real, prefix) &&

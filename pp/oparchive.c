@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "libop/privilege/filter.h"
+#include "libop/privilege/parser.h"
 #include "libpp/output/export/archive.h"
+#include "libpp/select/selection.h"
 #include "pp/shared/query.h"
 
 static struct {
@@ -54,6 +57,44 @@ static bool archive(struct query *query, GError **error)
 	return true;
 }
 
+struct keeping {
+	struct query *query;
+	struct op_store *store;
+};
+
+static bool keep_sources_step(void *data, G_GNUC_UNUSED struct op_cue *cue, GError **error)
+{
+	const struct keeping *keeping = data;
+	struct pp_needs needs =
+		pp_archive_prepare(PP_ARCHIVE_SOURCES_IN_PLACE, keeping->query->spec);
+
+	return query_load(keeping->query, &needs, error) &&
+	       pp_archive_in_place(keeping->store, keeping->query->rows, error);
+}
+
+/* Root's recorders run this on every user's debug data, so it is parsed as they would parse it. */
+static bool keep_sources(struct query *query, GError **error)
+{
+	OP_AUTO(op_notes) unsaid = op_notes_new();
+	g_autofree char *directory =
+		pp_choose_directory(query->spec, query->request.directory, unsaid);
+	g_autoptr(GPtrArray) sessions = op_session_names(directory, error);
+	/* Kept files only ever appear whole, so adding some needs no lock against a daemon. */
+	OP_AUTO(op_store) store = sessions ? op_store_share(directory, false, error) : NULL;
+
+	if (store && query->request.search.debuginfod_timeout_ns && op_is_privileged())
+		return op_fail(error, OP_ERROR_USAGE,
+			       "root keeps sources without the network, so leave out --debuginfod");
+	query->request.directory = directory;
+
+	bool is_kept = store && op_call_confined(keep_sources_step,
+						 &(struct keeping){ query, store }, store, error);
+
+	query_unload(query);
+	query->request.directory = NULL;
+	return is_kept;
+}
+
 /* Archives what @words select, with only the @nth of their archive: tags if they have any. */
 static int archive_one(const char *const *words, size_t nth, bool *has_more)
 {
@@ -72,7 +113,7 @@ static int archive_one(const char *const *words, size_t nth, bool *has_more)
 	if (!given.output && !given.list && !given.keep_sources)
 		op_fail(&error, OP_ERROR_USAGE, "name the archive to make with -o DIR");
 	else if (query_parse(&query, (const char *const *)own->pdata, &error))
-		archive(&query, &error);
+		(given.keep_sources && !given.list ? keep_sources : archive)(&query, &error);
 	/* A recorder runs this, and has said all there is to say about its samples. */
 	if (given.keep_sources)
 		query_unload(&query);

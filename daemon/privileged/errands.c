@@ -1,6 +1,7 @@
 #include "daemon/privileged/errands.h"
 
 #include "daemon/privileged/metrics_file.h"
+#include "daemon/privileged/sources.h"
 #include "daemon/source/bpf/load.h"
 #include "daemon/source/perf/hotplug.h"
 #include "daemon/source/perf/locked.h"
@@ -50,5 +51,6 @@ const struct op_errand_rule opd_recorder_errands[] = {
 	{ opd_bpf_sizes_errand },
 	{ opd_32_bit_vdso_errand },
 	{ opd_metrics_file_errand },
+	{ opd_keep_sources_errand },
 	{ 0 },
 };

@@ -153,7 +153,9 @@ static bool serve_step(void *data, struct op_cue *cue, G_GNUC_UNUSED GError **er
 
 	epoll_ctl(either, EPOLL_CTL_ADD, server->listener, &readable);
 	epoll_ctl(either, EPOLL_CTL_ADD, cue->fd, &readable);
-	opd_service_resume(server->service, notes);
+	/* If even a wary parser fails at once, the daemon must still take a waiting request. */
+	if (!op_keeps_failing())
+		opd_service_resume(server->service, notes);
 	for (;;) {
 		bool is_called = opd_service_run(server->service, either, notes);
 		bool has_directory = check_directory(server, notes);
@@ -161,8 +163,10 @@ static bool serve_step(void *data, struct op_cue *cue, G_GNUC_UNUSED GError **er
 		server->options->log(notes);
 		if (!has_directory)
 			return false;
-		if (!is_called)
+		if (!is_called) {
+			opd_service_resume(server->service, notes);
 			continue;
+		}
 		if (op_cue_await(cue, 0))
 			return serve(server, &(struct op_request){ .command = OP_COMMAND_SHUTDOWN },
 				     -1);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "daemon/privileged/metrics_file.h"
+#include "daemon/privileged/sources.h"
 #include "daemon/run/metrics.h"
 #include "daemon/run/upkeep.h"
 #include "libop/event/spec.h"
@@ -31,6 +32,8 @@
 #define SHORT_UPKEEP_BYTES (16 << 20)
 #define LONGEST_SETTINGS (256 << 10)
 #define TARGETS_EXITED "recording stopped when the watched processes ended"
+#define KEEPS_FAILING                                                                              \
+	"the parser fails whenever it records, and is tried again and again; see the log"
 #define NOT_RESUMED "recording could not go on after a failure of the parser; see the log"
 #define REMOVED "recording stopped when the current session was removed"
 
@@ -50,6 +53,7 @@ struct opd_service {
 	struct opd_recorder *recorder; /* NULL while stopped. */
 	const char *why_stopped;       /* NULL unless the recording stopped by itself. */
 	bool is_wary;		       /* The recording began while no files were to be read. */
+	bool has_resumed;	       /* This parser has taken over from the last. */
 	struct opd_upkeep *upkeep;     /* NULL unless the store is being tidied. */
 	uint64_t next_upkeep;	       /* When the bounds are to be applied again. */
 	struct opd_metrics *metrics;   /* NULL unless the settings name a file for them. */
@@ -95,6 +99,13 @@ static uint64_t resident_bytes(void)
 			: 0);
 }
 
+static const char *problem_of(const struct opd_service *service)
+{
+	if (service->recorder)
+		return opd_recorder_failure(service->recorder);
+	return service->handover->ledger.stored_until ? KEEPS_FAILING : service->why_stopped;
+}
+
 /* Returns the present state, as a reply without notes. */
 static struct op_reply describe(const struct opd_service *service)
 {
@@ -120,8 +131,7 @@ static struct op_reply describe(const struct opd_service *service)
 		.rate = service->rate,
 		.events = service->plan ? describe_events(service->plan) : NULL,
 		.settings = op_settings_describe(settings),
-		.problem = g_strdup(service->recorder ? opd_recorder_failure(service->recorder)
-						      : service->why_stopped),
+		.problem = g_strdup(problem_of(service)),
 	};
 
 	for (enum op_setting setting = 0; setting < OP_SETTINGS; setting++)
@@ -175,6 +185,7 @@ struct opd_service *opd_service_new(const struct op_settings *settings, bool fol
 					 .follows_saved = follows_saved,
 					 .store = store,
 					 .started = op_clock(CLOCK_REALTIME) };
+	opd_keep_sources_allow(store->path);
 	opd_metrics_file_allow(follows_saved ? NULL : settings);
 	return direct_metrics(service, settings, error) ? g_steal_pointer(&service) : NULL;
 }
@@ -349,8 +360,10 @@ void opd_service_resume(struct opd_service *service, struct op_notes *notes)
 {
 	OP_SCOPED(op_settings_clear) struct op_settings settings = { 0 };
 
-	if (service->plan || !take_over_settings(service->handover, &settings))
+	if (service->plan || service->has_resumed ||
+	    !take_over_settings(service->handover, &settings))
 		return;
+	service->has_resumed = true;
 	if (service->handover->ledger.stored_until)
 		record_again(service, &settings, notes);
 	else
@@ -359,8 +372,10 @@ void opd_service_resume(struct opd_service *service, struct op_notes *notes)
 
 static bool stop(struct opd_service *service, struct op_notes *notes, GError **error)
 {
-	if (!service->recorder)
+	if (!service->recorder) {
+		close_recorder(service);
 		return true;
+	}
 
 	bool finished =
 		opd_recorder_finish(service->recorder, (struct opd_cpu_usage){ 0 }, notes, error);

@@ -174,7 +174,7 @@ bool opd_search_file(struct opd_image *image, const struct opd_record *record, b
 
 void opd_search_vdso(struct opd_image *image, const struct opd_record *record)
 {
-	struct op_elf *elf = opd_open_vdso(record->mapped.start);
+	struct op_elf *elf = op_is_wary() ? NULL : opd_open_vdso(record->mapped.start);
 
 	if (elf)
 		opd_image_set_file(image, elf);

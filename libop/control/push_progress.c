@@ -39,7 +39,7 @@ static bool is_marked_running(int outbox)
 /* Returns text that is the same for every path to @directory. */
 static char *identify(const char *directory)
 {
-	g_autofree char *real = realpath(directory, NULL);
+	g_autofree char *real = op_real_path(directory);
 
 	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, real ? real : directory, -1);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -172,6 +173,20 @@ char *op_read_link(const char *path)
 	if (length < 0 && op_may_ask_broker(path))
 		length = ask_about(op_read_link_errand, AT_FDCWD, path, 0, &answer);
 	return length < 0 ? NULL : g_strndup(target, (size_t)length);
+}
+
+char *op_real_path(const char *path)
+{
+	char *real = realpath(path, NULL);
+	int fd = !real && op_may_ask_broker(path) ? op_open_privileged(AT_FDCWD, path, O_PATH) : -1;
+
+	if (fd >= 0) {
+		g_autofree char *link = g_strdup_printf(OWN_FOLDER "fd/%d", fd);
+
+		real = op_read_link(link);
+		close(fd);
+	}
+	return real;
 }
 
 char *op_read_privileged_text(const char *path)

@@ -23,6 +23,14 @@ static inline int op_stat(const char *path, struct stat *status)
 	return op_stat_at(AT_FDCWD, path, status, 0);
 }
 
+static inline bool op_exists(int directory, const char *path)
+{
+	return !op_stat_at(directory, path, &(struct stat){ 0 }, 0);
+}
+
+/* Returns what realpath() does, for g_free(). */
+char *op_real_path(const char *path);
+
 /* Returns the target of the link @path, or NULL. */
 char *op_read_link(const char *path);
 

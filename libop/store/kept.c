@@ -194,6 +194,13 @@ bool op_kept_finish_copy(struct op_store *store, const char *name, GError **erro
 	return is_named;
 }
 
+void op_kept_date_copy(const struct op_store *store, struct timespec time)
+{
+	g_autofree char *partial = partial_name(store);
+
+	op_set_times_at(store->images, partial, (struct timespec[]){ time, time });
+}
+
 int op_kept_start_file(struct op_store *store, bool is_shown, GError **error)
 {
 	g_autofree char *partial = partial_name(store);

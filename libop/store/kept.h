@@ -57,3 +57,6 @@ int op_kept_start_copy(struct op_store *store, int from, GError **error);
 
 /* Gives the hidden copy its @name, or removes it if @name is NULL. */
 bool op_kept_finish_copy(struct op_store *store, const char *name, GError **error);
+
+/* Gives the copy in progress the modification time @time. */
+void op_kept_date_copy(const struct op_store *store, struct timespec time);

@@ -14,6 +14,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libop/files.h"
+#include "libop/privilege/access.h"
+
 /* A recorder creates its first file within this time. */
 #define FIRST_FILE_NS (3 * OP_SECOND)
 /* The clock of file times is coarse, and may lag by this much. */
@@ -27,11 +30,19 @@ static uint64_t birth_of(const struct statx *status)
 		       : 0;
 }
 
+static bool read_status(int parent, const char *path, struct statx *status)
+{
+	OP_AUTO_FD fd = op_open(parent, path, O_PATH);
+
+	return fd >= 0 &&
+	       !statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_UID | STATX_BTIME, status);
+}
+
 uint64_t op_directory_stamp(int parent, const char *path)
 {
 	struct statx status;
 
-	if (statx(parent, path, 0, STATX_INO | STATX_BTIME, &status))
+	if (!read_status(parent, path, &status))
 		return 0;
 	return MAX(status.stx_ino + birth_of(&status), OP_ARCHIVE_STAMP + 1);
 }
@@ -40,7 +51,7 @@ bool op_is_own_recording(const char *path, const struct op_header *header, uint6
 {
 	struct statx status;
 
-	if (statx(AT_FDCWD, path, 0, STATX_UID | STATX_BTIME, &status) ||
+	if (!read_status(AT_FDCWD, path, &status) ||
 	    (status.stx_uid && status.stx_uid != geteuid()))
 		return false;
 	if (header->directory_stamp)

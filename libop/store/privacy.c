@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "libop/base.h"
+#include "libop/privilege/access.h"
 
 /* The folders of the event and of the session, "samples", and the session directory. */
 #define FOLDERS_ABOVE 4
@@ -11,7 +12,7 @@ static mode_t denied_by(const char *path)
 {
 	struct stat status;
 
-	if (stat(path, &status))
+	if (op_stat(path, &status))
 		return 0;
 
 	mode_t needed = S_ISDIR(status.st_mode) ? S_IXOTH : S_IROTH;

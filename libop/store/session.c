@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 #include "libop/rights.h"
 #include "libop/text.h"
 
@@ -141,7 +142,7 @@ GPtrArray *op_session_files(int parent, const char *path, GError **error)
 static bool check_inside(const GPtrArray *files, const char *directory, GError **error)
 {
 	OP_EACH(char, path, files) {
-		g_autofree char *real = realpath(path, NULL);
+		g_autofree char *real = op_real_path(path);
 
 		if (real && !op_is_below(real, directory, ""))
 			return op_fail(

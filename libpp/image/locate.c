@@ -22,6 +22,7 @@
 
 #include "libop/elf/debug_file.h"
 #include "libop/elf/identity.h"
+#include "libop/privilege/access.h"
 #include "libop/store/kept.h"
 #include "libpp/image/debuginfod.h"
 
@@ -31,7 +32,7 @@ static char *find_kept(const struct op_image *image, const char *suffix,
 {
 	g_autofree char *path = op_kept_path(search->store, image, suffix);
 
-	return path && !access(path, F_OK) ? g_steal_pointer(&path) : NULL;
+	return path && op_exists(AT_FDCWD, path) ? g_steal_pointer(&path) : NULL;
 }
 
 /* Adds the files called @name in and below @directories. */

@@ -25,6 +25,7 @@
 #include "libop/elf/debug_file.h"
 #include "libop/elf/dwarf.h"
 #include "libop/elf/symtab.h"
+#include "libop/privilege/access.h"
 #include "libop/sort.h"
 #include "libop/store/kept.h"
 
@@ -237,7 +238,7 @@ struct pp_scopes *pp_scopes_open(struct op_elf *file, const struct pp_debug_orig
 		return NULL;
 
 	struct pp_scopes *scopes = g_new0(struct pp_scopes, 1);
-	g_autofree char *real = realpath(file->path, NULL);
+	g_autofree char *real = op_real_path(file->path);
 	Dwarf_Die die;
 	uint8_t type;
 

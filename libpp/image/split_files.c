@@ -18,6 +18,7 @@
 #include "libop/elf/debug_file.h"
 #include "libop/elf/dwarf.h"
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 #include "libop/store/kept.h"
 
 struct package {
@@ -183,7 +184,7 @@ static bool is_outdated(const struct pp_split_files *files, const struct op_elf 
 	const GPtrArray *sources = query->list_sources(query->data);
 
 	for (guint i = 0; i < sources->len; i++) {
-		if (sources->pdata[i] && !stat(sources->pdata[i], &status) &&
+		if (sources->pdata[i] && !op_stat(sources->pdata[i], &status) &&
 		    op_nanoseconds(status.st_mtim) > written &&
 		    op_nanoseconds(status.st_mtim) <= linked)
 			return true;
@@ -294,7 +295,7 @@ static bool is_same_file(const char *path, const struct stat *other)
 {
 	struct stat status;
 
-	return !stat(path, &status) && status.st_dev == other->st_dev &&
+	return !op_stat(path, &status) && status.st_dev == other->st_dev &&
 	       status.st_ino == other->st_ino;
 }
 
@@ -306,7 +307,7 @@ static const struct pp_split_unit *find_outside_session(struct pp_split_files *f
 	g_autoptr(GPtrArray) moved = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *home = g_path_get_dirname(origin->path), *built = built_path(query, home);
 	struct stat status = { 0 };
-	bool is_rebuilt = !stat(built, &status) && origin->linked &&
+	bool is_rebuilt = !op_stat(built, &status) && origin->linked &&
 			  op_nanoseconds(status.st_mtim) > origin->linked;
 	const struct pp_split_unit *unit =
 		is_rebuilt ? NULL : find_in_object(files, built, false, query, source);

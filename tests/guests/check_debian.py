@@ -263,6 +263,27 @@ def test_bpf_reads_pythons_frames(root, recorder):
         instant.expect_instant_frames(root, SYSTEM)
 
 
+def test_units_parser_is_confined_and_restarted(root):
+    def health():
+        return root.json("opcontrol", "--status")
+
+    with started(root.guest):
+        first = health()
+        status = root.out("cat", f"/proc/{first['parser_pid']}/status")
+        assert re.findall(r"^Cap\w+:\s(.*)", status, re.M) == ["0" * 16] * 5
+        assert "NoNewPrivs:\t1" in status
+        main = root.out("cat", f"/proc/{first['pid']}/status")
+        filters = [int(re.search(r"Seccomp_filters:\s(\d+)", text)[1]) for text in (main, status)]
+        assert filters[1] == filters[0] + 1
+        root.run("kill", "-KILL", first["parser_pid"])
+        second = health()
+        assert (second["pid"], second["parser_restarts"]) == (first["pid"], 1)
+        root.shell("split 3000; opcontrol --dump")
+        assert "sixty" in root.samples(SYSTEM, "image:split")
+        counters = root.json("opreport", "--quality", SYSTEM)["events"][0]["counters"]
+        assert counters["outage_ns"] == second["outage_ns"] > 0
+
+
 def test_loader_finds_oprofiles_agents(ann):
     script = "import ctypes; print(ctypes.CDLL('libjvmti_oprofile.so').op_major_version())"
     assert ann.out("python3", "-c", script) == "1\n"

@@ -17,6 +17,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/sources.c \
 	tests/unit/daemon/speeds.c \
 	tests/unit/libop/account.c \
+	tests/unit/libop/privilege.c \
 	tests/unit/libop/retention.c \
 	tests/unit/libop/secrets.c \
 	tests/unit/libop/slices.c \

@@ -107,20 +107,22 @@ bool pp_archive(const char *directory, const struct pp_rows *rows,
 		enum pp_archive_contents contents, GError **error)
 {
 	const struct pp_selection *selection = rows->profile->selection;
-	bool is_in_place = contents == PP_ARCHIVE_SOURCES_IN_PLACE;
-	bool is_private = selection->denied;
 
 	note_cut_runs(rows->profile);
 
 	g_autoptr(GPtrArray) needed = list_needed(rows, contents);
-	/* Kept files only ever appear whole, so adding some needs no lock against a daemon. */
-	OP_AUTO(op_store) store = is_in_place
-					  ? op_store_share(selection->directory, is_private, error)
-					  : open_archive(directory, is_private, error);
+	OP_AUTO(op_store) store = open_archive(directory, selection->denied, error);
 
-	if (store && !is_in_place && !are_as_reachable(selection->files, store))
+	if (store && !are_as_reachable(selection->files, store))
 		store->is_private = true;
-	if (!store || !pp_keep_files(store, needed, error))
-		return false;
-	return is_in_place || pp_archive_samples(store, rows->profile, error);
+	return store && pp_keep_files(store, needed, error) &&
+	       pp_archive_samples(store, rows->profile, error);
+}
+
+bool pp_archive_in_place(struct op_store *store, const struct pp_rows *rows, GError **error)
+{
+	g_autoptr(GPtrArray) needed = list_needed(rows, PP_ARCHIVE_SOURCES_IN_PLACE);
+
+	store->is_private = rows->profile->selection->denied;
+	return pp_keep_files(store, needed, error);
 }

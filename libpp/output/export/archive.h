@@ -19,6 +19,9 @@ struct pp_needs pp_archive_prepare(enum pp_archive_contents contents, struct pp_
 /* Writes the path of each file that pp_archive() would take, on a line of its own. */
 void pp_archive_list(FILE *out, const struct pp_rows *rows, enum pp_archive_contents contents);
 
-/* Makes the archive @directory of @rows, or adds to it. Sources in place need no @directory. */
+/* Makes the archive @directory of @rows, or adds to it. @contents are not the sources in place. */
 bool pp_archive(const char *directory, const struct pp_rows *rows,
 		enum pp_archive_contents contents, GError **error);
+
+/* Adds the sources of the kept images of @rows to @store, which is the one that they are from. */
+bool pp_archive_in_place(struct op_store *store, const struct pp_rows *rows, GError **error);

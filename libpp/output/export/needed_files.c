@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "libop/files.h"
+#include "libop/privilege/access.h"
 #include "libop/store/kept.h"
 #include "libpp/image/source_file.h"
 
@@ -87,7 +88,7 @@ static bool is_kept(const struct pp_image *image)
 {
 	g_autofree char *path = op_kept_path(image->search->store, &image->entry->image, "");
 
-	return image->entry->codes->len || (path && !access(path, F_OK));
+	return image->entry->codes->len || (path && op_exists(AT_FDCWD, path));
 }
 
 /* Returns whether the files of @image are wanted, and lists its own the first time. */
@@ -192,7 +193,7 @@ static bool keep_file(struct op_store *store, const struct pp_needed_file *file,
 				    .tv_nsec = (long)(file->changed % OP_SECOND) };
 
 	if (copy >= 0 && file->changed)
-		futimens(copy, (struct timespec[]){ changed, changed });
+		op_kept_date_copy(store, changed);
 	if (copy >= 0 && op_has_changed(from, &file->status)) {
 		op_kept_finish_copy(store, NULL, NULL);
 		op_fail(error, OP_ERROR_BUSY, "it changed while it was being copied; try again");
@@ -206,8 +207,7 @@ static bool keep_file(struct op_store *store, const struct pp_needed_file *file,
 bool pp_keep_files(struct op_store *store, const GPtrArray *files, GError **error)
 {
 	OP_EACH(struct pp_needed_file, file, files) {
-		if (faccessat(store->images, file->kept_name, F_OK, 0) &&
-		    !keep_file(store, file, error))
+		if (!op_exists(store->images, file->kept_name) && !keep_file(store, file, error))
 			return false;
 	}
 	return true;
