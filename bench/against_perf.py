@@ -19,6 +19,7 @@ from common import (
     TOP,
     Usage,
     cpu_seconds,
+    family,
     resident_bytes,
     run,
     scratch,
@@ -206,12 +207,13 @@ def watch(recorder: Command, loads: Sequence[str]) -> tuple[float, float]:
     running += [subprocess.Popen(["sh", "-c", load], start_new_session=True) for load in loads]
     try:
         time.sleep(SETTLING_SECONDS)
-        before = cpu_seconds(running[0].pid)
+        parts = family(running[0].pid)
+        before = sum(map(cpu_seconds, parts))
         time.sleep(options.seconds)
         if running[0].poll() is not None:
             sys.exit(f"{shlex.join(recorder)} failed")
-        share = (cpu_seconds(running[0].pid) - before) / options.seconds / (os.cpu_count() or 1)
-        return 100 * share, resident_bytes(running[0].pid, "VmHWM") / 1e6
+        share = (sum(map(cpu_seconds, parts)) - before) / options.seconds / (os.cpu_count() or 1)
+        return 100 * share, sum(resident_bytes(pid, "VmHWM") for pid in parts) / 1e6
     finally:
         for process in running:
             if process.poll() is None:

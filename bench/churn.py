@@ -10,12 +10,14 @@ import subprocess
 import sys
 import time
 
-from common import CHURN, cpu_seconds, quality, resident_bytes, scratch
+from common import CHURN, cpu_seconds, family, quality, resident_bytes, scratch
 
 
 def footprint(pid: int) -> str:
-    resident = resident_bytes(pid) / 2**20
-    return f"{resident:7.1f} {len(os.listdir(f'/proc/{pid}/fd')):6} {cpu_seconds(pid):7.2f}"
+    parts = family(pid)
+    resident = sum(map(resident_bytes, parts)) / 2**20
+    files = sum(len(os.listdir(f"/proc/{part}/fd")) for part in parts)
+    return f"{resident:7.1f} {files:6} {sum(map(cpu_seconds, parts)):7.2f}"
 
 
 def main() -> None:

@@ -94,6 +94,12 @@ def session_bytes(directory: str = "oprofile_data") -> int:
     return sum(path.stat().st_size for path in pathlib.Path(directory).glob("*/current/*/*"))
 
 
+def family(pid: int) -> list[int]:
+    """A process and its descendants. Root's recorder has a parser among those."""
+    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
+    return [pid, *(member for child in listed for member in family(int(child)))]
+
+
 def cpu_seconds(pid: int) -> float:
     """The CPU time of a process with all threads that it has had, without its children."""
     return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives

@@ -15,17 +15,11 @@ import subprocess
 import sys
 import time
 
-from common import TOP, cpu_seconds, quality, resident_bytes, run, scratch, unit_command
+from common import TOP, cpu_seconds, family, quality, resident_bytes, run, scratch, unit_command
 
 PROGRAMS = {"nginx": "nginx", "redis": "redis-check-rdb", "postgres": "postgres"}
 NOBODY = 65534
 SETTLING_SECONDS = 3
-
-
-def family(pid: int) -> list[int]:
-    """A process and its descendants."""
-    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
-    return [pid, *(member for child in listed for member in family(int(child)))]
 
 
 def start_servers(folder: pathlib.Path) -> "subprocess.Popen[str]":
