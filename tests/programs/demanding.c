@@ -52,13 +52,23 @@ static int write_map(long ms)
 	return 0;
 }
 
+static int is_write_held(void)
+{
+	FILE *file = fopen("held", "re");
+	int sign = file ? fgetc(file) : 0;
+
+	if (file)
+		fclose(file);
+	return sign == '1';
+}
+
 KEEP static int run_deep(long ms)
 {
 	volatile char deep[60000];
 
 	for (size_t i = 0; i < sizeof(deep); i++)
 		deep[i] = 0;
-	while (access("held", F_OK))
+	while (!is_write_held())
 		usleep(10000);
 	work(ms);
 	return unlink("hold-writes") + deep[0];

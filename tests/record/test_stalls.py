@@ -16,6 +16,7 @@ from jit_program import record
 
 def slow_disk(work):
     work.provide("slow.so", "slow_disk.c", "-shared", "-fPIC")
+    work.write("held", "0")
     return {"LD_PRELOAD": str(work / "slow.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
@@ -48,7 +49,6 @@ def test_deep_stacks_outlast_a_disk_that_hangs(anyone):
 def test_daemon_writes_and_answers_during_a_roll_up(work):
     work.provide("split", "split.c")
     work.write("hold-syncs", "")
-    work.write("held", "0")
     options = "--foreground", "--session-dir=data", "--retain=4s"
     work.run("opcontrol", "--session-dir=data")
     daemon = work.start("oprofiled", *options, env=slow_disk(work))
