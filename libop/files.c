@@ -86,7 +86,7 @@ int op_open_regular(int directory, const char *path, GError **error)
 			   : op_open_privileged(directory, path, 0);
 		found = fd >= 0 && !fstat(fd, &status);
 	}
-	if (found && op_is_shunned(&status))
+	if (found && fd >= 0 && op_is_shunned(fd))
 		op_fail(error, OP_ERROR_CRASHED, "cannot read %s: " OP_SHUNNED, path);
 	else if (found && S_ISREG(status.st_mode))
 		return g_steal_fd(&fd);

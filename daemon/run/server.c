@@ -73,6 +73,7 @@ struct opd_server *opd_server_open(const struct opd_server_options *options, GEr
 				       .signals = op_relay_catch() };
 	server->shutdown =
 		(struct op_cue){ .fd = server->signals, .ends = is_told_to_end, .data = server };
+	op_raise_file_limit();
 	server->service = opd_service_new(options->settings, options->follows_saved, error);
 	if (server->service)
 		server->listener = op_control_listen(opd_server_directory(server), error);

@@ -12,6 +12,7 @@
 
 #include "daemon/privileged/errands.h"
 #include "daemon/source/channel/channel.h"
+#include "libop/files.h"
 #include "libop/privilege/failures.h"
 
 enum task {
@@ -41,6 +42,8 @@ struct opd_supervisor *opd_supervisor_new(struct opd_supervisor_options options)
 {
 	struct opd_supervisor *supervisor = g_new0(struct opd_supervisor, 1);
 
+	/* Each thread of the parser takes a descriptor here, and there may be one for each CPU. */
+	op_raise_file_limit();
 	supervisor->options = options;
 	supervisor->shared = op_share(sizeof(*supervisor->shared));
 	options.plan->options.ledger = &supervisor->shared->ledger;
@@ -160,6 +163,14 @@ static bool finish_step(void *data, G_GNUC_UNUSED struct op_cue *cue, GError **e
 	return is_written;
 }
 
+/* Each of the steps here gives its reason if it fails, but a parser is not trusted to. */
+static bool call(struct opd_supervisor *supervisor, op_step *step, struct op_cue *cue,
+		 GError **error)
+{
+	return op_parser_call(supervisor->parser, step, cue, error) ||
+	       (!*error && op_fail(error, OP_ERROR_SYSTEM, "the parser failed and gave no reason"));
+}
+
 static bool start_parser(struct opd_supervisor *supervisor, enum task task, GError **error)
 {
 	int channel = supervisor->channel ? opd_channel_fd(supervisor->channel) : -1;
@@ -171,7 +182,7 @@ static bool start_parser(struct opd_supervisor *supervisor, enum task task, GErr
 							    .rules = opd_recorder_errands,
 							    .kept = &channel },
 				error);
-	return supervisor->parser && op_parser_call(supervisor->parser, begin_step, NULL, error);
+	return supervisor->parser && call(supervisor, begin_step, NULL, error);
 }
 
 /* Clears up after the failure @cause, and tells of it if it was a crash. Returns whether it was. */
@@ -256,10 +267,9 @@ void opd_supervisor_record(struct opd_supervisor *supervisor, struct op_cue *cue
 	do {
 		g_autoptr(GError) cause = NULL;
 
-		if (op_parser_call(supervisor->parser, record_step, cue, &cause))
+		if (call(supervisor, record_step, cue, &cause))
 			return;
-		if (cause)
-			take_failure(supervisor, cause);
+		take_failure(supervisor, cause);
 	} while (resume(supervisor, cue, end));
 	supervisor->options.say_notes(supervisor->options.notes);
 	/* The program must not wait for room in a ring that no one reads. */
@@ -280,7 +290,7 @@ bool opd_supervisor_finish(struct opd_supervisor *supervisor, const struct opd_r
 		cause = NULL;
 		is_written =
 			(supervisor->parser || start_parser(supervisor, COUNT_OUTAGE, &cause)) &&
-			op_parser_call(supervisor->parser, finish_step, NULL, &cause);
+			call(supervisor, finish_step, NULL, &cause);
 	} while (!is_written && may_try_again(supervisor, cause, error));
 	dismiss(supervisor);
 	g_clear_pointer(&supervisor->channel, opd_source_free);

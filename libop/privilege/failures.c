@@ -5,14 +5,16 @@
  * not enough, since a kill or another thread's fault may come at any moment.
  *
  * The cause may also be a process's memory, or ever new files. So after several failures in a row,
- * parsers are wary for an hour, and read nothing but the kernel's records and /proc. Samples then
+ * parsers are wary for an hour, and read no program's file or code. Samples then
  * still have their process, image and offset.
  */
 
 #include "libop/privilege/failures.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #define MOST_THREADS 64
 #define MOST_REMEMBERED 256
@@ -78,10 +80,7 @@ void op_failures_prepare(void)
 static struct record *find_record(struct op_suspect file)
 {
 	for (size_t i = 0; i < MIN(record_count, MOST_REMEMBERED); i++) {
-		const struct op_suspect *known = &records[i].file;
-
-		if (known->device == file.device && known->inode == file.inode &&
-		    (!known->modified || known->modified == file.modified))
+		if (!memcmp(&records[i].file, &file, sizeof(file)))
 			return &records[i];
 	}
 	return NULL;
@@ -145,38 +144,58 @@ static struct op_suspect identify(const struct stat *status)
 				    .modified = op_nanoseconds(status->st_mtim) };
 }
 
-struct op_suspect op_suspect(const struct stat *status)
+/* The time of birth is 0 where the file system does not keep it. */
+static struct op_suspect identify_growing(int fd)
+{
+	struct statx status = { 0 };
+
+	statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status);
+	return (struct op_suspect){
+		.device = makedev(status.stx_dev_major, status.stx_dev_minor),
+		.inode = status.stx_ino,
+		.born = (uint64_t)status.stx_btime.tv_sec * OP_SECOND + status.stx_btime.tv_nsec,
+	};
+}
+
+/* Returns the suspect that @file replaces. */
+static struct op_suspect accuse(struct op_suspect file)
 {
 	struct slot *slot = find_slot();
 	struct op_suspect earlier = slot ? slot->file : (struct op_suspect){ 0 };
 
 	if (slot)
-		slot->file = identify(status);
+		slot->file = file;
 	return earlier;
+}
+
+struct op_suspect op_suspect(const struct stat *status)
+{
+	return accuse(identify(status));
 }
 
 struct op_suspect op_suspect_file(int fd)
 {
-	struct stat status = { 0 };
-
-	if (slots && !fstat(fd, &status))
-		status.st_mtim = (struct timespec){ 0 };
-	return op_suspect(&status);
+	return slots ? accuse(identify_growing(fd)) : (struct op_suspect){ 0 };
 }
 
 void op_acquit(const struct op_suspect *earlier)
 {
-	struct slot *slot = find_slot();
-
-	if (slot)
-		slot->file = *earlier;
+	accuse(*earlier);
 }
 
-bool op_is_shunned(const struct stat *status)
+static bool is_shunned(struct op_suspect file)
 {
-	const struct record *record = find_record(identify(status));
+	const struct record *record = find_record(file);
 
 	return record && record->strikes >= STRIKES_TO_SHUN;
+}
+
+bool op_is_shunned(int fd)
+{
+	struct stat status;
+
+	return failures.shunned && !fstat(fd, &status) &&
+	       (is_shunned(identify(&status)) || is_shunned(identify_growing(fd)));
 }
 
 bool op_is_wary(void)

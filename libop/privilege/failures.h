@@ -35,9 +35,9 @@ bool op_keeps_failing(void);
 /* Returns how long to wait before the next parser is started. */
 uint64_t op_back_off_ns(void);
 
-/* A file, until it is written to. For one that may grow, @modified is 0. */
+/* A file. Another can get its inode, so one of the times is set too, and the other is 0. */
 struct op_suspect {
-	uint64_t device, inode, modified;
+	uint64_t device, inode, modified, born;
 };
 
 struct op_suspect op_suspect(const struct stat *status);
@@ -54,8 +54,8 @@ void op_acquit(const struct op_suspect *earlier);
 	G_GNUC_UNUSED OP_SCOPED(op_acquit)                                                         \
 	struct op_suspect earlier_suspect = op_suspect_file(fd)
 
-/* Whether the file of @status must be left unread. */
-bool op_is_shunned(const struct stat *status);
+/* Whether the open file @fd must be left unread. */
+bool op_is_shunned(int fd);
 
 /* Whether all files and all code of the recorded programs must be left unread for the present. */
 bool op_is_wary(void);

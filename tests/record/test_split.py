@@ -229,6 +229,20 @@ def test_daemon_that_crashes_on_every_file_still_records(work, daemon):
     assert account(work)["counters"]["parser_restarts"] == 6 and work.samples("image:split")
 
 
+def test_daemon_in_a_folder_that_its_parser_cannot_enter(work, user):
+    user.compile("split", user.source("split.c"))
+    user.path.chmod(0o700)
+    script = """trap 'opcontrol --shutdown --force' EXIT
+        opcontrol --session-dir=data -e cpu-clock --retain=4s --pid=$$ --start
+        until test -e data/samples/current/*/*-*.ops; do ./split 100; done
+        opcontrol --save=one --force"""
+    work.run(
+        "timeout", 60, "sh", "-ec", script, cwd=user.path, env={"OPSIGHT_HOME": str(user.path)}
+    )
+    assert "sixty" in work.samples(f"--session-dir={user / 'data'}", "session:one")
+    assert [*user.path.glob("data/images/*.source-*")]
+
+
 def test_parser_ends_with_a_killed_daemon(work, daemon):
     daemon("split")
     running = health(work)
