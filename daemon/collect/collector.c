@@ -66,6 +66,7 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	collector->options = *options;
 	collector->order = opd_order_new();
 	collector->kernel = opd_kernel_new(root);
+	opd_kernel_spool_in(collector->kernel, options->series.store->images);
 	collector->options.series.waits_for_names = !options->is_live;
 	collector->examiner =
 		opd_examiner_new((struct opd_image_copier){ .store = options->series.store,

@@ -6,6 +6,8 @@
 #include "libop/files.h"
 #include "libop/store/kept.h"
 
+#define KEPT_FREE_BYTES (256 << 10)
+
 struct opd_upkeep {
 	struct op_store *store;
 	struct op_retention retention;
@@ -36,8 +38,12 @@ struct opd_upkeep *opd_upkeep_start(struct op_store *store, const struct op_rete
 
 	upkeep->store = store;
 	upkeep->only_prunes = !retention;
-	if (retention)
+	if (retention) {
 		upkeep->retention = *retention;
+		/* A history runs for weeks, and malloc_trim() spares the top of a thread's arena.
+		 */
+		mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+	}
 	upkeep->done = eventfd(0, EFD_CLOEXEC);
 	store->flushed_at = op_clock(CLOCK_REALTIME);
 	upkeep->thread = g_thread_new("upkeep", run, upkeep);

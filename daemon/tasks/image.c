@@ -112,12 +112,6 @@ const struct op_image *opd_image_describe(struct opd_image *image)
 	return description;
 }
 
-void opd_image_adopt_names(struct opd_image *image, GStringChunk *names)
-{
-	image->names = names;
-	image->has_adopted_names = true;
-}
-
 void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t size, const char *name)
 {
 	if (!image->symbols)
@@ -128,10 +122,13 @@ void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t siz
 	struct symbol symbol = {
 		.offset = offset,
 		.size = size,
-		.name = image->has_adopted_names ? name : g_string_chunk_insert(image->names, name),
+		.name = g_string_chunk_insert(image->names, name),
 	};
 
-	g_array_append_val(image->symbols, symbol);
+	g_array_insert_val(image->symbols,
+			   (guint)op_upper_bound(image->symbols->data, image->symbols->len,
+						 sizeof(symbol), offset),
+			   symbol);
 }
 
 const struct opd_script_function *opd_image_script_function(const struct opd_image *image,

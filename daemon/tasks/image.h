@@ -69,7 +69,6 @@ struct opd_image {
 	/* The symbols of kernel code, sorted by offset. NULL if there are none. */
 	GArray *symbols;
 	GStringChunk *names;
-	bool has_adopted_names; /* The names of new symbols are in @names already. */
 	/* Set if the image is provisional, and its offsets are kernel addresses (kernel.h). */
 	struct opd_kernel *settler;
 };
@@ -105,10 +104,7 @@ bool opd_image_was_overwritten(const struct opd_image *image);
 /* Returns what the store is to say of @image. A file's hashes come later, with its findings. */
 const struct op_image *opd_image_describe(struct opd_image *image);
 
-/* Takes over @names, which holds the names of all symbols to come, so that none is copied. */
-void opd_image_adopt_names(struct opd_image *image, GStringChunk *names);
-
-/* Names a range of @image. Symbols must be added in order of offset. */
+/* Names a range of @image. */
 void opd_image_add_symbol(struct opd_image *image, uint64_t offset, uint64_t size,
 			  const char *name);
 

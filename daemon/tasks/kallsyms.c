@@ -8,10 +8,14 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include "daemon/tasks/spool.h"
+#include "libop/bytes.h"
 #include "libop/files.h"
+#include "libop/pairs.h"
 #include "libop/privilege/access.h"
 
 #define MOST_BPF_FUNCTIONS 256
+#define BYTES_A_BLOCK 1024
 
 /* Parses "address type name\t[owner]", which ends at @end. */
 static bool parse_symbol(char *line, char *end, GStringChunk *strings, struct opd_kallsym *symbol)
@@ -189,4 +193,76 @@ GHashTable *opd_read_bpf_sizes(void)
 					    GUINT_TO_POINTER(program.lengths[i]));
 	}
 	return sizes;
+}
+
+/* A symbol is its offset and size, and then its name with the NUL. */
+struct opd_symbol_spool {
+	struct opd_spool spool;
+	GArray *blocks; /* A struct op_pair of the first offset and the place in @spool. */
+};
+
+struct opd_symbol_spool *opd_symbol_spool_new(int directory)
+{
+	struct opd_symbol_spool *symbols = g_new(struct opd_symbol_spool, 1);
+
+	*symbols = (struct opd_symbol_spool){ .spool = opd_spool_new(directory),
+					      .blocks = OP_SLOTS_NEW(struct op_pair) };
+	return symbols;
+}
+
+void opd_symbol_spool_free(struct opd_symbol_spool *symbols)
+{
+	opd_spool_clear(&symbols->spool);
+	g_array_unref(symbols->blocks);
+	g_free(symbols);
+}
+
+static uint64_t block_start(const struct opd_symbol_spool *symbols, size_t index)
+{
+	return index < symbols->blocks->len
+		       ? g_array_index(symbols->blocks, struct op_pair, index).second
+		       : opd_spool_size(&symbols->spool);
+}
+
+void opd_symbol_spool_add(struct opd_symbol_spool *symbols, uint64_t offset, uint64_t size,
+			  const char *name)
+{
+	struct op_pair block = { offset, opd_spool_size(&symbols->spool) };
+	uint64_t range[] = { GUINT64_TO_LE(offset), GUINT64_TO_LE(size) };
+
+	if (!block.second ||
+	    block.second - block_start(symbols, symbols->blocks->len - 1) >= BYTES_A_BLOCK)
+		g_array_append_val(symbols->blocks, block);
+	opd_spool_append(&symbols->spool, range, sizeof(range));
+	opd_spool_append(&symbols->spool, name, strlen(name) + 1);
+}
+
+char *opd_symbol_spool_find(const struct opd_symbol_spool *symbols, uint64_t *offset,
+			    uint64_t *size)
+{
+	size_t count = op_upper_bound(symbols->blocks->data, symbols->blocks->len,
+				      sizeof(struct op_pair), *offset);
+
+	if (!count)
+		return NULL;
+
+	uint64_t start = block_start(symbols, count - 1);
+	size_t length = block_start(symbols, count) - start;
+	g_autofree char *bytes = g_malloc(length);
+
+	if (!opd_spool_read(&symbols->spool, start, bytes, length))
+		return NULL;
+	for (struct op_cursor in = op_cursor_over(bytes, length); in.left;) {
+		uint64_t first = op_take_u64(&in);
+
+		*size = op_take_u64(&in);
+
+		const char *name = op_take_string(&in);
+
+		if (*offset - first < *size) {
+			*offset = first;
+			return g_strdup(name);
+		}
+	}
+	return NULL;
 }

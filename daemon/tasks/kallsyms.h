@@ -30,3 +30,18 @@ GHashTable *opd_read_bpf_sizes(void);
 
 /* Describes the functions of the next program after the one with a uint32_t id. */
 op_errand opd_bpf_sizes_errand;
+
+/* Symbols in order of offset, of which memory holds only the first offset of each block. */
+struct opd_symbol_spool;
+
+/* @directory is as for a spool (spool.h). */
+struct opd_symbol_spool *opd_symbol_spool_new(int directory);
+void opd_symbol_spool_free(struct opd_symbol_spool *symbols);
+
+/* Adds a symbol that starts after all earlier ones. */
+void opd_symbol_spool_add(struct opd_symbol_spool *symbols, uint64_t offset, uint64_t size,
+			  const char *name);
+
+/* Returns the name of the symbol that holds *@offset, or NULL, and sets its *@offset and *@size. */
+char *opd_symbol_spool_find(const struct opd_symbol_spool *symbols, uint64_t *offset,
+			    uint64_t *size);

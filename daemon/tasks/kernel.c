@@ -2,6 +2,8 @@
  * Kernel code has no file that a report could read later, so its images carry their symbols, from
  * /proc/kallsyms. The kernel's own text is one fixed range. Modules, BPF programs and trampolines
  * come and go, and are kept in an address space (space.h), with an image for each.
+ * The kernel's own symbols take megabytes, so they lie in a spool, and its image gets each one when
+ * an address in it is first met.
  *
  * Nothing is read until the first kernel address is met. Reading the symbols is slow, so they are
  * read again only when an address lies outside the kernel's own text, and either
@@ -54,6 +56,9 @@ struct opd_kernel {
 	GArray *modules; /* The modules as they were when the symbols were read. */
 	uint64_t last_check, next_reload, reload_interval;
 
+	int spool_directory;
+	struct opd_symbol_spool *own_symbols; /* NULL until they are read. */
+
 	struct opd_image *provisional; /* NULL unless readings get a thread. */
 	struct reading *reading;       /* The one under way, or NULL. It borrows @module_names. */
 	GPtrArray *waiting;	       /* The records of code that have come since it began. */
@@ -66,10 +71,16 @@ struct opd_kernel *opd_kernel_new(const char *root)
 	struct opd_kernel *kernel = g_new0(struct opd_kernel, 1);
 
 	kernel->root = g_strdup(root);
+	kernel->spool_directory = -1;
 	kernel->module_names = g_string_chunk_new(256);
 	kernel->reload_interval = SHORTEST_RELOAD_INTERVAL;
 	kernel->waiting = g_ptr_array_new_with_free_func(g_free);
 	return kernel;
+}
+
+void opd_kernel_spool_in(struct opd_kernel *kernel, int directory)
+{
+	kernel->spool_directory = directory;
 }
 
 void opd_kernel_read_aside(struct opd_kernel *kernel)
@@ -84,6 +95,7 @@ void opd_kernel_free(struct opd_kernel *kernel)
 	g_ptr_array_unref(kernel->waiting);
 	g_clear_pointer(&kernel->provisional, opd_image_unref);
 	g_clear_pointer(&kernel->image, opd_image_unref);
+	g_clear_pointer(&kernel->own_symbols, opd_symbol_spool_free);
 	g_clear_pointer(&kernel->modules, g_array_unref);
 	opd_space_clear(&kernel->extras);
 	g_string_chunk_free(kernel->module_names);
@@ -109,9 +121,13 @@ static uint64_t size_at(const GArray *symbols, guint index)
 	return symbol[1].owner == symbol->owner ? size : MIN(size, UNKNOWN_SIZE);
 }
 
-/* Gives @image the symbols of @owner, at offsets from @start. Returns where the last one ends. */
-static uint64_t add_symbols(struct opd_image *image, const GArray *symbols, const char *owner,
-			    uint64_t start, uint64_t limit)
+/*
+ * Gives @image the symbols of @owner at offsets from @start, or spools them if they are the
+ * kernel's own. Returns where the last one ends.
+ */
+static uint64_t add_symbols(const struct opd_kernel *kernel, struct opd_image *image,
+			    const GArray *symbols, const char *owner, uint64_t start,
+			    uint64_t limit)
 {
 	uint64_t end = start;
 
@@ -124,7 +140,11 @@ static uint64_t add_symbols(struct opd_image *image, const GArray *symbols, cons
 		if (!size || !symbol->is_code || g_strcmp0(symbol->owner, owner) != 0 ||
 		    g_str_equal(symbol->name, "_etext") || g_str_equal(symbol->name, "_einittext"))
 			continue;
-		opd_image_add_symbol(image, symbol->address - start, size, symbol->name);
+		if (owner)
+			opd_image_add_symbol(image, symbol->address - start, size, symbol->name);
+		else
+			opd_symbol_spool_add(kernel->own_symbols, symbol->address - start, size,
+					     symbol->name);
 		end = symbol->address + size;
 	}
 	return end;
@@ -141,12 +161,12 @@ static char *explain_missing_addresses(void)
 }
 
 /* Offsets count from _stext, so they are the same wherever a boot places the kernel. */
-static void load_own_text(struct opd_kernel *kernel, const GArray *symbols, GStringChunk *strings)
+static void load_own_text(struct opd_kernel *kernel, const GArray *symbols)
 {
 	g_autofree char *notes = g_build_filename(kernel->root, "sys/kernel/notes", NULL);
 
 	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH);
-	opd_image_adopt_names(kernel->image, strings);
+	kernel->own_symbols = opd_symbol_spool_new(kernel->spool_directory);
 	kernel->image->build_id = op_read_build_id(notes);
 	for (guint i = 0; i < symbols->len && !kernel->text; i++) {
 		if (g_str_equal(symbol_at(symbols, i)->name, "_stext"))
@@ -154,7 +174,7 @@ static void load_own_text(struct opd_kernel *kernel, const GArray *symbols, GStr
 	}
 	if (kernel->text)
 		kernel->text_end =
-			add_symbols(kernel->image, symbols, NULL, kernel->text, UINT64_MAX);
+			add_symbols(kernel, kernel->image, symbols, NULL, kernel->text, UINT64_MAX);
 	else
 		kernel->image->problem = explain_missing_addresses();
 }
@@ -187,7 +207,7 @@ static void load_module(struct opd_kernel *kernel, const struct opd_module *modu
 	OP_AUTO(opd_image) image = opd_image_new(OP_IMAGE_MODULE, path);
 
 	/* The listed size includes data, which may lie elsewhere, so the symbols set the end. */
-	uint64_t end = add_symbols(image, symbols, module->name, module->start,
+	uint64_t end = add_symbols(kernel, image, symbols, module->name, module->start,
 				   module->start + module->size);
 
 	image->build_id = op_read_build_id(notes);
@@ -299,7 +319,7 @@ static void finish_reading(struct opd_kernel *kernel)
 	if (reading->thread)
 		g_thread_join(reading->thread);
 	if (!kernel->image)
-		load_own_text(kernel, reading->symbols, g_steal_pointer(&reading->strings));
+		load_own_text(kernel, reading->symbols);
 	load_modules(kernel, reading);
 	load_generated(kernel, reading);
 	OP_EACH(struct opd_record, record, kernel->waiting)
@@ -345,12 +365,25 @@ static bool is_own_text(const struct opd_kernel *kernel, uint64_t address)
 	return address >= kernel->text && address < kernel->text_end;
 }
 
+/* Returns the location at @offset of the kernel's own text, whose image then has its symbol. */
+static struct opd_location in_own_text(const struct opd_kernel *kernel, uint64_t offset)
+{
+	struct op_stored_symbol known;
+	uint64_t start = offset, size = 0;
+	g_autofree char *name = opd_image_find_symbol(kernel->image, offset, &known)
+					? NULL
+					: opd_symbol_spool_find(kernel->own_symbols, &start, &size);
+
+	if (name)
+		opd_image_add_symbol(kernel->image, start, size, name);
+	return (struct opd_location){ .image = kernel->image, .offset = offset };
+}
+
 /* Returns the location of @address by the lists that have been read. */
 static struct opd_location look_up(const struct opd_kernel *kernel, uint64_t address, uint64_t time)
 {
 	if (is_own_text(kernel, address))
-		return (struct opd_location){ .image = kernel->image,
-					      .offset = address - kernel->text };
+		return in_own_text(kernel, address - kernel->text);
 
 	const struct opd_mapping *mapping = opd_space_find(&kernel->extras, address, time);
 

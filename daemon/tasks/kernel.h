@@ -42,5 +42,8 @@ struct opd_location opd_kernel_locate(struct opd_kernel *kernel, uint64_t addres
  */
 struct opd_location opd_kernel_settle(struct opd_location frame, uint64_t time);
 
+/* Has the kernel's own symbols kept in the open @directory, and not in memory. */
+void opd_kernel_spool_in(struct opd_kernel *kernel, int directory);
+
 /* Forgets code that was removed well before @time. */
 void opd_kernel_sweep(struct opd_kernel *kernel, uint64_t time);

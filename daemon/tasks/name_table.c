@@ -24,7 +24,7 @@
 #include "libop/pairs.h"
 
 /* Symbols and entries of .eh_frame both count, and a slice then takes about 2 MB. */
-#define FUNCTIONS_A_SLICE 12000
+#define FUNCTIONS_A_SLICE 8000
 #define LARGE_TABLE (2 << 20)
 #define LARGEST_STRINGS (1U << 31)
 #define RUST_HASH_DIGITS 16

@@ -9,7 +9,7 @@
 #include "libop/files.h"
 
 #define LONGEST_BUILD_ID 1024
-#define SMALLEST_WINDOW 4096
+#define SMALLEST_WINDOW 2048
 
 bool op_has_elf_magic(int fd)
 {

@@ -115,7 +115,7 @@ static struct op_functions new_functions(struct op_elf *file, struct op_slice *s
 		.file = file,
 		.symbols = op_symtab_new(),
 		.ranges = file ? NULL : op_symtab_new(),
-		.strings = g_string_chunk_new(1024),
+		.strings = g_string_chunk_new(slice ? 16384 : 1024),
 		.slice = slice,
 	};
 }

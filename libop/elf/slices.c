@@ -22,7 +22,7 @@
 #include "libop/elf/window.h"
 
 #define SURVEY_STRIDE 64
-#define MOST_SLICES 48
+#define MOST_SLICES 64
 
 void op_slice_clear(struct op_slice *slice)
 {

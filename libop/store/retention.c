@@ -133,6 +133,14 @@ static void list_all(struct survey *survey)
 		list_files(survey, g_array_index(survey->folders, int, i));
 }
 
+/* Whether the tables of @writer, made from @bytes of files, are likely to have room for @next. */
+static bool has_room(const struct op_writer *writer, uint64_t bytes, const struct file *next)
+{
+	double growth = (double)(bytes + next->size) / (double)bytes;
+
+	return (double)op_writer_memory(writer) * growth <= OP_HISTORY_FILE_MEMORY;
+}
+
 /* Merges as many of the @count @files as fit in memory. Returns how many, or 0 on failure. */
 static guint merge_files(const struct file *files, guint count, const struct tier *tier, int fd)
 {
@@ -140,8 +148,9 @@ static guint merge_files(const struct file *files, guint count, const struct tie
 	struct op_header header;
 	guint merged = 0;
 
-	for (; merged < count && !(writer && op_writer_memory(writer) >= OP_HISTORY_FILE_MEMORY);
-	     merged++) {
+	for (uint64_t bytes = 0;
+	     merged < count && (!writer || has_room(writer, bytes, files + merged));
+	     bytes += files[merged++].size) {
 		OP_AUTO(op_reader) reader = op_reader_open(files->series, files[merged].name, NULL);
 
 		if (!reader)

@@ -3,11 +3,8 @@
 
 #include "libop/store/store.h"
 
-/*
- * A file of a history ends when its tables take this much memory, and a roll-up then takes in no
- * further file. So a roll-up needs at most twice as much.
- */
-#define OP_HISTORY_FILE_MEMORY (4 << 20)
+/* The memory for the tables of a history's file, while it is recorded and while it is rolled up. */
+#define OP_HISTORY_FILE_MEMORY (3 << 20)
 
 /* A bound of 0 is no bound. */
 struct op_retention {
