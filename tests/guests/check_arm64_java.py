@@ -6,6 +6,8 @@ import arm64
 import javas
 
 JAVA = "/usr/lib/jvm/default-java/bin/java", "-XX:+UseG1GC", "-Xmx32m", "-Djava.library.path=."
+# The guest's one slow CPU leaves the recorder seconds behind, and it can read only a living JVM.
+LINGER = "-Dlinger=20000"
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +20,7 @@ def arm(cross_built):
 
 def record(work, *arguments):
     javas.plant(work)
-    work.run("operf", "-g", "--stack-size=8K", "-e", "cpu-clock:500000", *JAVA, *arguments)
+    work.run("operf", "-g", "--stack-size=8K", "-e", "cpu-clock:500000", *JAVA, LINGER, *arguments)
 
 
 @pytest.mark.parametrize("mode", ["-Xint", "-Xbatch"])

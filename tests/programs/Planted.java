@@ -194,6 +194,7 @@ public class Planted {
         default:
             throw new IllegalArgumentException(arguments[0]);
         }
+        Thread.sleep(Long.getLong("linger", 0));
     }
 
     static native void die();

@@ -193,7 +193,7 @@ static bool leave_glue(struct step *step)
 	opd_jvm_run_path(&step->future, step->arch, path);
 	/* A stub that is too long to follow keeps a frame pointer. */
 	if (!opd_jvm_has_left(path))
-		return kind == OPD_JVM_STUB && !site->is_guessed && leave_by_frame_pointer(step);
+		return kind == OPD_JVM_STUB && !site->is_unread && leave_by_frame_pointer(step);
 
 	struct caller caller = frameless_caller(step);
 	uint64_t passed = future_value(step, step->convention.callers_stack);
@@ -353,6 +353,11 @@ static enum opd_walk_ending take_step(struct step *step, struct opd_jvm_visit vi
 					    ? (struct opd_jvm_visit){ 0 }
 					    : visit);
 		return go_on_in_chain(step);
+	}
+	/* In a prologue or an epilogue, the usual step would pass over the caller. */
+	if (site->is_unread && !walker->is_return) {
+		add_frames_of(step, visit);
+		return OPD_WALK_NO_RULE;
 	}
 	if (leave(step, visit))
 		return OPD_WALK_GOES_ON;

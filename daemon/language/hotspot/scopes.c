@@ -77,8 +77,9 @@ const struct opd_jvm_record *opd_jvm_find_record(const struct opd_jvm_records *r
 {
 	size_t count = count_up_to(records, address);
 
-	return count && records->items[count - 1].address == address ? &records->items[count - 1]
-								     : NULL;
+	return records->items && count && records->items[count - 1].address == address
+		       ? &records->items[count - 1]
+		       : NULL;
 }
 
 /* A chain that cannot be read is the compiled method, and then one that is in doubt. */

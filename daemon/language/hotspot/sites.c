@@ -77,7 +77,7 @@ static void find_path(struct opd_jvm *jvm, struct opd_jvm_site *site,
 		if (merit_of(path) <= first)
 			trace(jvm, site, records, address, false);
 	}
-	site->is_guessed = path->end == OPD_JVM_UNREAD;
+	site->is_unread = path->end == OPD_JVM_UNREAD;
 	if (!is_glue(site) && !path->moves_stack && !path->pushes_frame && !path->pops_frame &&
 	    site->codelet.role != OPD_JVM_ENTRY)
 		path->count = 0;
@@ -132,7 +132,7 @@ static bool read_site(struct opd_jvm *jvm, struct opd_jvm_site *site, uint64_t a
 			find_path(jvm, site, &records, address);
 	}
 	g_free(records.items);
-	return !site->is_guessed;
+	return !site->is_unread;
 }
 
 /* An address has one site for threads that are stopped there, and one for those that return. */
@@ -156,7 +156,7 @@ static const struct opd_jvm_site *site_in(struct opd_jvm *jvm, struct opd_jvm_bl
 		return known;
 
 	struct opd_effect effects[OPD_JVM_MOST_EFFECTS];
-	struct opd_jvm_frame frames[OPD_JVM_DEEPEST_INLINING];
+	struct opd_jvm_frame frames[OPD_JVM_DEEPEST_INLINING] = { 0 };
 	const struct opd_jvm_site blank = {
 		.blob = blob,
 		.codelet = blob->kind == OPD_JVM_INTERPRETER ? opd_jvm_find_codelet(jvm, address)
@@ -176,7 +176,7 @@ static const struct opd_jvm_site *site_in(struct opd_jvm *jvm, struct opd_jvm_bl
 		if (!jvm->memory->reads_left || jvm->memory->bytes_left < OPD_REMOTE_BYTES / 2)
 			return NULL;
 		draft = blank;
-		draft.is_guessed = true;
+		draft.is_unread = true;
 		draft.is_return = is_return && blank.codelet.role == OPD_JVM_RESUME;
 	}
 	if (!draft.frame_count && (blob->kind == OPD_JVM_COMPILED || blob->kind == OPD_JVM_WRAPPER))

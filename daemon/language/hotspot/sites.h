@@ -8,7 +8,7 @@ struct opd_jvm_site {
 	struct opd_jvm_codelet codelet; /* In the interpreter. */
 	bool is_return;			/* A call returns here. */
 	bool is_deopt_handler;
-	bool is_guessed; /* The code could not be read, and is taken to be past its prologue. */
+	bool is_unread; /* The code had gone, so there is no path, and no inlined frame. */
 	struct opd_jvm_path path;
 	size_t frame_count; /* Only compiled methods and wrappers have frames. */
 	struct opd_jvm_frame frames[];

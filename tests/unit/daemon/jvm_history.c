@@ -66,12 +66,16 @@ static uint64_t instant(void)
 	return time;
 }
 
+static char name_of(const struct opd_jvm_tenant *tenant)
+{
+	return (char)(tenant ? ((const struct thing *)tenant)->name : '-');
+}
+
 /* @wanted has the name of the tenant and that of its rival, or "-" for none. */
 static void expect(struct world *world, uint64_t time, const char *wanted)
 {
 	struct opd_jvm_finding found = opd_jvm_history_find(&world->history, ADDRESS, time);
-	char names[] = { found.tenant ? ((struct thing *)found.tenant)->name : '-',
-			 found.rival ? ((struct thing *)found.rival)->name : '-', '\0' };
+	char names[] = { name_of(found.tenant), name_of(found.rival), 0 };
 
 	g_assert_cmpstr(names, ==, wanted);
 }
