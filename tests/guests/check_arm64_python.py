@@ -16,8 +16,9 @@ def arm(cross_built):
 
 
 def record(work, situation, *options):
-    command = pythons.SYSTEM, "-S", work.source(pythons.PROGRAM), situation, 0.5
-    return work.run("operf", "-e", "cpu-clock:250000", *options, *command)
+    """The guest has no .pyc files, so Python takes 0.15 s to start."""
+    command = pythons.SYSTEM, "-S", work.source(pythons.PROGRAM), situation, 2
+    return work.run("operf", "-e", "cpu-clock:700001", *options, *command)
 
 
 def test_the_split_and_its_lines(arm_anyone, record_property):
@@ -31,7 +32,8 @@ def test_callers_of_brief_functions(arm_anyone, record_property):
     rooted = share(stacks, lambda stack: scripts_of(stack)[:2] == ["<module>", "brief"])
     record_property("figures", (split_of(stacks), share(stacks, lambda stack: UNKNOWN in stack)))
     expect_near(split_of(stacks), SPLIT, abs=3)
-    expect_between(85, rooted)
+    # This scheduler often lets the program run on before a user's recorder, which has no other CPU.
+    expect_between(85 if arm_anyone.is_privileged else 60, rooted)
 
 
 def test_sleeper_gets_only_its_own_time(arm_user, record_property):
