@@ -30,6 +30,7 @@
 #define LONGEST_UPKEEP_INTERVAL (60 * OP_SECOND)
 /* A bound on size below this could soon be passed, so it is applied every second. */
 #define SHORT_UPKEEP_BYTES (16 << 20)
+#define UPKEEPS_BETWEEN_SOURCES 15
 #define LONGEST_SETTINGS (256 << 10)
 #define TARGETS_EXITED "recording stopped when the watched processes ended"
 #define KEEPS_FAILING                                                                              \
@@ -56,7 +57,8 @@ struct opd_service {
 	bool has_resumed;	       /* This parser has taken over from the last. */
 	struct opd_upkeep *upkeep;     /* NULL unless the store is being tidied. */
 	uint64_t next_upkeep;	       /* When the bounds are to be applied again. */
-	struct opd_metrics *metrics;   /* NULL unless the settings name a file for them. */
+	uint64_t sources_kept_at, source_pause; /* The last time, and how long until the next. */
+	struct opd_metrics *metrics;		/* NULL unless the settings name a file for them. */
 	uint64_t started;
 
 	/* The figures for replies, as of the last flush. */
@@ -499,6 +501,26 @@ bool opd_service_handle(struct opd_service *service, const struct op_request *re
 	return is_done;
 }
 
+/*
+ * A history is never saved, and a deploy replaces the sources and .dwo files of its programs. So
+ * they are kept at growing pauses. Returns how many seconds are to be covered now, or 0 if it is
+ * too early.
+ */
+static uint32_t plan_sources(struct opd_service *service, uint64_t interval)
+{
+	uint64_t now = op_now();
+	uint64_t waited = service->sources_kept_at ? now - service->sources_kept_at : 0;
+
+	if (!service->recorder || !service->handover->ledger.has_kept_programs ||
+	    waited < service->source_pause)
+		return 0;
+	service->sources_kept_at = now;
+	service->source_pause =
+		CLAMP(2 * service->source_pause, interval, UPKEEPS_BETWEEN_SOURCES * interval);
+	/* The spans overlap, since a program may have had no copy yet at the last time. */
+	return (uint32_t)((MIN(waited, service->source_pause) + 2 * interval) / OP_SECOND + 1);
+}
+
 static void keep_within_bounds(struct opd_service *service, struct op_notes *notes)
 {
 	const struct op_retention *retention = &service->plan->retention;
@@ -516,7 +538,14 @@ static void keep_within_bounds(struct opd_service *service, struct op_notes *not
 	/* A kept file counts as used only once a sample file names it. */
 	if (service->recorder)
 		opd_recorder_flush(service->recorder, false, notes, NULL);
-	service->upkeep = opd_upkeep_start(service->store, retention);
+
+	struct opd_upkeep_task task = {
+		.retention = *retention,
+		.source_seconds = plan_sources(service, MAX(interval, OP_SECOND)),
+		.keep_quota = service->plan->options.collector.keep_quota,
+	};
+
+	service->upkeep = opd_upkeep_start(service->store, &task);
 }
 
 bool opd_service_run(struct opd_service *service, int fd, struct op_notes *notes)

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/eventfd.h>
 
+#include "daemon/privileged/sources.h"
 #include "libop/files.h"
 #include "libop/store/kept.h"
 
@@ -10,12 +11,21 @@
 
 struct opd_upkeep {
 	struct op_store *store;
-	struct op_retention retention;
+	struct opd_upkeep_task task;
 	bool only_prunes;
 	GThread *thread;
 	int is_done;
 	int done; /* An eventfd. */
 };
+
+/* oparchive knows no quota, so room for what it has added is made afterwards. */
+static void keep_sources(const struct opd_upkeep *upkeep)
+{
+	struct op_kept_request nothing = { .quota = upkeep->task.keep_quota, .may_remove = true };
+
+	opd_keep_sources(upkeep->task.source_seconds);
+	op_kept_make_room(upkeep->store, &nothing, NULL);
+}
 
 static void *run(void *data)
 {
@@ -24,22 +34,24 @@ static void *run(void *data)
 	if (upkeep->only_prunes)
 		op_kept_prune(upkeep->store);
 	else
-		op_retain(upkeep->store, &upkeep->retention, op_clock(CLOCK_REALTIME));
+		op_retain(upkeep->store, &upkeep->task.retention, op_clock(CLOCK_REALTIME));
 	/* Each arena would otherwise keep what a roll-up or an ended file has freed. */
 	malloc_trim(0);
+	if (upkeep->task.source_seconds)
+		keep_sources(upkeep);
 	g_atomic_int_set(&upkeep->is_done, true);
 	eventfd_write(upkeep->done, 1);
 	return NULL;
 }
 
-struct opd_upkeep *opd_upkeep_start(struct op_store *store, const struct op_retention *retention)
+struct opd_upkeep *opd_upkeep_start(struct op_store *store, const struct opd_upkeep_task *task)
 {
 	struct opd_upkeep *upkeep = g_new0(struct opd_upkeep, 1);
 
 	upkeep->store = store;
-	upkeep->only_prunes = !retention;
-	if (retention) {
-		upkeep->retention = *retention;
+	upkeep->only_prunes = !task;
+	if (task) {
+		upkeep->task = *task;
 		/* A history runs for weeks, and malloc_trim() spares the top of a thread's arena.
 		 */
 		mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);

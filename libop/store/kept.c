@@ -102,7 +102,7 @@ static GArray *list_dispensable(const struct op_store *store, const GPtrArray *n
 	for (guint i = 0; i < names->len; i++) {
 		g_autofree char *stem = stem_of(names->pdata[i]);
 
-		if (!stem || strchr(stem, '-') == strrchr(stem, '-') || g_str_equal(stem, spared) ||
+		if (!stem || strchr(stem, '-') == strrchr(stem, '-') || !g_strcmp0(stem, spared) ||
 		    holds_names(names->pdata[i]) ||
 		    op_stat_at(store->images, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW))
 			continue;
@@ -126,7 +126,7 @@ static GArray *list_dispensable(const struct op_store *store, const GPtrArray *n
 static bool free_bytes(struct op_store *store, uint64_t wanted, const struct op_image *spared)
 {
 	g_autoptr(GPtrArray) names = op_list_directory(store->images, ".", NULL);
-	g_autofree char *stem = op_kept_name(spared, "");
+	g_autofree char *stem = spared ? op_kept_name(spared, "") : NULL;
 	g_autoptr(GArray) list = names ? list_dispensable(store, names, stem) : NULL;
 	uint64_t freed = 0;
 	guint count = 0;

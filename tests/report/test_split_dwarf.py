@@ -72,6 +72,20 @@ def test_a_recording_keeps_its_files(work):
     assert len(list(work.path.glob("box/images/*.dwo-*"))) == 1
 
 
+def test_a_history_keeps_its_files_before_a_deploy(work):
+    build(work)
+    work.write(
+        "script",
+        """trap 'opcontrol --shutdown --force' EXIT
+        opcontrol --session-dir=oprofile_data --event=cpu-clock --max-size=15M --pid=$$ --start
+        until ls oprofile_data/images/*.dwo-* oprofile_data/images/*.source-*; do ./app; done""",
+    )
+    work.run("timeout", "100", "sh", "-e", "script")
+    work.shell("rm app app.o app.dwo app.c")
+    assert has_inlined(work)
+    assert "SPIN" in work.out("opannotate", "--source")
+
+
 def unit_id(work):
     return re.search(r"DWO_id = (\w+)", work.out("llvm-dwarfdump", "app.dwo"))[1]
 
