@@ -200,10 +200,21 @@ static void read_names(struct job *job)
 	}
 }
 
+GMutexLocker *opd_hold_up_large_files(void)
+{
+	static GMutex turn;
+
+	return g_mutex_locker_new(&turn);
+}
+
 static void run_names(struct job *job)
 {
 	if (job->findings->has_names)
 		return;
+
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) turn =
+		job->image.size >= LARGE_FILE ? opd_hold_up_large_files() : NULL;
+
 	read_names(job);
 	job->findings->has_names = true;
 	if (!job->findings->names)

@@ -9,6 +9,12 @@
 
 struct opd_examiner;
 
+/*
+ * Keeps all examiners from reading the names of a large file until the result is freed. Other work
+ * that briefly takes megabytes calls this, so that the two peaks do not add up.
+ */
+GMutexLocker *opd_hold_up_large_files(void);
+
 struct opd_examiner *opd_examiner_new(struct opd_image_copier copier);
 
 /* Waits for the work that is under way. */

@@ -30,7 +30,7 @@
 #include "daemon/unwind/rules.h"
 #include "daemon/unwind/walker.h"
 
-#define RULE_BUDGET_BYTES (4 << 20)
+#define RULE_BUDGET_BYTES (3 << 20)
 #define SHORTEST_RULE_CACHE_NS (60 * OP_SECOND)
 
 /* Without stacks, the walk serves only to reach the innermost script frame. */

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/eventfd.h>
 
+#include "daemon/collect/examiner.h"
 #include "daemon/privileged/sources.h"
 #include "libop/files.h"
 #include "libop/store/kept.h"
@@ -30,6 +31,7 @@ static void keep_sources(const struct opd_upkeep *upkeep)
 static void *run(void *data)
 {
 	struct opd_upkeep *upkeep = data;
+	GMutexLocker *turn = opd_hold_up_large_files();
 
 	if (upkeep->only_prunes)
 		op_kept_prune(upkeep->store);
@@ -37,6 +39,7 @@ static void *run(void *data)
 		op_retain(upkeep->store, &upkeep->task.retention, op_clock(CLOCK_REALTIME));
 	/* Each arena would otherwise keep what a roll-up or an ended file has freed. */
 	malloc_trim(0);
+	g_mutex_locker_free(turn);
 	if (upkeep->task.source_seconds)
 		keep_sources(upkeep);
 	g_atomic_int_set(&upkeep->is_done, true);
