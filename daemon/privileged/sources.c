@@ -47,9 +47,8 @@ int opd_keep_sources_errand(const struct op_parcel *request, struct op_parcel *a
 	g_autofree char *program = g_build_filename(folder, "oparchive", NULL);
 	g_autofree char *place = g_strconcat("--session-dir=", session_directory, NULL);
 	g_autofree char *window = g_strdup_printf("time:-%us", *(const uint32_t *)request->bytes);
-	const char *argv[] = { program, "--keep-sources",
-			       place,	"session:" OP_CURRENT_SESSION,
-			       window,	NULL };
+	const char *session = "session:" OP_CURRENT_SESSION;
+	const char *argv[] = { program, "--keep-sources", place, session, window, NULL };
 	int status = -1;
 
 	g_spawn_sync(NULL, (char **)argv, NULL,

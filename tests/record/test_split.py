@@ -234,7 +234,7 @@ def test_daemon_in_a_folder_that_its_parser_cannot_enter(work, user):
     user.path.chmod(0o700)
     script = """trap 'opcontrol --shutdown --force' EXIT
         opcontrol --session-dir=data -e cpu-clock --retain=4s --pid=$$ --start
-        until test -e data/samples/current/*/*-*.ops; do ./split 100; done
+        until ls data/samples/current/*/*-*.ops >/dev/null 2>&1; do ./split 100; done
         opcontrol --save=one --force"""
     work.run(
         "timeout", 60, "sh", "-ec", script, cwd=user.path, env={"OPSIGHT_HOME": str(user.path)}
