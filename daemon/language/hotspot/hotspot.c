@@ -216,7 +216,9 @@ static bool step(struct opd_vm *vm, const struct opd_record *record, struct opd_
 				      &byte, 1))
 		return false;
 	begin_step(machine, record, walker);
-	if (machine->is_ready) {
+	if (machine->frames->len > OPD_DEEPEST_STACK) {
+		*ending = OPD_WALK_TOO_DEEP;
+	} else if (machine->is_ready) {
 		*ending = opd_jvm_step(&machine->jvm, walker, machine->frames);
 	} else {
 		/* The JVM has ended unread. Its frame pointers would pass over frames. */

@@ -16,6 +16,8 @@
 #define X86_JUMP_TO_REGISTER 0xe0 /* plus its number */
 #define A64_AND_TO_STACK_POINTER 0x9200001f
 #define A64_AND_MASK 0xff80001f
+/* Decoding is charged to the allowance of reads, which so bounds the time for a sample. */
+#define INSTRUCTIONS_FOR_A_READ 16
 /* One more kind of effect: subject = source, if that is known. */
 #define ALIGN (OPD_EFFECT_STORE + 1)
 /* Three effects, a write to each register, and the link register. */
@@ -62,8 +64,9 @@ static const uint8_t *decode(struct opd_jvm_trail *trail)
 							  trail->window, sizeof(trail->window));
 	}
 	trail->last = (struct opd_instruction){ 0 };
-	if (!trail->window_size)
+	if (!trail->window_size || !trail->jvm->memory->reads_left)
 		return NULL;
+	trail->jvm->memory->reads_left -= ++trail->length % INSTRUCTIONS_FOR_A_READ == 0;
 	if (trail->jvm->arch->call_size)
 		opd_decode_x86(trail->window + offset, trail->window_size - offset, 8,
 			       &trail->last);

@@ -31,7 +31,7 @@ struct opd_jvm_trail {
 	enum opd_jvm_end end;
 	uint8_t target; /* The register that @last returns or jumps to, or OPD_NO_REGISTER. */
 
-	size_t branch_count;
+	size_t length, branch_count;
 	uint64_t branches[OPD_JVM_MOST_BRANCHES];
 	uint64_t window_start;
 	size_t window_size;
