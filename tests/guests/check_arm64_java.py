@@ -8,6 +8,8 @@ import javas
 JAVA = "/usr/lib/jvm/default-java/bin/java", "-XX:+UseG1GC", "-Xmx32m", "-Djava.library.path=."
 # The guest's one slow CPU leaves the recorder seconds behind, and it can read only a living JVM.
 LINGER = "-Dlinger=20000"
+# In so short a run, the method that is compiled last would take more than its share.
+COMPILED_AT_ONCE = "-Xcomp -XX:-TieredCompilation -XX:CompileCommand=compileonly,Planted::*"
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +25,9 @@ def record(work, *arguments):
     work.run("operf", "-g", "--stack-size=8K", "-e", "cpu-clock:500000", *JAVA, LINGER, *arguments)
 
 
-@pytest.mark.parametrize("mode", ["-Xint", "-Xbatch"])
+@pytest.mark.parametrize("mode", ["-Xint", COMPILED_AT_ONCE], ids=["interpreted", "compiled"])
 def test_the_split_and_its_lines(arm_user, mode):
-    record(arm_user, mode, "Planted", "split", 1000)
+    record(arm_user, *mode.split(), "Planted", "split", 1000)
     javas.expect_split(arm_user)
     javas.expect_whole(javas.stacks_of(arm_user))
 
