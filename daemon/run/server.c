@@ -86,14 +86,17 @@ static bool end_step(void *server, G_GNUC_UNUSED struct op_cue *cue, G_GNUC_UNUS
 	return true;
 }
 
-/* The parser goes last, since its end tells the client of a shutdown that the directory is free. */
+/* The parser's end tells the client of a shutdown that the directory is free, so that comes first.
+ */
 void opd_server_close(struct opd_server *server)
 {
 	if (server->service)
 		call(server, end_step, false);
 	op_close(&server->listener);
-	g_clear_pointer(&server->service, opd_service_free);
+	if (server->service)
+		opd_service_unlock(server->service);
 	g_clear_pointer(&server->parser, op_parser_end);
+	g_clear_pointer(&server->service, opd_service_free);
 	op_close(&server->signals);
 	g_free(server);
 }

@@ -200,6 +200,11 @@ void opd_service_end(struct opd_service *service)
 		opd_metrics_close(g_steal_pointer(&service->metrics), describe(service));
 }
 
+void opd_service_unlock(struct opd_service *service)
+{
+	op_close(&service->store->lock);
+}
+
 void opd_service_free(struct opd_service *service)
 {
 	g_clear_pointer(&service->metrics, opd_metrics_free);

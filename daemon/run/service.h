@@ -23,6 +23,9 @@ void opd_service_resume(struct opd_service *service, struct op_notes *notes);
 /* Ends all work, and shows the daemon as down. Whoever has run the service calls this. */
 void opd_service_end(struct opd_service *service);
 
+/* After the end, lets another recorder have the session directory. */
+void opd_service_unlock(struct opd_service *service);
+
 /* Fails once the sessions' folder has been deleted, and the service is of no more use. */
 bool opd_service_check_directory(const struct opd_service *service, GError **error);
 
