@@ -143,6 +143,7 @@ static inline void seen_box_release(void *box, GDestroyNotify clear)
 #define g_mutex_unlock seen_unlock
 #define GMutexLocker SeenLocker
 #define g_mutex_locker_new seen_locker_new
+#define g_mutex_locker_free seen_unlock
 #define g_cond_wait seen_wait
 #define g_once_init_enter seen_once_enter
 #define g_once_init_leave(place, result) seen_once_leave(place, (gsize)(result))
