@@ -22,6 +22,7 @@
 #define MOST_LINKS 40
 #define COPY_STEP (2 << 20)
 #define DEEPEST_TREE 256
+#define LISTING_BYTES (32 << 10)
 
 void op_close(int *fd)
 {
@@ -101,24 +102,27 @@ static bool walk(int *at, const char *path, bool create, unsigned *links, GError
 
 static GPtrArray *list_entries(int parent, const char *path, bool hidden, GError **error)
 {
-	int fd = op_open(parent, path, O_DIRECTORY);
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	OP_AUTO_FD fd = op_open(parent, path, O_DIRECTORY);
 
-	if (!directory) {
-		op_close(&fd);
+	if (fd < 0) {
 		op_fail_errno(error, "cannot read %s", path);
 		return NULL;
 	}
 
 	GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *entries = g_malloc(LISTING_BYTES);
 
-	for (struct dirent *entry; (entry = readdir(directory));) {
-		const char *name = entry->d_name;
+	for (ssize_t size; (size = op_read_entries(fd, path, entries, LISTING_BYTES)) > 0;) {
+		for (ssize_t at = 0; at < size;) {
+			const struct dirent64 *entry = (const void *)(entries + at);
+			const char *name = entry->d_name;
 
-		if (*name != '.' || (hidden && !g_str_equal(name, ".") && !g_str_equal(name, "..")))
-			g_ptr_array_add(names, g_strdup(name));
+			if (*name != '.' ||
+			    (hidden && !g_str_equal(name, ".") && !g_str_equal(name, "..")))
+				g_ptr_array_add(names, g_strdup(name));
+			at += entry->d_reclen;
+		}
 	}
-	closedir(directory);
 	g_ptr_array_sort(names, op_compare_strings);
 	return names;
 }

@@ -9,6 +9,7 @@
 
 #include "daemon/run/recorder.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/utsname.h>
 
@@ -336,10 +337,11 @@ void opd_recorder_count(struct opd_recorder *recorder, enum op_counter counter, 
 	opd_collector_count_all(recorder->collector, counter, amount);
 }
 
+/* A parser is refused even this signal for a command that has become another user. */
 static bool has_command_ended(const struct opd_source_options *options)
 {
 	return op_target_is_launched(options->target) &&
-	       kill(g_array_index(options->pids, pid_t, 0), 0) != 0;
+	       kill(g_array_index(options->pids, pid_t, 0), 0) != 0 && errno == ESRCH;
 }
 
 bool opd_recorder_finish(struct opd_recorder *recorder, struct opd_cpu_usage usage,

@@ -1,5 +1,6 @@
 #include "libop/privilege/access.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -99,6 +100,13 @@ int op_read_text_errand(const struct op_parcel *request, struct op_parcel *answe
 	return give(answer, size);
 }
 
+int op_read_entries_errand(const struct op_parcel *request, struct op_parcel *answer)
+{
+	int directory = request->fd_count ? request->fds[0] : -1;
+
+	return give(answer, getdents64(directory, answer->bytes, answer->size));
+}
+
 int op_read_process_errand(const struct op_parcel *request, struct op_parcel *answer)
 {
 	const struct range *range = request->bytes;
@@ -131,11 +139,25 @@ static int ask_about(op_errand *errand, int directory, const char *path, int fla
 	return length < PATH_MAX ? op_run_errand(errand, &request, answer) : -1;
 }
 
+/* With hidepid, /proc leaves out the processes that its reader may not trace, such as a broker. */
+static bool hides_processes(void)
+{
+	char folder[sizeof("/proc/-2147483648")];
+	int number = errno;
+
+	g_snprintf(folder, sizeof(folder), "/proc/%d", op_broker());
+
+	bool is_hidden = access(folder, F_OK);
+
+	errno = number;
+	return is_hidden;
+}
+
 bool op_may_ask_broker(const char *path)
 {
-	/* A /proc that is mounted with hidepid shows only root the processes of others. */
-	return op_broker() && (errno == EACCES || errno == EPERM ||
-			       (errno == ENOENT && g_str_has_prefix(path, "/proc/") && geteuid()));
+	return op_broker() &&
+	       (errno == EACCES || errno == EPERM ||
+		(errno == ENOENT && g_str_has_prefix(path, "/proc/") && hides_processes()));
 }
 
 int op_open_privileged(int directory, const char *path, int flags)
@@ -162,6 +184,16 @@ int op_stat_at(int directory, const char *path, struct stat *status, int flags)
 	return result && op_may_ask_broker(path)
 		       ? ask_about(op_stat_errand, directory, path, flags, &answer)
 		       : result;
+}
+
+ssize_t op_read_entries(int directory, const char *path, void *bytes, size_t size)
+{
+	struct op_parcel request = { .fds = { directory }, .fd_count = 1 };
+
+	if (!op_broker() || !g_str_equal(path, "/proc"))
+		return getdents64(directory, bytes, size);
+	return op_run_errand(op_read_entries_errand, &request,
+			     &(struct op_parcel){ .bytes = bytes, .size = size });
 }
 
 char *op_read_link(const char *path)

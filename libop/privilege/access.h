@@ -28,6 +28,9 @@ static inline bool op_exists(int directory, const char *path)
 	return !op_stat_at(directory, path, &(struct stat){ 0 }, 0);
 }
 
+/* Does getdents64() for the open @directory at @path. /proc chooses by who reads, not who opens. */
+ssize_t op_read_entries(int directory, const char *path, void *bytes, size_t size);
+
 /* Returns what realpath() does, for g_free(). */
 char *op_real_path(const char *path);
 
@@ -44,4 +47,4 @@ ssize_t op_read_process(pid_t tid, uint64_t address, void *bytes, size_t size);
 bool op_may_ask_broker(const char *path);
 
 op_errand op_open_errand, op_stat_errand, op_read_link_errand, op_read_text_errand,
-	op_read_process_errand;
+	op_read_entries_errand, op_read_process_errand;

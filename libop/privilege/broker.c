@@ -84,6 +84,7 @@ static const struct op_errand_rule usual_rules[] = {
 	{ op_stat_errand },
 	{ op_read_link_errand },
 	{ op_read_text_errand },
+	{ op_read_entries_errand },
 	{ op_read_process_errand },
 	{ op_reach_errand },
 	{ op_change_errand, stays_in_store },

@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from bounds import expect_between, expect_near
-from harness import NOBODY, SPLIT, assert_shares, needs_root, parser_of
+from harness import NOBODY, SPLIT, assert_shares, needs_namespaces, needs_root, parser_of
 
 pytestmark = needs_root
 PARSER = "$(pgrep -x -P $PPID op-parser)"
@@ -134,6 +134,30 @@ def test_report_is_that_of_a_recorder_in_one_piece(work, user):
         shutil.rmtree(user / "oprofile_data")
     assert reports[1] == (pytest.approx(reports[0][0], abs=2), True)
     assert sum(reports[1][0].values()) == pytest.approx(500, abs=2)
+
+
+def test_command_that_became_another_user_is_not_taken_to_have_ended(work):
+    other = "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"
+    recorder = work.start("operf", "--duration=1s", *other, "cat", stdin=subprocess.PIPE)
+    try:
+        assert any("session in" in line for line in recorder.stderr)
+    finally:
+        work.finish(recorder, text="")
+    assert account(work)["counters"]["left_running"] == 0
+
+
+@needs_namespaces
+@pytest.mark.parametrize("hiding", ["hidepid=invisible,gid=12345", "hidepid=ptraceable"])
+@pytest.mark.parametrize("target", ["--pid=$!", "--system-wide"])
+def test_processes_that_proc_hides_from_the_parser(work, hiding, target):
+    """The program is the child of the target, and was running before the recording."""
+    work.provide("split", "split.c")
+    script = f"""mount -t proc -o {hiding} proc /proc
+        sh -c './split 600000; true' &
+        until pgrep -x split; do sleep 0.05; done
+        operf -e cpu-clock {target} sleep 1"""
+    work.run("unshare", "--mount", "--pid", "--fork", "sh", "-ec", script)
+    assert "sixty" in work.samples("image:split")
 
 
 @pytest.mark.statistical
