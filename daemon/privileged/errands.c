@@ -48,6 +48,8 @@ const struct op_errand_rule opd_recorder_errands[] = {
 	{ opd_hold_ring_errand, is_event_or_nothing },
 	{ opd_hotplug_errand },
 	{ opd_bpf_load_errand },
+	{ opd_bpf_link_errand },
+	{ opd_bpf_tracers_errand },
 	{ opd_bpf_sizes_errand },
 	{ opd_32_bit_vdso_errand },
 	{ opd_metrics_file_errand },

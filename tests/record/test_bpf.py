@@ -1,13 +1,17 @@
 """Where the BPF program reads Python's frames, and where it stays away."""
 
+import contextlib
 import errno
+import os
+import pathlib
+import re
 import subprocess
 
 import pytest
 
 from always_on import unit_command
 from bounds import expect_between
-from harness import BUILD, SMALL_STACKS, needs_namespaces, needs_root
+from harness import BUILD, SMALL_STACKS, needs_namespaces, needs_root, parser_of
 from instant import PROGRAM, expect_instant_frames, share_missed
 
 pytestmark = [needs_root, pytest.mark.statistical]
@@ -98,3 +102,65 @@ def test_program_stays_away_from_tracers(root):
         pytest.skip("needs a kernel with programs for tracepoints")
     root.run("./bpf_user", "operf", *PYTHON)
     assert root.symbols()[0].name == "spin" and share_missed(root) > 95
+
+
+@contextlib.contextmanager
+def recording_of(root, cgroup):
+    """Records @cgroup, and gives a function that says whether the events have the program."""
+    command = "operf", "-e", "cpu-clock", "-F", 1000, f"--cgroup={cgroup}", "sh", "-c"
+    recorder = root.start(*command, "echo ready; read go", stdin=subprocess.PIPE)
+
+    def is_attached():
+        for fd in pathlib.Path(f"/proc/{parser_of(recorder.pid)}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if re.fullmatch("anon_inode:bpf.link", os.readlink(fd)):
+                    return True
+        return False
+
+    try:
+        assert recorder.stdout.readline() == "ready\n"
+        yield is_attached
+    finally:
+        root.finish(recorder, text="\n")
+
+
+@contextlib.contextmanager
+def waiting_python(root, cgroup, seconds):
+    """Has the program wait in @cgroup, and then spin for @seconds."""
+    (root / "go").unlink()
+    script = f"echo $$ >{cgroup}/cgroup.procs; exec /usr/bin/python3 app.py {seconds}"
+    python = root.start("sh", "-c", script)
+    try:
+        yield
+    finally:
+        root.write("go", "")
+        root.finish(python)
+
+
+def test_program_goes_with_the_last_python_and_comes_with_the_next(root, cgroup):
+    root.provide("bpf_user", "bpf_user.c")
+    with recording_of(root, cgroup) as is_attached:
+        with waiting_python(root, cgroup, 0):
+            root.wait_for(is_attached)
+        root.wait_for(lambda: not is_attached())
+        root.shell(f"echo $$ >{cgroup}/cgroup.procs; exec ./bpf_user")
+        with waiting_python(root, cgroup, 1):
+            root.wait_for(is_attached)
+    expect_between(450, sum(root.samples("comm:bpf_user").values()))
+    expect_between(0, share_missed(root), 10)
+
+
+@pytest.mark.alone
+def test_program_gives_way_to_a_later_tracer(root, cgroup):
+    root.provide("bpf_user", "bpf_user.c")
+    if root.run("./bpf_user", "true", status=None).returncode:
+        pytest.skip("needs a kernel with programs for tracepoints")
+    with recording_of(root, cgroup) as is_attached, waiting_python(root, cgroup, 1):
+        root.wait_for(is_attached)
+        tracer = root.start("./bpf_user", "cat", stdin=subprocess.PIPE)
+        try:
+            root.wait_for(lambda: not is_attached())
+        finally:
+            root.finish(tracer, text="")
+        root.wait_for(is_attached)
+    expect_between(0, share_missed(root), 10)

@@ -87,4 +87,5 @@ struct opd_capturer {
 	bool (*watch)(struct opd_capturer *capturer, uint32_t pid,
 		      const struct opd_cpython_probe *probe);
 	void (*forget)(struct opd_capturer *capturer, uint32_t pid);
+	bool is_away; /* For the present, even watched processes get no captures. */
 };

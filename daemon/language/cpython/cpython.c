@@ -21,6 +21,13 @@ static void *recognise(struct op_elf *elf)
 	return opd_cpython_examine(elf);
 }
 
+static void choose_haste(struct opd_vm *vm)
+{
+	const struct interpreter *interpreter = vm->state;
+
+	vm->haste_ns = interpreter->is_watched && !vm->capturer->is_away ? 0 : OPD_CPYTHON_HASTE_NS;
+}
+
 static void attach(struct opd_vm *vm)
 {
 	const struct opd_cpython_build *build = vm->build;
@@ -39,8 +46,8 @@ static void attach(struct opd_vm *vm)
 						     interpreter->codes);
 	interpreter->is_watched =
 		vm->capturer && vm->capturer->watch(vm->capturer, vm->pid, &probe);
-	vm->haste_ns = interpreter->is_watched ? 0 : OPD_CPYTHON_HASTE_NS;
 	vm->state = interpreter;
+	choose_haste(vm);
 }
 
 static void detach(struct opd_vm *vm)
@@ -76,6 +83,7 @@ static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sampl
 		.votes = &interpreter->votes,
 	};
 
+	choose_haste(vm);
 	opd_cpython_codes_trim(interpreter->codes);
 	opd_cpython_give_frames(
 		&loops, opd_cpython_had_frames(interpreter->reader, sample->record->tid), sink);

@@ -1,12 +1,13 @@
 /*
  * The collector's thread enters processes in the program's table. The drain thread empties the
  * program's ring after those of the samples. A message is sent before its sample is written, so it
- * is then at hand. Both maps are used through shared memory, so only the load needs a privilege.
+ * is then at hand. Both maps are used through shared memory, so they need no privilege.
  *
  * A sample that gets no capture is passed on as it is, and its frames are read from outside.
  *
- * An event with a program has no samples while its CPU is in a bpf() call on a map, whatever the
- * program is. So none is attached until there is a use for it.
+ * An event with a program has no samples while its CPU is in a bpf() call on a map, or in a tracer,
+ * which is a program on a kprobe or a tracepoint. So the events of whole CPUs have the program only
+ * while a process is watched and no tracer is loaded. Those of threads cannot give it up.
  */
 
 #include "daemon/source/bpf/captures.h"
@@ -26,6 +27,7 @@
 /* A CPU that is stopped in its interrupt is waited for this long, and its sample for longer. */
 #define LONGEST_WAIT_NS (2 * OP_MILLISECOND)
 #define LATEST_SAMPLE_NS (100 * OP_MILLISECOND)
+#define REVIEW_INTERVAL_NS (2 * OP_SECOND)
 
 struct opd_captures {
 	struct opd_capturer capturer;
@@ -36,6 +38,9 @@ struct opd_captures {
 	bool has_tried;
 	bool is_loaded; /* Atomic. It hands the mappings to the drain thread. */
 	uint16_t serial;
+	size_t watched; /* The processes in the table. */
+	uint64_t next_review;
+	bool was_held_back; /* The last review left watched processes without the program. */
 
 	struct opd_bpf_table *table;
 	uint64_t *tail;
@@ -106,7 +111,35 @@ int opd_captures_load(struct opd_captures *captures)
 
 void opd_captures_load_on_demand(struct opd_captures *captures, struct opd_rings *rings)
 {
-	captures->rings = opd_rings_can_attach(rings) ? rings : NULL;
+	captures->rings = !captures->has_tried && opd_rings_can_attach(rings) ? rings : NULL;
+	captures->capturer.is_away = captures->rings != NULL;
+}
+
+static bool has_tracers(void)
+{
+	return op_run_errand(opd_bpf_tracers_errand, &(struct op_parcel){ 0 }, NULL) > 0;
+}
+
+static void attach_if_harmless(struct opd_captures *captures)
+{
+	captures->capturer.is_away =
+		has_tracers() || !opd_rings_attach(captures->rings, opd_captures_load(captures));
+	captures->was_held_back = captures->capturer.is_away;
+}
+
+void opd_captures_review(struct opd_captures *captures)
+{
+	if (!captures->rings || op_now() < captures->next_review)
+		return;
+	captures->next_review = op_now() + REVIEW_INTERVAL_NS;
+	captures->was_held_back = false;
+	if (captures->capturer.is_away) {
+		if (captures->watched)
+			attach_if_harmless(captures);
+	} else if (!captures->watched || has_tracers()) {
+		opd_rings_detach(captures->rings);
+		captures->capturer.is_away = true;
+	}
 }
 
 /* Returns where the set of @pid has @value, or NULL. */
@@ -126,8 +159,10 @@ static void forget(struct opd_capturer *capturer, uint32_t pid)
 	struct opd_captures *captures = (struct opd_captures *)capturer;
 	uint32_t *way = is_loaded(captures) ? find_way(captures->table, pid, pid) : NULL;
 
-	if (way)
-		__atomic_store_n(way, 0, __ATOMIC_SEQ_CST);
+	if (!way)
+		return;
+	__atomic_store_n(way, 0, __ATOMIC_SEQ_CST);
+	captures->watched--;
 }
 
 /* Returns the bytes of a structure up to the end of the word that has the last of @offsets. */
@@ -162,8 +197,8 @@ static bool watch(struct opd_capturer *capturer, uint32_t pid,
 		.serial = ++captures->serial,
 	};
 
-	if (captures->rings && !captures->has_tried)
-		opd_rings_attach(captures->rings, opd_captures_load(captures));
+	if (captures->rings && !captures->has_tried && !has_tracers())
+		opd_captures_load(captures);
 	forget(capturer, pid);
 	if (!is_loaded(captures) ||
 	    MAX(process.thread_bytes, MAX(process.frame_bytes, process.code_bytes)) >
@@ -176,6 +211,9 @@ static bool watch(struct opd_capturer *capturer, uint32_t pid,
 		return false;
 	captures->table->processes[way - captures->table->pids[0]] = process;
 	__atomic_store_n(way, pid, __ATOMIC_RELEASE);
+	captures->watched++;
+	if (capturer->is_away && !captures->was_held_back)
+		attach_if_harmless(captures);
 	return true;
 }
 

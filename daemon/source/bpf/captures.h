@@ -14,8 +14,11 @@ OP_DEFINE_AUTO(opd_captures, opd_captures_free)
 /* Loads the program, unless that was tried before. Returns its descriptor, or -1. */
 int opd_captures_load(struct opd_captures *captures);
 
-/* Has the first process that is watched load the program, if @rings can still take it. */
+/* Gives @rings the program whenever there is a use for it, if they have none and can take it. */
 void opd_captures_load_on_demand(struct opd_captures *captures, struct opd_rings *rings);
+
+/* Takes that program off the rings, or puts it back. Call this often while they are enabled. */
+void opd_captures_review(struct opd_captures *captures);
 
 /* Returns what picks the processes. It lasts as long as @captures. */
 struct opd_capturer *opd_captures_capturer(struct opd_captures *captures);

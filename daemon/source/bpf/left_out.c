@@ -10,3 +10,14 @@ int opd_bpf_load_errand(G_GNUC_UNUSED const struct op_parcel *request, struct op
 	errno = ENOSYS;
 	return -1;
 }
+
+int opd_bpf_link_errand(const struct op_parcel *request, struct op_parcel *answer)
+{
+	return opd_bpf_load_errand(request, answer);
+}
+
+int opd_bpf_tracers_errand(G_GNUC_UNUSED const struct op_parcel *request, struct op_parcel *answer)
+{
+	answer->size = 0;
+	return 0;
+}

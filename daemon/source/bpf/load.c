@@ -91,3 +91,19 @@ int opd_bpf_load_errand(const struct op_parcel *request, struct op_parcel *answe
 	}
 	return 0;
 }
+
+int opd_bpf_link_errand(const struct op_parcel *request, struct op_parcel *answer)
+{
+	answer->size = 0;
+	if (request->fd_count != 2)
+		return fail(EINVAL);
+	answer->fds[0] = bpf_link_create(request->fds[0], request->fds[1], BPF_PERF_EVENT, NULL);
+	answer->fd_count = answer->fds[0] >= 0;
+	return answer->fd_count ? 0 : -1;
+}
+
+int opd_bpf_tracers_errand(G_GNUC_UNUSED const struct op_parcel *request, struct op_parcel *answer)
+{
+	answer->size = 0;
+	return would_hide_tracers();
+}

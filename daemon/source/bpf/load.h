@@ -1,4 +1,4 @@
-/* The one step that needs the right to use BPF. What it gives can be used without that right. */
+/* The steps that need the right to use BPF. What they give can be used without that right. */
 #pragma once
 
 #include "libop/privilege/errand.h"
@@ -19,3 +19,12 @@ enum opd_bpf_descriptor {
  * descriptors above. It fails if BPF is refused, would do harm here, or is not in this build.
  */
 op_errand opd_bpf_load_errand;
+
+/*
+ * The request has the descriptors of the program and of an event. The answer has that of a link,
+ * which keeps the program on the event until it is closed.
+ */
+op_errand opd_bpf_link_errand;
+
+/* Returns 1 if a program is loaded whose cost ours would hide, and otherwise 0. */
+op_errand opd_bpf_tracers_errand;

@@ -46,7 +46,7 @@ struct opd_ring *opd_ring_new(const struct perf_event_attr *attr, uint32_t event
 	ring->attr = attr;
 	ring->event = event;
 	ring->cpu = cpu;
-	ring->cpu_watch = -1;
+	ring->link = ring->cpu_watch = -1;
 	ring->fds = g_array_new(FALSE, FALSE, sizeof(int));
 	g_array_set_clear_func(ring->fds, clear_fd);
 	return ring;
@@ -56,6 +56,7 @@ void opd_ring_free(struct opd_ring *ring)
 {
 	opd_ring_unmap(ring);
 	g_array_unref(ring->fds);
+	op_close(&ring->link);
 	op_close(&ring->cpu_watch);
 	g_free(ring);
 }

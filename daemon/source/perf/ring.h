@@ -45,8 +45,9 @@ struct opd_ring {
 	bool was_crowded;	 /* It has been half full, so it may have lost records. */
 	bool sheds_stacks;	 /* Samples keep only the top of their stack copies. */
 
-	int cpu_watch;		  /* An event of the whole CPU that belongs to no cgroup, or -1. */
-	struct opd_reading last;  /* The last reading that went into the account. */
+	int link;		 /* It keeps a BPF program on the event of a whole CPU, or is -1. */
+	int cpu_watch;		 /* An event of the whole CPU that belongs to no cgroup, or -1. */
+	struct opd_reading last; /* The last reading that went into the account. */
 	uint64_t last_enabled_ns; /* At the last call of opd_ring_has_lost_cpu(). */
 };
 

@@ -20,6 +20,7 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
+#include "daemon/source/bpf/load.h"
 #include "libop/event/precision.h"
 #include "libop/event/probe.h"
 #include "libop/event/refusal.h"
@@ -74,10 +75,17 @@ static const struct op_bindings *bindings_of(const struct opd_rings *rings, uint
 				   : NULL;
 }
 
-static void attach(const struct opd_rings *rings, const struct opd_ring *ring, int fd)
+/* Returns whether the one event of @ring has taken the linked program. */
+static bool link_program(const struct opd_rings *rings, struct opd_ring *ring)
 {
-	if (fd >= 0 && rings->program >= 0 && ring->attr->sample_period)
-		ioctl(fd, PERF_EVENT_IOC_SET_BPF, rings->program);
+	struct op_parcel request = { .fds = { rings->linked, g_array_index(ring->fds, int, 0) },
+				     .fd_count = 2 };
+	struct op_parcel answer = { 0 };
+
+	if (rings->linked >= 0 && ring->attr->sample_period &&
+	    !op_run_errand(opd_bpf_link_errand, &request, &answer))
+		ring->link = answer.fds[0];
+	return ring->link >= 0;
 }
 
 static int open_event(const struct opd_rings *rings, const struct opd_ring *ring, pid_t pid,
@@ -87,7 +95,8 @@ static int open_event(const struct opd_rings *rings, const struct opd_ring *ring
 	int fd = bindings ? op_bindings_open(bindings, ring->attr, pid, ring->cpu, flags)
 			  : op_perf_open(ring->attr, pid, (int)ring->cpu, flags);
 
-	attach(rings, ring, fd);
+	if (fd >= 0 && rings->program >= 0 && ring->attr->sample_period)
+		ioctl(fd, PERF_EVENT_IOC_SET_BPF, rings->program);
 	return fd;
 }
 
@@ -363,6 +372,7 @@ struct opd_rings *opd_rings_open(const struct opd_source_options *options, int p
 
 	rings->options = options;
 	rings->program = program;
+	rings->linked = -1;
 	rings->list = g_ptr_array_new_with_free_func((GDestroyNotify)opd_ring_free);
 	rings->sizes = opd_size_rings(options, opd_ring_room_of(options));
 	rings->attr_count = (uint32_t)rings->sizes.count;
@@ -411,12 +421,28 @@ bool opd_rings_can_attach(const struct opd_rings *rings)
 	return event_count(rings);
 }
 
-void opd_rings_attach(struct opd_rings *rings, int program)
+bool opd_rings_attach(struct opd_rings *rings, int program)
 {
-	rings->program = program;
+	bool is_taken = false;
+
+	rings->linked = program;
+	OP_EACH(struct opd_ring, ring, rings->list)
+		is_taken |= link_program(rings, ring);
+	if (!is_taken)
+		rings->linked = -1;
+	return is_taken;
+}
+
+/* An event is off for that moment, so that no interrupt finds its program half removed. */
+void opd_rings_detach(struct opd_rings *rings)
+{
+	rings->linked = -1;
 	OP_EACH(struct opd_ring, ring, rings->list) {
-		for (guint i = 0; i < ring->fds->len; i++)
-			attach(rings, ring, g_array_index(ring->fds, int, i));
+		if (ring->link < 0)
+			continue;
+		opd_ring_control(ring, PERF_EVENT_IOC_DISABLE);
+		op_close(&ring->link);
+		opd_ring_control(ring, PERF_EVENT_IOC_ENABLE);
 	}
 }
 
@@ -440,6 +466,7 @@ void opd_rings_cover_new_cpus(struct opd_rings *rings)
 			if (attr->freq && attr->sample_freq > op_frequency_limit())
 				attr->sample_freq = op_highest_frequency();
 			if (open_on_cpu(rings, ring) && opd_ring_map(ring, size_of(rings, ring))) {
+				link_program(rings, ring);
 				opd_ring_control(ring, PERF_EVENT_IOC_ENABLE);
 				g_ptr_array_add(rings->list, ring);
 			} else {

@@ -14,6 +14,7 @@ struct opd_rings {
 	GPtrArray *list; /* A struct opd_ring for each event on each CPU. */
 	int cgroup;	 /* The open directory of the target cgroup, or -1. */
 	int program;	 /* The BPF program that runs before each sample, or -1. It is borrowed. */
+	int linked;	 /* The same, for one that can be taken off again. */
 	struct opd_ring_sizes sizes; /* In the order of @attrs. */
 	struct opd_family *family;   /* The attached processes, or NULL for another target. */
 	bool may_watch_twice; /* A thread born during the attach may have two sets of events. */
@@ -40,8 +41,11 @@ bool opd_rings_cover(const struct opd_rings *rings, uint32_t event, uint32_t cpu
 /* Returns whether a program that is attached now would reach all samples. */
 bool opd_rings_can_attach(const struct opd_rings *rings);
 
-/* Attaches @program, which may be -1, to rings that were opened without one. */
-void opd_rings_attach(struct opd_rings *rings, int program);
+/* Attaches @program to such rings, which have none. Returns whether any event has taken it. */
+bool opd_rings_attach(struct opd_rings *rings, int program);
+
+/* Takes that program off again. The events must be enabled. */
+void opd_rings_detach(struct opd_rings *rings);
 
 /* Opens and starts the whole-CPU events on each online CPU that lacks them. */
 void opd_rings_cover_new_cpus(struct opd_rings *rings);

@@ -333,6 +333,8 @@ static void read_counters(struct opd_source *source)
 	GPtrArray *records = g_ptr_array_new();
 
 	read_rings(perf, records);
+	if (!perf->stopped)
+		opd_captures_review(perf->captures);
 	opd_drain_lock(perf->drain);
 	opd_captures_pair(perf->captures, records, 0);
 	opd_drain_unlock(perf->drain);
