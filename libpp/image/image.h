@@ -10,6 +10,7 @@
 struct pp_image {
 	const struct op_image_entry *entry;
 	const char *path;
+	const char *short_path; /* The end of @path that names it, if it is a script. Else NULL. */
 	const struct pp_search *search;
 
 	/* The fields below are filled in when they are first needed. */

@@ -392,6 +392,7 @@ static bool run(struct pp_report_job *job, GError **error)
 
 	g_assert(report->view->formats & report->format);
 	job->text = report->text;
+	job->text.profile = job->rows ? job->rows->profile : NULL;
 	if (report->format == PP_FORMAT_JSON)
 		job->json = pp_json_new(report->view->name);
 	if (!report->view->write(job, error)) {
@@ -457,6 +458,7 @@ bool pp_report_write_comparison(const struct pp_report *report, const struct pp_
 {
 	struct pp_text text = report->text;
 
+	text.profile = diff->comparison->profiles[PP_AFTER];
 	if (report->format == PP_FORMAT_XML)
 		return pp_write_share_diff_xml(text.out, diff, &report->symbols,
 					       report->command_line, error);

@@ -43,7 +43,7 @@ static enum verdict judge_image(const struct pp_profile *profile, const char *ap
 				const struct op_image *sampled, struct pp_rejected *rejected)
 {
 	const char *image = sampled->path;
-	enum pp_tag tag = pp_spec_check_image(profile->request.spec, application, image);
+	enum pp_tag tag = pp_spec_check_image(profile->request.spec, application, sampled);
 
 	if (tag == PP_TAGS && profile->request.exclude_dependent &&
 	    pp_is_dependent(sampled, application)) {
@@ -109,6 +109,7 @@ void pp_attribute_rows(struct pp_profile *profile, GArray *items, struct pp_reje
 	filter_images(profile, items, rejected);
 	if (!pp_profile_has_scripts(profile))
 		return;
+	pp_shorten_script_paths(profile);
 	pp_note_unread_scripts(profile, items);
 	PP_EACH_ROW_IN(, row, items)
 		row->stack = pp_shown_stack(profile, row->stack);

@@ -119,14 +119,19 @@ bool pp_fail_empty(const struct pp_profile *profile, const struct pp_rejected *r
 							  : fail_no_samples(profile, error);
 }
 
-static bool any_image_matches(const struct op_tables *tables, const char *typed)
+static bool any_image_matches(const struct pp_profile *profile, const char *typed)
 {
+	const struct op_tables *tables = profile->tables;
 	g_autoptr(GPtrArray) patterns = g_ptr_array_new_with_free_func(g_free);
 	bool matches = false;
 
 	op_add_image_pattern(patterns, typed);
-	for (uint32_t id = 1; !matches && id < tables->images->len; id++)
-		matches = pp_matches_path(patterns, op_image_at(tables, id)->image.path);
+	for (uint32_t id = 1; !matches && id < tables->images->len; id++) {
+		const struct op_image *image = &op_image_at(tables, id)->image;
+
+		matches = pp_matches_path(patterns, image->path) ||
+			  pp_names_script(profile->request.spec, typed, image);
+	}
 	for (uint32_t id = 1; !matches && id < tables->contexts->len; id++)
 		matches = pp_matches_path(patterns, op_context_at(tables, id)->application);
 	return matches;
@@ -140,7 +145,7 @@ void pp_note_idle_exclusions(const struct pp_profile *profile)
 		const GPtrArray *patterns = profile->request.spec->values[tags[i]];
 
 		for (guint j = 0; patterns && j < patterns->len; j++) {
-			if (!any_image_matches(profile->tables, patterns->pdata[j]))
+			if (!any_image_matches(profile, patterns->pdata[j]))
 				op_note(profile->notes, OP_NOTE_IDLE_FILTER,
 					"no sampled image matches %s, so it excludes nothing",
 					(char *)patterns->pdata[j]);

@@ -56,6 +56,7 @@ static void clear_profile(void *pointer)
 	g_ptr_array_unref(profile->series);
 	g_array_unref(profile->marks);
 	g_clear_pointer(&profile->script_stacks, g_array_unref);
+	g_clear_pointer(&profile->scripts, g_hash_table_unref);
 	op_notes_free(profile->notes);
 }
 

@@ -42,6 +42,7 @@ struct pp_profile {
 	/* The stack for a row of CPU time without samples, if the request allows such rows. */
 	uint32_t unsampled_stack;
 	GArray *script_stacks; /* What scripts.c knows of each stack. */
+	GHashTable *scripts;   /* The struct pp_image of a script, by its path. It may be NULL. */
 	struct pp_search search;
 	struct op_notes *notes; /* What the reader should know, beside the account. */
 };

@@ -16,6 +16,8 @@
 #include "libpp/profile/scripts.h"
 
 #define NOTABLE_PERCENT 2
+/* Scripts whose paths agree in so many last parts are shown with their whole paths. */
+#define MOST_PARTS 8
 
 /* What is known of a stored stack. */
 struct pp_script_stack {
@@ -146,4 +148,87 @@ void pp_note_unread_scripts(struct pp_profile *profile, const GArray *items)
 				op_image_at(profile->tables, (uint32_t)cases.items[id].second)
 					->image.problem);
 	}
+}
+
+/* Returns the last @parts of @path, or all of it if it has no more. */
+static const char *last_parts(const char *path, unsigned parts)
+{
+	for (const char *end = path + strlen(path); end > path; end--) {
+		if (end[-1] == '/' && *end && !--parts)
+			return end;
+	}
+	return path;
+}
+
+/* A package's __init__.py or __main__.py says nothing without its folder. */
+static unsigned fewest_parts(const char *path)
+{
+	return g_str_has_suffix(path, "__.py") ? 2 : 1;
+}
+
+/* Returns for each end of a path in @scripts how many of them have it. */
+static GHashTable *count_ends(GHashTable *scripts)
+{
+	GHashTable *counts = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autofree const char **paths =
+		(const char **)g_hash_table_get_keys_as_array(scripts, NULL);
+
+	for (const char **path = paths; *path; path++) {
+		const char *end = NULL;
+
+		for (unsigned parts = 1; parts <= MOST_PARTS && end != *path; parts++) {
+			end = last_parts(*path, parts);
+
+			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, end));
+
+			g_hash_table_insert(counts, (void *)end, GUINT_TO_POINTER(count + 1));
+		}
+	}
+	return counts;
+}
+
+static const char *shortest_unique_end(GHashTable *counts, const char *path)
+{
+	for (unsigned parts = fewest_parts(path); parts <= MOST_PARTS; parts++) {
+		const char *end = last_parts(path, parts);
+
+		if (GPOINTER_TO_UINT(g_hash_table_lookup(counts, end)) == 1)
+			return end;
+	}
+	return path;
+}
+
+void pp_shorten_script_paths(struct pp_profile *profile)
+{
+	bool has_more = false;
+
+	if (!profile->scripts)
+		profile->scripts = g_hash_table_new(g_str_hash, g_str_equal);
+	for (guint id = 1; id < profile->images->len; id++) {
+		struct pp_image *image = profile->images->pdata[id];
+
+		if (pp_image_is_script(image) && !image->short_path) {
+			g_hash_table_insert(profile->scripts, (void *)image->path, image);
+			has_more = true;
+		}
+	}
+	if (!has_more)
+		return;
+
+	g_autoptr(GHashTable) counts = count_ends(profile->scripts);
+
+	for (guint id = 1; id < profile->images->len; id++) {
+		struct pp_image *image = profile->images->pdata[id];
+
+		if (pp_image_is_script(image))
+			image->short_path = shortest_unique_end(counts, image->path);
+	}
+}
+
+const char *pp_short_path(const struct pp_profile *profile, const char *path)
+{
+	const struct pp_image *script =
+		profile && profile->scripts ? g_hash_table_lookup(profile->scripts, path) : NULL;
+
+	return script ? script->short_path : last_parts(path, fewest_parts(path));
 }

@@ -20,5 +20,11 @@ static inline bool pp_is_dependent(const struct op_image *image, const char *app
  */
 void pp_note_unread_scripts(struct pp_profile *profile, const GArray *items);
 
+/* Sets the short path of each script of @profile. More scripts can make it longer. */
+void pp_shorten_script_paths(struct pp_profile *profile);
+
+/* Returns the end of @path by which reports name the file. @profile may be NULL. */
+const char *pp_short_path(const struct pp_profile *profile, const char *path);
+
 /* Whether @profile has images of scripts, or markers of those that could not be read. */
 bool pp_profile_has_scripts(const struct pp_profile *profile);

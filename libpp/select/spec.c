@@ -62,6 +62,21 @@ static bool parse_range(const char *text, const char *what, uint64_t *first, uin
 				error));
 }
 
+static void add_image(struct pp_spec *spec, enum pp_tag tag, const char *typed)
+{
+	op_add_image_pattern(spec->values[tag], typed);
+	if (*typed == '/' || !strchr(typed, '/'))
+		return;
+
+	g_autoptr(GPtrArray) own = g_ptr_array_new_with_free_func(g_free);
+
+	op_add_image_pattern(own, typed);
+	if (!spec->relative_paths)
+		spec->relative_paths =
+			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_hash_table_insert(spec->relative_paths, g_strdup(own->pdata[0]), g_strdup(typed));
+}
+
 static bool add_values(struct pp_spec *spec, enum pp_tag tag, const char *text, GError **error)
 {
 	const char *whole[] = { text, NULL };
@@ -82,7 +97,7 @@ static bool add_values(struct pp_spec *spec, enum pp_tag tag, const char *text, 
 		if (takes_numbers(tag) && !parse_range(*item, tag_names[tag], &first, &last, error))
 			return false;
 		if (takes_images(tag))
-			op_add_image_pattern(spec->values[tag], *item);
+			add_image(spec, tag, *item);
 		else
 			g_ptr_array_add(spec->values[tag], g_strdup(*item));
 	}
@@ -131,6 +146,7 @@ void pp_spec_free(struct pp_spec *spec)
 {
 	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++)
 		g_clear_pointer(&spec->values[tag], g_ptr_array_unref);
+	g_clear_pointer(&spec->relative_paths, g_hash_table_unref);
 	g_free(spec);
 }
 
@@ -309,22 +325,47 @@ enum pp_tag pp_spec_check_context(const struct pp_spec *spec, const struct op_co
 	return allows_range(spec->values[PP_TAG_RANGE], context->range) ? PP_TAGS : PP_TAG_RANGE;
 }
 
+bool pp_names_script(const struct pp_spec *spec, const char *pattern, const struct op_image *image)
+{
+	const char *typed = image->kind == OP_IMAGE_SCRIPT && spec->relative_paths
+				    ? g_hash_table_lookup(spec->relative_paths, pattern)
+				    : NULL;
+
+	if (!typed)
+		return false;
+
+	g_autofree char *end = g_strconcat("/", image->path, NULL);
+
+	return op_path_has_part(typed, image->path) || g_str_has_suffix(typed, end);
+}
+
+static bool matches_image(const struct pp_spec *spec, enum pp_tag tag, const struct op_image *image)
+{
+	const GPtrArray *patterns = spec->values[tag];
+
+	for (guint i = 0; patterns && i < patterns->len; i++) {
+		if (pp_names_script(spec, patterns->pdata[i], image))
+			return true;
+	}
+	return pp_matches_path(patterns, image->path);
+}
+
 enum pp_tag pp_spec_check_image(const struct pp_spec *spec, const char *application,
-				const char *image)
+				const struct op_image *image)
 {
 	GPtrArray *const *values = spec->values;
 
 	if (pp_matches_path(values[PP_TAG_IMAGE_EXCLUDE], application) ||
-	    pp_matches_path(values[PP_TAG_IMAGE_EXCLUDE], image))
+	    matches_image(spec, PP_TAG_IMAGE_EXCLUDE, image))
 		return PP_TAG_IMAGE_EXCLUDE;
-	if (pp_matches_path(values[PP_TAG_LIB_IMAGE_EXCLUDE], image))
+	if (matches_image(spec, PP_TAG_LIB_IMAGE_EXCLUDE, image))
 		return PP_TAG_LIB_IMAGE_EXCLUDE;
 	if (pp_matches_path(values[PP_TAG_NONE], application) ||
-	    pp_matches_path(values[PP_TAG_NONE], image))
+	    matches_image(spec, PP_TAG_NONE, image))
 		return PP_TAGS;
 	if (values[PP_TAG_IMAGE] && !pp_matches_path(values[PP_TAG_IMAGE], application))
 		return PP_TAG_IMAGE;
-	if (values[PP_TAG_LIB_IMAGE] && !pp_matches_path(values[PP_TAG_LIB_IMAGE], image))
+	if (values[PP_TAG_LIB_IMAGE] && !matches_image(spec, PP_TAG_LIB_IMAGE, image))
 		return PP_TAG_LIB_IMAGE;
 	return values[PP_TAG_NONE] && !values[PP_TAG_IMAGE] && !values[PP_TAG_LIB_IMAGE]
 		       ? PP_TAG_NONE

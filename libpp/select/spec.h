@@ -36,6 +36,9 @@ enum pp_tag {
 struct pp_spec {
 	/* The values of each tag, or NULL if it was not given. */
 	GPtrArray *values[PP_TAGS];
+	/* The relative paths that were typed, by the absolute patterns that stand for them there.
+	 */
+	GHashTable *relative_paths;
 	bool wants_span;   /* The time that the files cover is needed even without "time:". */
 	bool wants_copies; /* A file that several sessions share is chosen once for each. */
 };
@@ -57,6 +60,12 @@ bool pp_matches(const GPtrArray *patterns, const char *name);
 /* Whether @path or its last component matches one of @patterns. False if @patterns is NULL. */
 bool pp_matches_path(const GPtrArray *patterns, const char *path);
 
+/*
+ * Whether @pattern, a value of @spec, was typed as a relative path that names the script @image.
+ * Reports show a script by the end of its path, and a Java source has no absolute one.
+ */
+bool pp_names_script(const struct pp_spec *spec, const char *pattern, const struct op_image *image);
+
 /* Whether @number is in one of @ranges, the values of a numeric tag. True if @ranges is NULL. */
 bool pp_allows_number(const GPtrArray *ranges, uint64_t number);
 
@@ -68,4 +77,4 @@ enum pp_tag pp_spec_check_context(const struct pp_spec *spec, const struct op_co
 
 /* Returns the tag that rules out a sample of @application in @image, or PP_TAGS if none does. */
 enum pp_tag pp_spec_check_image(const struct pp_spec *spec, const char *application,
-				const char *image);
+				const struct op_image *image);

@@ -18,7 +18,8 @@ static void apply(const struct pp_spec *spec)
 							  .thread_name = "a",
 							  .cgroup = "/a/b",
 							  .range = "a\nb" });
-	pp_spec_check_image(spec, "/bin/a", "/lib/b.so");
+	pp_spec_check_image(spec, "/bin/a",
+			    &(struct op_image){ .kind = OP_IMAGE_SCRIPT, .path = "lib/b.py" });
 	if (time && pp_window_parse(time->pdata[0], session, &window, NULL))
 		g_assert_cmpuint(window.start, <, window.end);
 }

@@ -345,6 +345,56 @@ def test_the_gate_finds_the_function_that_got_slower(user):
     assert "i * i" in user.out("opdiff", "--by=line")
 
 
+@pytest.fixture(scope="module")
+def packages(new_workspace):
+    """Two packages with files and functions of the same names."""
+    work = new_workspace(True)
+    spin = "def get():\n    for i in range(2000000): i * i\nget()\n"
+    for name in "cart/__init__.py", "cart/views.py", "till/views.py", "till/sums.py":
+        work.write(name, spin)
+    work.write("app.py", "import time; time.sleep(0.5); import cart.views, till.views, till.sums")
+    work.run("operf", "-g", PYTHON, "-B", "app.py")
+    return work
+
+
+SHORT_PATHS = {"cart/__init__.py", "cart/views.py", "till/views.py", "sums.py"}
+
+
+def test_files_of_one_name_are_told_apart(packages):
+    assert {row.image for row in packages.symbols() if row.name == "get"} == SHORT_PATHS
+    lines = packages.out("opreport", "--by=line")
+    assert set(re.findall(r"(\S+):2 +get$", lines, re.M)) == SHORT_PATHS
+    assert set(re.findall(r";get \((\S+)\)", packages.out("opexport"))) == SHORT_PATHS
+    same = packages.out("opdiff", "--all", "session:current", "session:current")
+    assert set(re.findall(r" get  \((\S+) in ", same)) == SHORT_PATHS
+
+
+def test_the_page_tells_them_apart(packages, browser, tmp_path):
+    (tmp_path / "packages.html").write_text(packages.out("opreport", "--html"))
+    page = Page(browser, tmp_path / "packages.html")
+    assert all(path in page.text("functions") for path in SHORT_PATHS) and not page.complaints()
+
+
+def test_the_end_of_a_path_selects_a_script_from_any_folder(packages, user):
+    def files(*words):
+        shown = user.run("opreport", "-l", f"--session-dir={packages / 'oprofile_data'}", *words)
+        assert "excludes nothing" not in shown.stderr
+        return set(re.findall(r"(\S+) +get$", shown.stdout, re.M))
+
+    assert files("cart/views.py") == {"cart/views.py"}
+    assert files("till/") == {"till/views.py", "sums.py"}
+    assert files("image-exclude:till/*") == {"cart/__init__.py", "cart/views.py"}
+    assert "no samples match" in packages.run("opreport", "art/views.py", status=1).stderr
+
+
+def test_a_source_with_a_relative_name_is_selected_by_its_path(user):
+    """Java's sources have such names."""
+    spin = "compile('for i in range(2000000): i * i', 'com/shop/cart.py', 'exec')"
+    user.run("operf", PYTHON, "-c", f"import time; time.sleep(0.5); exec({spin})")
+    for path in "com/shop/cart.py", "src/main/com/shop/cart.py", "com/shop/*":
+        assert list(user.samples(path)) == ["<module>"]
+
+
 def test_names_are_left_as_they_are(user):
     names = "_Z3foov", "_QQmain", "a@@b", "<b>;x"
     lines = [f"f.__code__ = f.__code__.replace(co_name={n!r}, **more({n!r})); f()" for n in names]

@@ -278,7 +278,10 @@ static void write_table(struct writer *writer)
 static void write_report(FILE *out, const struct pp_diff_report *report, bool is_markdown)
 {
 	struct writer writer = {
-		.prose = { .text = { .out = out }, .report = report, .is_markdown = is_markdown },
+		.prose = { .text = { .out = out,
+				     .profile = report->diff->comparison->profiles[PP_AFTER] },
+			   .report = report,
+			   .is_markdown = is_markdown },
 	};
 
 	for (; writer.class < report->diff->comparison->classes->len; writer.class ++) {

@@ -73,8 +73,8 @@ char *pp_export_label(const struct pp_function *function, bool tells_inlined, co
 	if (!pp_image_is_script(function->image) || *function->image->path == '[')
 		return pp_export_name(function, tells_inlined, reserved);
 
-	g_autofree char *file = g_path_get_basename(function->image->path);
-	g_autofree char *label = g_strdup_printf("%s (%s)", function->name, file);
+	g_autofree char *label =
+		g_strdup_printf("%s (%s)", function->name, function->image->short_path);
 
 	return op_escape(label, reserved);
 }

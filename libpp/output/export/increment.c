@@ -41,7 +41,7 @@ static bool is_selected(const struct sifting *sifting, const struct op_tables *t
 
 	return middle >= window.start && middle < window.end &&
 	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS &&
-	       pp_spec_check_image(profile->request.spec, application, image->path) == PP_TAGS &&
+	       pp_spec_check_image(profile->request.spec, application, image) == PP_TAGS &&
 	       (!profile->request.exclude_dependent || !pp_is_dependent(image, application));
 }
 

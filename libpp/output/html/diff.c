@@ -47,7 +47,7 @@ static void add_nodes(struct pp_page *page, const struct diff_symbol *parent, ui
 static void add_rows(struct pp_page *page, const struct pp_diff *diff)
 {
 	json_object *rows = pp_json_array(page->data, "rows");
-	struct pp_text text = { 0 };
+	struct pp_text text = { .profile = diff->comparison->profiles[PP_AFTER] };
 
 	OP_EACH(struct diff_symbol, symbol, diff->total->children) {
 		const struct symbol_entry *entry = &symbol->entry;

@@ -42,7 +42,8 @@ static const char *kind_of(const struct pp_function *function, const char *appli
 	}
 }
 
-static uint32_t number_image(struct pp_page *page, const char *path, const char *kind)
+static uint32_t number_image(struct pp_page *page, const char *path, const char *short_path,
+			     const char *kind)
 {
 	uint32_t id = op_pairs_intern(&page->image_keys, (uintptr_t)path, (uintptr_t)kind);
 
@@ -51,6 +52,8 @@ static uint32_t number_image(struct pp_page *page, const char *path, const char 
 
 		pp_json_text(image, "path", path);
 		pp_json_text(image, "kind", kind);
+		if (short_path)
+			pp_json_text(image, "shortPath", short_path);
 	}
 	return id - 1;
 }
@@ -83,6 +86,7 @@ uint32_t pp_page_function(struct pp_page *page, const char *name, const char *im
 		pp_json_text(item, "name", function ? name : short_name);
 		pp_json_number(item, "image",
 			       number_image(page, function ? function->image->path : application,
+					    function ? function->image->short_path : NULL,
 					    kind_of(function, application)));
 		if (function)
 			add_brief_name(item, name, function);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "libop/text.h"
+#include "libpp/profile/scripts.h"
 #include "libpp/profile/weights.h"
 #include "libpp/view/timeline.h"
 
@@ -169,9 +170,7 @@ void pp_text_end_line(struct pp_text *text)
 
 const char *pp_text_path(const struct pp_text *text, const char *path)
 {
-	const char *slash = text->long_names ? NULL : strrchr(path, '/');
-
-	return slash && slash[1] ? slash + 1 : path;
+	return text->long_names ? path : pp_short_path(text->profile, path);
 }
 
 static char *describe_rate(const struct pp_series *series)

@@ -13,6 +13,7 @@
 /* A stream of lines in columns, with the user's choices of layout. */
 struct pp_text {
 	FILE *out;
+	const struct pp_profile *profile; /* The one whose paths are shortened, or NULL. */
 	bool no_header;
 	bool long_names;  /* Paths are shown whole. */
 	bool addresses;	  /* A list of functions has their addresses. */
@@ -88,5 +89,5 @@ void pp_text_source(struct pp_text *text, struct pp_source source);
 
 void pp_text_end_line(struct pp_text *text);
 
-/* @path, or its last part unless long names were asked for. */
+/* @path, or its end as pp_short_path() gives it, unless long names were asked for. */
 const char *pp_text_path(const struct pp_text *text, const char *path);

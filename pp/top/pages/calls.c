@@ -63,7 +63,7 @@ static void add_arcs(struct top_page *page, enum part part, const GPtrArray *arc
 		top_page_add(page, (struct top_line){
 					   .key = { .group = part, .item = other->function->id },
 					   .text = top_page_text(page, "  %s", other->name),
-					   .aside = top_last_part(other->image),
+					   .aside = top_image_name(other->function->image),
 					   .place = other->image,
 					   .cost = *arc->counts,
 					   .function = other->function,
@@ -83,7 +83,7 @@ static void add_subject(struct top_page *page, const struct symbol_entry *entry)
 				   .kind = TOP_LINE_HEADING,
 				   .key = { .group = TOTAL },
 				   .text = entry->name,
-				   .aside = top_last_part(entry->image),
+				   .aside = top_image_name(entry->function->image),
 				   .place = entry->image,
 				   .cost = *entry->inclusive,
 			   });

@@ -73,6 +73,11 @@ const char *top_last_part(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+const char *top_image_name(const struct pp_image *image)
+{
+	return image->short_path ? image->short_path : top_last_part(image->path);
+}
+
 void top_page_empty(struct top_page *page)
 {
 	g_array_set_size(page->lines, 0);

@@ -139,3 +139,4 @@ const struct pp_function *top_page_find_subject(const struct top_page *page,
 
 /* The last component of @path, within @path. */
 const char *top_last_part(const char *path);
+const char *top_image_name(const struct pp_image *image);

@@ -69,7 +69,7 @@ static struct top_line function_line(G_GNUC_UNUSED struct top_page *page, struct
 {
 	return (struct top_line){
 		.text = origin.function->name,
-		.aside = top_last_part(origin.function->image->path),
+		.aside = top_image_name(origin.function->image),
 		.place = origin.function->image->path,
 		.function = origin.function,
 	};
@@ -127,9 +127,9 @@ static struct top_line_key image_key(struct origin origin)
 
 static struct top_line image_line(G_GNUC_UNUSED struct top_page *page, struct origin origin)
 {
-	const char *path = origin.function->image->path;
+	const struct pp_image *image = origin.function->image;
 
-	return (struct top_line){ .text = top_last_part(path), .place = path };
+	return (struct top_line){ .text = top_image_name(image), .place = image->path };
 }
 
 static void fill_images(struct top_page *page, struct pp_calls *calls)

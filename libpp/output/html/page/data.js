@@ -4,7 +4,7 @@
 
 /**
  * @typedef {object} SharedData
- * @property {{path: string, kind: Kind}[]} images
+ * @property {{path: string, shortPath?: string, kind: Kind}[]} images
  * @property {{name: string, brief?: string, image: number, inlined?: boolean}[]} functions
  * @property {{steps: number[], functions: number[]}} nodes The call tree. The parent of node n is
  *   n - steps[n]. Node 0 is the root, and its children are applications.
@@ -115,6 +115,7 @@
  * @property {string} name
  * @property {string} brief A long name without its parameters and template arguments.
  * @property {string} path Of its image.
+ * @property {string} [shortPath] The end of that path which names it, if it is a script.
  * @property {Kind} kind
  * @property {boolean} inlined
  */

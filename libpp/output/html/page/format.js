@@ -85,6 +85,11 @@ export function baseName(path) {
   return path.slice(path.lastIndexOf("/") + 1) || path;
 }
 
+/** @param {{path: string, shortPath?: string}} image */
+export function imageName({ path, shortPath }) {
+  return shortPath ?? baseName(path);
+}
+
 /**
  * A function's name, with the colour of its kind and a tag if it is inlined.
  * @param {Func} func

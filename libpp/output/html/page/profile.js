@@ -6,7 +6,7 @@ import { Annotation, showCode } from "./code.js";
 import { readFunctions } from "./data.js";
 import { byId, inputById, make, meter, onKeys, selectById, sum } from "./dom.js";
 import { Flame } from "./flame.js";
-import { baseName, formatAmount, formatCost, formatCount, formatShare } from "./format.js";
+import { formatAmount, formatCost, formatCount, formatShare, imageName } from "./format.js";
 import { formatOrigin, nameLabel } from "./format.js";
 import { qualityBlocks } from "./quality.js";
 import { Table } from "./table.js";
@@ -32,8 +32,8 @@ const NAME_COLUMN = {
 const IMAGE_COLUMN = {
   title: "Image",
   style: "short",
-  key: ({ path }) => baseName(path),
-  cell: ({ path }) => baseName(path),
+  key: imageName,
+  cell: imageName,
 };
 
 export class ProfilePage {
