@@ -27,7 +27,7 @@ static bool is_below_any(const char *real, const char *const *folders)
 	return false;
 }
 
-static bool allows_open_file(const struct pp_search *search, int fd, enum pp_file_role role)
+bool pp_search_allows_foreign(const struct pp_search *search, int fd, enum pp_file_role role)
 {
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 	g_autofree char *real = g_file_read_link(link, NULL);
@@ -48,7 +48,7 @@ int pp_search_open(const struct pp_search *search, const char *path, enum pp_fil
 {
 	OP_AUTO_FD fd = op_open_regular(AT_FDCWD, path, error);
 
-	if (fd < 0 || !search->is_foreign || allows_open_file(search, fd, role))
+	if (fd < 0 || !search->is_foreign || pp_search_allows_foreign(search, fd, role))
 		return g_steal_fd(&fd);
 	op_fail(error, OP_ERROR_PERMISSION,
 		"%s is read for an archive or someone else's session only if --image-path names "

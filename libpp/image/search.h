@@ -23,6 +23,9 @@ enum pp_file_role {
 	PP_FILE_SOURCE,
 };
 
+/* Whether even a foreign session may have the open file @fd read. */
+bool pp_search_allows_foreign(const struct pp_search *search, int fd, enum pp_file_role role);
+
 /* Opens the regular file @path if the session may have it read. Returns -1 or the descriptor. */
 int pp_search_open(const struct pp_search *search, const char *path, enum pp_file_role role,
 		   GError **error);

@@ -8,6 +8,9 @@
  * stamp, which are generated code and those of version 0.1.0, go by the time of the copy.
  *
  * A script is its own source, so its hash tells. The recorder has said if it was too new even then.
+ * A process can give its code any file name, and may not be allowed to read what the reader of its
+ * profile can. So a file other than the one that the recorder read for it is used only if everyone
+ * may read it, or if the reader has named its folder.
  */
 
 #include "libpp/image/source_file.h"
@@ -16,6 +19,7 @@
 
 #include "libop/elf/identity.h"
 #include "libop/files.h"
+#include "libop/reach.h"
 #include "libop/store/kept.h"
 #include "libop/text.h"
 
@@ -57,6 +61,31 @@ static char *read_source(int fd, struct stat *status)
 		       : NULL;
 }
 
+/* Whether the open @fd, which has @status, is known to have the text of the recorded @script. */
+static bool is_recorded_text(int fd, const struct stat *status, const struct op_image *script)
+{
+	struct op_hashes hashes;
+
+	return script->stamp &&
+	       (op_file_stamp(status) == script->stamp ||
+		(op_hash_file(fd, &hashes, NULL) && !g_strcmp0(hashes.file, script->hash)));
+}
+
+/* Whether the open @fd may stand for the script of @file. If so, notes whether it has changed. */
+static bool admit_script(struct pp_source_file *file, int fd)
+{
+	bool is_recorded = is_recorded_text(fd, &file->status, file->script);
+	OP_AUTO_FD root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (!is_recorded && !op_is_as_reachable(fd, root) &&
+	    !pp_search_allows_foreign(file->search, fd, PP_FILE_SOURCE)) {
+		file->is_withheld = true;
+		return false;
+	}
+	file->has_changed = file->script->problem || (file->script->stamp && !is_recorded);
+	return true;
+}
+
 /* Reads @path into @file, unless the file has been found already. Takes ownership of @path. */
 static bool try_path(struct pp_source_file *file, char *path)
 {
@@ -68,7 +97,7 @@ static bool try_path(struct pp_source_file *file, char *path)
 	OP_AUTO_FD fd = pp_search_open(file->search, path, PP_FILE_SOURCE, NULL);
 	g_autofree char *text = read_source(fd, &file->status);
 
-	if (!text) {
+	if (!text || (file->script && !file->is_kept && !admit_script(file, fd))) {
 		g_ptr_array_add(file->tried, path);
 		return false;
 	}
@@ -110,19 +139,6 @@ static bool try_kept(struct pp_source_file *file, const struct pp_image *image, 
 	return file->is_kept;
 }
 
-/* Whether @file, which is no kept copy, is known to differ from the @script that was recorded. */
-static bool differs_from_script(const struct pp_source_file *file, const struct op_image *script)
-{
-	if (!script->stamp || op_file_stamp(&file->status) == script->stamp)
-		return false;
-
-	OP_AUTO_FD fd = pp_search_open(file->search, file->path, PP_FILE_SOURCE, NULL);
-	struct op_hashes hashes;
-
-	return fd < 0 || !op_hash_file(fd, &hashes, NULL) ||
-	       g_strcmp0(hashes.file, script->hash) != 0;
-}
-
 struct pp_source_file *pp_source_file_open(const struct pp_image *image, const char *name)
 {
 	const struct pp_search *search = image->search;
@@ -131,6 +147,7 @@ struct pp_source_file *pp_source_file_open(const struct pp_image *image, const c
 	const struct op_image *script = pp_image_is_script(image) ? &image->entry->image : NULL;
 
 	file->search = search;
+	file->script = script;
 	file->tried = g_ptr_array_new_with_free_func(g_free);
 	if (script && !op_script_has_source(name))
 		return file;
@@ -150,9 +167,7 @@ struct pp_source_file *pp_source_file_open(const struct pp_image *image, const c
 		try_path(file, g_canonicalize_filename(name, *beside == '/' ? beside : NULL));
 		try_path(file, g_canonicalize_filename(name, NULL));
 	}
-	if (file->path && script)
-		file->has_changed = script->problem || differs_from_script(file, script);
-	else if (file->path && image->entry->image.modified)
+	if (file->path && !script && image->entry->image.modified)
 		file->has_changed = file->changed > image->entry->image.modified;
 	return file;
 }
@@ -202,6 +217,10 @@ char *pp_source_file_warning(const struct pp_source_file *file, const struct pp_
 		return g_strdup_printf("%s is not read; for an archive, someone else's session or "
 				       "an imported pprof or perf script, your files are used only "
 				       "below the folders in --search-dirs",
+				       name);
+	if (!file->path && file->is_withheld)
+		return g_strdup_printf("%s is not read, as it is private and not known to be the "
+				       "text that ran; give its folder with --search-dirs",
 				       name);
 	if (!file->path)
 		return g_strdup_printf(

@@ -5,13 +5,15 @@
 
 struct pp_source_file {
 	const struct pp_search *search;
-	char *path;	    /* Where it was found, or NULL. */
-	struct stat status; /* That of the file at @path when it was read. */
-	GPtrArray *tried;   /* The paths at which it was not found. */
-	bool is_kept;	    /* The file is the session's own copy. */
-	bool has_changed;   /* The file is newer than the image, so its lines may have moved. */
-	uint64_t changed;   /* When it last changed, in nanoseconds since 1970. */
-	char **lines;	    /* The lines, without their line breaks. */
+	const struct op_image *script; /* The script that the file is sought for, or NULL. */
+	char *path;		       /* Where it was found, or NULL. */
+	struct stat status;	       /* That of the file at @path when it was read. */
+	GPtrArray *tried;	       /* The paths at which it was not found. */
+	bool is_kept;		       /* The file is the session's own copy. */
+	bool is_withheld;	       /* A private file has the script's name, and not its text. */
+	bool has_changed; /* The file is newer than the image, so its lines may have moved. */
+	uint64_t changed; /* When it last changed, in nanoseconds since 1970. */
+	char **lines;	  /* The lines, without their line breaks. */
 	size_t line_count;
 };
 

@@ -297,6 +297,26 @@ def test_a_file_that_the_process_cannot_read_is_not_kept(work):
     assert len([row for row in work.symbols("*.py") if row.samples > 10]) == len(modes)
     copies = (work / "oprofile_data/images").glob("*.source-*")
     assert [path.read_text() for path in copies] == ["# open.py"]
+    shown = work.run("opannotate", "-s")
+    assert re.findall(r":# (\S+)", shown.stdout) == ["open.py"]
+    assert "closed.py is not read" in shown.stderr
+    assert "# closed.py" not in work.out("opreport", "--html")
+    work.run("oparchive", "--sources", "-o", "packed")
+    assert b"# closed.py" not in [path.read_bytes() for path in (work / "packed/images").iterdir()]
+    assert ":# closed.py" in work.out("opannotate", "-s", "--search-dirs=.")
+
+
+@needs_root
+def test_a_private_file_cannot_take_a_scripts_place(work):
+    work.run("operf", "--keep-images=none", *CPYTHON.prepare(work), "split", 0.3)
+    (work / "shop.py").chmod(0o600)
+    assert "the hot line" in work.out("opannotate", "-s")
+    work.write("private.txt", "private\n" * 100)
+    (work / "private.txt").chmod(0o600)
+    (work / "shop.py").unlink()
+    (work / "shop.py").symlink_to("private.txt")
+    shown = work.run("opannotate", "-s")
+    assert ":private" not in shown.stdout and "shop.py is not read" in shown.stderr
 
 
 @needs_root
