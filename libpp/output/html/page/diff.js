@@ -5,7 +5,14 @@ import { searchMatches, searchTest, setUpChrome } from "./chrome.js";
 import { readFunctions } from "./data.js";
 import { byId, inputById, make, selectById } from "./dom.js";
 import { Flame } from "./flame.js";
-import { baseName, formatAmount, formatChange, formatCount, imageName, nameLabel } from "./format.js";
+import {
+  baseName,
+  formatAmount,
+  formatChange,
+  formatCount,
+  imageName,
+  nameLabel,
+} from "./format.js";
 import { Table } from "./table.js";
 
 /** @import { Changes, DiffData } from "./data.js" */
