@@ -2,6 +2,9 @@
  * The events and all that was not flushed go with a parser. So an outage begins at its last flush,
  * and ends when the next parser records. The CPU time in between is what the kernel's own totals
  * for the target have grown by, beyond what was counted.
+ *
+ * Those totals drift away from the count, as when a recorded process leaves the target's tree. So
+ * they are read again now and then, and only the last few seconds' drift ends up in an outage.
  */
 
 #include "daemon/run/ledger.h"
@@ -13,6 +16,7 @@
 #include "libop/privilege/failures.h"
 
 #define USAGE_KEY "usage_usec "
+#define READING_INTERVAL_NS (5 * OP_SECOND)
 
 /* Only the unified hierarchy has this figure. */
 static uint64_t read_cgroup_time(const char *cgroup)
@@ -57,7 +61,7 @@ static uint64_t read_target_time(const struct opd_source_options *options)
 struct opd_outage opd_ledger_begin(struct opd_ledger *ledger,
 				   const struct opd_source_options *options)
 {
-	struct opd_outage outage = { 0 };
+	struct opd_outage outage = { .next_reading = op_now() + READING_INTERVAL_NS };
 
 	/* A recorder that is not split has no one to take over from it. */
 	if (!op_broker())
@@ -75,4 +79,17 @@ struct opd_outage opd_ledger_begin(struct opd_ledger *ledger,
 		ledger->target_cpu_ns = outage.target_cpu_ns;
 	}
 	return outage;
+}
+
+void opd_ledger_note_cpu_time(struct opd_ledger *ledger, const struct opd_source_options *options,
+			      struct opd_outage *outage, uint64_t counted_ns)
+{
+	bool has_totals = !op_target_is_launched(options->target) && !ledger->final_cpu_ns;
+
+	if (op_broker() && has_totals && op_now() >= outage->next_reading) {
+		/* The difference may wrap around, which the sum undoes. */
+		outage->target_cpu_ns = read_target_time(options) - counted_ns;
+		outage->next_reading = op_now() + READING_INTERVAL_NS;
+	}
+	ledger->target_cpu_ns = outage->target_cpu_ns + counted_ns;
 }

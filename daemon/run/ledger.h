@@ -22,9 +22,15 @@ struct opd_ledger {
 /* What has gone unrecorded since a parser failed. */
 struct opd_outage {
 	uint64_t restarts, wall_ns, cpu_ns;
-	uint64_t target_cpu_ns; /* All CPU time that the target had used when the outage ended. */
+	/* With the CPU time counted since the outage, this gives all that the target has used. */
+	uint64_t target_cpu_ns;
+	uint64_t next_reading; /* When that is to be set anew from the kernel's totals. */
 };
 
 /* Notes that the target of @options is recorded from now on, and returns what has been missed. */
 struct opd_outage opd_ledger_begin(struct opd_ledger *ledger,
 				   const struct opd_source_options *options);
+
+/* Notes the target's CPU time at a flush, by which @counted_ns have been counted since @outage. */
+void opd_ledger_note_cpu_time(struct opd_ledger *ledger, const struct opd_source_options *options,
+			      struct opd_outage *outage, uint64_t counted_ns);

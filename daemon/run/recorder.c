@@ -217,7 +217,8 @@ static void update_ledger(struct opd_recorder *recorder, uint64_t until)
 	ledger->has_kept_programs =
 		opd_examiner_has_programs(opd_collector_examiner(recorder->collector));
 	ledger->stored_until = until;
-	ledger->target_cpu_ns = outage->target_cpu_ns + ledger->accounts->counters[OP_COUNT_CPU_NS];
+	opd_ledger_note_cpu_time(ledger, &recorder->options.sources, outage,
+				 ledger->accounts->counters[OP_COUNT_CPU_NS]);
 	ledger->restarts += outage->restarts;
 	ledger->outage_ns += outage->wall_ns;
 	outage->restarts = outage->wall_ns = 0;

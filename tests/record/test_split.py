@@ -180,6 +180,25 @@ def test_killed_parser_costs_a_counted_gap(work):
     assert "recorded only in part" in work.error(*gate, status=2)
 
 
+@pytest.mark.statistical
+def test_outage_is_not_set_off_against_a_process_that_left_the_target(work):
+    """The orphan is counted, but is in none of the kernel's totals for the target."""
+    work.provide("split", "split.c")
+    script = """read parser; (./split 500 &) | cat; sleep 7
+        kill -STOP $parser; ./split 400; kill -KILL $parser
+        until test -e oprofile_data/samples/current/*/00000002.ops; do sleep 0.05; done"""
+    target = work.start("sh", "-c", script, stdin=subprocess.PIPE)
+    recorder = work.start("operf", "-e", "cpu-clock", f"--pid={target.pid}")
+    try:
+        assert any("recording" in line for line in recorder.stderr)
+        work.finish(target, text=f"{parser_of(recorder.pid)}\n")
+        work.finish(recorder)
+    finally:
+        target.kill()
+        recorder.kill()
+    expect_between(370e6, account(work)["coverage"]["outage"], 600e6)
+
+
 def test_wall_time_goes_on_after_a_kill(work):
     work.provide("split", "split.c")
     work.run("operf", "--wall", "sh", "-c", f"{FLUSHED}; {KILL}; ./split 200; sleep 0.3")
