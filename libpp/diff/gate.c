@@ -16,7 +16,8 @@
  * is that of the total.
  *
  * A function is judged by its net change (moves.c). Unless the sides took turns, a time that is
- * over fails only if the machine's speed cannot explain it (machine.c).
+ * over fails only if the machine's speed cannot explain it (machine.c). Nor does a script's
+ * function fail for cost that it may have had before, as a part of [unknown Python function].
  *
  * Cost that was not recorded would read as cost that was saved. So there is no verdict at all on a
  * side with a partial run, or with more lost samples than the limit can bear.
@@ -29,6 +30,7 @@
 #include <math.h>
 
 #include "libpp/diff/machine.h"
+#include "libpp/profile/scripts.h"
 
 #define GATED_SHARE 0.01
 #define TOLERATED_SHARE 0.5 /* Of the total's limit, for a function. */
@@ -246,13 +248,20 @@ static struct pp_bounds bounds_of_total(const struct judge *judge, const struct 
 	return (struct pp_bounds){ .limit = limit, .tolerance = limit, .level = change->level };
 }
 
+static bool is_unknown_script(const struct diff_symbol *symbol)
+{
+	const struct pp_function *function = symbol->entry.function;
+
+	return function && pp_is_unknown_script(function->image, function->linker_name);
+}
+
 static struct pp_bounds bounds_of_row(const struct judge *judge, const struct diff_symbol *symbol,
 				      size_t class)
 {
 	struct pp_bounds bounds = bounds_of_total(judge, &symbol->changes[class]);
 	double of_total = limit_of(judge, judge->diff->total->changes[class].base);
 
-	if (pp_is_placeholder_row(symbol))
+	if (pp_is_placeholder_row(symbol) || is_unknown_script(symbol))
 		bounds.limit = of_total;
 	bounds.tolerance = MAX(bounds.limit, TOLERATED_SHARE * of_total);
 	return bounds;
@@ -294,6 +303,24 @@ static bool is_gated(const struct pp_change *change, const struct pp_change *tot
 		change->estimate.after >= GATED_SHARE * total->estimate.after);
 }
 
+/* Whether @finding could be within @limit if the script functions of all samples were known. */
+static bool is_in_doubt(const struct judge *judge, struct pp_finding finding, double limit)
+{
+	const struct pp_function *function = finding.symbol->entry.function;
+	double unknown = 0;
+
+	/* Sides that took turns were equally hard to read, and their runs show how that varies. */
+	if (judge->diff->comparison->is_interleaved || !function ||
+	    !pp_image_is_script(function->image))
+		return false;
+	OP_EACH(const struct diff_symbol, symbol, judge->diff->total->children) {
+		if (is_unknown_script(symbol))
+			unknown += symbol->changes[finding.class].estimate.before;
+	}
+	return is_unknown_script(finding.symbol) ||
+	       pp_difference(&finding.change->net) - unknown <= limit;
+}
+
 /* Returns their own growth, which vouches for the total's even if they are not to be judged. */
 static double judge_functions(const struct judge *judge, size_t class)
 {
@@ -315,8 +342,13 @@ static double judge_functions(const struct judge *judge, size_t class)
 
 		/* Inclusive costs overlap. */
 		sum = diff->view == PP_DIFF_INCLUSIVE ? MAX(sum, own) : sum + own;
-		if (are_judged)
-			add_finding(judge, finding, own > 0);
+		if (!are_judged)
+			continue;
+
+		bool is_doubtful = is_in_doubt(judge, finding, bounds.limit);
+
+		judge->gate->has_unknown_scripts |= is_doubtful;
+		add_finding(judge, finding, own > 0 && !is_doubtful);
 	}
 	return sum;
 }

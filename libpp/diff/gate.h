@@ -35,7 +35,7 @@ struct pp_finding {
 enum pp_outcome {
 	PP_PASSED,
 	PP_UNDECIDED,  /* Nothing failed, but something may be over the limit. */
-	PP_CONFOUNDED, /* Something is over the limit, but the machine's speed could explain it. */
+	PP_CONFOUNDED, /* Something is over the limit, but the program need not be the cause. */
 	PP_FAILED,
 };
 
@@ -46,7 +46,8 @@ struct pp_gate {
 	/* Both have struct pp_finding, by class: functions in order of change, and then totals. */
 	GArray *failures;
 	GArray *confounded;
-	const char *disturbance; /* What is known to have been amiss with the machine, or NULL. */
+	const char *disturbance;  /* What is known to have been amiss with the machine, or NULL. */
+	bool has_unknown_scripts; /* Those could explain some of @confounded. */
 
 	/* These remarks are made even without a limit. */
 	bool is_sure;		     /* An early look needs no more runs. */

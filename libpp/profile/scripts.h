@@ -26,5 +26,12 @@ void pp_shorten_script_paths(struct pp_profile *profile);
 /* Returns the end of @path by which reports name the file. @profile may be NULL. */
 const char *pp_short_path(const struct pp_profile *profile, const char *path);
 
+/* Whether the function @name of @image stands for script frames that could not be read in time. */
+static inline bool pp_is_unknown_script(const struct pp_image *image, const char *name)
+{
+	return pp_image_is_script(image) && *image->path == '[' &&
+	       g_str_has_prefix(name, "[unknown ");
+}
+
 /* Whether @profile has images of scripts, or markers of those that could not be read. */
 bool pp_profile_has_scripts(const struct pp_profile *profile);

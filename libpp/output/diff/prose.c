@@ -253,12 +253,14 @@ static void write_gate(const struct pp_prose *prose, const struct pp_gate *gate)
 		pp_write_paragraph(prose, "Gate: FAILED above %g%%: %s.", gate->limit, list);
 		break;
 	case PP_CONFOUNDED:
-		pp_write_paragraph(
-			prose,
-			"Gate: no verdict above %g%%: %s. A slower machine could explain that%s%s. "
-			"To tell, record both programs in turns with opdiff --run.",
-			gate->limit, list, gate->disturbance ? ", and " : "",
-			gate->disturbance ? gate->disturbance : "");
+		pp_write_paragraph(prose,
+				   "Gate: no verdict above %g%%: %s. %s could explain that%s%s. "
+				   "To tell, record both programs in turns with opdiff --run.",
+				   gate->limit, list,
+				   gate->has_unknown_scripts ? "Samples whose function is unknown"
+							     : "A slower machine",
+				   gate->disturbance ? ", and " : "",
+				   gate->disturbance ? gate->disturbance : "");
 		break;
 	case PP_UNDECIDED:
 		if (gate->is_untestable) {
