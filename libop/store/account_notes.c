@@ -306,10 +306,9 @@ static void note_stacks(const struct op_account *account, struct op_notes *notes
 			is_cheap ? "--unwind=dwarf needs none" : ending_texts[commonest].advice);
 }
 
-static void note_scripts(const struct op_account *account, struct op_notes *notes)
+void op_note_scripts_in_doubt(double doubtful, double all, struct op_notes *notes)
 {
-	uint64_t doubtful = account->counters[OP_COUNT_SCRIPTS_IN_DOUBT];
-	double percent = op_percent(doubtful, account->counters[OP_COUNT_SCRIPT_STACKS]);
+	double percent = all > 0 ? 100 * doubtful / all : 0;
 
 	if (percent >= LARGE_CUT_PERCENT && doubtful >= FEWEST_MISSING_SAMPLES)
 		op_note(notes, OP_NOTE_SCRIPTS_IN_DOUBT,
@@ -413,6 +412,7 @@ void op_account_notes(const struct op_account *account, struct op_notes *notes)
 		note_kind(account, notes);
 	if (!op_kind_of(account->header)->traces_calls)
 		note_stacks(account, notes);
-	note_scripts(account, notes);
+	op_note_scripts_in_doubt((double)account->counters[OP_COUNT_SCRIPTS_IN_DOUBT],
+				 (double)account->counters[OP_COUNT_SCRIPT_STACKS], notes);
 	note_program(account, notes);
 }

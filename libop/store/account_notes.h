@@ -18,3 +18,6 @@ bool op_are_many_stacks_cut(double percent, double samples);
 
 /* Adds to @notes a note for each loss and each large gap: how much, why and what to do. */
 void op_account_notes(const struct op_account *account, struct op_notes *notes);
+
+/* Adds a note if many of @all samples in scripts are @doubtful, having an unknown function. */
+void op_note_scripts_in_doubt(double doubtful, double all, struct op_notes *notes);

@@ -2,6 +2,7 @@
 
 #include "libop/patterns.h"
 #include "libop/store/account_notes.h"
+#include "libpp/profile/scripts.h"
 
 #define NOTABLE_PERCENT 10
 
@@ -100,19 +101,25 @@ static void note_unnamed_code(const struct pp_rows *rows, struct op_notes *notes
 	}
 }
 
+static bool chooses_images(const struct pp_spec *spec)
+{
+	return spec->values[PP_TAG_NONE] || spec->values[PP_TAG_IMAGE] ||
+	       spec->values[PP_TAG_IMAGE_EXCLUDE];
+}
+
 /* Whether the specification chooses some of the recorded programs or threads. */
 static bool chooses_tasks(const struct pp_profile *profile)
 {
 	static const enum pp_tag tags[] = {
-		PP_TAG_NONE, PP_TAG_IMAGE,  PP_TAG_IMAGE_EXCLUDE, PP_TAG_TGID,	   PP_TAG_TID,
-		PP_TAG_COMM, PP_TAG_CGROUP, PP_TAG_SERVICE,	  PP_TAG_INSTANCE, PP_TAG_HOST,
+		PP_TAG_TGID,	PP_TAG_TID,	 PP_TAG_COMM, PP_TAG_CGROUP,
+		PP_TAG_SERVICE, PP_TAG_INSTANCE, PP_TAG_HOST,
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tags); i++) {
 		if (profile->request.spec->values[tags[i]])
 			return true;
 	}
-	return false;
+	return chooses_images(profile->request.spec);
 }
 
 /* Returns for each stack of @tables whether it is cut. A stack comes after that of its caller. */
@@ -152,18 +159,73 @@ static void note_cut_rows(const struct pp_rows *rows, const struct pp_series *se
 			100 * cut / all);
 }
 
-/* The account counts the cut stacks of a whole host, which says nothing of one service's. */
+/* What the script frames of a stack come to. Each outweighs those before it. */
+enum script_frames {
+	NO_SCRIPT,
+	KNOWN_SCRIPT,
+	UNKNOWN_SCRIPT,
+};
+
+static enum script_frames classify_frame(const struct pp_profile *profile, uint32_t frame)
+{
+	struct pp_image *image = pp_frame_image(profile, frame);
+
+	if (!pp_image_is_script(image))
+		return NO_SCRIPT;
+
+	const struct op_symbol *symbol =
+		*image->path == '[' ? pp_image_symbol(image, pp_frame_address(profile, frame))
+				    : NULL;
+
+	return symbol && pp_is_unknown_script(image, symbol->name) ? UNKNOWN_SCRIPT : KNOWN_SCRIPT;
+}
+
+static void note_unknown_scripts(const struct pp_rows *rows, const struct pp_series *series,
+				 struct op_notes *notes)
+{
+	const struct op_tables *tables = rows->profile->tables;
+	g_autofree enum script_frames *frames =
+		g_new0(enum script_frames, tables->stacks.count + 1);
+	double all = 0, unknown = 0;
+
+	for (uint32_t id = 1; id <= tables->stacks.count; id++) {
+		enum script_frames own = classify_frame(rows->profile, op_stack_frame(tables, id));
+
+		frames[id] = MAX(own, frames[op_stack_caller(tables, id)]);
+	}
+	PP_EACH_ROW(row, rows) {
+		if (rows->profile->series->pdata[row->series_index] != series ||
+		    frames[row->stack] == NO_SCRIPT)
+			continue;
+		all += pp_cost_exact_samples(row->cost);
+		unknown +=
+			frames[row->stack] == UNKNOWN_SCRIPT ? pp_cost_exact_samples(row->cost) : 0;
+	}
+	op_note_scripts_in_doubt(unknown, all, notes);
+}
+
+/*
+ * The account counts the cut stacks and unknown functions of a whole host, which says nothing of
+ * one service's. But a choice of images may leave out the unknown functions that belong to them.
+ */
 static void explain_for_rows(const struct pp_rows *rows, const struct pp_series *series,
 			     struct op_notes *notes)
 {
 	OP_AUTO(op_notes) of_all = op_notes_new();
+	const struct pp_spec *spec = rows->profile->request.spec;
+	bool recounts_scripts = series->account.counters[OP_COUNT_SCRIPTS_IN_DOUBT] &&
+				!chooses_images(spec) && !spec->values[PP_TAG_LIB_IMAGE];
 
 	op_account_notes(&series->account, of_all);
 	OP_EACH_NOTE(note, of_all) {
-		if (note->code != OP_NOTE_TRUNCATED_STACKS)
+		if (!(series->header.unwind && note->code == OP_NOTE_TRUNCATED_STACKS) &&
+		    !(recounts_scripts && note->code == OP_NOTE_SCRIPTS_IN_DOUBT))
 			op_note(notes, note->code, "%s", note->text);
 	}
-	note_cut_rows(rows, series, notes);
+	if (series->header.unwind)
+		note_cut_rows(rows, series, notes);
+	if (recounts_scripts)
+		note_unknown_scripts(rows, series, notes);
 }
 
 /* @rows are those that are shown, or NULL. */
@@ -183,7 +245,7 @@ static struct op_notes *explain_accounts(const struct pp_profile *profile,
 			op_note(notes, OP_NOTE_NO_STACKS,
 				"some samples have no call stacks, as they were "
 				"recorded without -g; they count for no caller");
-		if (rows && series->header.unwind && !series->measure && chooses_tasks(profile))
+		if (rows && !series->measure && chooses_tasks(profile))
 			explain_for_rows(rows, series, notes);
 		else
 			op_account_notes(&series->account, notes);
