@@ -99,7 +99,7 @@ struct opd_script_sink {
 	bool was_read_later;
 };
 
-/* capture() and step() may be NULL. */
+/* capture(), step() and sweep() may be NULL. */
 struct opd_language_ops {
 	const char *name; /* As in "[unknown Python function]". */
 
@@ -115,6 +115,9 @@ struct opd_language_ops {
 	/* The file may have been mapped only just now, and need not be relocated or started yet. */
 	void (*attach)(struct opd_vm *vm);
 	void (*detach)(struct opd_vm *vm);
+	/* Is called now and then to shrink caches. An idle machine has had no sample for a minute.
+	 */
+	void (*sweep)(struct opd_vm *vm, bool is_idle);
 
 	/* Appends to the empty @capture what give_frames() will need for the sample of @record. */
 	void (*capture)(struct opd_vm *vm, const struct opd_record *record, GByteArray *capture);

@@ -23,7 +23,7 @@
 #define IDLE_NS (60 * OP_SECOND)
 #define REOPEN_NS (100 * OP_MILLISECOND)
 /* When the names of all machines take this much, they are dropped and learnt again. */
-#define MOST_NAME_BYTES (32 << 20)
+#define MOST_NAME_BYTES (8 << 20)
 
 /* clang-format off */
 static const struct opd_language_ops *const usual_modules[] = {
@@ -313,15 +313,21 @@ void opd_languages_sweep(struct opd_languages *languages)
 	GHashTableIter each;
 	struct machine *machine;
 
+	if (is_crowded)
+		opd_scripts_forget(languages->scripts);
 	EACH_MACHINE(languages, each, machine)
 	{
+		bool is_idle = now > machine->last_used + IDLE_NS;
+
 		if (!machine->process->live_threads || machine->process->is_replaced)
 			g_ptr_array_add(gone, machine);
 		if (is_crowded)
 			opd_script_user_forget(&machine->scripts);
 		g_mutex_lock(&machine->lock);
 		has_haste |= opd_needs_prompt_reader(machine->vm.haste_ns) && !machine->vm.problem;
-		if (now > machine->last_used + IDLE_NS)
+		if (machine->vm.ops->sweep)
+			machine->vm.ops->sweep(&machine->vm, is_idle);
+		if (is_idle)
 			op_close(&machine->memory);
 		g_mutex_unlock(&machine->lock);
 	}

@@ -66,6 +66,11 @@ size_t opd_scripts_sweep(struct opd_scripts *scripts)
 	return bytes;
 }
 
+void opd_scripts_forget(struct opd_scripts *scripts)
+{
+	g_hash_table_remove_all(scripts->images);
+}
+
 /* Returns the image with the kind, path, stamp and problem of @model, which is made if it is new.
  */
 static struct opd_image *share(struct opd_scripts *scripts, const struct op_image *model)

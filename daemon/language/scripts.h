@@ -13,6 +13,9 @@ void opd_scripts_free(struct opd_scripts *scripts);
 /* Drops the images that nothing else refers to. Returns about how many bytes the others take. */
 size_t opd_scripts_sweep(struct opd_scripts *scripts);
 
+/* Lets go of all images. One that is in use would otherwise gather new functions without end. */
+void opd_scripts_forget(struct opd_scripts *scripts);
+
 /* Returns the marker for samples whose script frames cannot be read, because of @problem. */
 struct opd_image *opd_scripts_marker(struct opd_scripts *scripts, const char *problem);
 

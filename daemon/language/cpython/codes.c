@@ -1,8 +1,11 @@
 #include "daemon/language/cpython/codes.h"
 
+#include <stdatomic.h>
+
 #include "daemon/language/language.h"
 
-#define MOST_BYTES (8 << 20)
+/* What the allocator and the set add to a code with its three strings and its range. */
+#define OVERHEAD_BYTES 112
 #define LARGEST_LINE_TABLE (256 << 10)
 #define LARGEST_BYTECODE (16 << 20)
 #define INSTRUCTION_BYTES 2
@@ -26,6 +29,28 @@ struct opd_cpython_codes {
 	GTree *ranges;	 /* A set. Each has displaced the older ones that it overlapped. */
 	size_t bytes;
 };
+
+/* What the codes of all processes take, and how many processes have any. */
+static atomic_size_t all_bytes, holders;
+
+static void charge(struct opd_cpython_codes *codes, size_t bytes)
+{
+	if (!codes->bytes)
+		holders++;
+	codes->bytes += bytes;
+	all_bytes += bytes;
+}
+
+static void forget(struct opd_cpython_codes *codes)
+{
+	if (!codes->bytes)
+		return;
+	g_tree_remove_all(codes->ranges);
+	g_hash_table_remove_all(codes->all);
+	all_bytes -= codes->bytes;
+	holders--;
+	codes->bytes = 0;
+}
 
 static guint hash_code(const void *item)
 {
@@ -74,18 +99,18 @@ struct opd_cpython_codes *opd_cpython_codes_new(const struct opd_cpython_layout 
 
 void opd_cpython_codes_free(struct opd_cpython_codes *codes)
 {
+	forget(codes);
 	g_tree_unref(codes->ranges);
 	g_hash_table_unref(codes->all);
 	g_free(codes);
 }
 
-void opd_cpython_codes_trim(struct opd_cpython_codes *codes)
+void opd_cpython_codes_trim(struct opd_cpython_codes *codes, bool is_idle)
 {
-	if (codes->bytes < MOST_BYTES)
-		return;
-	g_tree_remove_all(codes->ranges);
-	g_hash_table_remove_all(codes->all);
-	codes->bytes = 0;
+	if (is_idle ? all_bytes > OPD_CPYTHON_CODE_BYTES / 2
+		    : all_bytes > OPD_CPYTHON_CODE_BYTES &&
+			      codes->bytes * holders > OPD_CPYTHON_CODE_BYTES)
+		forget(codes);
 }
 
 static void add_range(struct opd_cpython_codes *codes, struct range range)
@@ -95,7 +120,7 @@ static void add_range(struct opd_cpython_codes *codes, struct range range)
 	while (g_tree_remove(codes->ranges, copy))
 		continue;
 	g_tree_insert(codes->ranges, copy, copy);
-	codes->bytes += sizeof(range) + TREE_NODE_BYTES;
+	charge(codes, sizeof(range) + TREE_NODE_BYTES);
 }
 
 static const struct range *range_at(const struct opd_cpython_codes *codes, uint64_t address)
@@ -247,8 +272,8 @@ const struct opd_cpython_code *opd_cpython_codes_get(struct opd_cpython_codes *c
 		return NULL;
 	}
 	g_hash_table_add(codes->all, code);
-	codes->bytes +=
-		sizeof(*code) + strlen(code->function) + strlen(code->file) + code->lines_size;
+	charge(codes, OVERHEAD_BYTES + sizeof(*code) + strlen(code->function) + strlen(code->file) +
+			      code->lines_size);
 	add_range(codes, codes->layout->minor == 10
 				 ? (struct range){ address, 1, code }
 				 : (struct range){ code->bytecode, code->bytecode_size, code });

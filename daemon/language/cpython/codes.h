@@ -7,6 +7,9 @@
 #include "daemon/language/cpython/layout.h"
 #include "daemon/language/remote.h"
 
+/* The budget for the codes of all processes together. */
+#define OPD_CPYTHON_CODE_BYTES (8 << 20)
+
 struct opd_cpython_code {
 	uint64_t address;
 	uint32_t stamp; /* It tells this code from other code that has had its address. */
@@ -26,8 +29,11 @@ struct opd_cpython_codes *opd_cpython_codes_new(const struct opd_cpython_layout 
 						uint64_t code_type);
 void opd_cpython_codes_free(struct opd_cpython_codes *codes);
 
-/* Forgets all code if it takes too much memory. No other call invalidates a code. */
-void opd_cpython_codes_trim(struct opd_cpython_codes *codes);
+/*
+ * Forgets all of @codes if the budget is spent and they take more than an equal share of it. Those
+ * of an idle process go once half of it is spent. No other call invalidates a code.
+ */
+void opd_cpython_codes_trim(struct opd_cpython_codes *codes, bool is_idle);
 
 /* Returns the stamp of the code object that is at @address now, or 0. */
 uint32_t opd_cpython_read_stamp(const struct opd_cpython_layout *layout, struct opd_remote *memory,

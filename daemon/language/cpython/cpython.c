@@ -63,11 +63,21 @@ static void detach(struct opd_vm *vm)
 	g_free(interpreter);
 }
 
+static void sweep(struct opd_vm *vm, bool is_idle)
+{
+	struct interpreter *interpreter = vm->state;
+
+	if (!interpreter)
+		return;
+	opd_cpython_codes_trim(interpreter->codes, is_idle);
+	opd_cpython_reader_sweep(interpreter->reader);
+}
+
 static void capture(struct opd_vm *vm, const struct opd_record *record, GByteArray *bytes)
 {
 	struct interpreter *interpreter = vm->state;
 
-	opd_cpython_codes_trim(interpreter->codes);
+	opd_cpython_codes_trim(interpreter->codes, false);
 	opd_cpython_read(interpreter->reader, record,
 			 vm->wants_only_innermost ? OPD_CPYTHON_FLAT_FRAMES : SIZE_MAX, bytes);
 }
@@ -84,7 +94,7 @@ static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sampl
 	};
 
 	choose_haste(vm);
-	opd_cpython_codes_trim(interpreter->codes);
+	opd_cpython_codes_trim(interpreter->codes, false);
 	opd_cpython_give_frames(
 		&loops, opd_cpython_had_frames(interpreter->reader, sample->record->tid), sink);
 }
@@ -95,6 +105,7 @@ const struct opd_language_ops opd_cpython_ops = {
 	.free_build = g_free,
 	.attach = attach,
 	.detach = detach,
+	.sweep = sweep,
 	.capture = capture,
 	.give_frames = give_frames,
 };

@@ -27,6 +27,7 @@
 
 #define MOST_FRAMES 1024 /* Python's usual limit on recursion is 1000. */
 #define MOST_THREADS 4096
+#define THREAD_MEMORY_NS (60 * OP_SECOND)
 #define MOST_SEARCH_STEPS 16384 /* Interpreters, thread states and frames. */
 #define CODE_TAGS 3
 #define PAGE_BYTES 4096
@@ -88,6 +89,19 @@ void opd_cpython_reader_free(struct opd_cpython_reader *reader)
 {
 	g_hash_table_unref(reader->threads);
 	g_free(reader);
+}
+
+static gboolean is_stale(G_GNUC_UNUSED void *tid, void *thread, void *now)
+{
+	return op_sub_saturating(*(uint64_t *)now, ((struct thread *)thread)->newest_sample) >
+	       THREAD_MEMORY_NS;
+}
+
+void opd_cpython_reader_sweep(struct opd_cpython_reader *reader)
+{
+	uint64_t now = op_now();
+
+	g_hash_table_foreach_remove(reader->threads, is_stale, &now);
 }
 
 static uint64_t read_word(const struct opd_cpython_reader *reader, uint64_t address)

@@ -15,6 +15,9 @@ struct opd_cpython_reader *opd_cpython_reader_new(const struct opd_cpython_layou
 						  struct opd_cpython_codes *codes);
 void opd_cpython_reader_free(struct opd_cpython_reader *reader);
 
+/* Forgets the threads that have long had no sample, and may have ended. */
+void opd_cpython_reader_sweep(struct opd_cpython_reader *reader);
+
 /*
  * Fills the empty @capture with the innermost frames of the thread of @record, up to @most. It
  * stays empty if the thread is seen to have run since.

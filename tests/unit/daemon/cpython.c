@@ -1,6 +1,7 @@
-/* CPython's line tables and debug offsets. The tables and their lines are from co_lines(). */
+/* CPython's line tables, debug offsets and cache. The tables and their lines are from co_lines().
+ */
 
-#include "daemon/language/cpython/layout.h"
+#include "daemon/language/cpython/codes.h"
 #include "daemon/language/cpython/lines.h"
 #include "tests/unit/fixture.h"
 
@@ -82,4 +83,77 @@ TEST(unknown_versions, "/cpython/unknown-versions")
 	g_assert_false(is_known(0x030c00b4, NULL, 0));
 	g_assert_false(is_known(0x030900f0, NULL, 0));
 	g_assert_false(is_known(0x040c00f0, NULL, 0));
+}
+
+#define SPAN 0x20000
+#define CODE 0x1000
+#define TEXT 0x2000
+#define LINES 0x3000
+#define LINE_TABLE_BYTES 0x10000
+#define CODE_TYPE 8
+
+/* The memory repeats, so one code object has any number of addresses. */
+static size_t fetch_repeating(void *data, uint64_t address, void *buffer, size_t size)
+{
+	size = MIN(size, SPAN - address % SPAN);
+	memcpy(buffer, (char *)data + address % SPAN, size);
+	return size;
+}
+
+static uint64_t *make_code(const struct opd_cpython_layout *layout)
+{
+	const struct opd_cpython_offsets *at = &layout->at;
+	uint64_t *words = g_malloc0(SPAN);
+
+	words[(CODE + at->object_type) / 8] = CODE_TYPE;
+	words[(CODE + at->code_name) / 8] = words[(CODE + at->code_file) / 8] = TEXT;
+	words[(CODE + at->code_lines) / 8] = LINES;
+	words[(TEXT + at->str_state) / 8] =
+		1U << layout->str_kind_bit | 1U << layout->str_compact_bit;
+	words[(LINES + at->object_size) / 8] = LINE_TABLE_BYTES;
+	return words;
+}
+
+/* Returns how many of the first @count copies of the code are known, or can be read. */
+static size_t get_codes(struct opd_cpython_codes *codes, struct opd_remote *memory, uint32_t stamp,
+			size_t count)
+{
+	size_t found = 0;
+
+	for (size_t i = 0; i < count; i++)
+		found += opd_cpython_codes_get(codes, memory, CODE + i * SPAN, stamp, 0) != NULL;
+	return found;
+}
+
+TEST(one_budget, "/cpython/processes-share-one-budget")
+{
+	struct opd_cpython_layout layout;
+	struct opd_cpython_codes *codes[40];
+	uint32_t stamp = opd_cpython_stamp(TEXT, TEXT, LINES, 0);
+	size_t kept = 0;
+
+	g_assert_true(opd_cpython_find_layout(0x030b00f0, op_cursor_over(NULL, 0), &layout));
+
+	g_autofree uint64_t *words = make_code(&layout);
+	struct opd_remote live = { .fetch = fetch_repeating, .data = words }, gone = { 0 };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(codes); i++) {
+		size_t count = i ? 16 : 1;
+
+		codes[i] = opd_cpython_codes_new(&layout, CODE_TYPE);
+		opd_remote_renew(&live);
+		g_assert_cmpuint(get_codes(codes[i], &live, stamp, count), ==, count);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(codes); i++) {
+		opd_cpython_codes_trim(codes[i], false);
+		kept += get_codes(codes[i], &gone, stamp, 16) * LINE_TABLE_BYTES;
+	}
+	g_assert_cmpuint(kept, <=, OPD_CPYTHON_CODE_BYTES);
+	g_assert_cmpuint(kept, >, OPD_CPYTHON_CODE_BYTES / 2);
+	/* A process within its share keeps its code until it is idle. */
+	g_assert_cmpuint(get_codes(codes[0], &gone, stamp, 1), ==, 1);
+	opd_cpython_codes_trim(codes[0], true);
+	g_assert_cmpuint(get_codes(codes[0], &gone, stamp, 1), ==, 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(codes); i++)
+		opd_cpython_codes_free(codes[i]);
 }

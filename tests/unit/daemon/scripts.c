@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <unistd.h>
 
+#include "daemon/language/languages.h"
 #include "libop/store/retention.h"
 #include "tests/unit/fixture.h"
 
@@ -12,6 +13,7 @@
 static struct {
 	const char *problem;
 	const struct opd_script_frame *frames;
+	struct opd_vm *vm; /* The last one that was attached. */
 } plan;
 
 static void *recognise(struct op_elf *elf)
@@ -24,6 +26,7 @@ static void *recognise(struct op_elf *elf)
 static void attach(struct opd_vm *vm)
 {
 	vm->problem = plan.problem;
+	plan.vm = vm;
 }
 
 static void detach(G_GNUC_UNUSED struct opd_vm *vm)
@@ -167,4 +170,21 @@ TEST(rolled_up, "/scripts/functions-and-lines-survive-a-roll-up")
 	g_assert_cmpuint(samples_in(fixture, NULL, "/no/toy.t", "f"), ==, 6);
 	g_assert_cmpuint(function->line, ==, 3);
 	g_assert_cmpuint(pp_image_line(function->image, address).line, ==, 40);
+}
+
+TEST(endless_names, "/scripts/a-file-in-use-does-not-gather-names-without-end")
+{
+	OP_AUTO(fixture) fixture = start(OP_UNWIND_NONE, NULL);
+	g_autofree char *name = g_strnfill(OPD_LONGEST_SCRIPT_NAME, 'x');
+	const struct opd_script_frame f = FRAME("f", 3, 4);
+
+	/* The open sample file refers to the image from here on. */
+	sample(fixture, 1, FRAMES(f));
+	for (uint32_t line = 1; line < 10000; line++)
+		opd_vm_locate(plan.vm, &(struct opd_script_frame)FRAME(name, line, line));
+	opd_languages_sweep(opd_collector_languages(fixture->collector));
+	sample(fixture, 2, FRAMES(f));
+	g_assert_cmpuint(opd_vm_locate(plan.vm, &f).image->script.name_bytes, <, 1000);
+	fixture_load(fixture, NULL);
+	g_assert_cmpuint(samples_in(fixture, NULL, "/no/toy.t", "f"), ==, 2);
 }
