@@ -3,8 +3,8 @@
  * a sample. It is detached when its process ends or runs another program.
  *
  * Captures are taken on the threads that empty the rings. So the table has a lock, and each machine
- * has one, which is held around its module's operations. The table's is taken first. Neither is
- * held while a file is read.
+ * has one, which is held around its module's operations. No thread has both, so a machine that is
+ * slow to read holds up no other. Neither is held while a file is read.
  */
 
 #include "daemon/language/languages.h"
@@ -43,11 +43,13 @@ struct machine {
 	uint64_t
 		exec_time; /* When it left for another program, or 0. The table's lock guards it. */
 
+	atomic_uint references; /* The table's, and one for each capture under way. */
+
 	GMutex lock;  /* It guards @vm and the fields below. */
 	uint32_t tid; /* A thread that was alive lately. The main thread may have exited. */
 	int memory;
 	uint64_t next_open;
-	bool was_refused, is_denied;
+	bool was_refused, is_denied, is_detached;
 };
 
 struct opd_languages {
@@ -114,6 +116,14 @@ static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
 	return (size_t)MAX(got, 0);
 }
 
+static void unref(struct machine *machine)
+{
+	if (--machine->references)
+		return;
+	g_mutex_clear(&machine->lock);
+	g_free(machine);
+}
+
 static void detach(struct machine *machine)
 {
 	struct opd_languages *languages = machine->languages;
@@ -125,6 +135,7 @@ static void detach(struct machine *machine)
 	g_mutex_lock(&machine->lock);
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->detach(&machine->vm);
+	machine->is_detached = true;
 	g_mutex_unlock(&machine->lock);
 	opd_script_user_forget(&machine->scripts);
 	opd_script_home_clear(&machine->scripts.home);
@@ -132,8 +143,7 @@ static void detach(struct machine *machine)
 	opd_image_unref(machine->vm.image);
 	machine->process->vm = NULL;
 	opd_process_unref(machine->process);
-	g_mutex_clear(&machine->lock);
-	g_free(machine);
+	unref(machine);
 }
 
 static void detach_all(struct opd_languages *languages)
@@ -258,6 +268,7 @@ static void consider(struct opd_languages *languages, struct opd_process *proces
 			     .began = find_beginning(languages, process),
 			     .home = opd_read_script_home(process->pid) },
 		.last_used = op_now(),
+		.references = 1,
 		.tid = process->pid,
 		.memory = -1,
 	};
@@ -379,9 +390,8 @@ static void note_execs(struct opd_languages *languages, const GPtrArray *records
 	}
 }
 
-/* Returns the machine of @sample with its lock held, which keeps it attached, or NULL. */
-static struct machine *lock_machine(struct opd_languages *languages,
-				    const struct opd_record *sample)
+/* Returns a new reference to the machine of @sample, or NULL. */
+static struct machine *ref_machine(struct opd_languages *languages, const struct opd_record *sample)
 {
 	g_mutex_lock(&languages->lock);
 
@@ -391,7 +401,7 @@ static struct machine *lock_machine(struct opd_languages *languages,
 	if (machine && machine->exec_time && sample->time > machine->exec_time)
 		machine = NULL;
 	if (machine)
-		g_mutex_lock(&machine->lock);
+		machine->references++;
 	g_mutex_unlock(&languages->lock);
 	return machine;
 }
@@ -412,15 +422,17 @@ uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *recor
 	for (guint i = has_machines ? records->len : 0; i--;) {
 		struct opd_record *record = records->pdata[i];
 		struct machine *machine =
-			has_user_state(record) ? lock_machine(languages, record) : NULL;
+			has_user_state(record) ? ref_machine(languages, record) : NULL;
 
 		if (!machine)
 			continue;
-		if (!machine->vm.problem) {
+		g_mutex_lock(&machine->lock);
+		if (!machine->is_detached && !machine->vm.problem) {
 			records->pdata[i] = capture(machine, record);
 			haste = machine->vm.haste_ns ? MIN(haste, machine->vm.haste_ns) : haste;
 		}
 		g_mutex_unlock(&machine->lock);
+		unref(machine);
 	}
 	return haste == UINT64_MAX ? 0 : haste;
 }

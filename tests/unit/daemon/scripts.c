@@ -14,6 +14,7 @@ static struct {
 	const char *problem;
 	const struct opd_script_frame *frames;
 	struct opd_vm *vm; /* The last one that was attached. */
+	GMutex gate;	   /* A capture waits for it. */
 } plan;
 
 static void *recognise(struct op_elf *elf)
@@ -33,6 +34,13 @@ static void detach(G_GNUC_UNUSED struct opd_vm *vm)
 {
 }
 
+static void capture(G_GNUC_UNUSED struct opd_vm *vm, G_GNUC_UNUSED const struct opd_record *record,
+		    G_GNUC_UNUSED GByteArray *bytes)
+{
+	g_mutex_lock(&plan.gate);
+	g_mutex_unlock(&plan.gate);
+}
+
 static void give_frames(G_GNUC_UNUSED struct opd_vm *vm,
 			G_GNUC_UNUSED const struct opd_script_sample *sample,
 			struct opd_script_sink *sink)
@@ -46,6 +54,7 @@ static const struct opd_language_ops module = {
 	.recognise = recognise,
 	.attach = attach,
 	.detach = detach,
+	.capture = capture,
 	.give_frames = give_frames,
 };
 static const struct opd_language_ops *const modules[] = { &module, NULL };
@@ -187,4 +196,36 @@ TEST(endless_names, "/scripts/a-file-in-use-does-not-gather-names-without-end")
 	g_assert_cmpuint(opd_vm_locate(plan.vm, &f).image->script.name_bytes, <, 1000);
 	fixture_load(fixture, NULL);
 	g_assert_cmpuint(samples_in(fixture, NULL, "/no/toy.t", "f"), ==, 2);
+}
+
+static void capture_from(struct opd_languages *languages, pid_t pid)
+{
+	struct opd_record record = { .type = OPD_SAMPLE,
+				     .pid = (uint32_t)pid,
+				     .sample.register_mask = 1 };
+
+	g_assert_true(opd_languages_capture_one(languages, &record) == &record);
+}
+
+static void *capture_from_self(void *languages)
+{
+	capture_from(languages, getpid());
+	return NULL;
+}
+
+TEST(slow_machine, "/scripts/a-machine-that-is-slow-to-read-holds-up-no-other-process")
+{
+	OP_AUTO(fixture) fixture = start(OP_UNWIND_NONE, NULL);
+	struct opd_languages *languages = opd_collector_languages(fixture->collector);
+	GThread *readers[2];
+
+	g_mutex_lock(&plan.gate);
+	for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
+		readers[i] = g_thread_new("reader", capture_from_self, languages);
+	/* One reader gets to the gate, and the other waits for the machine. */
+	g_usleep(50000);
+	capture_from(languages, getpid() + 1);
+	g_mutex_unlock(&plan.gate);
+	for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
+		g_thread_join(readers[i]);
 }
