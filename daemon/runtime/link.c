@@ -250,8 +250,13 @@ void opr_commit_allocation(struct opr_record *record, size_t extra)
 	opr_commit(record, extra);
 	OPR_ADD(opr_head->bell, 1);
 	opr_wake(&opr_head->bell);
-	while (OPR_LOAD(slot->is_held) && is_collector_alive(&heartbeat, &since, TIMEOUT_NS))
-		opr_sleep_on(&slot->is_held, 1, LONGEST_HOLD_NS);
+	while (OPR_LOAD(slot->is_held) && OPR_LOAD(opr_head->has_interpreter)) {
+		/* This spares all other threads the timeout, until the collector is back. */
+		if (!is_collector_alive(&heartbeat, &since, TIMEOUT_NS))
+			OPR_STORE(opr_head->has_interpreter, 0);
+		else
+			opr_sleep_on(&slot->is_held, 1, LONGEST_HOLD_NS);
+	}
 	OPR_STORE(slot->held_serial, 0);
 	OPR_STORE(slot->is_held, 0);
 }

@@ -1,7 +1,9 @@
 """Python programs with known profiles, in each CPython that is found, with and without BPF."""
 
 import collections
+import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -171,6 +173,37 @@ def test_attach(anyone, is_contained):
     stacks = stacks_of(anyone)
     expect_near(split_of(stacks), SPLIT, abs=4)
     expect_between(60, share(stacks, lambda s: scripts_of(s)[:2] == ["<module>", "split"]))
+
+
+def test_a_stalled_recorder_holds_up_only_one_allocation(user):
+    user.write(
+        "app.py",
+        """import threading, time
+for _ in range(100):
+    bytearray(1 << 24)
+    time.sleep(0.01)
+print("ready", flush=True)
+input()
+waits = 0
+for _ in range(3):
+    start = time.monotonic()
+    thread = threading.Thread(target=bytearray, args=(1 << 24,))
+    thread.start()
+    thread.join()
+    waits += time.monotonic() - start > 3
+print(waits, flush=True)
+""",
+    )
+    recorder = user.start("operf", "--heap", pythons.SYSTEM, "app.py", stdin=subprocess.PIPE)
+    assert recorder.stdout.readline() == "ready\n"
+    os.kill(recorder.pid, signal.SIGSTOP)
+    try:
+        print(file=recorder.stdin, flush=True)
+        waits = recorder.stdout.readline()
+    finally:
+        os.kill(recorder.pid, signal.SIGCONT)
+    user.finish(recorder)
+    assert waits == "1\n"
 
 
 def test_old_version_is_said_to_be_unknown(work):

@@ -261,7 +261,8 @@ static void attend_interpreters(struct channel *channel)
 	if (!channel->bell)
 		return;
 	opd_bell_answer(channel->bell);
-	OPR_STORE(channel->head->has_interpreter, 1);
+	OPR_STORE(channel->head->has_interpreter,
+		  !channel->is_stopped && opd_languages_have_machine(languages, 0));
 	for (uint32_t index = slots_used(channel); index--;) {
 		struct opd_slot *slot = owned_slot(channel, index);
 
@@ -307,6 +308,7 @@ static uint64_t poll_rings(struct opd_source *source)
 static void stop(struct opd_source *source, G_GNUC_UNUSED struct opd_cpu_usage usage)
 {
 	channel_of(source)->is_stopped = true;
+	OPR_STORE(channel_of(source)->head->has_interpreter, 0);
 }
 
 /* Reports only at the end, since until then a program may be about to load the runtime. */
