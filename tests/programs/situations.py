@@ -190,6 +190,18 @@ def passing():
         exec(compile(source, f"<piece {number}>", "exec"))
 
 
+def neighbours():
+    import ctypes
+
+    native = ctypes.CDLL("./libneighbours.so")
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+    def bystander(unused):
+        native.spin_below()
+
+    native.call_above(bystander)
+
+
 def arrays():
     import numpy
 

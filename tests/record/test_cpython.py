@@ -91,6 +91,14 @@ def test_true_stacks(anyone, version, record_property):
         assert f"<piece {number}>:{1000 * (number + 1) + 1}" in lines
 
 
+def test_a_native_thread_does_not_get_its_neighbours_frames(anyone, version):
+    anyone.provide("libneighbours.so", "neighbours.c", "-shared", "-fPIC")
+    record(anyone, python_for(anyone, version), "neighbours")
+    spinning = {stack: n for stack, n in stacks_of(anyone).items() if "native_spin" in stack}
+    expect_between(200, sum(spinning.values()))
+    assert not [stack for stack in spinning if scripts_of(stack)]
+
+
 def test_numpy(anyone, version):
     python = python_for(anyone, version)
     if subprocess.run([python, "-c", "import numpy"], capture_output=True).returncode:

@@ -66,7 +66,7 @@ enum opd_cpython_origin {
  */
 struct opd_cpython_capture {
 	uint64_t thread; /* The thread state, or 0 if none of the thread's has a frame. */
-	uint64_t cframe; /* The innermost one, if the version has them. */
+	uint64_t cframe; /* The innermost one, if any. From outside, an entry frame stands in. */
 	uint32_t frame_count;
 	uint16_t ending; /* enum opd_cpython_ending */
 	uint16_t origin; /* enum opd_cpython_origin */

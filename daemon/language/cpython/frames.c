@@ -237,6 +237,10 @@ static bool is_borne_out(const struct opd_cpython_loops *loops, const struct cap
 	size_t loop = opd_cpython_next_loop(loops, 0), top = next_frame(capture, 0);
 	bool is_late = capture->head.origin == OPD_CPYTHON_READ_LATE;
 
+	/* An anchor above the root of the stack is another thread's. */
+	if (loops->sample->is_whole && loops->sample->count > 1 &&
+	    opd_cpython_is_below(loops, loops->sample->count - 2, capture->head.cframe))
+		return false;
 	if (loop == loops->sample->count)
 		return !is_late ||
 		       loops->sample->record->sample.stack_size >= CONVINCING_STACK_BYTES;

@@ -16,7 +16,8 @@
  * A sample does not say which thread state is its own. But each call of the eval loop leaves an
  * anchor on the C stack that the state leads to: a cframe up to 3.12, and an entry frame from then
  * on. The state whose anchor lies nearest above the stack pointer is the thread's. That holds with
- * or without the GIL, in any pid namespace, and after a fork.
+ * or without the GIL, in any pid namespace, and after a fork. A thread that has no state may find
+ * the anchor on a small stack above its own, which frames.c sees once the stack has been walked.
  */
 
 #include "daemon/language/cpython/outside.h"
@@ -340,6 +341,7 @@ void opd_cpython_read(struct opd_cpython_reader *reader, const struct opd_record
 	if (!is_of_use || (record->type != OPD_ALLOCATION &&
 			   !is_stack_unchanged(reader, sample, stack_pointer, reading.anchor)))
 		return;
+	reading.capture.cframe = reading.anchor;
 	reading.capture.origin = is_at_once ? OPD_CPYTHON_READ_AT_ONCE : OPD_CPYTHON_READ_LATE;
 	g_byte_array_append(capture, (const uint8_t *)&reading.capture, sizeof(reading.capture));
 	g_byte_array_append(capture, (const uint8_t *)reading.frames,
