@@ -31,6 +31,7 @@
 #define THREAD_MEMORY_NS (60 * OP_SECOND)
 #define MOST_SEARCH_STEPS 16384 /* Interpreters, thread states and frames. */
 #define CODE_TAGS 3
+#define RECENT_CODES 61
 #define PAGE_BYTES 4096
 #define FRAME_BYTES 128	  /* The fields that are read of a frame lie within these. */
 #define WINDOW_BYTES 2048 /* A caller's frame usually lies just below that of its callee. */
@@ -58,6 +59,7 @@ struct opd_cpython_reader {
 	struct opd_cpython_codes *codes;
 	GHashTable *threads; /* By tid. */
 	uint64_t last_read;
+	uint64_t only_interpreter; /* The last in the list, to which new ones are prepended. */
 };
 
 /* What has been read of one thread state. */
@@ -227,8 +229,16 @@ static struct thread *thread_of(struct opd_cpython_reader *reader, uint32_t tid)
 	return thread;
 }
 
+static bool is_only_interpreter(struct opd_cpython_reader *reader, uint64_t first)
+{
+	if (first != reader->only_interpreter &&
+	    !read_word(reader, first + reader->layout->at.interpreter_next))
+		reader->only_interpreter = first;
+	return first == reader->only_interpreter;
+}
+
 /* Starts @reading at the state of @thread. Returns false if none is found. */
-static bool find_state(const struct opd_cpython_reader *reader, struct thread *thread,
+static bool find_state(struct opd_cpython_reader *reader, struct thread *thread,
 		       uint64_t stack_pointer, struct reading *reading)
 {
 	const struct opd_cpython_offsets *at = &reader->layout->at;
@@ -236,7 +246,7 @@ static bool find_state(const struct opd_cpython_reader *reader, struct thread *t
 
 	/* With several interpreters, a thread may have entered another one since. */
 	if (begin_reading(reader, thread->state, stack_pointer, reading) < FARTHEST_ANCHOR &&
-	    !read_word(reader, interpreter + at->interpreter_next))
+	    is_only_interpreter(reader, interpreter))
 		return true;
 	if (!reading->capture.frame_count)
 		thread->state = 0;
@@ -259,16 +269,18 @@ static bool find_state(const struct opd_cpython_reader *reader, struct thread *t
 
 static void learn_codes(const struct opd_cpython_reader *reader, struct reading *reading)
 {
-	struct opd_cpython_raw_frame last = { 0 };
+	/* Recursion repeats codes, often in turns, and one read of each will do. */
+	const struct opd_cpython_raw_frame *recent[RECENT_CODES] = { 0 };
 	uint64_t now = op_now();
 
 	for (size_t i = 0; i < reading->capture.frame_count; i++) {
 		struct opd_cpython_raw_frame *frame = &reading->frames[i];
+		const struct opd_cpython_raw_frame **seen = &recent[frame->code % RECENT_CODES];
 
 		if (opd_cpython_is_entry_frame(frame))
 			continue;
-		frame->stamp = frame->code == last.code
-				       ? last.stamp
+		frame->stamp = *seen && (*seen)->code == frame->code
+				       ? (*seen)->stamp
 				       : opd_cpython_read_stamp(reader->layout, reader->memory,
 								frame->code);
 
@@ -278,7 +290,7 @@ static void learn_codes(const struct opd_cpython_reader *reader, struct reading 
 		/* This finds the thread's copy of the instructions while the process lives. */
 		if (code && frame->tlbc)
 			opd_cpython_codes_offset(reader->codes, reader->memory, code, frame);
-		last = *frame;
+		*seen = frame;
 	}
 }
 
