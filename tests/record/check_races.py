@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+import javas
+import pythons
 from harness import TESTS, needs_root
 
 # The sanitizer makes the recorder many times slower, and some rings here are small on purpose.
@@ -50,3 +52,23 @@ def test_attaching_to_threads_that_come_and_go(work):
     work.finish(program, text="\n")
     work.finish(recorder)
     assert work.count("stored") > 0
+
+
+@pytest.mark.parametrize("options", ["--callgraph", "--wall", "--heap=64K"])
+def test_recording_python_processes_that_come_and_go(anyone, options):
+    python = f"{pythons.SYSTEM} {anyone.source(pythons.PROGRAM)}"
+    script = (
+        f"for n in 1 2 3; do {python} forks & {python} threads & {python} library 0.3; wait; done"
+    )
+    anyone.run("operf", options, "sh", "-c", script)
+    assert pythons.PROGRAM in anyone.out("opreport", "-l")
+
+
+@pytest.mark.skipif(not javas.KNOWN, reason="needs a JDK from 11 to 25")
+def test_recording_java_beside_python(anyone):
+    javas.plant(anyone)
+    java = next(iter(javas.KNOWN.values())) / "bin/java"
+    python = f"{pythons.SYSTEM} {anyone.source(pythons.PROGRAM)}"
+    script = f"{python} split 0.5 & {java} -Djava.library.path=. Planted split 2000; wait"
+    anyone.run("operf", "--callgraph", "sh", "-c", script)
+    assert "Planted.sixty" in anyone.out("opreport", "-l")
