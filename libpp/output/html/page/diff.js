@@ -5,14 +5,7 @@ import { searchMatches, searchTest, setUpChrome } from "./chrome.js";
 import { readFunctions } from "./data.js";
 import { byId, inputById, make, selectById } from "./dom.js";
 import { Flame } from "./flame.js";
-import {
-  baseName,
-  formatAmount,
-  formatChange,
-  formatCount,
-  imageName,
-  nameLabel,
-} from "./format.js";
+import { formatAmount, formatChange, formatCount, imageName, nameLabel } from "./format.js";
 import { Table } from "./table.js";
 
 /** @import { Changes, DiffData } from "./data.js" */
@@ -175,8 +168,8 @@ export class DiffPage {
   #columns() {
     const { unit } = this.#event;
     const image = (/** @type {DiffRow} */ row) => {
-      const names = [imageName(this.#funcs[row.function ?? 0]), baseName(row.application ?? "")];
-      return [...new Set(names.filter(Boolean))].join(" in ");
+      const images = [this.#funcs[row.function ?? 0], { path: row.application ?? "" }];
+      return [...new Set(images.filter(({ path }) => path).map(imageName))].join(" in ");
     };
     return [
       {
