@@ -1,5 +1,6 @@
 #include "libop/mapping.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -46,4 +47,14 @@ bool op_guard_end(void)
 {
 	is_guarded = false;
 	return !has_faulted;
+}
+
+/*
+ * A table in the heap leaves a hole each time that it grows, and malloc_trim() spares the top of a
+ * thread's arena. The smallest mapping is still larger than a sample with its stack.
+ */
+void op_spare_memory(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 96 << 10);
+	mallopt(M_TRIM_THRESHOLD, 256 << 10);
 }

@@ -1,4 +1,7 @@
-/* Reading a mapped file that someone may cut short meanwhile, without dying of SIGBUS. */
+/*
+ * Mapped memory: reading a file that someone may cut short meanwhile, without dying of SIGBUS, and
+ * what malloc maps.
+ */
 #pragma once
 
 #include "libop/base.h"
@@ -8,3 +11,6 @@ void op_guard_begin(void);
 
 /* Returns false if that happened, so that whatever was read must be thrown away. */
 bool op_guard_end(void);
+
+/* Has malloc give freed memory back to the kernel at once, at the price of more page faults. */
+void op_spare_memory(void);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libop/mapping.h"
 #include "libop/privilege/filter.h"
 #include "libop/privilege/parser.h"
 #include "libpp/output/export/archive.h"
@@ -68,8 +69,9 @@ static bool keep_sources_step(void *data, G_GNUC_UNUSED struct op_cue *cue, GErr
 	struct pp_needs needs =
 		pp_archive_prepare(PP_ARCHIVE_SOURCES_IN_PLACE, keeping->query->spec);
 
-	return query_load(keeping->query, &needs, error) &&
-	       pp_archive_in_place(keeping->store, keeping->query->rows, error);
+	op_spare_memory();
+	pp_apply_needs(&needs, &keeping->query->request, &keeping->query->calls);
+	return pp_archive_in_place(keeping->store, &keeping->query->request, error);
 }
 
 /* Root's recorders run this on every user's debug data, so it is parsed as they would parse it. */
@@ -90,7 +92,6 @@ static bool keep_sources(struct query *query, GError **error)
 	bool is_kept = store && op_call_confined(keep_sources_step,
 						 &(struct keeping){ query, store }, store, error);
 
-	query_unload(query);
 	query->request.directory = NULL;
 	return is_kept;
 }

@@ -9,10 +9,14 @@
 #include <sys/stat.h>
 
 #include "libop/files.h"
+#include "libop/store/block.h"
 #include "libop/store/kept.h"
+#include "libop/store/reader.h"
 #include "libop/text.h"
 #include "libpp/output/export/archive_samples.h"
 #include "libpp/output/export/needed_files.h"
+#include "libpp/profile/load.h"
+#include "libpp/select/late_names.h"
 
 struct pp_needs pp_archive_prepare(enum pp_archive_contents contents, struct pp_spec *spec)
 {
@@ -35,15 +39,20 @@ static void note_cut_runs(const struct pp_profile *profile)
 			"archive");
 }
 
-static GPtrArray *list_needed(const struct pp_rows *rows, enum pp_archive_contents contents)
+static struct pp_file_choice choice_for(enum pp_archive_contents contents)
 {
-	struct pp_file_choice choice = {
+	return (struct pp_file_choice){
 		.binaries = contents != PP_ARCHIVE_SOURCES_IN_PLACE,
 		.sources = contents != PP_ARCHIVE_BINARIES,
 		.only_kept = contents == PP_ARCHIVE_SOURCES_IN_PLACE,
 	};
+}
 
-	return pp_list_needed_files(rows, choice);
+static GPtrArray *list_needed(const struct pp_rows *rows, enum pp_archive_contents contents)
+{
+	g_autofree bool *is_sampled = pp_rows_sampled_frames(rows);
+
+	return pp_list_needed_files(rows->profile, is_sampled, choice_for(contents));
 }
 
 static void write_path(FILE *out, const char *path)
@@ -119,10 +128,75 @@ bool pp_archive(const char *directory, const struct pp_rows *rows,
 	       pp_archive_samples(store, rows->profile, error);
 }
 
-bool pp_archive_in_place(struct op_store *store, const struct pp_rows *rows, GError **error)
+/* Whether @request chooses among the rows of a file by more than their time. */
+static bool chooses_rows(const struct pp_request *request)
 {
-	g_autoptr(GPtrArray) needed = list_needed(rows, PP_ARCHIVE_SOURCES_IN_PLACE);
+	const unsigned of_files = 1U << PP_TAG_ARCHIVE | 1U << PP_TAG_SESSION |
+				  1U << PP_TAG_SESSION_EXCLUDE | 1U << PP_TAG_TIME;
 
-	store->is_private = rows->profile->selection->denied;
+	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++) {
+		if (request->spec->values[tag] && !(of_files >> tag & 1))
+			return true;
+	}
+	return request->exclude_dependent || request->measures;
+}
+
+static void read_frames(struct pp_profile *profile)
+{
+	struct op_visitor visitor = {
+		.tables = profile->tables,
+		.more_blocks = 1U << OP_BLOCK_FRAMES | 1U << OP_BLOCK_SYMBOLS |
+			       1U << OP_BLOCK_ALIASES | 1U << OP_BLOCK_CODE | 1U << OP_BLOCK_PLACES,
+	};
+
+	OP_EACH(char, path, profile->selection->files) {
+		g_autoptr(GError) error = NULL;
+		OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, path, &error);
+
+		if (reader)
+			op_reader_read(reader, &visitor);
+		else
+			profile->selection->has_changed |= error->code == OP_ERROR_NOT_FOUND;
+	}
+	pp_find_late_names(profile->tables, profile->selection);
+}
+
+/*
+ * Returns a profile with the frames of the chosen files, and without their stacks and rows. Those
+ * take most of the memory, which counts against the daemon that has its sources kept.
+ */
+static struct pp_profile *load_frames(const struct pp_request *request, GError **error)
+{
+	for (int retries = 0;; retries++) {
+		OP_AUTO(pp_profile) profile = pp_profile_new(request, error);
+
+		if (profile)
+			read_frames(profile);
+		if (!profile || !profile->selection->has_changed || retries == PP_MOST_RESELECTIONS)
+			return g_steal_pointer(&profile);
+	}
+}
+
+bool pp_archive_in_place(struct op_store *store, const struct pp_request *request, GError **error)
+{
+	OP_AUTO(pp_profile) profile = NULL;
+	g_autofree bool *is_sampled = NULL;
+
+	if (chooses_rows(request)) {
+		struct pp_rows *rows = pp_load(request, error);
+
+		if (!rows)
+			return false;
+		profile = (struct pp_profile *)pp_profile_ref(rows->profile);
+		is_sampled = pp_rows_sampled_frames(rows);
+		pp_rows_unref(rows);
+	} else if (!(profile = load_frames(request, error))) {
+		return false;
+	}
+
+	g_autoptr(GPtrArray) needed =
+		pp_list_needed_files(profile, is_sampled, choice_for(PP_ARCHIVE_SOURCES_IN_PLACE));
+
+	store->is_private = profile->selection->denied;
 	return pp_keep_files(store, needed, error);
 }

@@ -23,5 +23,8 @@ void pp_archive_list(FILE *out, const struct pp_rows *rows, enum pp_archive_cont
 bool pp_archive(const char *directory, const struct pp_rows *rows,
 		enum pp_archive_contents contents, GError **error);
 
-/* Adds the sources of the kept images of @rows to @store, which is the one that they are from. */
-bool pp_archive_in_place(struct op_store *store, const struct pp_rows *rows, GError **error);
+/*
+ * Adds the sources of the kept images that @request selects to @store, which is the one that they
+ * are from. A time alone selects all the samples of the files that it touches.
+ */
+bool pp_archive_in_place(struct op_store *store, const struct pp_request *request, GError **error);

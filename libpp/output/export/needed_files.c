@@ -12,11 +12,9 @@ struct split_use {
 	const struct pp_split_file *split;
 };
 
+/* The state for one image. */
 struct lister {
-	struct pp_file_choice choice;
 	GPtrArray *files;
-	struct op_pairs images;	 /* (image, 0) for each that has been met. */
-	GArray *is_wanted;	 /* A bool for each id in @images. */
 	struct op_pairs sources; /* (name, image) for each source file that has been looked for. */
 	struct op_pairs splits;	 /* (file, 0) for each .dwo file or package that is in use. */
 	GArray *split_uses;	 /* A struct split_use for each of those. */
@@ -91,24 +89,6 @@ static bool is_kept(const struct pp_image *image)
 	return image->entry->codes->len || (path && op_exists(AT_FDCWD, path));
 }
 
-/* Returns whether the files of @image are wanted, and lists its own the first time. */
-static bool visit_image(struct lister *lister, struct pp_image *image)
-{
-	uint32_t known = lister->images.count;
-	uint32_t id = op_pairs_intern(&lister->images, (uintptr_t)image, 0);
-	bool *is_wanted = &OP_SLOT(lister->is_wanted, bool, id);
-
-	if (id <= known)
-		return *is_wanted;
-	*is_wanted = !lister->choice.only_kept || is_kept(image);
-	if (!*is_wanted)
-		return false;
-	if (lister->choice.binaries)
-		add_binaries(lister->files, image);
-	add_elf(lister->files, image, pp_image_shared_file(image), OP_KEPT_SHARED_SUFFIX);
-	return true;
-}
-
 static void note_split_file(struct lister *lister, struct pp_image *image, uint64_t address)
 {
 	const struct pp_split_file *split = pp_image_split_file(image, address);
@@ -151,37 +131,77 @@ static void add_sources(struct lister *lister, struct pp_image *image, uint64_t 
 	}
 }
 
-GPtrArray *pp_list_needed_files(const struct pp_rows *rows, struct pp_file_choice choice)
+/* Lists the files of @image, which was sampled at @offsets. */
+static void add_image(GPtrArray *files, struct pp_image *image, const GArray *offsets,
+		      struct pp_file_choice choice)
 {
-	const struct pp_profile *profile = rows->profile;
-	g_autofree bool *is_sampled = pp_rows_sampled_frames(rows);
-	g_autoptr(GArray) is_wanted = OP_SLOTS_NEW(bool), chain = OP_SLOTS_NEW(struct pp_source);
-	g_autoptr(GArray) split_uses = g_array_new(FALSE, FALSE, sizeof(struct split_use));
-	struct lister lister = {
-		.choice = choice,
-		.files = g_ptr_array_new_with_free_func(free_needed),
-		.is_wanted = is_wanted,
-		.split_uses = split_uses,
-		.chain = chain,
-	};
+	g_autoptr(GArray) chain = OP_SLOTS_NEW(struct pp_source);
+	g_autoptr(GArray) split_uses = OP_SLOTS_NEW(struct split_use);
+	struct lister lister = { .files = files, .split_uses = split_uses, .chain = chain };
 
-	for (uint32_t frame = 1; frame <= profile->tables->frames.count; frame++) {
-		if (!is_sampled[frame])
-			continue;
+	if (choice.binaries)
+		add_binaries(files, image);
+	add_elf(files, image, pp_image_shared_file(image), OP_KEPT_SHARED_SUFFIX);
+	for (guint i = 0; i < offsets->len; i++) {
+		uint64_t address = pp_image_address(image, g_array_index(offsets, uint64_t, i));
 
-		struct pp_image *image = pp_frame_image(profile, frame);
-
-		if (!visit_image(&lister, image))
-			continue;
-		note_split_file(&lister, image, pp_frame_address(profile, frame));
+		note_split_file(&lister, image, address);
 		if (choice.sources)
-			add_sources(&lister, image, pp_frame_address(profile, frame));
+			add_sources(&lister, image, address);
 	}
 	add_split_files(&lister);
-	op_pairs_clear(&lister.images);
 	op_pairs_clear(&lister.sources);
 	op_pairs_clear(&lister.splits);
-	return lister.files;
+}
+
+static void free_offsets(void *pointer)
+{
+	g_clear_pointer((GArray **)pointer, g_array_unref);
+}
+
+/* Returns a GArray of the offsets of its frames, or NULL, for each image id. */
+static GArray *offsets_by_image(const struct op_tables *tables, const bool *is_sampled)
+{
+	GArray *images = OP_SLOTS_NEW(GArray *);
+
+	g_array_set_clear_func(images, free_offsets);
+	for (uint32_t frame = 1; frame <= tables->frames.count; frame++) {
+		if (is_sampled && !is_sampled[frame])
+			continue;
+
+		struct op_frame where = op_frame_at(tables, frame);
+		uint64_t offset =
+			op_follow_alias(tables, where.image, where.offset - where.is_return);
+		GArray **offsets = &OP_SLOT(images, GArray *, where.image);
+
+		if (!*offsets)
+			*offsets = OP_SLOTS_NEW(uint64_t);
+		g_array_append_val(*offsets, offset);
+	}
+	return images;
+}
+
+GPtrArray *pp_list_needed_files(const struct pp_profile *profile, const bool *is_sampled,
+				struct pp_file_choice choice)
+{
+	g_autoptr(GArray) images = offsets_by_image(profile->tables, is_sampled);
+	GPtrArray *files = g_ptr_array_new_with_free_func(free_needed);
+
+	for (uint32_t id = 1; id < images->len; id++) {
+		const GArray *offsets = g_array_index(images, GArray *, id);
+
+		if (!offsets)
+			continue;
+
+		/* The profile's own images would keep their debug data in memory, all at once. */
+		struct pp_image *image =
+			pp_image_new(op_image_at(profile->tables, id), &profile->search);
+
+		if (!choice.only_kept || is_kept(image))
+			add_image(files, image, offsets, choice);
+		pp_image_free(image);
+	}
+	return files;
 }
 
 /* The copy of a source keeps its time, which source_file.c needs for an image without a stamp. */

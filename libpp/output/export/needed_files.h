@@ -18,8 +18,12 @@ struct pp_file_choice {
 	bool only_kept; /* Images that the session has no copy of are passed over. */
 };
 
-/* Returns the struct pp_needed_file of the images on the stacks of @rows. */
-GPtrArray *pp_list_needed_files(const struct pp_rows *rows, struct pp_file_choice choice);
+/*
+ * Returns the struct pp_needed_file of the frames of @profile. @is_sampled tells by their ids which
+ * frames count, or is NULL if all do.
+ */
+GPtrArray *pp_list_needed_files(const struct pp_profile *profile, const bool *is_sampled,
+				struct pp_file_choice choice);
 
 /* Copies those of @files that @store does not have yet. */
 bool pp_keep_files(struct op_store *store, const GPtrArray *files, GError **error);
