@@ -30,6 +30,11 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 IDLE_PROCESSES = 300
 QUIET_CORES = float(os.environ.get("QUIET_CORES", 0.03))
 STORE = "--session-dir=store"
+MAPPING = re.compile(
+    r"^(\w+)-(\w+) \S+ (\w+ \S+ \d+)(.*)\n(?:.*\n)*?Shared_Clean: +(\d+).*\n"
+    r"Shared_Dirty: +(\d+).*\n(?:.*\n)*?Anonymous: +(\d+)",
+    re.M,
+)
 
 
 class Control(ctypes.Structure):
@@ -58,16 +63,25 @@ def family_of(pid: int) -> list[int]:
     return [pid, *itertools.chain.from_iterable(map(family_of, children))]
 
 
-def memory_of(pid: int, is_first: bool) -> int:
-    """The peak since the last call, and the rings. Shared pages count for the first process."""
-    memory = resident_bytes(pid, "VmHWM")
+def memory_of(pid: int, shared: dict[str, int]) -> int:
+    """The peak since the last call and the rings, less the shared pages, which go into @shared.
+
+    Those are noted by their file and offset or, if a fork shares them, by their address.
+    """
+    mappings = pathlib.Path(f"/proc/{pid}/smaps").read_text()
+    # This fails if the process has ended meanwhile, which would have cut the list short.
+    peak = resident_bytes(pid, "VmHWM")
     pathlib.Path(f"/proc/{pid}/clear_refs").write_text("5")
-    if not is_first:
-        sums = pathlib.Path(f"/proc/{pid}/smaps_rollup").read_text()
-        return memory - sum(int(kib) << 10 for kib in re.findall(r"Shared_\w+: +(\d+)", sums))
-    maps = pathlib.Path(f"/proc/{pid}/maps").read_text()
-    rings = re.findall(r"^(\w+)-(\w+) .*\[perf_event\]$", maps, re.M)
-    return memory + sum(int(end, 16) - int(start, 16) for start, end in rings)
+    for found in MAPPING.finditer(mappings):
+        start, end, place, name, clean, dirty, anonymous = found.groups()
+        size = int(clean) + int(dirty) << 10
+        key = start if int(anonymous) else place
+        if name.endswith("[perf_event]"):
+            size, key = int(end, 16) - int(start, 16), start
+        else:
+            peak -= size
+        shared[key] = max(shared.get(key, 0), size)
+    return peak
 
 
 def size_of(folder: str) -> int:
@@ -96,7 +110,6 @@ class Daemon:
         self.memory = self.store = 0
         while "Profiler: running" not in run("opcontrol", STORE, "--status"):
             self.check()
-        self.collector = family_of(self.process.pid)[-1]
 
     def check(self) -> None:
         if self.process.poll() is not None:
@@ -106,13 +119,14 @@ class Daemon:
         return time.time() + int(self.control.ahead) / 1e9
 
     def measure(self) -> None:
-        """Adds up the peaks of the daemon's processes since the last call."""
+        """Adds up the peaks of the daemon's processes since the last call. A page counts once."""
         memory = 0
+        shared: dict[str, int] = {}
         for pid in family_of(self.process.pid):
             # A helper may end at any moment.
             with contextlib.suppress(OSError, IndexError):
-                memory += memory_of(pid, pid == self.collector)
-        self.memory = max(self.memory, memory)
+                memory += memory_of(pid, shared)
+        self.memory = max(self.memory, memory + sum(shared.values()))
         self.store = max(self.store, size_of("store"))
 
     def load(self, samples: list[bytes]) -> None:
