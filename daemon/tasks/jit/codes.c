@@ -1,6 +1,7 @@
 /*
  * A jitdump's entries are replayed into an address space (space.h), whose mappings refer to a table
- * of the bodies of code. A perf map's go into an index on disk (map_index.h), and only those that
+ * of the bodies of code. Few of those are ever sampled, so until then their names, bytes and lines
+ * lie in a spool. A perf map's entries go into an index on disk (map_index.h), and only those that
  * are sampled come into the table. Its space caches the answers of the index, until a later entry
  * covers them. Code past a limit only ends what it covers, so its samples have no name and never
  * that of older code.
@@ -41,8 +42,14 @@
 struct entry {
 	uint64_t start;
 	uint32_t size, generation;
-	const char *name;
+	const char *name;	     /* NULL until it is read from the spool. */
 	struct op_stored_code *body; /* Its bytes and lines, or NULL. */
+	uint64_t spooled_at;
+};
+
+/* In the spool, the lines, the bytes and the name follow this. The lines' files stay in memory. */
+struct spooled_head {
+	uint32_t line_count, code_size, name_length;
 };
 
 static void clear_entry(void *entry)
@@ -59,6 +66,7 @@ void opd_jit_codes_init(struct opd_jit_codes *codes, struct opd_image *image, in
 		.map = file,
 		.dump = file,
 		.index = opd_map_index_new(directory),
+		.spool = opd_spool_new(directory),
 		.places = OP_SLOTS_NEW(uint32_t),
 		.entries = g_array_new(FALSE, FALSE, sizeof(struct entry)),
 		.strings = g_string_chunk_new(4096),
@@ -75,10 +83,57 @@ void opd_jit_codes_clear(struct opd_jit_codes *codes)
 	opd_space_clear(&codes->generations);
 	opd_jitdump_clear(&codes->parser);
 	opd_map_index_clear(&codes->index);
+	opd_spool_clear(&codes->spool);
 	op_pairs_clear(&codes->fetched);
 	g_array_unref(codes->places);
 	g_array_unref(codes->entries);
 	g_string_chunk_free(codes->strings);
+}
+
+static void spool_entry(struct opd_jit_codes *codes, const struct opd_jit_entry *parsed,
+			size_t name_length)
+{
+	struct spooled_head head = { .name_length = (uint32_t)name_length };
+
+	if (parsed->code && parsed->size <= OP_LARGEST_STORED_CODE &&
+	    codes->code_bytes + parsed->size <= MOST_CODE_BYTES) {
+		head.code_size = (uint32_t)parsed->size;
+		head.line_count = (uint32_t)MIN(parsed->line_count, parsed->size);
+		codes->code_bytes += parsed->size;
+	}
+	opd_spool_append(&codes->spool, &head, sizeof(head));
+	for (uint32_t i = 0; i < head.line_count; i++) {
+		struct op_stored_line line = parsed->lines[i];
+
+		line.file = g_string_chunk_insert_const(codes->strings, line.file);
+		opd_spool_append(&codes->spool, &line, sizeof(line));
+	}
+	if (head.code_size)
+		opd_spool_append(&codes->spool, parsed->code, head.code_size);
+	opd_spool_append(&codes->spool, parsed->name, name_length);
+}
+
+/* Gives @entry its name and body from the spool. Returns false if the disk fails. */
+static bool unspool_entry(struct opd_jit_codes *codes, struct entry *entry)
+{
+	struct spooled_head head;
+
+	if (!opd_spool_read(&codes->spool, entry->spooled_at, &head, sizeof(head)))
+		return false;
+
+	size_t line_bytes = head.line_count * sizeof(struct op_stored_line);
+	size_t size = line_bytes + head.code_size + head.name_length;
+	g_autofree char *bytes = g_malloc0(size + 1);
+	struct op_stored_code body = { .symbol = { .size = head.code_size, .name = "" },
+				       .bytes = (uint8_t *)bytes + line_bytes,
+				       .lines = (void *)bytes,
+				       .line_count = head.line_count };
+
+	if (!opd_spool_read(&codes->spool, entry->spooled_at + sizeof(head), bytes, size))
+		return false;
+	entry->name = g_string_chunk_insert(codes->strings, bytes + line_bytes + head.code_size);
+	entry->body = head.code_size ? op_stored_code_copy(&body, codes->strings) : NULL;
+	return true;
 }
 
 /* Adds @parsed to the table. Returns false if that is full. */
@@ -93,22 +148,15 @@ static bool add_entry(struct opd_jit_codes *codes, const struct opd_jit_entry *p
 		.start = parsed->start,
 		.size = (uint32_t)parsed->size,
 		.generation = NO_GENERATION,
-		.name = g_string_chunk_insert_len(codes->strings, parsed->name, (gssize)length),
+		.spooled_at = opd_spool_size(&codes->spool),
 	};
 
 	codes->name_bytes += length;
-	if (parsed->code && parsed->size <= OP_LARGEST_STORED_CODE &&
-	    codes->code_bytes + parsed->size <= MOST_CODE_BYTES) {
-		struct op_stored_code body = {
-			.symbol = { .size = parsed->size, .name = "" },
-			.bytes = parsed->code,
-			.lines = parsed->lines,
-			.line_count = MIN(parsed->line_count, parsed->size),
-		};
-
-		entry.body = op_stored_code_copy(&body, codes->strings);
-		codes->code_bytes += parsed->size;
-	}
+	if (parsed->code)
+		spool_entry(codes, parsed, length);
+	else
+		entry.name =
+			g_string_chunk_insert_len(codes->strings, parsed->name, (gssize)length);
 	g_array_append_val(codes->entries, entry);
 	return true;
 }
@@ -243,6 +291,8 @@ bool opd_jit_codes_describe(struct opd_jit_codes *codes, const struct opd_mappin
 		&g_array_index(codes->entries, struct entry, mapping->offset >> DISTANCE_BITS);
 	uint64_t distance = opd_mapping_locate(mapping, address).offset & LARGEST_DISTANCE;
 
+	if (!entry->name && !unspool_entry(codes, entry))
+		return false;
 	if (entry->generation == NO_GENERATION)
 		entry->generation = next_generation(codes, entry);
 	*code = entry->body ? *entry->body : (struct op_stored_code){ 0 };

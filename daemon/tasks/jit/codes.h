@@ -27,6 +27,7 @@ struct opd_jit_codes {
 	struct op_pairs fetched; /* (id, 0) for each entry of @index that is in @entries. */
 	GArray *places;		 /* The index in @entries for each id in @fetched, plus 1. */
 	GArray *entries; /* The bodies of code of the jitdump, and the sampled ones of the map. */
+	struct opd_spool spool; /* The names, bytes and lines of the jitdump's code. */
 	GStringChunk *strings;
 	uint64_t name_bytes, code_bytes;
 	/* The addresses of the code that has been described. A mapping's @since is its generation.
@@ -50,7 +51,8 @@ const struct opd_mapping *opd_jit_codes_find_in_map(struct opd_jit_codes *codes,
 
 /*
  * Fills in what the store is to have of the code in @mapping, and the @offset of @address in it.
- * Returns false if the code is past a limit. The parts of @code live as long as @codes.
+ * Returns false if the code is past a limit, or cannot be read. The parts of @code live as long as
+ * @codes.
  */
 bool opd_jit_codes_describe(struct opd_jit_codes *codes, const struct opd_mapping *mapping,
 			    uint64_t address, struct op_stored_code *code, uint64_t *offset);
