@@ -69,7 +69,9 @@ def memory_of(pid: int, shared: dict[str, int]) -> int:
     Those are noted by their file and offset or, if a fork shares them, by their address.
     """
     mappings = pathlib.Path(f"/proc/{pid}/smaps").read_text()
-    # This fails if the process has ended meanwhile, which would have cut the list short.
+    # An exit or an exec cuts the list short. The new program's peak is then taken next time.
+    if "[stack]" not in mappings:
+        return 0
     peak = resident_bytes(pid, "VmHWM")
     pathlib.Path(f"/proc/{pid}/clear_refs").write_text("5")
     for found in MAPPING.finditer(mappings):
