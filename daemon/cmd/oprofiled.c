@@ -8,6 +8,7 @@
 #include "daemon/cmd/shared.h"
 #include "daemon/run/server.h"
 #include "libop/files.h"
+#include "libop/mapping.h"
 
 #define LOG_FILE "oprofiled.log"
 #define METRICS_FILE "oprofiled.prom"
@@ -140,6 +141,9 @@ int main(int argc, char **argv)
 
 	if (!choose_settings(&settings, arguments, &error))
 		return cli_fail(error);
+	/* A history runs for weeks. Its upkeep does the same, but only for the parser. */
+	if (settings.values[OP_SET_RETAIN] || settings.values[OP_SET_MAX_SIZE])
+		op_spare_memory();
 
 	OP_AUTO_FD ready = given.foreground ? -1 : detach();
 

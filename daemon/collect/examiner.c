@@ -35,6 +35,7 @@
 #define MOST_REMEMBERED 1024
 #define REMEMBERED_NS (600 * OP_SECOND)
 #define LARGE_FILE (4 << 20) /* A smaller one is hashed in less than a millisecond. */
+#define LONGEST_WAIT_FOR_HELPER_US (5 * G_TIME_SPAN_SECOND)
 
 enum stage {
 	NAMES,
@@ -207,14 +208,41 @@ GMutexLocker *opd_hold_up_large_files(void)
 	return g_mutex_locker_new(&turn);
 }
 
+static struct {
+	GMutex lock;
+	GCond changed;
+	bool is_awaited;
+} helper;
+
+void opd_set_helper_running(bool is_running)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&helper.lock);
+
+	helper.is_awaited = is_running;
+	g_cond_broadcast(&helper.changed);
+}
+
+/* A helper that has outlasted one wait holds up no further file. */
+static void wait_for_helper(void)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&helper.lock);
+	gint64 deadline = g_get_monotonic_time() + LONGEST_WAIT_FOR_HELPER_US;
+
+	while (helper.is_awaited && g_cond_wait_until(&helper.changed, &helper.lock, deadline))
+		continue;
+	helper.is_awaited = false;
+}
+
 static void run_names(struct job *job)
 {
 	if (job->findings->has_names)
 		return;
 
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) turn =
+	g_autoptr(GMutexLocker) turn =
 		job->image.size >= LARGE_FILE ? opd_hold_up_large_files() : NULL;
 
+	if (turn)
+		wait_for_helper();
 	read_names(job);
 	job->findings->has_names = true;
 	if (!job->findings->names)

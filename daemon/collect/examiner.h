@@ -15,6 +15,12 @@ struct opd_examiner;
  */
 GMutexLocker *opd_hold_up_large_files(void);
 
+/*
+ * Does the same while a helper process runs. That may be slow and has the lowest priority, so a
+ * file waits only a few seconds for it.
+ */
+void opd_set_helper_running(bool is_running);
+
 struct opd_examiner *opd_examiner_new(struct opd_image_copier copier);
 
 /* Waits for the work that is under way. */

@@ -10,7 +10,7 @@
 /* A family as large as this has shown its namesakes well before its end. */
 #define MOST_RELATIVES 256
 /* Each function that is taken from a large table pages in up to a few hundred kilobytes of it. */
-#define FUNCTIONS_BETWEEN_RESTS 24
+#define FUNCTIONS_BETWEEN_RESTS 8
 
 struct subject {
 	struct opd_findings *findings; /* NULL if the image has no file. */
@@ -134,21 +134,37 @@ static bool name_frame(struct opd_naming *naming, uint32_t id)
 	return true;
 }
 
+static int compare_frames(const void *left, const void *right, void *tables)
+{
+	struct op_frame a = op_frame_at(tables, *(const uint32_t *)left);
+	struct op_frame b = op_frame_at(tables, *(const uint32_t *)right);
+
+	return a.image != b.image ? OP_COMPARE(a.image, b.image) : OP_COMPARE(a.offset, b.offset);
+}
+
+/* Frames are named in the order of their images, so that one table is paged in at a time. */
 static void name_frames(struct opd_naming *naming)
 {
-	guint kept = 0;
+	guint waiting = naming->unnamed->len, kept = 0;
+	uint32_t last_image = 0;
 
+	while (naming->frames_seen < naming->tables->frames.count) {
+		naming->frames_seen++;
+		g_array_append_val(naming->unnamed, naming->frames_seen);
+	}
+	if (naming->unnamed->len > waiting)
+		g_array_sort_with_data(naming->unnamed, compare_frames, naming->tables);
 	for (guint i = 0; i < naming->unnamed->len; i++) {
 		uint32_t id = g_array_index(naming->unnamed, uint32_t, i);
+		uint32_t image = op_frame_at(naming->tables, id).image;
 
+		if (image != last_image)
+			rest(&OP_SLOT(naming->subjects, struct subject, last_image));
+		last_image = image;
 		if (!name_frame(naming, id))
 			g_array_index(naming->unnamed, uint32_t, kept++) = id;
 	}
 	g_array_set_size(naming->unnamed, kept);
-	while (naming->frames_seen < naming->tables->frames.count) {
-		if (!name_frame(naming, ++naming->frames_seen))
-			g_array_append_val(naming->unnamed, naming->frames_seen);
-	}
 }
 
 /* Takes in the findings on the image @id. Returns whether no more are to come. */

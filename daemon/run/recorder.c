@@ -276,6 +276,11 @@ bool opd_recorder_dump(struct opd_recorder *recorder, struct op_notes *notes, GE
 	return opd_recorder_flush(recorder, false, notes, error);
 }
 
+bool opd_recorder_is_examining(const struct opd_recorder *recorder)
+{
+	return opd_examiner_is_busy(opd_collector_examiner(recorder->collector), UINT64_MAX);
+}
+
 void opd_recorder_start_over(struct opd_recorder *recorder)
 {
 	recorder->outage.target_cpu_ns +=

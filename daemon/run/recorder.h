@@ -54,6 +54,9 @@ bool opd_recorder_flush(struct opd_recorder *recorder, bool seal, struct op_note
 /* Flushes, and waits until a report would also find the kept files. */
 bool opd_recorder_dump(struct opd_recorder *recorder, struct op_notes *notes, GError **error);
 
+/* Returns whether sampled files are still being read or copied. */
+bool opd_recorder_is_examining(const struct opd_recorder *recorder);
+
 /* Goes on as a new recording, after the current session was moved or removed. */
 void opd_recorder_start_over(struct opd_recorder *recorder);
 

@@ -519,11 +519,14 @@ static uint32_t plan_sources(struct opd_service *service, uint64_t interval)
 	if (!service->recorder || !service->handover->ledger.has_kept_programs ||
 	    waited < service->source_pause)
 		return 0;
+	/* New programs have no copies yet, and reading their names takes memory too. */
+	if (waited < 2 * service->source_pause && opd_recorder_is_examining(service->recorder))
+		return 0;
 	service->sources_kept_at = now;
 	service->source_pause =
 		CLAMP(2 * service->source_pause, interval, UPKEEPS_BETWEEN_SOURCES * interval);
 	/* The spans overlap, since a program may have had no copy yet at the last time. */
-	return (uint32_t)((MIN(waited, service->source_pause) + 2 * interval) / OP_SECOND + 1);
+	return (uint32_t)((MIN(waited, 2 * service->source_pause) + 2 * interval) / OP_SECOND + 1);
 }
 
 static void keep_within_bounds(struct opd_service *service, struct op_notes *notes)

@@ -6,9 +6,8 @@
 #include "daemon/collect/examiner.h"
 #include "daemon/privileged/sources.h"
 #include "libop/files.h"
+#include "libop/mapping.h"
 #include "libop/store/kept.h"
-
-#define KEPT_FREE_BYTES (256 << 10)
 
 struct opd_upkeep {
 	struct op_store *store;
@@ -25,6 +24,7 @@ static void keep_sources(const struct opd_upkeep *upkeep)
 	struct op_kept_request nothing = { .quota = upkeep->task.keep_quota, .may_remove = true };
 
 	opd_keep_sources(upkeep->task.source_seconds);
+	opd_set_helper_running(false);
 	op_kept_make_room(upkeep->store, &nothing, NULL);
 }
 
@@ -39,6 +39,7 @@ static void *run(void *data)
 		op_retain(upkeep->store, &upkeep->task.retention, op_clock(CLOCK_REALTIME));
 	/* Each arena would otherwise keep what a roll-up or an ended file has freed. */
 	malloc_trim(0);
+	opd_set_helper_running(upkeep->task.source_seconds);
 	g_mutex_locker_free(turn);
 	if (upkeep->task.source_seconds)
 		keep_sources(upkeep);
@@ -55,9 +56,7 @@ struct opd_upkeep *opd_upkeep_start(struct op_store *store, const struct opd_upk
 	upkeep->only_prunes = !task;
 	if (task) {
 		upkeep->task = *task;
-		/* A history runs for weeks, and malloc_trim() spares the top of a thread's arena.
-		 */
-		mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+		op_spare_memory();
 	}
 	upkeep->done = eventfd(0, EFD_CLOEXEC);
 	store->flushed_at = op_clock(CLOCK_REALTIME);

@@ -85,7 +85,7 @@ static void sort_symbols(GArray *symbols)
 	}
 }
 
-GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
+GArray *opd_read_kallsyms(const char *root, bool only_owned, GStringChunk *strings)
 {
 	g_autofree char *path = g_build_filename(root, "proc/kallsyms", NULL);
 	GArray *symbols = g_array_new(FALSE, FALSE, sizeof(struct opd_kallsym));
@@ -99,7 +99,8 @@ GArray *opd_read_kallsyms(const char *root, GStringChunk *strings)
 
 		for (char *end; (end = memchr(line, '\n', (size_t)(limit - line)));
 		     line = end + 1) {
-			if (parse_symbol(line, end, strings, &symbol))
+			if ((!only_owned || (end > line && end[-1] == ']')) &&
+			    parse_symbol(line, end, strings, &symbol))
 				g_array_append_val(symbols, symbol);
 		}
 		held = (size_t)(limit - line);

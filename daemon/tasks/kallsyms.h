@@ -19,8 +19,9 @@ struct opd_module {
 /*
  * Returns the struct opd_kallsym of @root/proc/kallsyms, sorted by address, with the best name for
  * an address last. It is empty if the addresses are hidden. The text is put in @strings.
+ * With @only_owned, the kernel's own symbols are left out.
  */
-GArray *opd_read_kallsyms(const char *root, GStringChunk *strings);
+GArray *opd_read_kallsyms(const char *root, bool only_owned, GStringChunk *strings);
 
 /* Returns the struct opd_module of @root/proc/modules. The text is put in @strings. */
 GArray *opd_read_modules(const char *root, GStringChunk *strings);

@@ -39,6 +39,7 @@
 struct reading {
 	GThread *thread; /* NULL if the collector's own thread reads. */
 	atomic_bool is_done;
+	bool is_repeated; /* The kernel's own symbols are known, and need no memory again. */
 	uint64_t time;
 	const char *root;
 	GStringChunk *strings, *module_names;
@@ -285,7 +286,7 @@ static void *read_lists(void *data)
 	struct reading *reading = data;
 
 	reading->strings = g_string_chunk_new(1 << 16);
-	reading->symbols = opd_read_kallsyms(reading->root, reading->strings);
+	reading->symbols = opd_read_kallsyms(reading->root, reading->is_repeated, reading->strings);
 	reading->modules = opd_read_modules(reading->root, reading->module_names);
 	reading->bpf_sizes =
 		has_bpf(reading->symbols) ? opd_read_bpf_sizes() : g_hash_table_new(NULL, NULL);
@@ -299,6 +300,7 @@ static void begin_reading(struct opd_kernel *kernel, uint64_t time)
 
 	reading->time = kernel->last_check = time;
 	reading->root = kernel->root;
+	reading->is_repeated = kernel->image;
 	reading->module_names = kernel->module_names;
 	kernel->reading = reading;
 	if (kernel->provisional) {

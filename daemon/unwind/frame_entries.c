@@ -13,7 +13,7 @@
 #include "libop/elf/window.h"
 #include "libop/pairs.h"
 
-#define LARGE_SECTION (1 << 20)
+#define LARGE_SECTION (256 << 10)
 #define LONGEST_ENTRY (1 << 20)
 /* The version and encodings with which every linker begins the search table, and its sizes. */
 #define TABLE_FORMAT 0x3b031b01

@@ -25,6 +25,9 @@
 /* In more bytes, other damage could pass for one bit. */
 #define LARGEST_REPAIRED (64 << 10)
 #define COMPRESSION_LEVEL 3
+/* These are the level's own tables for a small block. Those for a large one take 768 KiB. */
+#define HASH_BITS 15
+#define CHAIN_BITS 14
 #define SMALLEST_COMPRESSED 64
 
 static void free_compressor(void *context)
@@ -40,6 +43,20 @@ static void free_decompressor(void *context)
 /* Contexts are costly to make, so each thread keeps its own. */
 static GPrivate compressor = G_PRIVATE_INIT(free_compressor);
 static GPrivate decompressor = G_PRIVATE_INIT(free_decompressor);
+
+static ZSTD_CCtx *own_compressor(void)
+{
+	ZSTD_CCtx *context = g_private_get(&compressor);
+
+	if (context)
+		return context;
+	context = ZSTD_createCCtx();
+	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, HASH_BITS);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, CHAIN_BITS);
+	g_private_set(&compressor, context);
+	return context;
+}
 
 static uint32_t checksum(const uint8_t *data, size_t size)
 {
@@ -146,12 +163,10 @@ void op_put_block(GByteArray *out, enum op_block_type type, GByteArray *payload)
 	size_t packed_size = SIZE_MAX;
 
 	if (payload->len >= SMALLEST_COMPRESSED) {
-		if (!g_private_get(&compressor))
-			g_private_set(&compressor, ZSTD_createCCtx());
 		packed = g_malloc(payload->len);
 		/* An error code, as for output that would be no smaller, is a huge number. */
-		packed_size = ZSTD_compressCCtx(g_private_get(&compressor), packed, payload->len,
-						payload->data, payload->len, COMPRESSION_LEVEL);
+		packed_size = ZSTD_compress2(own_compressor(), packed, payload->len, payload->data,
+					     payload->len);
 	}
 
 	bool compressed = packed_size < payload->len;

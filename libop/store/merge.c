@@ -15,7 +15,7 @@
 #include "libop/store/account.h"
 
 /* A roll-up writes its rows at the next bucket after so many, which bounds its memory. */
-#define ROWS_A_FLUSH 16384
+#define ROWS_A_FLUSH 4096
 #define MOST_BUCKETS_A_COUNT 3600
 
 struct merger {

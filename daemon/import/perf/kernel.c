@@ -77,7 +77,7 @@ static struct opd_image *borrow_kernel(struct placing *placing, const char *buil
 	if (build_id ? g_strcmp0(build_id, running_id) != 0 : !opd_perf_is_from_here(placing->file))
 		return NULL;
 
-	g_autoptr(GArray) symbols = opd_read_kallsyms("/", placing->strings);
+	g_autoptr(GArray) symbols = opd_read_kallsyms("/", false, placing->strings);
 	uint64_t now = find_running(symbols, symbol), text = find_running(symbols, BASE_SYMBOL);
 
 	placing->is_same_boot = now == address && opd_perf_is_from_here(placing->file);

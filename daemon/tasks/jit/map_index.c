@@ -3,7 +3,7 @@
  * megabytes, of which few lines are ever asked for. The entries are therefore copied to a spool,
  * since the map itself may be rewritten or unmounted, and memory holds only a way to find them.
  *
- * Addresses are divided into regions, of 16 KiB at level 0 and sixteen times as much at each next
+ * Addresses are divided into regions, of 32 KiB at level 0 and sixteen times as much at each next
  * level. An entry is filed at the lowest level whose regions are as large as it is, in the region
  * where it starts. So all that cover an address are in its own region or the one before, at some
  * level. The entries of a region form a list from the newest to the oldest, whose head is in
@@ -12,7 +12,7 @@
 
 #include "daemon/tasks/jit/map_index.h"
 
-#define SMALLEST_REGION_BITS 14
+#define SMALLEST_REGION_BITS 15
 #define BITS_A_LEVEL 4
 #define MOST_NAMED (1 << 22)
 #define MOST_NAME_BYTES (256 << 20)
