@@ -8,7 +8,7 @@
 
 #include <elf.h>
 
-#define PLACES (1 << 12)
+#define PLACES (1 << 14)
 #define WINDOW 4096
 #define WORK_TO_DECODE 16
 #define WORK_TO_READ 128
