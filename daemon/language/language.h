@@ -23,7 +23,8 @@
  * the stack, so the walk is short, and just the leaf and the innermost script frame are stored.
  *
  * The operations on one process never run at the same time, so a module needs no locks unless its
- * processes share something that changes. All but capture() run on the collector's thread.
+ * processes share something that changes. step() and give_frames() run on the collector's thread.
+ * So do all others but capture(), unless the module has is_likely_name().
  */
 #pragma once
 
@@ -36,12 +37,14 @@
 struct opd_vm {
 	const struct opd_language_ops *ops;
 	uint32_t pid;
-	struct opd_image *image; /* The file that the module recognised. */
-	const void *build;	 /* What recognise() returned for it. */
-	uint64_t bias; /* An ELF address of that file plus this is an address in memory. */
+	struct opd_image
+		*image;	   /* The recognised file. Only step() and give_frames() may use it. */
+	const void *build; /* What recognise() returned for it. */
+	uint64_t bias;	   /* An ELF address of that file plus this is an address in memory. */
 	struct opd_remote memory; /* It has a new allowance for each capture and each sample. */
-	struct opd_capturer *capturer; /* What may take captures in the kernel, or NULL. */
-	bool wants_only_innermost;     /* The recording has no stacks. */
+	struct opd_capturer
+		*capturer;	   /* It takes captures in the kernel. It may be or become NULL. */
+	bool wants_only_innermost; /* The recording has no stacks. */
 
 	/* The module sets the rest. */
 	void *state;
@@ -99,14 +102,19 @@ struct opd_script_sink {
 	bool was_read_later;
 };
 
-/* capture(), step() and sweep() may be NULL. */
+/* is_likely_name(), capture(), step() and sweep() may be NULL. */
 struct opd_language_ops {
 	const char *name; /* As in "[unknown Python function]". */
 
 	/*
+	 * Whether a file with the base name @name is worth a look before the collector gets to it.
+	 * With this, recognise() and attach() must be brief, and safe on any thread.
+	 */
+	bool (*is_likely_name)(const char *name);
+	/*
 	 * Returns what the module needs to know of @elf, or NULL if that is not its virtual
 	 * machine. A version that it cannot read is recognised too, and gets a problem in attach().
-	 * Every file that is mapped comes here once, so a refusal has to be cheap. @elf may be
+	 * Every file that is mapped comes here, so a refusal has to be cheap. @elf may be
 	 * closed later.
 	 */
 	void *(*recognise)(struct op_elf *elf);

@@ -1,6 +1,6 @@
 /*
  * The virtual machines of a live recording: which process has which, and their modules' operations.
- * The collector's thread calls everything here, and any thread may call the two that say so.
+ * The collector's thread calls everything here, and any thread may call those that say so.
  */
 #pragma once
 
@@ -16,6 +16,15 @@ void opd_languages_free(struct opd_languages *languages);
 
 /* Offers @capturer, or none, to new machines, and detaches the others. @languages may be NULL. */
 void opd_languages_use_capturer(struct opd_languages *languages, struct opd_capturer *capturer);
+
+/*
+ * From now on, opd_languages_capture() attaches machines as it meets their task records. That ends
+ * with the next change of the capturer. @languages may be NULL.
+ */
+void opd_languages_look_ahead(struct opd_languages *languages);
+
+/* Returns an eventfd that is written when a new machine needs a prompt reader, or -1 for NULL. */
+int opd_languages_fd(const struct opd_languages *languages);
 
 /* Tells new machines that the recording has no stacks. */
 void opd_languages_want_only_innermost(struct opd_languages *languages);
@@ -49,8 +58,8 @@ uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *recor
 struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
 					     struct opd_record *record);
 
-/* Whether the process @pid, or any if that is 0, has a machine. @languages may be NULL. */
-bool opd_languages_have_machine(const struct opd_languages *languages, uint32_t pid);
+/* Whether the process @pid, or any if that is 0, has a machine that takes captures. */
+bool opd_languages_need_captures(const struct opd_languages *languages, uint32_t pid);
 
 /* Whether only a reader on the sample's own CPU can meet @haste_ns. */
 static inline bool opd_needs_prompt_reader(uint64_t haste_ns)

@@ -39,8 +39,8 @@ void opd_image_unref(struct opd_image *image)
 {
 	if (--image->references)
 		return;
-	if (image->vm.build && image->vm.free_build)
-		image->vm.free_build(image->vm.build);
+	if (image->vm.file)
+		image->vm.free_file(image->vm.file);
 	g_clear_pointer(&image->script.functions, g_hash_table_unref);
 	g_free(image->script.source);
 	g_clear_pointer(&image->rules, opd_rules_free);

@@ -53,9 +53,8 @@ struct opd_image {
 	/* What a language module has made of the file, if it is that of a virtual machine. */
 	struct {
 		bool was_sought;
-		const struct opd_language_ops *ops;
-		void *build;
-		GDestroyNotify free_build;
+		struct opd_vm_file *file;
+		GDestroyNotify free_file;
 	} vm;
 	/* This is all zeros unless the image is a script. */
 	struct {

@@ -89,6 +89,7 @@ static const struct op_errand_rule usual_rules[] = {
 	{ op_reach_errand },
 	{ op_change_errand, stays_in_store },
 	{ op_hurry_errand, names_own_thread },
+	{ op_real_time_errand, names_own_thread },
 	{ op_own_signals_errand, names_own_thread },
 	{ 0 },
 };

@@ -39,6 +39,25 @@ void op_hurry_thread(void)
 		      NULL);
 }
 
+int op_real_time_errand(const struct op_parcel *request, struct op_parcel *answer)
+{
+	const pid_t *tid = request->bytes;
+
+	op_hurry_errand(request, answer);
+	if (sched_getscheduler(*tid) == SCHED_OTHER)
+		sched_setscheduler(*tid, SCHED_FIFO | SCHED_RESET_ON_FORK,
+				   &(struct sched_param){ .sched_priority = 1 });
+	return 0;
+}
+
+void op_make_thread_real_time(void)
+{
+	pid_t tid = gettid();
+
+	op_run_errand(op_real_time_errand,
+		      &(struct op_parcel){ .bytes = &tid, .size = sizeof(tid) }, NULL);
+}
+
 int op_own_signals_errand(const struct op_parcel *request, struct op_parcel *answer)
 {
 	struct f_owner_ex owner = { .type = F_OWNER_TID, .pid = *(const pid_t *)request->bytes };

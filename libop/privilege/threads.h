@@ -9,8 +9,11 @@
  */
 void op_hurry_thread(void);
 
+/* Does the same, and asks to preempt all ordinary threads, by the lowest real-time priority. */
+void op_make_thread_real_time(void);
+
 /* Has the signals that O_ASYNC causes for @fd sent to this thread. Returns false with errno set. */
 bool op_own_signals(int fd);
 
-/* The request of both is the pid_t of the thread. */
-op_errand op_hurry_errand, op_own_signals_errand;
+/* The request of each is the pid_t of the thread. */
+op_errand op_hurry_errand, op_real_time_errand, op_own_signals_errand;

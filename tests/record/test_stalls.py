@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+import pythons
 from bounds import expect_between
 from harness import needs_root
 from jit_program import record
@@ -42,6 +43,44 @@ def test_deep_stacks_outlast_a_disk_that_hangs(anyone):
     anyone.write("hold-writes", "")
     anyone.run("operf", "-g", "./demanding", "stack", 1200, env=slow_disk(anyone))
     expect_between(1000, anyone.samples()["work"])
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("comment", ["", "python"], ids=["outside", "bpf_if_allowed"])
+def test_python_that_ends_before_the_collector_hears_of_it(anyone, comment):
+    """Each interpreter forks a child, and then runs another interpreter in its own place."""
+    anyone.write(
+        "brief",
+        """import os, sys, time
+def spin():
+    end = time.thread_time() + 0.1
+    while time.thread_time() < end:
+        for i in range(2000):
+            i * i
+def first(): spin()
+def child(): spin()
+def second(): spin()
+if sys.argv[1:]:
+    second()
+elif os.fork():
+    first()
+    os.wait()
+    os.execv(sys.executable, [sys.executable, "-S", "brief", "again"])
+else:
+    child()
+""",
+    )
+    anyone.write(
+        "job",
+        f"""until grep -q 1 held; do sleep 0.05; done
+        {pythons.SYSTEM} -S brief; {pythons.SYSTEM} -S brief; rm hold-writes""",
+    )
+    anyone.write("hold-writes", "")
+    anyone.run("operf", "-g", "sh", "job", comment, env=slow_disk(anyone))
+    stacks = pythons.stacks_of(anyone)
+    for caller in "first", "child", "second":
+        whole = f"<module> (brief);{caller} (brief);spin (brief)"
+        expect_between(100, sum(n for stack, n in stacks.items() if whole in ";".join(stack)))
 
 
 @pytest.mark.alone

@@ -81,7 +81,7 @@ static inline uint32_t opd_cpython_stamp(uint64_t name, uint64_t file, uint64_t 
 	return (uint32_t)((((name * odd + file) * odd + lines) * odd + first_line) * odd >> 32) | 1;
 }
 
-/* What takes captures. It is used on the collector's thread. */
+/* What takes captures. One thread at a time uses it, and for whole CPUs only the collector's. */
 struct opd_capturer {
 	/* Gives the samples of @pid captures from now on. Returns false if it cannot. */
 	bool (*watch)(struct opd_capturer *capturer, uint32_t pid,

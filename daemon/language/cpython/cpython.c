@@ -16,6 +16,11 @@ struct interpreter {
 	bool is_watched; /* Its samples get captures from BPF. */
 };
 
+static bool is_likely_name(const char *name)
+{
+	return g_str_has_prefix(name, "python") || g_str_has_prefix(name, "libpython");
+}
+
 static void *recognise(struct op_elf *elf)
 {
 	return opd_cpython_examine(elf);
@@ -24,8 +29,9 @@ static void *recognise(struct op_elf *elf)
 static void choose_haste(struct opd_vm *vm)
 {
 	const struct interpreter *interpreter = vm->state;
+	bool has_bpf = interpreter->is_watched && vm->capturer && !vm->capturer->is_away;
 
-	vm->haste_ns = interpreter->is_watched && !vm->capturer->is_away ? 0 : OPD_CPYTHON_HASTE_NS;
+	vm->haste_ns = has_bpf ? 0 : OPD_CPYTHON_HASTE_NS;
 }
 
 static void attach(struct opd_vm *vm)
@@ -56,7 +62,7 @@ static void detach(struct opd_vm *vm)
 
 	if (!interpreter)
 		return;
-	if (interpreter->is_watched)
+	if (interpreter->is_watched && vm->capturer)
 		vm->capturer->forget(vm->capturer, vm->pid);
 	opd_cpython_reader_free(interpreter->reader);
 	opd_cpython_codes_free(interpreter->codes);
@@ -101,6 +107,7 @@ static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sampl
 
 const struct opd_language_ops opd_cpython_ops = {
 	.name = "Python",
+	.is_likely_name = is_likely_name,
 	.recognise = recognise,
 	.free_build = g_free,
 	.attach = attach,

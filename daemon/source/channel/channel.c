@@ -256,20 +256,20 @@ static void attend_interpreters(struct channel *channel)
 	struct opd_languages *languages = opd_collector_languages(channel->source.collector);
 
 	if (!channel->bell && channel->terms.heap_period &&
-	    opd_languages_have_machine(languages, 0))
+	    opd_languages_need_captures(languages, 0))
 		channel->bell = opd_bell_new(&channel->head->bell);
 	if (!channel->bell)
 		return;
 	opd_bell_answer(channel->bell);
 	OPR_STORE(channel->head->has_interpreter,
-		  !channel->is_stopped && opd_languages_have_machine(languages, 0));
+		  !channel->is_stopped && opd_languages_need_captures(languages, 0));
 	for (uint32_t index = slots_used(channel); index--;) {
 		struct opd_slot *slot = owned_slot(channel, index);
 
 		if (!slot)
 			continue;
 		OPR_STORE(slot->shared->is_native,
-			  !opd_languages_have_machine(languages, slot->pid));
+			  !opd_languages_need_captures(languages, slot->pid));
 		if (OPR_LOAD(slot->shared->is_held)) {
 			struct opd_tick_clock clock = read_clock(channel);
 

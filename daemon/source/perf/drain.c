@@ -88,7 +88,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 
 	g_ptr_array_extend(batch.records, captured, NULL, NULL);
 	if (opd_needs_prompt_reader(haste_ns)) {
-		opd_prompt_note_miss(drain->prompt);
+		opd_prompt_call_readers(drain->prompt);
 	} else if (haste_ns) {
 		drain->haste_ns = haste_ns;
 		drain->haste_ends = batch.horizon + SHORT_TIMEOUT_NS;
@@ -118,7 +118,8 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	}
 }
 
-/* Fills @polled with the stop descriptor, an entry for each ring, and one for the captures. */
+/* Fills @polled with the stop descriptor, an entry for each ring, the captures and the languages.
+ */
 static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool with_task_records)
 {
 	struct pollfd entry = { .fd = drain->stop, .events = POLLIN };
@@ -133,6 +134,8 @@ static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool
 		g_array_append_val(polled, entry);
 	}
 	entry.fd = opd_captures_fd(drain->captures);
+	g_array_append_val(polled, entry);
+	entry.fd = opd_languages_fd(drain->languages);
 	g_array_append_val(polled, entry);
 }
 
@@ -157,6 +160,9 @@ static bool wait_for_rings(struct opd_drain *drain, GArray *polled, bool with_ta
 {
 	if (opd_prompt_is_active(drain->prompt))
 		nanoseconds = MIN(nanoseconds, PROMPT_TIMEOUT_NS);
+	/* Readers that have been left alone are called back only by a pass. */
+	if (opd_languages_have_haste(drain->languages))
+		nanoseconds = MIN(nanoseconds, AFTER_MAPPING_INTERVALS * drain->shortest_ns);
 	list_descriptors(drain, polled, with_task_records);
 	g_mutex_unlock(&drain->lock);
 
@@ -165,6 +171,11 @@ static bool wait_for_rings(struct opd_drain *drain, GArray *polled, bool with_ta
 
 	g_mutex_lock(&drain->lock);
 	skip_hang_ups(drain, polled);
+
+	const struct pollfd *news = &g_array_index(polled, struct pollfd, polled->len - 1);
+
+	if (news->revents && !eventfd_read(news->fd, &(eventfd_t){ 0 }))
+		opd_prompt_call_readers(drain->prompt);
 	return ready > 0;
 }
 

@@ -4,7 +4,8 @@
  * each CPU gets a reader that is bound to it. A sample wakes that reader on the way out of its
  * interrupt, and the scheduler prefers a thread that has slept to the one that has run. The sampled
  * thread is thus preempted where it was sampled, and waits for the read as it would for any other
- * task.
+ * task. On a busy CPU the fair scheduler often lets that thread finish its slice first, whatever
+ * the reader's nice value, so a reader is a real-time thread where that is allowed.
  *
  * How often an event wakes its ring's pollers is fixed when it is opened. But with O_ASYNC, which
  * can be set at any time, each sample sends SIGIO to a chosen thread. So programs without an
@@ -43,7 +44,7 @@ struct opd_prompt {
 	struct opd_languages *languages;
 	GPtrArray *readers;
 	GHashTable *by_cpu;
-	bool is_active, has_missed;
+	bool is_active, is_called;
 };
 
 /* The caller holds the reader's lock. */
@@ -77,6 +78,8 @@ static void take_samples(struct reader *reader, GPtrArray *fresh)
 		reader->needless_wake_ups = 0;
 	else
 		reader->needless_wake_ups++;
+	/* A reader that is sampled itself must not keep the drain thread from calling it off. */
+	reader->is_wanted &= reader->needless_wake_ups < MOST_NEEDLESS_WAKE_UPS;
 	OP_EACH(struct opd_record, record, fresh) {
 		reader->bytes += opd_record_size(record);
 		g_ptr_array_add(reader->records, record);
@@ -93,7 +96,7 @@ static void *run(void *data)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGIO);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	op_hurry_thread();
+	op_make_thread_real_time();
 	bind_to_cpu(reader);
 	g_mutex_lock(&reader->lock);
 	reader->tid = gettid();
@@ -195,7 +198,7 @@ void opd_prompt_resume(struct opd_prompt *prompt)
 	}
 	prompt->is_active = false;
 	OP_EACH(struct reader, reader, prompt->readers) {
-		if (prompt->has_missed || !is_needed)
+		if (prompt->is_called || !is_needed)
 			reader->needless_wake_ups = 0;
 		reader->is_wanted = is_needed && reader->needless_wake_ups < MOST_NEEDLESS_WAKE_UPS;
 		prompt->is_active |= reader->is_wanted;
@@ -206,7 +209,7 @@ void opd_prompt_resume(struct opd_prompt *prompt)
 		}
 		g_mutex_unlock(&reader->lock);
 	}
-	prompt->has_missed = false;
+	prompt->is_called = false;
 }
 
 void opd_prompt_collect(struct opd_prompt *prompt, GPtrArray *records)
@@ -218,10 +221,10 @@ void opd_prompt_collect(struct opd_prompt *prompt, GPtrArray *records)
 	}
 }
 
-void opd_prompt_note_miss(struct opd_prompt *prompt)
+void opd_prompt_call_readers(struct opd_prompt *prompt)
 {
 	opd_prompt_pause(prompt);
-	prompt->has_missed = true;
+	prompt->is_called = true;
 	opd_prompt_resume(prompt);
 }
 

@@ -23,8 +23,8 @@ void opd_prompt_resume(struct opd_prompt *prompt);
 /* Moves what the paused readers have taken, with its captures, to @records. */
 void opd_prompt_collect(struct opd_prompt *prompt, GPtrArray *records);
 
-/* Says that a sample which needed a reader had none. */
-void opd_prompt_note_miss(struct opd_prompt *prompt);
+/* Puts all readers to work again: a sample which needed one had none, or such are about to come. */
+void opd_prompt_call_readers(struct opd_prompt *prompt);
 
 /* Whether any ring is read promptly. */
 bool opd_prompt_is_active(const struct opd_prompt *prompt);

@@ -504,6 +504,10 @@ static void start(struct opd_source *source)
 		perf->elapsed.command = g_array_index(perf->options->pids, uint32_t, 0);
 	opd_languages_use_capturer(opd_collector_languages(source->collector),
 				   opd_captures_capturer(perf->captures));
+	/* The events of whole CPUs get their BPF program on demand, which is the collector's job.
+	 */
+	if (!opd_samples_whole_cpus(perf->options->target))
+		opd_languages_look_ahead(opd_collector_languages(source->collector));
 	opd_drain_use_languages(perf->drain, opd_collector_languages(source->collector));
 	perf->elapsed.started = op_now();
 	start_usage(perf);

@@ -107,6 +107,7 @@ static bool ask_for_too_much(void *data, G_GNUC_UNUSED struct op_cue *cue,
 
 	ASSERT_REFUSED(op_run_errand(unlisted_errand, &thread, NULL));
 	ASSERT_REFUSED(op_run_errand(op_hurry_errand, &thread, NULL));
+	ASSERT_REFUSED(op_run_errand(op_real_time_errand, &thread, NULL));
 	/* A request of the wrong size is refused by each errand. */
 	thread.size = 1;
 	ASSERT_REFUSED(op_run_errand(op_change_errand, &thread, NULL));
