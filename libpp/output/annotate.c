@@ -6,6 +6,7 @@
 #include "libop/files.h"
 #include "libop/patterns.h"
 #include "libop/replace.h"
+#include "libop/text.h"
 #include "libpp/output/json/report.h"
 
 /* The shares of samples without a source line at which there is a note, and assembly is better. */
@@ -137,7 +138,8 @@ static bool write_own_file(struct annotator *annotator, const struct pp_listed_f
 {
 	struct pp_annotation *annotation = &annotator->annotation;
 	const char *directory = annotator->options->directory;
-	g_autofree char *inside = g_canonicalize_filename(file->name, "/");
+	g_autofree char *name = op_escape(file->name, NULL);
+	g_autofree char *inside = g_canonicalize_filename(name, "/");
 	g_autofree char *path = g_build_filename(directory, inside, NULL);
 	const char *earlier = g_hash_table_lookup(annotator->written, path);
 	char *text = NULL;
@@ -172,7 +174,8 @@ static bool write_file(struct annotator *annotator, const struct pp_listed_file 
 		       bool is_first, GError **error)
 {
 	if (annotator->options->directory)
-		return write_own_file(annotator, file, error);
+		return pp_note_missing_script(&annotator->annotation, file) ||
+		       write_own_file(annotator, file, error);
 	if (is_first)
 		write_source_head(annotator);
 	pp_annotate_file_total(&annotator->annotation, file);

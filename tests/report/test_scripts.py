@@ -429,6 +429,20 @@ def test_names_are_left_as_they_are(user):
     assert r"<b>\x3bx (odd.py)" in user.out("opexport")
 
 
+def test_output_files_are_those_with_text_and_have_harmless_names(user):
+    user.write(
+        "a\033b.py",
+        "for i in range(1500000): pass\n"
+        "code = compile('for i in range(1500000): pass', '/gone/lost.py', 'exec')\n"
+        "exec(code.replace(co_linetable=b''))\n",
+    )
+    user.run("operf", PYTHON, "a\033b.py")
+    assert "lost.py" in user.run("opannotate", "-s", "-o", "out").stderr
+    names = {path.name for path in (user / "out").rglob("*")}
+    assert r"a\x1bb.py" in names and "lost.py" not in names
+    assert re.search(r"lost\.py +<module>", user.out("opreport", "--by=line"))
+
+
 def test_a_perf_map_doubles_no_frame(user):
     language = JAVA
     *java, main = language.prepare(user)

@@ -107,13 +107,13 @@ static char *name_of(const struct writer *writer, const struct diff_symbol *symb
 	const char *image = symbol->image ? name_image(writer, entry->image, symbol->image) : NULL;
 	const struct pp_change *change = &symbol->changes[writer->class];
 	g_autoptr(GString) name = g_string_new(NULL);
+	g_autofree char *place =
+		view == PP_DIFF_LINES ? pp_text_place(&writer->prose.text, entry->source) : NULL;
 
 	for (size_t i = 0; i < depth; i++)
 		g_string_append(name, i + 1 < depth ? ". " : "> ");
 	if (view == PP_DIFF_LINES && entry->source.file)
-		g_string_append_printf(name, "%s:%u  %s",
-				       pp_text_path(&writer->prose.text, entry->source.file),
-				       entry->source.line, entry->name);
+		g_string_append_printf(name, "%s  %s", place, entry->name);
 	else if (view == PP_DIFF_LINES)
 		g_string_append(name, PP_NO_LOCATION);
 	else if (!image)

@@ -63,12 +63,10 @@ static void add_rows(struct pp_page *page, const struct pp_diff *diff)
 			continue;
 		}
 
-		g_autofree char *line =
-			entry->source.file
-				? g_strdup_printf("%s:%u  %s",
-						  pp_text_path(&text, entry->source.file),
-						  entry->source.line, entry->name)
-				: g_strdup(PP_NO_LOCATION);
+		g_autofree char *place = pp_text_place(&text, entry->source);
+		g_autofree char *line = entry->source.file
+						? g_strdup_printf("%s  %s", place, entry->name)
+						: g_strdup(PP_NO_LOCATION);
 
 		pp_json_text(row, "line", line);
 	}

@@ -70,6 +70,19 @@ static void warn(struct pp_annotation *annotation, GArray *lines, const struct p
 		pp_margin_add(lines, NULL, "", comment);
 }
 
+bool pp_note_missing_script(struct pp_annotation *annotation, const struct pp_listed_file *file)
+{
+	if (file->image->entry->image.kind != OP_IMAGE_SCRIPT)
+		return false;
+
+	OP_AUTO(pp_source_file) source = pp_source_file_open(file->image, file->name);
+	g_autoptr(GArray) unused = pp_margin_lines_new();
+
+	if (!source->path)
+		warn(annotation, unused, source, file->image, file->name);
+	return !source->path;
+}
+
 static void append_total(GString *text, const struct pp_annotation *annotation,
 			 const struct symbol_entry *entry)
 {

@@ -16,6 +16,9 @@ void pp_annotate_file_total(const struct pp_annotation *annotation,
 /* Writes the lines of @file. If its text is missing, those with samples are shown by number. */
 void pp_annotate_source(struct pp_annotation *annotation, const struct pp_listed_file *file);
 
+/* Returns whether @file is a script whose text is not found, and then adds a note of that. */
+bool pp_note_missing_script(struct pp_annotation *annotation, const struct pp_listed_file *file);
+
 /* Writes @entry with its @instructions, from pp_list_instructions(). There must be some. */
 void pp_annotate_assembly(struct pp_annotation *annotation, const struct symbol_entry *entry,
 			  const GArray *instructions);

@@ -153,13 +153,20 @@ void pp_text_cores_title(struct pp_text *text, const struct pp_rows *rows, size_
 		pp_text_cell(text, PP_NUMBER_WIDTH, "cores");
 }
 
+char *pp_text_place(const struct pp_text *text, struct pp_source source)
+{
+	if (!source.file)
+		return g_strdup(PP_NO_LOCATION);
+	if (!source.line)
+		return g_strdup(pp_text_path(text, source.file));
+	return g_strdup_printf("%s:%u", pp_text_path(text, source.file), source.line);
+}
+
 void pp_text_source(struct pp_text *text, struct pp_source source)
 {
-	if (source.file)
-		pp_text_column(text, PP_SOURCE_WIDTH, "%s:%u", pp_text_path(text, source.file),
-			       source.line);
-	else
-		pp_text_column(text, PP_SOURCE_WIDTH, PP_NO_LOCATION);
+	g_autofree char *place = pp_text_place(text, source);
+
+	pp_text_column(text, PP_SOURCE_WIDTH, "%s", place);
 }
 
 void pp_text_end_line(struct pp_text *text)

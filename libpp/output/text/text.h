@@ -87,6 +87,9 @@ void pp_text_cores_title(struct pp_text *text, const struct pp_rows *rows, size_
 /* Writes "file:line" as a column. */
 void pp_text_source(struct pp_text *text, struct pp_source source);
 
+/* Returns "FILE:LINE", without what is not known of it. */
+char *pp_text_place(const struct pp_text *text, struct pp_source source);
+
 void pp_text_end_line(struct pp_text *text);
 
 /* @path, or its end as pp_short_path() gives it, unless long names were asked for. */
