@@ -120,6 +120,23 @@ static inline void seen_pool_free(GThreadPool *pool, gboolean drops_jobs, gboole
 	}
 }
 
+/* The pop of an item follows its push. */
+static inline void seen_queue_push(GAsyncQueue *queue, void *item)
+{
+	__tsan_release(item);
+	UNSEEN(g_async_queue_push(queue, item));
+}
+
+static inline void *seen_queue_try_pop(GAsyncQueue *queue)
+{
+	void *item;
+
+	UNSEEN(item = g_async_queue_try_pop(queue));
+	if (item)
+		__tsan_acquire(item);
+	return item;
+}
+
 /* Every release of a counted box precedes its clearing. */
 static __thread GDestroyNotify seen_clear_function;
 
@@ -148,6 +165,8 @@ static inline void seen_box_release(void *box, GDestroyNotify clear)
 #define g_once_init_enter seen_once_enter
 #define g_once_init_leave(place, result) seen_once_leave(place, (gsize)(result))
 #define g_atomic_rc_box_release_full seen_box_release
+#define g_async_queue_push seen_queue_push
+#define g_async_queue_try_pop seen_queue_try_pop
 #define g_thread_pool_new seen_pool_new
 #define g_thread_pool_push seen_pool_push
 #define g_thread_pool_free seen_pool_free

@@ -32,7 +32,11 @@ TEST(adds_up, "/account/gaps-add-up-to-the-cpu-time")
 
 		for (enum op_gap gap = 0; gap < OP_GAPS; gap++)
 			sum += coverage.gaps[gap];
-		g_assert_cmpuint(sum, ==, MAX(account.counters[OP_COUNT_CPU_NS], coverage.sampled));
+
+		uint64_t cpu_ns = account.counters[OP_COUNT_CPU_NS] +
+				  account.counters[OP_COUNT_OUTAGE_CPU_NS];
+
+		g_assert_cmpuint(sum, ==, MAX(cpu_ns, coverage.sampled));
 	}
 }
 
