@@ -44,7 +44,7 @@ def test_hot_symbols_agree(work, workload):
         name, path = re.fullmatch(r" *\w+ (.*) \((.*)\)", line).groups()
         theirs[path.split("/")[-1], None] += 1
         theirs[path.split("/")[-1], name.split("@@")[0]] += 1
-    rows = work.symbols("-D", "none", "image-exclude:perf")
+    rows = work.symbols("--native", "-D", "none", "image-exclude:perf")
     ours = collections.Counter()
     for row in rows:
         ours[row.image, None] += row.samples

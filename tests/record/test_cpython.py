@@ -11,7 +11,7 @@ import pytest
 import pythons
 from bounds import expect_between, expect_near
 from harness import SMALL_STACKS, SPLIT, needs_namespaces, needs_root
-from pythons import PROGRAM, UNKNOWN, scripts_of, share, split_of, stacks_of
+from pythons import PROGRAM, UNKNOWN, python_for, scripts_of, share, split_of, stacks_of
 
 # A batch thread preempts no other, so the recorder reads only once the program has blocked or has
 # used up its time slice.
@@ -24,15 +24,6 @@ pytestmark = pytest.mark.statistical
 @pytest.fixture(params=pythons.KNOWN)
 def version(request):
     return request.param
-
-
-def python_for(work, version):
-    path = pythons.KNOWN[version]
-    try:
-        work.run(path, "-c", "")
-    except PermissionError:
-        pytest.skip(f"this user may not run {path}")
-    return path
 
 
 def record(work, python, *arguments, options=("-g",), operf=("operf",)):

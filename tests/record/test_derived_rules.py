@@ -109,11 +109,11 @@ def test_generated_trampolines_need_no_frame_pointer(user):
 
 
 def test_trampolines_of_python(user):
-    newer = [path for version, path in pythons.KNOWN.items() if pythons.minor_of(version) >= 12]
+    newer = [version for version in pythons.KNOWN if pythons.minor_of(version) >= 12]
     if not newer:
         pytest.skip("needs Python 3.12 or later")
     user.write("a.py", "def leaf(): sum(i * i for i in range(5000000))\ndef top(): leaf()\ntop()\n")
-    user.run("operf", "-g", newer[0], "-X", "perf", "a.py")
+    user.run("operf", "-g", pythons.python_for(user, newer[0]), "-X", "perf", "a.py")
     lines = user.out("opexport", "--native").splitlines()
     # A sample in a trampoline itself has the name from the perf map, and may have no caller.
     in_leaf = [line for line in lines if re.search(r"leaf \(a.py\)(?!.*;py::[^;]*$)", line)]

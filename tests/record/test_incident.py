@@ -119,6 +119,7 @@ def find_incident(work, browser, incident, bucket):
     return work.samples()
 
 
+@pytest.mark.alone
 @pytest.mark.statistical
 @needs_namespaces
 def test_a_spike_is_found_after_roll_up_and_a_deploy(work, browser, cgroup, make_cgroup):

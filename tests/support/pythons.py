@@ -6,6 +6,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from bounds import expect_between, expect_near
 from harness import PROGRAMS, SPLIT
 
@@ -38,6 +40,15 @@ def minor_of(version):
 FOUND = find()
 KNOWN = {version: path for version, path in FOUND.items() if 10 <= minor_of(version) <= 15}
 OLD = [path for version, path in FOUND.items() if minor_of(version) < 10]
+
+
+def python_for(work, version):
+    path = KNOWN[version]
+    try:
+        work.run(path, "-c", "")
+    except PermissionError:
+        pytest.skip(f"this user may not run {path}")
+    return path
 
 
 def stacks_of(work, *arguments):
