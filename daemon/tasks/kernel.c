@@ -2,8 +2,8 @@
  * Kernel code has no file that a report could read later, so its images carry their symbols, from
  * /proc/kallsyms. The kernel's own text is one fixed range. Modules, BPF programs and trampolines
  * come and go, and are kept in an address space (space.h), with an image for each.
- * The kernel's own symbols take megabytes, so they lie in a spool, and its image gets each one when
- * an address in it is first met.
+ * The kernel's own symbols take megabytes, so they may lie in a spool. Its image then gets each one
+ * when an address in it is first met.
  *
  * Nothing is read until the first kernel address is met. Reading the symbols is slow, so they are
  * read again only when an address lies outside the kernel's own text, and either
@@ -58,7 +58,7 @@ struct opd_kernel {
 	uint64_t last_check, next_reload, reload_interval;
 
 	int spool_directory;
-	struct opd_symbol_spool *own_symbols; /* NULL until they are read. */
+	struct opd_symbol_spool *own_symbols; /* NULL until they are read, or without a spool. */
 
 	struct opd_image *provisional; /* NULL unless readings get a thread. */
 	struct reading *reading;       /* The one under way, or NULL. It borrows @module_names. */
@@ -124,7 +124,7 @@ static uint64_t size_at(const GArray *symbols, guint index)
 
 /*
  * Gives @image the symbols of @owner at offsets from @start, or spools them if they are the
- * kernel's own. Returns where the last one ends.
+ * kernel's own and it has a spool. Returns where the last one ends.
  */
 static uint64_t add_symbols(const struct opd_kernel *kernel, struct opd_image *image,
 			    const GArray *symbols, const char *owner, uint64_t start,
@@ -141,7 +141,7 @@ static uint64_t add_symbols(const struct opd_kernel *kernel, struct opd_image *i
 		if (!size || !symbol->is_code || g_strcmp0(symbol->owner, owner) != 0 ||
 		    g_str_equal(symbol->name, "_etext") || g_str_equal(symbol->name, "_einittext"))
 			continue;
-		if (owner)
+		if (owner || !kernel->own_symbols)
 			opd_image_add_symbol(image, symbol->address - start, size, symbol->name);
 		else
 			opd_symbol_spool_add(kernel->own_symbols, symbol->address - start, size,
@@ -167,7 +167,8 @@ static void load_own_text(struct opd_kernel *kernel, const GArray *symbols)
 	g_autofree char *notes = g_build_filename(kernel->root, "sys/kernel/notes", NULL);
 
 	kernel->image = opd_image_new(OP_IMAGE_KERNEL, OP_KERNEL_PATH);
-	kernel->own_symbols = opd_symbol_spool_new(kernel->spool_directory);
+	if (kernel->spool_directory >= 0)
+		kernel->own_symbols = opd_symbol_spool_new(kernel->spool_directory);
 	kernel->image->build_id = op_read_build_id(notes);
 	for (guint i = 0; i < symbols->len && !kernel->text; i++) {
 		if (g_str_equal(symbol_at(symbols, i)->name, "_stext"))
@@ -372,9 +373,10 @@ static struct opd_location in_own_text(const struct opd_kernel *kernel, uint64_t
 {
 	struct op_stored_symbol known;
 	uint64_t start = offset, size = 0;
-	g_autofree char *name = opd_image_find_symbol(kernel->image, offset, &known)
-					? NULL
-					: opd_symbol_spool_find(kernel->own_symbols, &start, &size);
+	g_autofree char *name =
+		!kernel->own_symbols || opd_image_find_symbol(kernel->image, offset, &known)
+			? NULL
+			: opd_symbol_spool_find(kernel->own_symbols, &start, &size);
 
 	if (name)
 		opd_image_add_symbol(kernel->image, start, size, name);
