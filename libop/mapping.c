@@ -8,6 +8,7 @@
 static _Thread_local volatile sig_atomic_t is_guarded, has_faulted;
 static struct sigaction earlier;
 static uintptr_t page_size;
+static int spares_memory; /* Atomic. */
 
 /* The access is tried again on return. Any other SIGBUS gets the treatment that it had before. */
 static void on_bus_error(int number, siginfo_t *cause, void *context)
@@ -57,4 +58,10 @@ void op_spare_memory(void)
 {
 	mallopt(M_MMAP_THRESHOLD, 96 << 10);
 	mallopt(M_TRIM_THRESHOLD, 256 << 10);
+	g_atomic_int_set(&spares_memory, true);
+}
+
+bool op_spares_memory(void)
+{
+	return g_atomic_int_get(&spares_memory);
 }

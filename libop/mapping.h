@@ -14,3 +14,6 @@ bool op_guard_end(void);
 
 /* Has malloc give freed memory back to the kernel at once, at the price of more page faults. */
 void op_spare_memory(void);
+
+/* Returns whether that was called, so that other uses of memory can be modest too. */
+bool op_spares_memory(void);

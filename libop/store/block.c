@@ -15,6 +15,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "libop/mapping.h"
 #include "libop/store/schema.h"
 
 #define FILE_MAGIC "\x89OPS\r\n\x1a\n"
@@ -25,7 +26,7 @@
 /* In more bytes, other damage could pass for one bit. */
 #define LARGEST_REPAIRED (64 << 10)
 #define COMPRESSION_LEVEL 3
-/* These are the level's own tables for a small block. Those for a large one take 768 KiB. */
+/* To spare memory, all blocks get the level's tables for a small one. Its largest take 768 KiB. */
 #define HASH_BITS 15
 #define CHAIN_BITS 14
 #define SMALLEST_COMPRESSED 64
@@ -52,8 +53,10 @@ static ZSTD_CCtx *own_compressor(void)
 		return context;
 	context = ZSTD_createCCtx();
 	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-	ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, HASH_BITS);
-	ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, CHAIN_BITS);
+	if (op_spares_memory()) {
+		ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, HASH_BITS);
+		ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, CHAIN_BITS);
+	}
 	g_private_set(&compressor, context);
 	return context;
 }
