@@ -24,6 +24,11 @@
 /* The innermost frames may be the interpreter's own, or not have started yet. */
 #define FLAT_FRAMES 4
 #define RING_BYTES_A_CPU (512U << 10)
+#define SMALLEST_USUAL_RING (2U << 20)
+/* At a steady rate, a ring is large enough if it lasts this long with the largest messages. */
+#define STEADY_RING_MS 200
+/* The program keeps the last quarter for all CPUs that find room at the same moment. */
+#define FEWEST_MESSAGES_A_CPU 4
 /* A CPU that is stopped in its interrupt is waited for this long, and its sample for longer. */
 #define LONGEST_WAIT_NS (2 * OP_MILLISECOND)
 #define LATEST_SAMPLE_NS (100 * OP_MILLISECOND)
@@ -217,16 +222,25 @@ static bool watch(struct opd_capturer *capturer, uint32_t pid,
 	return true;
 }
 
-struct opd_captures *opd_captures_new(bool whole_stacks)
+uint32_t opd_captures_ring_size(size_t cpus, uint64_t rate)
+{
+	uint64_t bytes = MAX((uint64_t)cpus * RING_BYTES_A_CPU, SMALLEST_USUAL_RING);
+	uint64_t messages = MAX(rate * STEADY_RING_MS / 1000, FEWEST_MESSAGES_A_CPU);
+
+	if (rate)
+		bytes = MIN(bytes, cpus * messages * OPD_BPF_LARGEST_MESSAGE);
+	return 1U << g_bit_storage(CLAMP(bytes, OPD_BPF_SMALLEST_RING, OPD_BPF_LARGEST_RING) - 1);
+}
+
+struct opd_captures *opd_captures_new(bool whole_stacks, uint64_t rate)
 {
 	struct opd_captures *captures = g_new(struct opd_captures, 1);
 	g_autoptr(GArray) cpus = op_list_cpus("online");
-	uint64_t wanted = (uint64_t)RING_BYTES_A_CPU << g_bit_storage(MAX(cpus->len, 1) - 1);
 
 	*captures = (struct opd_captures){
 		.capturer = { .watch = watch, .forget = forget },
 		.most_frames = whole_stacks ? OPD_BPF_MOST_FRAMES : FLAT_FRAMES,
-		.ring_bytes = (uint32_t)CLAMP(wanted, OPD_BPF_SMALLEST_RING, OPD_BPF_LARGEST_RING),
+		.ring_bytes = opd_captures_ring_size(cpus->len, rate),
 		.wake_ups = epoll_create1(EPOLL_CLOEXEC),
 		.pairing = opd_pairing_new(),
 	};

@@ -6,8 +6,11 @@
 
 struct opd_captures;
 
+/* Returns the size of the ring that @cpus share. @rate is that of opd_steady_rate(). */
+uint32_t opd_captures_ring_size(size_t cpus, uint64_t rate);
+
 /* Without @whole_stacks, just enough frames are read to find the innermost function. */
-struct opd_captures *opd_captures_new(bool whole_stacks);
+struct opd_captures *opd_captures_new(bool whole_stacks, uint64_t rate);
 void opd_captures_free(struct opd_captures *captures);
 OP_DEFINE_AUTO(opd_captures, opd_captures_free)
 

@@ -4,7 +4,7 @@
 #include "libop/privilege/errand.h"
 
 /* The size of the ring is a power of two between these. */
-#define OPD_BPF_SMALLEST_RING (2U << 20)
+#define OPD_BPF_SMALLEST_RING (256U << 10)
 #define OPD_BPF_LARGEST_RING (16U << 20)
 
 enum opd_bpf_descriptor {

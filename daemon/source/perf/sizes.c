@@ -19,11 +19,12 @@
  *       64   512 KiB         64 KiB   16 KiB     31 samples         7 samples
  *      256   512 KiB         16 KiB   16 KiB     31 samples         7 samples
  *
- * The system or a cgroup may be recorded for weeks, at a low rate. A clock gives no bursts, so on a
- * large machine its rings with stacks need last only a fifth of a second. As root, at 19 Hz:
+ * The system or a cgroup may be recorded for weeks, at a low rate. A clock gives no bursts, so its
+ * rings with stacks need last only 0.8 s, and on a large machine 0.2 s. The kernel wakes the reader
+ * at each half of a ring as well, which leaves it half that time. As root, at 19 Hz:
  *
  *     CPUs   samples   task records   copy     a ring holds   and wakes after   all rings
- *        2     2 MiB          2 MiB   64 KiB     31 samples        30 samples       8 MiB
+ *        2     1 MiB          2 MiB   64 KiB     15 samples        14 samples       6 MiB
  *       16   512 KiB          1 MiB   64 KiB      7 samples         6 samples      24 MiB
  *       64   256 KiB        256 KiB   64 KiB      3 samples         2 samples      32 MiB
  *      256   256 KiB        256 KiB   64 KiB      3 samples         2 samples     128 MiB
@@ -56,6 +57,8 @@
 /* For a clock, a ring with stacks is large enough if it lasts this long and holds this many. */
 #define SHORTEST_CLOCK_RING_MS 200
 #define FEWEST_CLOCK_SAMPLES 3
+/* On the system or a cgroup, it is not made to last longer than this. */
+#define WANTED_CLOCK_RING_MS 800
 /* A ring should have room for this much longer when it wakes the drain thread. */
 #define RESERVE_MS 80
 #define BYTES_WORTH_A_WAKE_UP (1U << 20)
@@ -123,7 +126,8 @@ static uint64_t wanted_for_samples(const struct opd_source_options *options,
 	if (!is_clock(spec))
 		return second;
 	if (opd_tracks_whole_cpus(options->target))
-		second = MIN(second, ALL_CLOCK_RINGS_BYTES / round_up(cpus));
+		second = MIN(second * WANTED_CLOCK_RING_MS / 1000,
+			     ALL_CLOCK_RINGS_BYTES / round_up(cpus));
 	return MAX(second, fewest_clock_samples(spec) * sample_size(options));
 }
 
@@ -131,6 +135,20 @@ bool opd_takes_switch_stacks(const struct opd_source_options *options)
 {
 	return opd_kind_needs(options->kind)->switch_records &&
 	       ((struct op_event_spec *)options->events->pdata[0])->scope & OP_SCOPE_KERNEL;
+}
+
+uint64_t opd_steady_rate(const struct opd_source_options *options)
+{
+	uint64_t rate = 0;
+
+	if (opd_kind_needs(options->kind)->switch_records)
+		return 0;
+	OP_EACH(struct op_event_spec, spec, options->events) {
+		if (!is_clock(spec))
+			return 0;
+		rate += MAX(expected_rate(spec), 1);
+	}
+	return rate;
 }
 
 /* Returns the size that the ring at @index has where memory is no limit. */

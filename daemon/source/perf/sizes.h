@@ -30,6 +30,9 @@ struct opd_ring_sizes {
 /* Returns whether switches are sampled with stacks. That needs the right to sample the kernel. */
 bool opd_takes_switch_stacks(const struct opd_source_options *options);
 
+/* Returns the samples that a busy CPU gives each second, or 0 if they can come in bursts. */
+uint64_t opd_steady_rate(const struct opd_source_options *options);
+
 /* Returns the room on this machine. Memory is unlimited unless opd_fit_stacks() has measured it. */
 struct opd_ring_room opd_ring_room_of(const struct opd_source_options *options);
 

@@ -600,7 +600,8 @@ struct opd_source *opd_perf_source_open(const struct opd_source_options *options
 {
 	op_raise_file_limit();
 
-	OP_AUTO(opd_captures) captures = opd_captures_new(options->unwind);
+	OP_AUTO(opd_captures) captures =
+		opd_captures_new(options->unwind, opd_steady_rate(options));
 	struct opd_rings *rings = opd_rings_open(
 		options, options->expects_python ? opd_captures_load(captures) : -1, error);
 

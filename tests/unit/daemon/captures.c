@@ -141,7 +141,7 @@ static struct machine *machine_new(size_t depth, bool whole_stacks)
 	machine->attr.clockid = CLOCK_MONOTONIC;
 	machine->ring = opd_ring_new(&machine->attr, 0, (uint32_t)cpu);
 	machine->records = g_ptr_array_new_with_free_func(g_free);
-	machine->captures = opd_captures_new(whole_stacks);
+	machine->captures = opd_captures_new(whole_stacks, 0);
 
 	int program = opd_captures_load(machine->captures);
 
@@ -269,6 +269,20 @@ TEST(full_ring, "/captures/a-full-ring-costs-no-sample")
 		size_t count = count_captures(machine, OPD_BPF_MOST_FRAMES, OPD_CPYTHON_TOO_DEEP);
 
 		g_assert_true(count > 50 && count < FAULTS);
+	}
+}
+
+TEST(ring_size, "/captures/only-a-slow-clock-gets-a-smaller-ring")
+{
+	g_assert_cmpuint(opd_captures_ring_size(2, 0), ==, 2 << 20);
+	g_assert_cmpuint(opd_captures_ring_size(2, 19), ==, 256 << 10);
+	g_assert_cmpuint(opd_captures_ring_size(256, 0), ==, 16 << 20);
+	for (size_t cpus = 1; cpus <= 128; cpus++) {
+		g_assert_cmpuint(opd_captures_ring_size(cpus, 997), ==,
+				 opd_captures_ring_size(cpus, 0));
+		/* The last quarter is for the CPUs that find room at the same moment. */
+		g_assert_cmpuint(opd_captures_ring_size(cpus, 19) / 4, >=,
+				 cpus * OPD_BPF_LARGEST_MESSAGE);
 	}
 }
 

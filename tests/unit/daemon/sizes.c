@@ -112,5 +112,10 @@ TEST(always_on, "/sizes/the-unit-on-any-machine")
 		g_assert_cmpuint(sizes.locked_bytes, <=, (MAX(cpus, 64) * 520) * KIB);
 		g_assert_cmpuint(wake_up, >=, 2);
 		g_assert_cmpuint(wake_up, <, held);
+		if (cpus <= 8)
+			g_assert_cmpuint(held, ==, 15);
 	}
+	g_assert_cmpuint(opd_steady_rate(&options), ==, 19);
+	g_ptr_array_add(events, op_event_spec_parse("page-faults", OP_FOR_SAMPLING, 0, NULL));
+	g_assert_cmpuint(opd_steady_rate(&options), ==, 0);
 }
