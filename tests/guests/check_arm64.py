@@ -101,8 +101,9 @@ def test_ophelp_offers_only_what_the_pmu_counts(arm_root):
 
 
 def test_a_fixed_period_gives_the_true_number_of_samples(arm_root):
+    """The interrupts take CPU time in which the PMU is stopped, so they have to be rare."""
     record_split(
-        arm_root, "-e", f"cycles:{CYCLES_A_MS // 2}", "-e", f"instructions:{CYCLES_A_MS // 2}"
+        arm_root, "-e", f"cycles:{CYCLES_A_MS * 2}", "-e", f"instructions:{CYCLES_A_MS * 2}", ms=800
     )
     expect_near(of_split(arm_root.samples("event:cycles")), planted(400), rel=0.03, abs=3)
     expected = planted(400 / CYCLES_AN_INSTRUCTION)

@@ -11,13 +11,13 @@ public class Planted {
 
     static long sixty(long x, int n) {
         x ^= 60;
-        for (int i = 0; i < 6 * n; i++) x = (x ^ x >>> 7) * 0x9e3779b97f4a7c15L + i; // hot: sixty
+        for (int i = 0; i < n; i++) x = (x ^ x >>> 7) * 0x9e3779b97f4a7c15L + i; // hot: sixty
         return x;
     }
 
     static long thirty(long x, int n) {
         x ^= 30;
-        for (int i = 0; i < 3 * n; i++) x = (x ^ x >>> 7) * 0x9e3779b97f4a7c15L + i; // hot: thirty
+        for (int i = 0; i < n; i++) x = (x ^ x >>> 7) * 0x9e3779b97f4a7c15L + i; // hot: thirty
         return x;
     }
 
@@ -27,9 +27,11 @@ public class Planted {
         return x;
     }
 
-    static long split(long x, int n) {
-        x = sixty(x, n); // calls: sixty
-        x = thirty(x, n); // calls: thirty
+    /** The rounds vary in length, so that they cannot keep step with the samples. */
+    static long split(long x, int mean) {
+        int n = mean / 2 + (int) ((x >>> 33) % mean);
+        x = sixty(x, 6 * n); // calls: sixty
+        x = thirty(x, 3 * n); // calls: thirty
         return ten(x, n); // calls: ten
     }
 
