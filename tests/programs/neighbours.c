@@ -4,6 +4,9 @@
 
 #define STACK_BYTES (256 << 10)
 
+void call_above(void *(*callback)(void *));
+void spin_below(void);
+
 static char stacks[2][STACK_BYTES] __attribute__((aligned(4096)));
 
 static void *native_spin(void *unused)
