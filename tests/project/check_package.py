@@ -177,7 +177,7 @@ def configure_without(scratch, clone):
     site = folder_from(
         scratch / "site",
         f"""{clone}/configure -q --config-cache
-        grep -Ev 'pkg_cv_|PKG_CONFIG|ac_cv_env_|ac_cv_lib_' config.cache >config.site""",
+        grep -Ev 'pkg_cv_|PKG_CONFIG|ac_cv_env_|ac_cv_lib_|CLANG' config.cache >config.site""",
     )
 
     def configure(directory, module, arguments="", status=1):

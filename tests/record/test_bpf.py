@@ -63,8 +63,8 @@ def test_running_process(root):
 
 def test_daemon_with_the_units_capabilities(root, cgroup):
     session = "--session-dir=data"
-    options = session, f"--cgroup={cgroup}", "--frequency=997", "--stack-size=8K"
-    daemon = root.start(*unit_command(root), *options)
+    options = session, f"--cgroup={cgroup}", "--stack-size=8K"
+    daemon = root.start(*unit_command(root, 997), *options)
     try:
         root.wait_for(lambda: "running" in root.out("opcontrol", session, "--status", status=None))
         root.shell(f"echo $$ >{cgroup}/cgroup.procs; exec /usr/bin/python3 app.py 0")

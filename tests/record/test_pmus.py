@@ -21,7 +21,8 @@ from stand_in import (
     pretend,
 )
 
-MS = 150
+# A user's time in the kernel is known only by ticks, and its error has to be small beside this.
+MS = 300
 ON_BOTH = f"taskset -c {BIG_CPU} ./big {MS}; taskset -c {SMALL_CPU} ./small {MS}"
 BIG_CYCLES, SMALL_CYCLES = 1000 * MS * BIG_MHZ, 1000 * MS * SMALL_MHZ
 CYCLES = BIG_CYCLES + SMALL_CYCLES

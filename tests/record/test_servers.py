@@ -28,7 +28,7 @@ def test_the_unit_gets_whole_stacks(work, user):
     """Only the rate differs from the unit's. The Debian guest runs the unit itself, for longer."""
     work.run("opcontrol", "--session-dir=data")
     with running_servers(user, free_ports()) as load:
-        daemon = work.start(*unit_command(work), "--session-dir=data", "--frequency=199")
+        daemon = work.start(*unit_command(work, 199), "--session-dir=data")
         try:
             work.wait_for(lambda: "Profiler: running" in work.out("opcontrol", "--status"))
             expect_whole_stacks(work, load, seconds=4, samples=500)

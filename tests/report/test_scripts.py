@@ -18,6 +18,9 @@ from terminal import Terminal
 
 PYTHON = "/usr/bin/python3"
 
+# Without this mark, tests run as batch threads, and a user's recorder reads every sample late.
+pytestmark = pytest.mark.statistical
+
 
 class Language(collections.namedtuple("Language", "source prefix interpreter")):
     def prepare(self, work):
@@ -69,7 +72,6 @@ def hottest(language, work, *arguments):
     return work.samples(*arguments)[language.name("sixty")]
 
 
-@pytest.mark.statistical
 @pytest.mark.parametrize("session", ["session:previous", "session:current"])
 def test_functions_are_rows_in_their_file(shop, language, session):
     rows = shop.symbols(session)
@@ -97,7 +99,6 @@ def test_native_shows_the_same_samples_in_the_interpreter(shop, language, sessio
         assert language.source not in {row.image for row in native}
 
 
-@pytest.mark.statistical
 def test_stacks_lead_through_the_script(shop, language):
     path = ";".join(
         rf"{language.name(f)} \({language.source}\)" for f in ("main", "split", "sixty")
@@ -204,7 +205,6 @@ def test_an_archive_has_the_names_and_takes_sources_only_if_asked(shop, language
     assert hottest(language, user, "archive:both") == hottest(language, shop)
 
 
-@pytest.mark.statistical
 def test_waits(anyone, language):
     anyone.run("operf", "--wall", *language.prepare(anyone), "waits", 0.7)
     waits = anyone.inclusive("wait-time")
@@ -234,7 +234,6 @@ def test_a_library_keeps_its_row(user):
     assert re.search(r"main \(shop.py\);digest \(shop.py\);.*PKCS5_PBKDF2", user.out("opexport"))
 
 
-@pytest.mark.statistical
 def test_stacks_change_no_share(user):
     """The json module is an extension that spends most of its time in the interpreter."""
     user.write("app.py", "import json\nfor _ in range(300): json.loads('[' + '[1],' * 9999 + '1]')")
@@ -348,7 +347,6 @@ steady(); part(); first(); second()
 """
 
 
-@pytest.mark.statistical
 def test_the_gate_finds_the_function_that_got_slower(user):
     user.write("old.py", VERSION.format(head="", rounds=1000000))
     user.write("new.py", VERSION.format(head="\n\n", rounds=3000000))

@@ -13,13 +13,15 @@ WHOLE = re.compile(r"[^;]+;([^;]+;(__libc_start_main|start_thread)|sub_\w+;sub_\
 LACKS_A_CALLER = re.compile(r"\[(truncated|unknown caller)\]")
 
 
-def unit_command(work):
-    """The installed unit's command line, under the unit's capabilities."""
+def unit_command(work, frequency=None):
+    """The installed unit's command line, under its capabilities, and at its own or another rate."""
     unit = (work.installed / "lib/systemd/system/oprofiled.service").read_text()
-    options = re.search(r"^ExecStart=\S+/oprofiled (.*)", unit, re.M)[1].split()
+    options = re.search(r"^ExecStart=\S+/oprofiled (.*)", unit, re.M)[1]
+    if frequency:
+        options = re.sub(r"--frequency=\d+", f"--frequency={frequency}", options)
     capabilities = re.search("^CapabilityBoundingSet=(.*)", unit, re.M)[1].lower()
     bounds = "--bounding-set=-all," + capabilities.replace("cap_", "+").replace(" ", ",")
-    return "setpriv", "--no-new-privs", bounds, "oprofiled", *options
+    return "setpriv", "--no-new-privs", bounds, "oprofiled", *options.split()
 
 
 @contextlib.contextmanager

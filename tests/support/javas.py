@@ -79,7 +79,7 @@ def stacks_of(work, *arguments):
     found = collections.Counter()
     for line in work.out("opexport", "--format=folded", *arguments).splitlines():
         stack, count = line.rsplit(" ", 1)
-        found[re.sub(r" \(\w+\.java\)|;(asm_|el0t_).*", "", stack)] += int(count)
+        found[re.sub(r" \([\w/]+\.java\)|;(asm_|el0t_).*", "", stack)] += int(count)
     return found
 
 
