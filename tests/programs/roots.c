@@ -113,6 +113,7 @@ KEEP static void with_ucontext(void)
 
 	getcontext(&context);
 	context.uc_stack = (stack_t){ .ss_sp = fiber.stack, .ss_size = sizeof(fiber.stack) };
+	context.uc_link = NULL;
 	makecontext(&context, fiber_main, 0);
 	swapcontext(&fiber.home, &context);
 	AFTERWARDS();
