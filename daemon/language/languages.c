@@ -60,7 +60,9 @@ struct machine {
 	GMutex lock;  /* It guards @vm and the fields below. */
 	uint32_t tid; /* A thread that was alive lately. The main thread may have exited. */
 	int memory;
+	uint32_t opened_by; /* The thread through which @memory was last tried. */
 	uint64_t next_open;
+	bool has_given_bytes; /* Since @memory was opened. */
 	bool was_refused, is_denied, is_detached;
 };
 
@@ -117,6 +119,8 @@ static void open_memory(struct machine *machine)
 	struct op_task_status status;
 
 	machine->memory = op_open(AT_FDCWD, path, 0);
+	machine->opened_by = machine->tid;
+	machine->has_given_bytes = false;
 
 	bool is_refused = machine->memory < 0 && op_read_thread_status(machine->tid, &status) &&
 			  status.state != 'Z';
@@ -130,12 +134,19 @@ static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
 {
 	struct machine *machine = data;
 
-	if (machine->memory < 0 && op_now() >= machine->next_open)
+	/* A brief thread, such as a JVM has at its start, is no reason to wait with the others. */
+	bool has_new_way = !machine->was_refused && machine->tid != machine->opened_by;
+
+	if (machine->memory < 0 && (has_new_way || op_now() >= machine->next_open))
 		open_memory(machine);
 
 	ssize_t got =
 		machine->memory < 0 ? 0 : pread(machine->memory, buffer, size, (off_t)address);
 
+	/* Older kernels open the memory of a thread that has just ended, and find it empty. */
+	if (!got && !machine->has_given_bytes)
+		op_close(&machine->memory);
+	machine->has_given_bytes |= got > 0;
 	return (size_t)MAX(got, 0);
 }
 
