@@ -59,6 +59,11 @@ static struct {
 	uint64_t credited_at;
 } shared;
 
+static bool is_likely_name(const char *name)
+{
+	return g_str_has_prefix(name, "libjvm.so");
+}
+
 static void *recognise(struct op_elf *elf)
 {
 	return opd_jvm_recognise(elf);
@@ -271,6 +276,7 @@ static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sampl
 
 const struct opd_language_ops opd_hotspot_ops = {
 	.name = "Java",
+	.is_likely_name = is_likely_name,
 	.recognise = recognise,
 	.free_build = g_free,
 	.attach = attach,
