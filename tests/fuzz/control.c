@@ -28,17 +28,21 @@ static void send_request(int listener, struct op_cursor message)
 		op_control_reply(connection, &(struct op_reply){ .events = request.name }, NULL);
 }
 
-static void *send_reply(void *data)
+/* A client asks again after an empty reply, so this answers until the listener is shut down. */
+static void *send_replies(void *data)
 {
 	const struct daemon *daemon = data;
 
-	poll(&(struct pollfd){ daemon->listener, POLLIN }, 1, -1);
+	for (;;) {
+		poll(&(struct pollfd){ daemon->listener, POLLIN }, 1, -1);
 
-	OP_AUTO_FD connection = accept4(daemon->listener, NULL, NULL, SOCK_CLOEXEC);
+		OP_AUTO_FD connection = accept4(daemon->listener, NULL, NULL, SOCK_CLOEXEC);
 
-	recv(connection, &(char){ 0 }, 1, 0);
-	send(connection, daemon->reply.at, daemon->reply.left, MSG_NOSIGNAL);
-	return NULL;
+		if (connection < 0)
+			return NULL;
+		recv(connection, &(char){ 0 }, 1, 0);
+		send(connection, daemon->reply.at, daemon->reply.left, MSG_NOSIGNAL);
+	}
 }
 
 /* The input is sent as a request, and then as a reply. */
@@ -52,9 +56,10 @@ FUZZ(control)
 
 	send_request(listener, in);
 
-	GThread *thread = g_thread_new("daemon", send_reply, &daemon);
+	GThread *thread = g_thread_new("daemon", send_replies, &daemon);
 	bool is_answered = op_control(".", &(struct op_request){ 0 }, &reply, &error);
 
+	shutdown(listener, SHUT_RDWR);
 	g_thread_join(thread);
 	g_assert_true(is_answered == !error);
 }
