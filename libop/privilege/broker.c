@@ -142,6 +142,15 @@ static bool serve(const struct op_broker *broker, int connection, void *in, void
 
 static void add_worker(struct op_broker *broker);
 
+/* A worker that is in a long errand may outlast op_broker_end(), so each has a reference. */
+static void clear(void *data)
+{
+	struct op_broker *broker = data;
+
+	op_close(&broker->door);
+	g_async_queue_unref(broker->workers);
+}
+
 static void *work(void *data)
 {
 	struct op_broker *broker = data;
@@ -158,6 +167,7 @@ static void *work(void *data)
 		op_parcel_close(&visitor);
 		broker->idle++;
 	}
+	g_atomic_rc_box_release_full(broker, clear);
 	return NULL;
 }
 
@@ -172,7 +182,7 @@ static void add_worker(struct op_broker *broker)
 	sigdelset(&most, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &most, &before);
 	broker->idle++;
-	if (pthread_create(worker, NULL, work, broker))
+	if (pthread_create(worker, NULL, work, g_atomic_rc_box_acquire(broker)))
 		g_error("cannot start a thread to serve the parser");
 	g_async_queue_push(broker->workers, g_steal_pointer(&worker));
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -181,7 +191,7 @@ static void add_worker(struct op_broker *broker)
 struct op_broker *op_broker_start(int door, struct op_grant grant,
 				  const struct op_errand_rule *more)
 {
-	struct op_broker *broker = g_new(struct op_broker, 1);
+	struct op_broker *broker = g_atomic_rc_box_new(struct op_broker);
 
 	*broker = (struct op_broker){
 		.door = door, .grant = grant, .more = more, .workers = g_async_queue_new()
@@ -193,19 +203,12 @@ struct op_broker *op_broker_start(int door, struct op_grant grant,
 void op_broker_end(struct op_broker *broker)
 {
 	struct timespec deadline;
-	bool is_in_use = false;
 
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += PATIENCE_S;
 	for (pthread_t *worker; (worker = g_async_queue_try_pop(broker->workers)); g_free(worker)) {
-		if (pthread_timedjoin_np(*worker, NULL, &deadline)) {
+		if (pthread_timedjoin_np(*worker, NULL, &deadline))
 			pthread_detach(*worker);
-			is_in_use = true;
-		}
 	}
-	if (is_in_use)
-		return;
-	op_close(&broker->door);
-	g_async_queue_unref(broker->workers);
-	g_free(broker);
+	g_atomic_rc_box_release_full(broker, clear);
 }

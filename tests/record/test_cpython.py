@@ -174,6 +174,7 @@ def test_attach(anyone, is_contained):
     expect_between(60, share(stacks, lambda s: scripts_of(s)[:2] == ["<module>", "split"]))
 
 
+@pytest.mark.alone
 def test_a_stalled_recorder_holds_up_only_one_allocation(user):
     user.write(
         "app.py",

@@ -95,6 +95,7 @@ def test_code_that_is_given_up_and_compiled_again(user, java):
     expect_whole(stacks)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mode", ["-Xint", "-Xbatch"])
 def test_an_unloaded_class_keeps_its_name(user, java, mode):
     ran = record(user, java, mode, "-XX:+UseG1GC", "-Xmx32m", "Planted", "unload", 900)
