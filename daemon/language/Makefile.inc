@@ -11,6 +11,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/language/hotspot/sites.c daemon/language/hotspot/sites.h \
 	daemon/language/language.h \
 	daemon/language/languages.c daemon/language/languages.h \
+	daemon/language/memory.c daemon/language/memory.h \
 	daemon/language/remote.c daemon/language/remote.h \
 	daemon/language/scout.c daemon/language/scout.h \
 	daemon/language/script_files.c daemon/language/script_files.h \

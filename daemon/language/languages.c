@@ -16,20 +16,17 @@
 #include "daemon/language/languages.h"
 
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "daemon/language/cpython/capture.h"
 #include "daemon/language/cpython/cpython.h"
 #include "daemon/language/hotspot/hotspot.h"
+#include "daemon/language/memory.h"
 #include "daemon/language/scout.h"
 #include "daemon/language/scripts.h"
 #include "libop/files.h"
-#include "libop/host.h"
-#include "libop/privilege/access.h"
 
 /* A machine that has had no sample for this long gives up its descriptor. */
 #define IDLE_NS (60 * OP_SECOND)
-#define REOPEN_NS (100 * OP_MILLISECOND)
 /* When the names of all machines take this much, they are dropped and learnt again. */
 #define MOST_NAME_BYTES (8 << 20)
 /* Each may hold a descriptor until the collector catches up. */
@@ -57,13 +54,9 @@ struct machine {
 	bool is_readable;	/* It had no problem when it was attached. */
 	atomic_uint references; /* The table's, and one for each capture under way. */
 
-	GMutex lock;  /* It guards @vm and the fields below. */
-	uint32_t tid; /* A thread that was alive lately. The main thread may have exited. */
-	int memory;
-	uint32_t opened_by; /* The thread through which @memory was last tried. */
-	uint64_t next_open;
-	bool has_given_bytes; /* Since @memory was opened. */
-	bool was_refused, is_denied, is_detached;
+	GMutex lock; /* It guards @vm and the fields below. */
+	struct opd_vm_memory memory;
+	bool is_detached;
 };
 
 struct opd_languages {
@@ -112,44 +105,6 @@ struct opd_languages *opd_languages_new(void)
 	return opd_languages_new_with(usual_modules);
 }
 
-/* A process that is ending refuses too, so it takes two refusals by a living one to be sure. */
-static void open_memory(struct machine *machine)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/mem", machine->tid);
-	struct op_task_status status;
-
-	machine->memory = op_open(AT_FDCWD, path, 0);
-	machine->opened_by = machine->tid;
-	machine->has_given_bytes = false;
-
-	bool is_refused = machine->memory < 0 && op_read_thread_status(machine->tid, &status) &&
-			  status.state != 'Z';
-
-	machine->next_open = op_now() + (machine->is_denied ? OP_SECOND : REOPEN_NS);
-	machine->is_denied = is_refused && machine->was_refused;
-	machine->was_refused = is_refused;
-}
-
-static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
-{
-	struct machine *machine = data;
-
-	/* A brief thread, such as a JVM has at its start, is no reason to wait with the others. */
-	bool has_new_way = !machine->was_refused && machine->tid != machine->opened_by;
-
-	if (machine->memory < 0 && (has_new_way || op_now() >= machine->next_open))
-		open_memory(machine);
-
-	ssize_t got =
-		machine->memory < 0 ? 0 : pread(machine->memory, buffer, size, (off_t)address);
-
-	/* Older kernels open the memory of a thread that has just ended, and find it empty. */
-	if (!got && !machine->has_given_bytes)
-		op_close(&machine->memory);
-	machine->has_given_bytes |= got > 0;
-	return (size_t)MAX(got, 0);
-}
-
 static void unref(struct machine *machine)
 {
 	if (--machine->references)
@@ -175,13 +130,13 @@ static struct machine *attach(struct opd_languages *languages, struct machine gi
 
 	machine->vm.ops = opd_vm_file_ref(machine->file)->ops;
 	machine->vm.build = machine->file->build;
-	machine->vm.memory = (struct opd_remote){ .fetch = fetch, .data = machine };
+	machine->vm.memory =
+		(struct opd_remote){ .fetch = opd_vm_memory_fetch, .data = &machine->memory };
 	machine->vm.capturer = machine->exec_time ? NULL : languages->capturer;
 	machine->vm.wants_only_innermost = languages->wants_only_innermost;
 	machine->languages = languages;
 	machine->references = 1;
-	machine->tid = machine->vm.pid;
-	machine->memory = -1;
+	machine->memory = (struct opd_vm_memory){ .tid = machine->vm.pid, .fd = -1 };
 	g_mutex_init(&machine->lock);
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->attach(&machine->vm);
@@ -202,7 +157,7 @@ static void finish(struct machine *machine)
 	machine->vm.ops->detach(&machine->vm);
 	machine->is_detached = true;
 	g_mutex_unlock(&machine->lock);
-	op_close(&machine->memory);
+	op_close(&machine->memory.fd);
 	opd_vm_file_unref(machine->file);
 	unref(machine);
 }
@@ -473,7 +428,7 @@ void opd_languages_sweep(struct opd_languages *languages)
 		if (machine->vm.ops->sweep)
 			machine->vm.ops->sweep(&machine->vm, is_idle);
 		if (is_idle)
-			op_close(&machine->memory);
+			op_close(&machine->memory.fd);
 		g_mutex_unlock(&machine->lock);
 	}
 	g_mutex_lock(&languages->changes);
@@ -499,7 +454,7 @@ static struct opd_record *capture(struct machine *machine, struct opd_record *re
 
 	g_autoptr(GByteArray) bytes = g_byte_array_new();
 
-	machine->tid = record->tid;
+	machine->memory.tid = record->tid;
 	opd_remote_renew(&machine->vm.memory);
 	machine->vm.ops->capture(&machine->vm, record, bytes);
 	if (!bytes->len)
@@ -698,15 +653,14 @@ struct opd_image *opd_vm_begin_sample(struct opd_vm *vm, const struct opd_record
 	struct machine *machine = machine_of(vm);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&machine->lock);
 
-	machine->tid = machine->sampled_tid = record->tid;
+	machine->memory.tid = machine->sampled_tid = record->tid;
 	machine->last_used = record->time;
 	opd_remote_renew(&vm->memory);
-	if (machine->is_denied && op_now() >= machine->next_open)
-		open_memory(machine);
 
+	bool is_denied = opd_vm_memory_is_denied(&machine->memory);
 	const char *problem = vm->problem;
 
-	if (!problem && machine->is_denied)
+	if (!problem && is_denied)
 		problem = "the recorder may not read the memory of its process";
 	if (problem)
 		return opd_scripts_marker(machine->languages->scripts, problem);
