@@ -292,7 +292,8 @@ def test_a_file_that_the_process_cannot_read_is_not_kept(work):
     (work / "hidden").chmod(0o700)
     code = f"for name in {list(modes)}: exec(compile('for _ in range(2000000): 0', name, 'exec'))"
     user = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
-    work.run("operf", *user, PYTHON, "-c", code)
+    # Without -S, a sample may fall in a start-up file of the distribution, which has comments too.
+    work.run("operf", *user, PYTHON, "-S", "-c", code)
     assert len([row for row in work.symbols("*.py") if row.samples > 10]) == len(modes)
     copies = (work / "oprofile_data/images").glob("*.source-*")
     assert [path.read_text() for path in copies] == ["# open.py"]
