@@ -6,8 +6,10 @@ CLEANFILES += $(runtime_DATA)
 
 RUNTIME_SHARED = daemon/runtime/link.c daemon/runtime/marks.c \
 	daemon/runtime/channel.h daemon/runtime/link.h
-RUNTIME_HEAP = daemon/runtime/blocks.c daemon/runtime/heap.c daemon/runtime/snapshot.c \
-	daemon/runtime/blocks.h daemon/runtime/snapshot.h
+RUNTIME_ENTRY_POINTS = daemon/runtime/heap.c
+RUNTIME_HEAP = $(RUNTIME_ENTRY_POINTS) \
+	daemon/runtime/blocks.c daemon/runtime/sampler.c daemon/runtime/snapshot.c \
+	daemon/runtime/blocks.h daemon/runtime/sampler.h daemon/runtime/snapshot.h
 RUNTIME_TRACE = daemon/runtime/jumps.c daemon/runtime/trace.c daemon/runtime/unload.c \
 	daemon/runtime/trace.h
 EXTRA_DIST += $(RUNTIME_SHARED) $(RUNTIME_HEAP) $(RUNTIME_TRACE) daemon/runtime/LICENSE

@@ -1,15 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Stands in front of the program's allocator, and samples the bytes that pass through it.
- *
- * Each thread counts down the bytes until its next sample. An allocation that fits only subtracts
- * its size, and the one that does not is sampled. The next interval is then drawn from an
- * exponential distribution whose mean is the period, so every byte has the same chance, whatever
- * rhythm the program has. A block of s bytes is sampled with the probability 1 - exp(-(s + 1) /
- * period), and the collector weighs it by the inverse. With a period of 1, all blocks are sampled.
- *
- * A sampled block gets a serial number, is remembered (blocks.c), and is sent with the thread's
- * registers and stack (snapshot.c). When it is freed, the serial is sent again.
+ * Stands in front of the program's allocator, and shows the sampler (sampler.h) what passes.
  *
  * The countdown starts at 0, so a thread's first allocation takes the slow path, and the fast path
  * needs no check that the real allocator has been found. The program must not notice any of this:
@@ -20,16 +11,12 @@
 #include <errno.h>
 #include <link.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/runtime/blocks.h"
-#include "daemon/runtime/snapshot.h"
+#include "daemon/runtime/sampler.h"
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
-
-#define LN_2 0.6931471805599453
 
 static void free_early(void *block);
 
@@ -45,10 +32,6 @@ static struct {
 	void *(*valloc)(size_t);
 	void *(*pvalloc)(size_t);
 } next = { .free = free_early };
-
-/* A block uses up one byte more than its size, so that an empty one can be sampled too. */
-static OPR_THREAD_LOCAL uint64_t bytes_until_sample;
-static OPR_THREAD_LOCAL uint64_t random_state; /* 0 until the first interval is drawn. */
 
 #define FIND_NEXT(name) (next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name))
 
@@ -68,7 +51,6 @@ static bool has_allocator(void)
 	FIND_NEXT(memalign);
 	FIND_NEXT(valloc);
 	FIND_NEXT(pvalloc);
-	opr_wipe_on_fork(&opr_blocks, sizeof(opr_blocks));
 	return FIND_NEXT(malloc);
 }
 
@@ -78,123 +60,12 @@ static void free_early(void *block)
 		next.free(block);
 }
 
-/* Returns the natural logarithm of @number, at least 1. libm must not be forced on the program. */
-static double logarithm(uint64_t number)
-{
-	int exponent = 63 - __builtin_clzll(number);
-	double fraction = (double)number / (double)(UINT64_C(1) << exponent);
-	double ratio = (fraction - 1) / (fraction + 1), power = ratio, sum = 0;
-
-	for (int odd = 1; odd < 24; odd += 2, power *= ratio * ratio)
-		sum += power / odd;
-	return exponent * LN_2 + 2 * sum;
-}
-
-/* Returns -ln(u) * period, where u is uniform in (0, 1) and made of 53 bits from SplitMix64. */
-static uint64_t draw_interval(void)
-{
-	if (!random_state)
-		random_state = opr_now() ^ (uintptr_t)&bytes_until_sample << 16;
-
-	uint64_t bits = random_state += UINT64_C(0x9e3779b97f4a7c15);
-
-	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-	bits = (bits ^ bits >> 31) >> 11 | 1;
-	return (uint64_t)((53 * LN_2 - logarithm(bits)) * (double)opr_terms.heap_period);
-}
-
-/*
- * Subtracts an allocation from the countdown. Returns false, and leaves that alone, if it is too
- * big.
- */
-static inline bool count_down(size_t size)
-{
-	if (!OPR_LIKELY(size < bytes_until_sample))
-		return false;
-	bytes_until_sample -= size + 1;
-	return true;
-}
-
-/* Decides on an allocation that count_down() refused, and draws the next interval. */
-static bool is_chosen(size_t size)
-{
-	if (opr_terms.heap_period == 1)
-		return true;
-	if (!random_state) {
-		bytes_until_sample = draw_interval();
-		if (count_down(size))
-			return false;
-	}
-	bytes_until_sample = draw_interval();
-	return true;
-}
-
-static void record_block(const void *block, size_t size)
-{
-	uint64_t serial = OPR_ADD(opr_blocks.last_serial, 1);
-
-	if (!opr_add_block(block, serial))
-		OPR_ADD(opr_head->tallies[OPR_LOST_RECORDS], 1);
-	else if (!opr_send_allocation(serial, size))
-		opr_remove_block(block);
-}
-
-/* The slow path, for a @block that count_down() refused. Returns @block. */
-__attribute__((noinline)) static void *sample(void *block, size_t size)
-{
-	int number = errno;
-
-	if (opr_thread.is_busy)
-		return block;
-	opr_thread.is_busy = true;
-	if (opr_connect() && is_chosen(size) && block && !opr_is_paused() && opr_join())
-		record_block(block, size);
-	opr_thread.is_busy = false;
-	errno = number;
-	return block;
-}
-
-/*
- * Removes @block from the sampled ones, and returns its serial or 0. This must come before the
- * block is freed, since another thread may get its address at once.
- */
-static uint64_t forget(const void *block)
-{
-	if (!block || opr_thread.is_busy)
-		return 0;
-	opr_thread.is_busy = true;
-
-	uint64_t serial = opr_remove_block(block);
-
-	opr_thread.is_busy = false;
-	return serial;
-}
-
-/* Sends the release of @serial or, if a failed realloc() @kept the block, remembers it again. */
-static void end_block(uint64_t serial, const void *kept)
-{
-	int number = errno;
-
-	opr_thread.is_busy = true;
-	if (kept)
-		opr_add_block(kept, serial);
-	else if (opr_join())
-		opr_send((struct opr_record){
-			.type = OPR_RELEASE,
-			.time = opr_now(),
-			.values = { serial },
-		});
-	opr_thread.is_busy = false;
-	errno = number;
-}
-
 __attribute__((noinline)) static void free_sampled(void *block)
 {
-	uint64_t serial = forget(block);
+	uint64_t serial = opr_forget(block);
 
 	if (serial)
-		end_block(serial, NULL);
+		opr_end_block(serial, NULL);
 	next.free(block);
 }
 
@@ -208,17 +79,17 @@ OPR_EXPORT void free(void *block)
 
 __attribute__((noinline)) static void *allocate_sampled(size_t size)
 {
-	return has_allocator() ? sample(next.malloc(size), size) : NULL;
+	return has_allocator() ? opr_sample(next.malloc(size), size) : NULL;
 }
 
 OPR_EXPORT void *malloc(size_t size)
 {
-	return count_down(size) ? next.malloc(size) : allocate_sampled(size);
+	return opr_count_down(size) ? next.malloc(size) : allocate_sampled(size);
 }
 
 /* In both macros, @call allocates @size bytes. */
-#define ALLOCATE_SAMPLED(size, call) (has_allocator() ? sample(call, size) : NULL)
-#define ALLOCATE(size, call) (count_down(size) ? (call) : ALLOCATE_SAMPLED(size, call))
+#define ALLOCATE_SAMPLED(size, call) (has_allocator() ? opr_sample(call, size) : NULL)
+#define ALLOCATE(size, call) (opr_count_down(size) ? (call) : ALLOCATE_SAMPLED(size, call))
 
 OPR_EXPORT void *calloc(size_t count, size_t size)
 {
@@ -228,25 +99,25 @@ OPR_EXPORT void *calloc(size_t count, size_t size)
 /* A reallocation counts as a release and a new allocation. */
 OPR_EXPORT void *realloc(void *block, size_t size)
 {
-	uint64_t serial = opr_may_be_sampled(block) ? forget(block) : 0;
+	uint64_t serial = opr_may_be_sampled(block) ? opr_forget(block) : 0;
 
 	if (OPR_LIKELY(!serial))
 		return ALLOCATE(size, next.realloc(block, size));
 
 	void *moved = next.realloc(block, size);
 
-	end_block(serial, !moved && size ? block : NULL);
-	return count_down(size) ? moved : sample(moved, size);
+	opr_end_block(serial, !moved && size ? block : NULL);
+	return opr_count_down(size) ? moved : opr_sample(moved, size);
 }
 
 OPR_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-	if (count_down(size))
+	if (opr_count_down(size))
 		return next.posix_memalign(block, alignment, size);
 
 	int number = has_allocator() ? next.posix_memalign(block, alignment, size) : ENOMEM;
 
-	sample(number ? NULL : *block, size);
+	opr_sample(number ? NULL : *block, size);
 	return number;
 }
 
@@ -268,12 +139,6 @@ OPR_EXPORT void *valloc(size_t size)
 OPR_EXPORT void *pvalloc(size_t size)
 {
 	return ALLOCATE(size, next.pvalloc(size));
-}
-
-/* Without a new seed, all children of one parent would sample the same bytes. */
-static void redraw_in_child(void)
-{
-	bytes_until_sample = random_state = 0;
 }
 
 /* Returns the base of the program or library that holds @address, or NULL. */
@@ -314,7 +179,6 @@ __attribute__((constructor)) static void begin(void)
 	int number = errno;
 
 	opr_thread.is_busy = true;
-	pthread_atfork(NULL, NULL, redraw_in_child);
 	if (has_allocator() && opr_connect() && is_bypassed())
 		OPR_ADD(opr_head->tallies[OPR_OWN_ALLOCATORS], 1);
 	opr_thread.is_busy = false;
