@@ -30,8 +30,7 @@
 #define LONGEST_RECORD (1 << 16)
 /* A prime, so that steps of this many records visit the whole pool in a mixed order. */
 #define STRIDE 1000003
-/* One in so many samples is from a child that lives just for it. No real pid is as high as those.
- */
+/* One in so many samples is from a child that lives just for it, with a pid above all real ones. */
 #define SAMPLES_A_CHILD 10
 #define FIRST_CHILD (1U << 22)
 /* This flag marks a sampled event's descriptor, in whichever process it ends up. */
@@ -73,10 +72,17 @@ static size_t ring_size;
 		(__typeof__(&(function)))real;                                                     \
 	})
 
+static int open_named_by(const char *variable, int flags)
+{
+	const char *path = getenv(variable);
+
+	return path ? open(path, flags | O_CLOEXEC) : -1;
+}
+
 /* The programs that the daemon starts keep the real clocks. */
 __attribute__((constructor)) static void open_files(void)
 {
-	int fd = open(getenv("FAST_FORWARD_CONTROL"), O_RDWR | O_CLOEXEC);
+	int fd = open_named_by("FAST_FORWARD_CONTROL", O_RDWR);
 
 	control = REAL(mmap)(NULL, sizeof(*control), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
@@ -192,7 +198,7 @@ static void put_sample(uint64_t time)
 
 	/* The parser closes what it inherits, so the pool is opened only now. */
 	if (pool < 0)
-		pool = open(getenv("FAST_FORWARD_POOL"), O_RDONLY | O_CLOEXEC);
+		pool = open_named_by("FAST_FORWARD_POOL", O_RDONLY);
 	if (pread(pool, span, sizeof(span), (off_t)(index * sizeof(*span))) != sizeof(span) ||
 	    pread(pool, &sample, MIN(span[1] - span[0], sizeof(sample)), (off_t)span[0]) <= 0)
 		abort();
