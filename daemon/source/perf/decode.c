@@ -4,7 +4,8 @@
  * those that the collector has no use for are skipped.
  *
  * Records of imported files come through here too, so the bytes are not trusted. A read past the
- * end gives zeros and makes the cursor fail, which is checked once, at the end of the record.
+ * end gives zeros and makes the cursor fail, which is checked once, at the end of the record. Nor
+ * need they be aligned, so a sample's arrays may be indexed only in a copy of the record.
  */
 
 #include "daemon/source/perf/decode.h"
@@ -102,8 +103,11 @@ static void take_user_state(struct decoder *decoder, struct opd_sample *sample)
 		 * A counter can interrupt the entry to the kernel before the registers are saved.
 		 * The user's chain then starts from those of an earlier entry.
 		 */
+		struct op_cursor chain =
+			op_cursor_over(sample->chain, sample->chain_length * sizeof(uint64_t));
+
 		for (size_t i = 0; sample->chain && i < sample->chain_length; i++) {
-			if (sample->chain[i] == PERF_CONTEXT_USER)
+			if (op_take_u64(&chain) == PERF_CONTEXT_USER)
 				sample->chain_length = i;
 		}
 	}

@@ -45,6 +45,29 @@ TEST(sample_fields, "/decode/unused-sample-fields-are-skipped")
 		g_assert_false(opd_perf_decode(&attr, words, size, &record));
 }
 
+TEST(unaligned, "/decode/user-chain-without-registers-is-cut-at-any-alignment")
+{
+	struct perf_event_attr attr = { .sample_type =
+						PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER };
+	const uint64_t words[] = {
+		HEADER(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL),
+		3,
+		0xa,
+		PERF_CONTEXT_USER,
+		0xb,
+		0,
+	};
+	char bytes[sizeof(words) + sizeof(*words)];
+
+	for (size_t shift = 0; shift < sizeof(*words); shift++) {
+		struct opd_record record;
+
+		memcpy(bytes + shift, words, sizeof(words));
+		g_assert_true(opd_perf_decode(&attr, bytes + shift, sizeof(words), &record));
+		g_assert_cmpuint(record.sample.chain_length, ==, 1);
+	}
+}
+
 TEST(mapping_trailer, "/decode/mapping-with-build-id-and-trailer")
 {
 	struct perf_event_attr attr = { .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
