@@ -58,6 +58,7 @@ libop_libop_a_SOURCES = \
 	libop/privilege/errand.c libop/privilege/errand.h \
 	libop/privilege/failures.c libop/privilege/failures.h \
 	libop/privilege/filter.c libop/privilege/filter.h \
+	libop/privilege/locked.c libop/privilege/locked.h \
 	libop/privilege/parser.c libop/privilege/parser.h \
 	libop/privilege/threads.c libop/privilege/threads.h \
 	libop/privilege/writing.c libop/privilege/writing.h \

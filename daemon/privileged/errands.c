@@ -4,7 +4,6 @@
 #include "daemon/privileged/sources.h"
 #include "daemon/source/bpf/load.h"
 #include "daemon/source/perf/hotplug.h"
-#include "daemon/source/perf/locked.h"
 #include "daemon/tasks/kallsyms.h"
 #include "daemon/tasks/vdso.h"
 #include "libop/event/refusal.h"
@@ -30,22 +29,9 @@ static bool only_observes(const struct op_parcel *request,
 	       !is_of_pmu(&event->attr, "kprobe") && !is_of_pmu(&event->attr, "uprobe");
 }
 
-static bool is_event_or_nothing(const struct op_parcel *request,
-				G_GNUC_UNUSED const struct op_grant *grant)
-{
-	if (!request->fd_count)
-		return true;
-
-	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", request->fds[0]);
-	g_autofree char *target = op_read_link(link);
-
-	return request->size == sizeof(size_t) && !g_strcmp0(target, "anon_inode:[perf_event]");
-}
-
 const struct op_errand_rule opd_recorder_errands[] = {
 	{ op_perf_open_errand, only_observes },
 	{ op_has_filter_errand },
-	{ opd_hold_ring_errand, is_event_or_nothing },
 	{ opd_hotplug_errand },
 	{ opd_bpf_load_errand },
 	{ opd_bpf_link_errand },

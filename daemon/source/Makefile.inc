@@ -12,11 +12,11 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/perf/drain.c daemon/source/perf/drain.h \
 	daemon/source/perf/elapsed.c daemon/source/perf/elapsed.h \
 	daemon/source/perf/speeds.c daemon/source/perf/speeds.h \
+	daemon/source/perf/totals.c daemon/source/perf/totals.h \
 	daemon/source/perf/usage.c daemon/source/perf/usage.h \
 	daemon/source/perf/family.c daemon/source/perf/family.h \
 	daemon/source/perf/hotplug.c daemon/source/perf/hotplug.h \
 	daemon/source/perf/prompt.c daemon/source/perf/prompt.h \
-	daemon/source/perf/locked.c daemon/source/perf/locked.h \
 	daemon/source/perf/ring.c daemon/source/perf/ring.h \
 	daemon/source/perf/rings.c daemon/source/perf/rings.h \
 	daemon/source/perf/sizes.c daemon/source/perf/sizes.h \

@@ -19,7 +19,6 @@
 #include <sys/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -147,24 +146,22 @@ bool op_is_privileged(void)
 }
 
 /* Without CAP_SETPCAP the bounding set stays, and counts for nothing where no program can run. */
-static bool drop_capabilities(void)
+static bool drop_capabilities(bool keeps_locking)
 {
 	for (cap_value_t capability = 0; capability < (cap_value_t)cap_max_bits(); capability++)
 		cap_drop_bound(capability);
 
-	cap_t none = cap_init();
-	bool is_dropped = none && !cap_set_proc(none);
+	cap_t kept = cap_from_text(keeps_locking ? "cap_ipc_lock=ep" : "=");
+	bool is_dropped = kept && !cap_set_proc(kept);
 
-	cap_free(none);
+	cap_free(kept);
 	return is_dropped;
 }
 
-bool op_confine(GError **error)
+bool op_confine_thread(bool keeps_locking, GError **error)
 {
-	/* This takes the place of CAP_IPC_LOCK for the rings, if CAP_SYS_RESOURCE allows it. */
-	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
 	/* A process of the same user could otherwise trace this one, and so use its broker. */
-	if (!drop_capabilities() || prctl(PR_SET_DUMPABLE, 0))
+	if (!drop_capabilities(keeps_locking) || prctl(PR_SET_DUMPABLE, 0))
 		return op_fail_errno(error, "cannot give up the capabilities for parsing");
 	return load_filter() ||
 	       op_fail_errno(error, "cannot load the seccomp filter that root needs for parsing");

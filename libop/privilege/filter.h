@@ -7,7 +7,7 @@
 bool op_is_privileged(void);
 
 /*
- * Gives up all capabilities for good, and allows only the system calls that a parser needs. The
- * process must have just one thread.
+ * Gives up all capabilities for good, except CAP_IPC_LOCK if @keeps_locking, and allows only the
+ * system calls that a parser needs. It binds this thread and those that it starts later.
  */
-bool op_confine(GError **error);
+bool op_confine_thread(bool keeps_locking, GError **error);

@@ -21,6 +21,7 @@
 #include "libop/files.h"
 #include "libop/privilege/failures.h"
 #include "libop/privilege/filter.h"
+#include "libop/privilege/locked.h"
 
 #define LONGEST_MESSAGE 8192
 
@@ -148,8 +149,9 @@ G_GNUC_NORETURN static void become_parser(const struct op_parser *parser, pid_t 
 	close_others(kept, G_N_ELEMENTS(kept));
 	take_own_name();
 
-	bool is_ready = op_confine(&error) && (op_use_broker(broker, door) ||
-					       op_fail_errno(&error, "cannot start the parser"));
+	bool is_ready =
+		op_allow_large_rings(&error) && op_confine_thread(false, &error) &&
+		(op_use_broker(broker, door) || op_fail_errno(&error, "cannot start the parser"));
 
 	if (send_verdict(orders, is_ready, error) && is_ready)
 		obey(orders, parser->options.data);

@@ -15,6 +15,7 @@ from bounds import expect_between, expect_near
 from harness import NOBODY, SPLIT, assert_shares, needs_namespaces, needs_root, parser_of
 
 pytestmark = needs_root
+IPC_LOCK = 1 << 14
 PARSER = "$(pgrep -x -P $PPID op-parser)"
 # Kills the parser, and waits until the next has begun its file.
 KILL = f"""kill -KILL {PARSER}
@@ -31,8 +32,13 @@ def frail(work, **variables):
 def assert_confined(pid):
     threads = [path.read_text() for path in pathlib.Path(f"/proc/{pid}/task").glob("*/status")]
     assert len(threads) > 1
+    is_limited = not re.search(
+        r"locked memory +unlimited", pathlib.Path(f"/proc/{pid}/limits").read_text()
+    )
     for status in threads:
-        assert re.findall(r"^Cap\w+:\s(.*)", status, re.M) == ["0" * 16] * 5
+        kept = IPC_LOCK if is_limited and "Name:\top-rings\n" in status else 0
+        held = {name: int(bits, 16) for name, bits in re.findall(r"^Cap(\w+):\s(.*)", status, re.M)}
+        assert held == {"Inh": 0, "Prm": kept, "Eff": kept, "Bnd": 0, "Amb": 0}
         assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
 
 
@@ -158,6 +164,25 @@ def test_processes_that_proc_hides_from_the_parser(work, hiding, target):
         operf -e cpu-clock {target} sleep 1"""
     work.run("unshare", "--mount", "--pid", "--fork", "sh", "-ec", script)
     assert "sixty" in work.samples("image:split")
+
+
+def test_large_rings_are_given_back_to_their_user(work):
+    """The kernel keeps a user's account of locked memory for as long as that user has a process."""
+    uid = 60000 + os.getpid() % 5000
+    os.chown(work.path, uid, uid)
+    become = (
+        "prlimit",
+        "--memlock=0",
+        "setpriv",
+        f"--reuid={uid}",
+        f"--regid={uid}",
+        "--clear-groups",
+    )
+    rights = "--inh-caps=+ipc_lock,+sys_admin", "--ambient-caps=+ipc_lock,+sys_admin"
+    script = """operf -e cpu-clock --ring-size=8M true
+        setpriv --inh-caps=-ipc_lock --ambient-caps=-ipc_lock operf -e cpu-clock true"""
+    work.run(*become, *rights, "sh", "-ec", script)
+    assert (work / "oprofile_data/samples/previous").is_dir()
 
 
 @pytest.mark.statistical

@@ -19,10 +19,10 @@
 #include <sys/prctl.h>
 
 #include "daemon/source/perf/decode.h"
-#include "daemon/source/perf/locked.h"
 #include "daemon/source/perf/sizes.h"
 #include "libop/event/trial.h"
 #include "libop/files.h"
+#include "libop/privilege/locked.h"
 #include "libop/privilege/threads.h"
 
 /* No record of a sampled event is longer than this, with the announcement of a loss before it. */
@@ -98,7 +98,7 @@ bool opd_ring_has_lost_cpu(struct opd_ring *ring, struct opd_reading reading)
 
 bool opd_ring_map(struct opd_ring *ring, size_t size)
 {
-	ring->page = opd_map_locked(fd_at(ring, 0), size + (size_t)getpagesize());
+	ring->page = op_map_ring(fd_at(ring, 0), size + (size_t)getpagesize());
 	ring->size = size;
 	return ring->page;
 }

@@ -35,10 +35,10 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include "daemon/source/perf/locked.h"
 #include "libop/event/trial.h"
 #include "libop/files.h"
 #include "libop/host.h"
+#include "libop/privilege/locked.h"
 
 /* What a flat sample takes besides the copy. */
 #define FLAT_SAMPLE_BYTES 320
@@ -276,7 +276,7 @@ static uint64_t measure_lockable(uint64_t enough, size_t page_bytes)
 		if (pages * page_bytes <= enough - total) {
 			OP_AUTO_FD fd = op_perf_open(&dummy, 0, -1, 0);
 
-			ring.iov_base = opd_map_locked(fd, ring.iov_len);
+			ring.iov_base = op_map_ring(fd, ring.iov_len);
 		}
 		if (ring.iov_base) {
 			g_array_append_val(granted, ring);
