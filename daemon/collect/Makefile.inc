@@ -17,7 +17,9 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/kinds/kind.h \
 	daemon/collect/kinds/kinds.c daemon/collect/kinds/kinds.h \
 	daemon/collect/kinds/marks.c daemon/collect/kinds/marks.h \
-	daemon/collect/kinds/polled_stack.c daemon/collect/kinds/polled_stack.h \
 	daemon/collect/kinds/samples.c daemon/collect/kinds/samples.h \
 	daemon/collect/kinds/trace.c daemon/collect/kinds/trace.h \
-	daemon/collect/kinds/wall.c daemon/collect/kinds/wall.h
+	daemon/collect/kinds/wall/listener.h \
+	daemon/collect/kinds/wall/listeners.c daemon/collect/kinds/wall/listeners.h \
+	daemon/collect/kinds/wall/polled_stack.c daemon/collect/kinds/wall/polled_stack.h \
+	daemon/collect/kinds/wall/wall.c daemon/collect/kinds/wall/wall.h

@@ -12,8 +12,8 @@
 
 #include <sys/uio.h>
 
-#include "daemon/collect/kinds/polled_stack.h"
-#include "daemon/collect/kinds/wall.h"
+#include "daemon/collect/kinds/wall/polled_stack.h"
+#include "daemon/collect/kinds/wall/wall.h"
 #include "daemon/source/perf/family.h"
 #include "daemon/source/sources.h"
 #include "libop/files.h"

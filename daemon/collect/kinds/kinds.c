@@ -3,7 +3,7 @@
 #include "daemon/collect/kinds/heap.h"
 #include "daemon/collect/kinds/samples.h"
 #include "daemon/collect/kinds/trace.h"
-#include "daemon/collect/kinds/wall.h"
+#include "daemon/collect/kinds/wall/wall.h"
 
 static const struct opd_kind_ops *const kinds[OP_KINDS] = {
 	[OP_KIND_SAMPLES] = &opd_samples_kind,

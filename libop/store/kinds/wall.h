@@ -10,4 +10,38 @@ enum op_wall_column {
 	OP_WALL_PREEMPTED,
 };
 
+/* What a thread waits for. These numbers are part of the format. */
+enum op_wait_reason {
+	OP_WAIT_NONE, /* It is no wait. */
+	OP_WAIT_UNKNOWN,
+	OP_WAIT_CPU,
+	OP_WAIT_LOCK, /* A futex, semaphore or file lock. Condition variables and joins are futexes.
+		       */
+	OP_WAIT_TIMER,
+	OP_WAIT_FILE,
+	OP_WAIT_PIPE,
+	OP_WAIT_SOCKET,
+	OP_WAIT_DEVICE, /* A terminal or another character device. */
+	OP_WAIT_EVENTS, /* Any of several descriptors, or one such as an eventfd. */
+	OP_WAIT_CHILD,
+	OP_WAIT_SIGNAL,
+	OP_WAIT_PAGE_FAULT,
+	OP_WAIT_STOPPED,
+	OP_WAIT_KERNEL,	    /* It is a kernel thread, which makes no system calls. */
+	OP_WAIT_OTHER_CALL, /* A system call that is none of the above. */
+	OP_WAIT_REASONS
+};
+
+/* What ended a blocked wait. These numbers are part of the format. */
+enum op_waker {
+	OP_WAKER_NONE, /* It has not ended. */
+	OP_WAKER_UNKNOWN,
+	OP_WAKER_THREAD,  /* A recorded thread. */
+	OP_WAKER_OUTSIDE, /* A thread of a process that is not recorded. */
+	OP_WAKER_KERNEL,  /* A kernel thread, which mostly acts for a device. */
+	OP_WAKER_TIMER,
+	OP_WAKER_DEVICE, /* Any other interrupt. */
+	OP_WAKERS
+};
+
 extern const struct op_kind_ops op_wall_kind;

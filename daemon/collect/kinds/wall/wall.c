@@ -39,11 +39,12 @@
  *   9.7   exit                   0.7 ms of CPU, [not sampled]    0
  */
 
-#include "daemon/collect/kinds/wall.h"
+#include "daemon/collect/kinds/wall/wall.h"
 
 #include "daemon/collect/kinds/deferred_rows.h"
 #include "daemon/collect/kinds/marks.h"
-#include "daemon/collect/kinds/polled_stack.h"
+#include "daemon/collect/kinds/wall/listeners.h"
+#include "daemon/collect/kinds/wall/polled_stack.h"
 #include "libop/store/kinds/wall.h"
 
 /* A poll nearly always finds a wait that is longer than this. */
@@ -77,6 +78,7 @@ struct opd_wall {
 	struct opd_recording *recording;
 	struct opd_deferred_rows *rows;
 	GHashTable *timelines; /* By tid. */
+	struct opd_listeners listeners;
 };
 
 /* Where one sort of time goes, besides the weight. */
@@ -206,12 +208,47 @@ static void store_unsampled(struct opd_wall *wall, struct timeline *line, uint64
 		opd_recording_count(wall->recording, time, OP_COUNT_NOT_SAMPLED_NS, excess);
 }
 
+static enum opd_span_state span_state(const struct timeline *line)
+{
+	if (line->is_lost)
+		return OPD_SPAN_LOST;
+	if (line->state == OPD_RUNNING)
+		return OPD_SPAN_RUNNING;
+	return line->state == OPD_BLOCKED ? OPD_SPAN_BLOCKED : OPD_SPAN_RUNNABLE;
+}
+
+static void tell_span(struct opd_wall *wall, const struct timeline *line, uint64_t end)
+{
+	uint32_t stack = line->stack ? line->stack : guess_stack(line, end);
+
+	if (line->is_lost)
+		stack = opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_LOST);
+	else if (line->state == OPD_RUNNING)
+		stack = 0;
+	else if (!stack)
+		stack = opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_UNSEEN_WAIT);
+
+	struct opd_span span = {
+		.pid = line->pid,
+		.tid = line->tid,
+		.from = line->settled,
+		.to = end,
+		.state = span_state(line),
+		.key = opd_deferred_rows_key(wall->rows, thread_of(wall, line), stack),
+		.reason = OP_WAIT_UNKNOWN,
+		.is_paused = wall->recording->is_paused,
+	};
+
+	OPD_TELL(&wall->listeners, spent, &span);
+}
+
 /* Accounts for the time from where @line is settled until the later time @end. */
 static void account_until(struct opd_wall *wall, struct timeline *line, uint64_t end,
 			  bool is_in_exec)
 {
 	uint64_t passed = end - line->settled;
 
+	tell_span(wall, line, end);
 	if (line->is_lost)
 		store_in_buckets(wall, line, end,
 				 opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_LOST),
@@ -248,6 +285,14 @@ static void enter_state(struct opd_wall *wall, struct timeline *line, enum opd_t
 	/* Two switches off the CPU in a row mean that the one between them was dropped. */
 	line->is_lost |= state != OPD_RUNNING && line->state != OPD_RUNNING;
 	settle(wall, line, time, false);
+	if (span_state(line) == OPD_SPAN_BLOCKED) {
+		struct opd_wake_up wake_up = { .tid = line->tid,
+					       .time = line->settled,
+					       .reason = OP_WAIT_UNKNOWN,
+					       .waker = OP_WAKER_UNKNOWN };
+
+		OPD_TELL(&wall->listeners, woken, &wake_up);
+	}
 	if (line->state == OPD_BLOCKED && line->stack && time - line->since < BRIEF_WAIT)
 		line->last_brief_wait = line->stack;
 	line->state = state;
@@ -270,6 +315,16 @@ static struct timeline *add_timeline(struct opd_wall *wall, const struct opd_rec
 		.settled = record->time,
 	};
 	g_hash_table_insert(wall->timelines, GUINT_TO_POINTER(record->tid), line);
+
+	struct opd_life_start start = {
+		.pid = record->pid,
+		.tid = record->tid,
+		.parent_tid = record->type == OPD_FORK ? record->parent.tid : 0,
+		.time = record->time,
+		.state = span_state(line),
+	};
+
+	OPD_TELL(&wall->listeners, started, &start);
 	return line;
 }
 
@@ -309,6 +364,7 @@ static void add_sample(void *state, const struct opd_record *record, struct opd_
 	}
 	line->unsampled_ns -= (int64_t)weight;
 	line->last_sampled = id;
+	OPD_TELL(&wall->listeners, sampled, record, key, weight);
 }
 
 /* Walks and interns the user stack of @record with @locate. Returns 0 if it has none of use. */
@@ -388,20 +444,46 @@ static void take_exec(struct opd_wall *wall, const struct opd_record *record)
 	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);) {
 		if (line->pid == record->pid) {
 			settle(wall, line, record->time, true);
+			if (line->tid == record->tid)
+				continue;
+			OPD_TELL(&wall->listeners, ended, line->tid, line->settled);
 			g_hash_table_iter_remove(&entries);
 		}
 	}
-	add_timeline(wall, record, OPD_RUNNING);
+	line = find_timeline(wall, record->tid);
+	if (!line) {
+		add_timeline(wall, record, OPD_RUNNING);
+		return;
+	}
+	*line = (struct timeline){
+		.pid = line->pid, .tid = line->tid, .since = line->settled, .settled = line->settled
+	};
+	OPD_TELL(&wall->listeners, executed, line->tid, line->settled);
+}
+
+static void end_timeline(struct opd_wall *wall, struct timeline *line, uint64_t time)
+{
+	settle(wall, line, time, true);
+	OPD_TELL(&wall->listeners, ended, line->tid, line->settled);
+	g_hash_table_remove(wall->timelines, GUINT_TO_POINTER(line->tid));
+}
+
+/* A new thread waits for a CPU. One that had its tid before has ended unseen. */
+static void take_fork(struct opd_wall *wall, const struct opd_record *record)
+{
+	struct timeline *line = find_timeline(wall, record->tid);
+
+	if (line)
+		end_timeline(wall, line, line->settled);
+	add_timeline(wall, record, OPD_PREEMPTED);
 }
 
 static void take_exit(struct opd_wall *wall, const struct opd_record *record)
 {
 	struct timeline *line = get_timeline(wall, record);
 
-	if (line) {
-		settle(wall, line, record->time, true);
-		g_hash_table_remove(wall->timelines, GUINT_TO_POINTER(record->tid));
-	}
+	if (line)
+		end_timeline(wall, line, record->time);
 }
 
 /* Settles the threads that the mark affects, so that their time so far keeps its labels. */
@@ -440,6 +522,9 @@ static void before_tasks(void *state, const struct opd_record *record)
 	case OPD_LOST_SWITCHES:
 		take_loss(state, record);
 		break;
+	case OPD_FORK:
+		take_fork(state, record);
+		break;
 	case OPD_EXEC:
 		take_exec(state, record);
 		break;
@@ -470,6 +555,7 @@ static void flush(void *state, uint64_t time)
 		if (!is_blocked_without_stack(line) || time > line->since + OP_BUCKET_NS)
 			settle(wall, line, time, false);
 	}
+	OPD_TELL(&wall->listeners, flush, time);
 }
 
 static void finish(void *state, uint64_t time)
@@ -480,6 +566,7 @@ static void finish(void *state, uint64_t time)
 
 	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);)
 		settle(wall, line, time, true);
+	OPD_TELL(&wall->listeners, finish, time);
 }
 
 GArray *opd_wall_take_unpolled(struct opd_wall *wall)
@@ -508,6 +595,7 @@ static void *create(struct opd_recording *recording)
 		.rows = opd_deferred_rows_new(recording),
 		.timelines = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 	};
+	opd_listeners_init(&wall->listeners, recording, wall->rows);
 	return wall;
 }
 
@@ -515,6 +603,7 @@ static void free_wall(void *state)
 {
 	struct opd_wall *wall = state;
 
+	opd_listeners_clear(&wall->listeners);
 	g_hash_table_unref(wall->timelines);
 	opd_deferred_rows_free(wall->rows);
 	g_free(wall);

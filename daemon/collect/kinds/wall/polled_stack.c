@@ -8,7 +8,7 @@
  * stack stays truncated.
  */
 
-#include "daemon/collect/kinds/polled_stack.h"
+#include "daemon/collect/kinds/wall/polled_stack.h"
 
 #include <string.h>
 
