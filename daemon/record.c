@@ -34,6 +34,7 @@ static bool has_sample(const struct opd_record *record)
 	case OPD_UNTHROTTLE:
 	case OPD_SWITCH:
 	case OPD_MARK:
+	case OPD_ARGUMENTS:
 	case OPD_RELEASE:
 		break;
 	}

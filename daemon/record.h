@@ -32,6 +32,7 @@ enum opd_record_type {
 	OPD_POLLED_STACK,      /* @sample, read from a blocked thread, and @poll_start. */
 	OPD_MARK,	       /* @mark, and the name of a range or counter in @text. */
 	OPD_ALLOCATION,	       /* @block, and the allocating stack in @sample. */
+	OPD_ARGUMENTS,	       /* @arguments, and in @text what they were when read. */
 	OPD_RELEASE,	       /* @block.serial. */
 	OPD_TRACE_DELTA,       /* @trace, and the call path in @sample.chain. */
 };
@@ -129,6 +130,12 @@ struct opd_record {
 			uint64_t type;	/* enum opsight_mark, as the program sent it. */
 			uint64_t value; /* An iteration's number, or a counter's value. */
 		} mark;
+		struct {
+			uint64_t read_start; /* The read lasted until @time. */
+			char name[16];	     /* That of the main thread, read just before them. */
+			bool is_one_string;  /* @text is then not quoted. */
+			bool is_cut;
+		} arguments;
 		struct opd_mapped mapped;
 		struct {
 			uint32_t pid, tid;

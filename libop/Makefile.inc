@@ -86,6 +86,7 @@ libop_libop_a_SOURCES = \
 	libop/store/merge.c libop/store/merge.h \
 	libop/store/origin.c libop/store/origin.h \
 	libop/store/privacy.c libop/store/privacy.h \
+	libop/store/processes.c libop/store/processes.h \
 	libop/store/names_file.c libop/store/names_file.h \
 	libop/store/reader.c libop/store/reader.h \
 	libop/store/retention.c libop/store/retention.h \

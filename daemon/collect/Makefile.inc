@@ -8,6 +8,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/naming.c daemon/collect/naming.h \
 	daemon/collect/order.c daemon/collect/order.h \
 	daemon/collect/precise_stack.c daemon/collect/precise_stack.h \
+	daemon/collect/process_log.c daemon/collect/process_log.h \
 	daemon/collect/recording.c daemon/collect/recording.h \
 	daemon/collect/script_stack.c daemon/collect/script_stack.h \
 	daemon/collect/series.c daemon/collect/series.h \

@@ -19,6 +19,7 @@
 #include "daemon/collect/kinds/marks.h"
 #include "daemon/collect/order.h"
 #include "daemon/collect/precise_stack.h"
+#include "daemon/collect/process_log.h"
 #include "daemon/tasks/services/services.h"
 #include "libop/host.h"
 #include "libop/privilege/failures.h"
@@ -37,6 +38,7 @@ struct opd_collector {
 	struct opd_order *order;
 	struct opd_kernel *kernel;
 	struct opd_marks *marks;
+	struct opd_process_log *processes; /* NULL unless the options ask for it. */
 	struct opd_examiner *examiner;
 	struct opd_languages *languages; /* NULL unless the recording is live. */
 	GPtrArray *exec_samples;	 /* Samples whose program is not known yet. */
@@ -104,6 +106,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 	}
 	add_series(collector);
 	collector->marks = opd_marks_new(&collector->recording);
+	if (options->logs_processes)
+		collector->processes = opd_process_log_new(&collector->recording);
 	collector->kind = opd_kind_at((enum op_kind)options->headers->kind);
 	collector->kind_state = collector->kind->create(&collector->recording);
 	return collector;
@@ -114,6 +118,7 @@ void opd_collector_free(struct opd_collector *collector)
 	if (collector->kind->free)
 		collector->kind->free(collector->kind_state);
 	opd_marks_free(collector->marks);
+	g_clear_pointer(&collector->processes, opd_process_log_free);
 	g_hash_table_unref(collector->throttles);
 	g_ptr_array_unref(collector->exec_samples);
 	g_ptr_array_unref(collector->recording.series);
@@ -297,6 +302,8 @@ static void apply(struct opd_collector *collector, const struct opd_record *reco
 		break;
 	default:
 		opd_tasks_apply(collector->recording.tasks, record);
+		if (collector->processes)
+			opd_process_log_apply(collector->processes, record);
 		if (collector->languages)
 			opd_languages_apply(collector->languages, record,
 					    collector->recording.tasks);
@@ -314,6 +321,8 @@ static void take_record(void *data, const struct opd_record *record)
 
 	if (record->type == OPD_SAMPLE) {
 		take_sample(collector, record);
+	} else if (record->type == OPD_ARGUMENTS) {
+		opd_process_log_apply(collector->processes, record);
 	} else {
 		if (collector->kind->before_tasks)
 			collector->kind->before_tasks(collector->kind_state, record);
@@ -359,6 +368,8 @@ static bool flush(struct opd_collector *collector, bool ends_files, GError **err
 					      ? UINT64_MAX
 					      : op_sub_saturating(collector->time, LONGEST_EXEC));
 	opd_marks_flush(collector->marks, collector->time);
+	if (collector->processes)
+		opd_process_log_flush(collector->processes, collector->time);
 	if (collector->kind->flush)
 		collector->kind->flush(collector->kind_state, collector->time);
 	collector->has_work_left = !opd_tasks_name_code(tasks, ends_files, name_code, collector);

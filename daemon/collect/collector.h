@@ -20,6 +20,7 @@ struct opd_collector_options {
 	bool is_live;	      /* The records come from this machine, now, so /proc can be asked. */
 	const char
 		*kernel_root; /* The folder that holds proc/kallsyms and var/, or NULL for "/". */
+	bool logs_processes;  /* Store an entry for each process. OPD_ARGUMENTS needs this. */
 	bool only_announced;  /* Drop the samples of processes that no other record tells of. */
 	/* Keep only samples whose program or leaf matches one of these patterns. NULL keeps all. */
 	const char *const *images;

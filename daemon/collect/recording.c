@@ -32,18 +32,24 @@ void opd_recording_count_stack(const struct opd_recording *recording, uint64_t t
 		opd_recording_count(recording, time, OP_COUNT_UNMAPPED, samples);
 }
 
+uint64_t opd_recording_process_start(const struct opd_recording *recording,
+				     struct opd_process *process)
+{
+	/* Set once, so that the label stays the same when the real-time clock is adjusted. */
+	if (!process->real_start)
+		process->real_start = process->start + recording->clock_offset;
+	return process->real_start;
+}
+
 void opd_recording_describe(const struct opd_recording *recording, const struct opd_thread *thread,
 			    struct op_context *context)
 {
 	struct opd_process *process = thread->process;
 
-	/* Set once, so that the label stays the same when the real-time clock is adjusted. */
-	if (!process->real_start)
-		process->real_start = process->start + recording->clock_offset;
 	context->application =
 		process->application ? process->application : OPD_UNKNOWN_APPLICATION;
 	context->pid = process->pid;
-	context->process_start = process->real_start;
+	context->process_start = opd_recording_process_start(recording, process);
 	context->is_command = process->is_command;
 	context->tid = thread->tid;
 	context->thread_name = thread->name;

@@ -49,6 +49,10 @@ void opd_recording_count_scripts(const struct opd_recording *recording, size_t e
 void opd_recording_count_stack(const struct opd_recording *recording, uint64_t time,
 			       struct opd_stack stack, uint64_t samples);
 
+/* Returns when @process began, in nanoseconds since 1970, as its contexts have it. */
+uint64_t opd_recording_process_start(const struct opd_recording *recording,
+				     struct opd_process *process);
+
 /* Sets the labels of @context that come from @thread and its process. */
 void opd_recording_describe(const struct opd_recording *recording, const struct opd_thread *thread,
 			    struct op_context *context);

@@ -60,6 +60,7 @@ struct opd_series {
 	struct op_account account;
 	GArray *frame_ids; /* Room for the ids of one sample's frames. */
 	GArray *cycle_ns;  /* NULL unless its rows get a time. */
+	uint64_t ended_files;
 
 	/* The open segment. */
 	struct op_writer *writer; /* NULL between segments. */
@@ -449,6 +450,20 @@ void opd_series_add_mark(struct opd_series *series, struct op_mark mark)
 	series->unwritten_marks++;
 }
 
+bool opd_series_add_process(struct opd_series *series, uint64_t time,
+			    const struct op_process *process)
+{
+	if (!is_writable(series, time))
+		return false;
+	op_writer_add_process(series->writer, process);
+	return true;
+}
+
+uint64_t opd_series_ended_files(const struct opd_series *series)
+{
+	return series->ended_files;
+}
+
 static uint64_t limit(uint64_t wanted, uint64_t most)
 {
 	return wanted ? MIN(wanted, most) : most;
@@ -534,6 +549,7 @@ static bool write_segment(struct opd_series *series, uint64_t time, bool end, GE
 	if (!op_writer_finish(series->writer, error))
 		return false;
 	drop_segment(series);
+	series->ended_files++;
 	/* The next segment takes over the reserved room before something else can fill it. */
 	return end || open_segment(series, time, error);
 }

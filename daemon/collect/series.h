@@ -57,6 +57,13 @@ void opd_series_set_speeds(struct opd_series *series, GArray *cycle_ns);
 /* Stores @mark, under the run of the series. */
 void opd_series_add_mark(struct opd_series *series, struct op_mark mark);
 
+/* Stores @process at @time. Returns false if the series cannot write at present. */
+bool opd_series_add_process(struct opd_series *series, uint64_t time,
+			    const struct op_process *process);
+
+/* Returns how many of its segments have ended. */
+uint64_t opd_series_ended_files(const struct opd_series *series);
+
 /* Adds @amount to @counter of the account. */
 void opd_series_count(struct opd_series *series, uint64_t time, enum op_counter counter,
 		      uint64_t amount);

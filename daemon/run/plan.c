@@ -1,6 +1,7 @@
 #include "daemon/run/plan.h"
 
 #include "daemon/run/metrics.h"
+#include "daemon/source/arguments.h"
 #include "daemon/source/blocked.h"
 #include "daemon/source/bpf/forecast.h"
 #include "daemon/source/perf/sizes.h"
@@ -363,6 +364,10 @@ struct opd_recorder *opd_plan_open_recorder(struct opd_plan *plan, struct op_sto
 	opd_sources_add(sources, perf);
 	if (opd_kind_needs(options->kind)->polled_stacks)
 		opd_sources_add(sources, opd_blocked_source_new(options));
+	plan->options.collector.logs_processes =
+		op_target_is_launched(options->target) || plan->options.resumes_command;
+	if (plan->options.collector.logs_processes)
+		opd_sources_add(sources, opd_arguments_source_new());
 	if (channel)
 		opd_sources_add(sources, channel);
 	plan->options.collector.series.store = store;

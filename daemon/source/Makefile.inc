@@ -1,5 +1,6 @@
 daemon_libopd_a_SOURCES += \
 	daemon/language/cpython/capture.h \
+	daemon/source/arguments.c daemon/source/arguments.h \
 	daemon/source/blocked.c daemon/source/blocked.h \
 	daemon/source/source.h \
 	daemon/source/sources.c daemon/source/sources.h \

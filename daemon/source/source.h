@@ -80,6 +80,11 @@ struct opd_source_ops {
 	/* Sees each record that another source emits, as it is emitted and so in no set order. */
 	void (*observe)(struct opd_source *source, const struct opd_record *record);
 	/*
+	 * Sees each task record as it leaves its ring, on whichever thread empties that. It must
+	 * not wait, and is not called any more once the sources before this one are freed.
+	 */
+	void (*foresee)(struct opd_source *source, const struct opd_record *record);
+	/*
 	 * Does work that no descriptor announces, and returns the time by which it wants to be
 	 * called again. It is called before each wait, so mostly earlier than that. It may call
 	 * opd_sources_catch_up().

@@ -18,6 +18,7 @@
 struct opd_sources {
 	GPtrArray *all;
 	GPtrArray *observers; /* Those that have observe(). */
+	GPtrArray *foreseers; /* Those that have foresee(). It stays whole while @all is freed. */
 	struct opd_collector *collector;
 };
 
@@ -34,6 +35,7 @@ struct opd_sources *opd_sources_new(void)
 
 	sources->all = g_ptr_array_new_with_free_func((GDestroyNotify)opd_source_free);
 	sources->observers = g_ptr_array_new();
+	sources->foreseers = g_ptr_array_new();
 	return sources;
 }
 
@@ -41,6 +43,7 @@ void opd_sources_free(struct opd_sources *sources)
 {
 	g_ptr_array_unref(sources->observers);
 	g_ptr_array_unref(sources->all);
+	g_ptr_array_unref(sources->foreseers);
 	g_free(sources);
 }
 
@@ -50,6 +53,8 @@ void opd_sources_add(struct opd_sources *sources, struct opd_source *source)
 	g_ptr_array_add(sources->all, source);
 	if (source->ops->observe)
 		g_ptr_array_add(sources->observers, source);
+	if (source->ops->foresee)
+		g_ptr_array_add(sources->foreseers, source);
 }
 
 void opd_sources_start(struct opd_sources *sources, struct opd_collector *collector)
@@ -58,6 +63,12 @@ void opd_sources_start(struct opd_sources *sources, struct opd_collector *collec
 	OP_EACH(struct opd_source, source, sources->all)
 		source->collector = collector;
 	CALL_EACH(sources, start);
+}
+
+void opd_sources_foresee(struct opd_sources *sources, const struct opd_record *record)
+{
+	OP_EACH(struct opd_source, source, sources->foreseers)
+		source->ops->foresee(source, record);
 }
 
 void opd_source_emit(struct opd_source *source, struct opd_record *record)

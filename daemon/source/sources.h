@@ -33,5 +33,8 @@ void opd_sources_finish(struct opd_sources *sources, struct opd_cpu_usage usage)
 /* Returns whether any source knows that no recorded thread is left. */
 bool opd_sources_all_targets_exited(const struct opd_sources *sources);
 
+/* Calls foresee() of each source. Any thread may do so once they have begun to start. */
+void opd_sources_foresee(struct opd_sources *sources, const struct opd_record *record);
+
 /* Shows @record to the peers of @source, and gives it to the collector, which takes it over. */
 void opd_source_emit(struct opd_source *source, struct opd_record *record);

@@ -182,6 +182,13 @@ struct opd_process *opd_tasks_process(const struct opd_tasks *tasks, uint32_t pi
 	return opd_find_process(&tasks->table, pid);
 }
 
+const char *opd_tasks_thread_name(const struct opd_tasks *tasks, uint32_t pid, uint32_t tid)
+{
+	const struct opd_thread *thread = opd_find_thread(&tasks->table, pid, tid);
+
+	return thread ? thread->name : NULL;
+}
+
 bool opd_tasks_knows(const struct opd_tasks *tasks, const struct opd_record *record)
 {
 	const struct opd_process *process = opd_find_process(&tasks->table, record->pid);

@@ -36,6 +36,9 @@ void opd_tasks_apply(struct opd_tasks *tasks, const struct opd_record *record);
 /* Returns the latest process with @pid, or NULL. */
 struct opd_process *opd_tasks_process(const struct opd_tasks *tasks, uint32_t pid);
 
+/* Returns the name of the thread @tid of @pid, or NULL if either is unknown. */
+const char *opd_tasks_thread_name(const struct opd_tasks *tasks, uint32_t pid, uint32_t tid);
+
 /* Whether the records so far have told of the process that @record is from. */
 bool opd_tasks_knows(const struct opd_tasks *tasks, const struct opd_record *record);
 

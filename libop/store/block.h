@@ -26,6 +26,7 @@ enum op_block_type {
 	OP_BLOCK_FUNCTIONS,
 	OP_BLOCK_HASHES,
 	OP_BLOCK_PLACES,
+	OP_BLOCK_PROCESSES,
 };
 
 struct op_block_head {

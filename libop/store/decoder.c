@@ -468,14 +468,27 @@ static void decode_marks(struct op_decoder *decoder, struct op_cursor *in)
 	}
 }
 
+static void decode_processes(struct op_decoder *decoder, struct op_cursor *in)
+{
+	while (in->left && decoder->visitor->processes) {
+		struct op_process process;
+
+		op_take_process(in, &process);
+		process.origin = decoder->header->start_time;
+		if (!in->failed && !op_processes_add(decoder->visitor->processes, &process))
+			refuse(decoder, in, "1 GiB of processes and their arguments");
+	}
+}
+
 static void (*const payload_decoders[])(struct op_decoder *decoder, struct op_cursor *in) = {
-	[OP_BLOCK_IMAGES] = decode_images,   [OP_BLOCK_SYMBOLS] = decode_symbols,
-	[OP_BLOCK_BASES] = decode_bases,     [OP_BLOCK_FRAMES] = decode_frames,
-	[OP_BLOCK_STACKS] = decode_stacks,   [OP_BLOCK_CONTEXTS] = decode_contexts,
-	[OP_BLOCK_ROWS] = decode_rows,	     [OP_BLOCK_COUNTERS] = decode_counters,
-	[OP_BLOCK_ALIASES] = decode_aliases, [OP_BLOCK_CODE] = decode_code,
-	[OP_BLOCK_MARKS] = decode_marks,     [OP_BLOCK_FUNCTIONS] = decode_functions,
-	[OP_BLOCK_HASHES] = decode_hashes,   [OP_BLOCK_PLACES] = decode_places,
+	[OP_BLOCK_IMAGES] = decode_images,	 [OP_BLOCK_SYMBOLS] = decode_symbols,
+	[OP_BLOCK_BASES] = decode_bases,	 [OP_BLOCK_FRAMES] = decode_frames,
+	[OP_BLOCK_STACKS] = decode_stacks,	 [OP_BLOCK_CONTEXTS] = decode_contexts,
+	[OP_BLOCK_ROWS] = decode_rows,		 [OP_BLOCK_COUNTERS] = decode_counters,
+	[OP_BLOCK_ALIASES] = decode_aliases,	 [OP_BLOCK_CODE] = decode_code,
+	[OP_BLOCK_MARKS] = decode_marks,	 [OP_BLOCK_FUNCTIONS] = decode_functions,
+	[OP_BLOCK_HASHES] = decode_hashes,	 [OP_BLOCK_PLACES] = decode_places,
+	[OP_BLOCK_PROCESSES] = decode_processes,
 };
 
 bool op_decode_block(struct op_decoder *decoder, unsigned type, struct op_cursor payload,

@@ -106,6 +106,19 @@ static const struct field context_fields[] = {
 	FIELD(op_context, instance),
 	FIELD(op_context, host),
 };
+
+static const struct field process_fields[] = {
+	FIELD(op_process, pid),
+	FIELD(op_process, start),
+	FIELD(op_process, since),
+	FIELD(op_process, end),
+	FIELD(op_process, parent),
+	FIELD(op_process, parent_start),
+	FIELD(op_process, flags),
+	FIELD(op_process, application),
+	FIELD(op_process, command),
+	FIELD(op_process, title),
+};
 /* clang-format on */
 
 static const char **text_of(const void *record, const struct field *field)
@@ -337,6 +350,19 @@ void op_take_context(struct op_cursor *in, struct op_context *context)
 {
 	*context = (struct op_context){ 0 };
 	take_fields(in, LAYOUT(context_fields), context);
+}
+
+void op_put_process(GByteArray *out, const struct op_process *process)
+{
+	put_fields(out, LAYOUT(process_fields), process);
+}
+
+void op_take_process(struct op_cursor *in, struct op_process *process)
+{
+	*process = (struct op_process){ 0 };
+	take_fields(in, LAYOUT(process_fields), process);
+	if (!process->pid)
+		op_cursor_fail(in);
 }
 
 const char *op_service_of_application(const char *application)

@@ -21,6 +21,10 @@ void op_header_own_text(struct op_header *header, GStringChunk *strings);
 void op_image_own_text(struct op_image *image, GStringChunk *strings);
 void op_context_own_text(struct op_context *context, GStringChunk *strings);
 
+/* An entry of a block of processes. The decoded text points into @in. */
+void op_put_process(GByteArray *out, const struct op_process *process);
+void op_take_process(struct op_cursor *in, struct op_process *process);
+
 /* Returns the service of a context that names none. The result may point into @application. */
 const char *op_service_of_application(const char *application);
 

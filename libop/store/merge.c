@@ -161,6 +161,15 @@ static void copy_mark(void *data, const struct op_mark *mark)
 		op_writer_add_mark(merger->writer, mark);
 }
 
+static void copy_processes(const struct merger *merger, const struct op_processes *processes)
+{
+	OP_EACH(const struct op_process, process, processes->list) {
+		if (op_has_task_ids(merger->header) &&
+		    (!merger->sieve || merger->sieve->keeps_process(merger->data, process)))
+			op_writer_add_process(merger->writer, process);
+	}
+}
+
 /* Whether the names of the image @id are copied. */
 static bool keeps_names(struct merger *merger, uint32_t id)
 {
@@ -172,6 +181,7 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 			    struct op_reader *reader, const struct op_sieve *sieve, void *data)
 {
 	OP_AUTO(op_tables) source = sieve ? op_tables_new() : NULL;
+	OP_AUTO(op_processes) processes = op_processes_new();
 	g_autoptr(GArray) contexts = OP_SLOTS_NEW(uint32_t), images = OP_SLOTS_NEW(uint32_t),
 			  stacks = OP_SLOTS_NEW(uint32_t), path = OP_SLOTS_NEW(uint32_t);
 	struct merger merger = {
@@ -195,10 +205,12 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 		.row = copy_row,
 		.counter = copy_counter,
 		.mark = copy_mark,
+		.processes = processes,
 		.data = &merger,
 	};
 	enum op_file_state state = op_reader_read(reader, &visitor);
 
+	copy_processes(&merger, processes);
 	if (!sieve)
 		return state;
 	for (uint32_t id = 1; id < source->images->len; id++) {

@@ -9,6 +9,8 @@ struct op_sieve {
 	/* It may point the values of @row at others. A row that it rejects leaves no trace. */
 	bool (*keeps_row)(void *data, const struct op_tables *tables, struct op_row *row);
 	bool (*keeps_mark)(void *data, const struct op_mark *mark);
+	/* It is asked after all rows. */
+	bool (*keeps_process)(void *data, const struct op_process *process);
 	/* Whether to copy the names of an @image that no kept row is in. */
 	bool (*keeps_names)(void *data, const struct op_tables *tables, uint32_t image);
 	/* Receives the counters, which are then not copied. */

@@ -174,6 +174,8 @@ static bool read_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
 
 static bool is_needed(unsigned type, const struct op_visitor *visitor)
 {
+	if (type == OP_BLOCK_PROCESSES)
+		return visitor->processes;
 	return visitor->row || type == OP_BLOCK_IMAGES || type == OP_BLOCK_HASHES ||
 	       type == OP_BLOCK_COUNTERS || type == OP_BLOCK_END ||
 	       (type < 32 && visitor->more_blocks >> type & 1);

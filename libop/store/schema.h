@@ -371,6 +371,26 @@ struct op_context {
 	const char *host;
 };
 
+enum op_process_flag {
+	OP_PROCESS_REPLACED = 1, /* The entry ended with an exec, and the process went on. */
+	OP_PROCESS_CUT = 2,	 /* The command lacks its last words. */
+};
+
+/*
+ * One program in one process of a launched command. A fork or an exec begins an entry. Times are in
+ * nanoseconds since 1970, and what is not known is NULL or 0.
+ */
+struct op_process {
+	uint64_t pid, start; /* As in the contexts of the process. */
+	uint64_t since, end; /* When the entry began and ended. */
+	uint64_t parent, parent_start;
+	uint64_t flags; /* enum op_process_flag bits */
+	const char *application;
+	const char *command; /* Its arguments, quoted for a shell and with their secrets masked. */
+	const char *title;   /* The last text that it was seen to put in their place, masked too. */
+	uint64_t origin; /* The start_time of the file that it was read from. It is not stored. */
+};
+
 enum op_mark_type {
 	OP_MARK_ITERATION, /* An iteration began at @time and took @value nanoseconds. */
 	/* The counter @name had @value at the end of @iteration, or else at @time. */

@@ -1,6 +1,7 @@
 /* What receives the contents of a sample file as it is read. */
 #pragma once
 
+#include "libop/store/processes.h"
 #include "libop/store/tables.h"
 
 struct op_visitor {
@@ -13,6 +14,7 @@ struct op_visitor {
 			uint64_t amount);
 	void *data;
 	void (*mark)(void *data, const struct op_mark *mark);
+	struct op_processes *processes; /* It gets the entries of processes, unless it is NULL. */
 	/*
 	 * Keeps contexts out of @tables, which would otherwise grow with every process of a long
 	 * session. The context of a row is then an id for op_reader_context().

@@ -50,6 +50,8 @@ struct op_writer {
 	/* The last mark in that payload. The next is stored relative to it. */
 	struct op_mark last_mark;
 
+	GByteArray *processes; /* The payload of the next block of processes. */
+
 	GByteArray *payload; /* The block that is being built. */
 	GByteArray *encoded; /* The blocks that are not yet in the file. */
 	uint64_t size;
@@ -72,6 +74,7 @@ struct op_writer *op_writer_new(int fd, const struct op_header *header)
 	writer->first_bucket = UINT64_MAX;
 	writer->payload = g_byte_array_new();
 	writer->marks = g_byte_array_new();
+	writer->processes = g_byte_array_new();
 	writer->mark_blocks = g_byte_array_new();
 	writer->encoded = g_byte_array_new();
 	writer->definitions = op_definitions_new(writer->tables, writer->encoded);
@@ -104,6 +107,7 @@ void op_writer_free(struct op_writer *writer)
 	op_definitions_free(writer->definitions);
 	g_byte_array_unref(writer->payload);
 	g_byte_array_unref(writer->marks);
+	g_byte_array_unref(writer->processes);
 	g_byte_array_unref(writer->mark_blocks);
 	g_byte_array_unref(writer->encoded);
 	g_free(writer);
@@ -170,6 +174,20 @@ void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark)
 	writer->last_mark = *mark;
 	if (writer->marks->len >= OP_BYTES_A_BLOCK)
 		encode_marks(writer);
+}
+
+/* Like definitions, processes are kept for the next try if a flush fails. */
+static void encode_processes(struct op_writer *writer)
+{
+	if (writer->processes->len)
+		op_put_block(writer->encoded, OP_BLOCK_PROCESSES, writer->processes);
+}
+
+void op_writer_add_process(struct op_writer *writer, const struct op_process *process)
+{
+	op_put_process(writer->processes, process);
+	if (writer->processes->len >= OP_BYTES_A_BLOCK)
+		encode_processes(writer);
 }
 
 void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
@@ -375,6 +393,7 @@ bool op_writer_keep_room(struct op_writer *writer, GError **error)
 bool op_writer_flush(struct op_writer *writer, GError **error)
 {
 	op_encode_new_definitions(writer->definitions);
+	encode_processes(writer);
 
 	guint definitions = writer->encoded->len;
 

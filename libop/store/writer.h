@@ -31,6 +31,9 @@ void op_writer_revise_rows(struct op_writer *writer, op_row_reviser *revise, voi
 /* Adds @mark with its exact time. */
 void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark);
 
+/* Adds an entry of a process, or what is now known of one that was added before. */
+void op_writer_add_process(struct op_writer *writer, const struct op_process *process);
+
 /* Adds @amount to @counter of @run, in the bucket of @time. */
 void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
 		     uint64_t amount);

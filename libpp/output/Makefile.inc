@@ -33,7 +33,9 @@ libpp_libpp_a_SOURCES += \
 	libpp/output/text/annotation.c libpp/output/text/annotation.h \
 	libpp/output/text/annotation_state.h \
 	libpp/output/text/arrows.c libpp/output/text/arrows.h \
+	libpp/output/text/commands.c libpp/output/text/commands.h \
 	libpp/output/text/groups.c libpp/output/text/groups.h \
+	libpp/output/text/processes.c libpp/output/text/processes.h \
 	libpp/output/text/margin.c libpp/output/text/margin.h \
 	libpp/output/text/quality.c libpp/output/text/quality.h \
 	libpp/output/text/sessions.c libpp/output/text/sessions.h \

@@ -423,11 +423,13 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 		profile->search.vmlinux =
 			g_string_chunk_insert(profile->tables->strings, header->vmlinux);
 
+	struct op_processes *processes = labels & PP_LABEL_COMMAND ? profile->processes : NULL;
 	enum op_file_state state =
 		op_reader_read(reader, &(struct op_visitor){ .tables = profile->tables,
 							     .row = take_row,
 							     .counter = take_counter,
 							     .mark = take_mark,
+							     .processes = processes,
 							     .data = loader,
 							     .leaves_contexts = true });
 	unsigned damaged = op_reader_damaged_blocks(reader);

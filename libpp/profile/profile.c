@@ -24,6 +24,7 @@ struct pp_profile *pp_profile_new(const struct pp_request *request, GError **err
 
 	profile->request = *request;
 	profile->tables = op_tables_new();
+	profile->processes = op_processes_new();
 	profile->series = g_ptr_array_new_with_free_func(free_series);
 	profile->marks = OP_SLOTS_NEW(struct op_mark);
 	profile->images = g_ptr_array_new_with_free_func(free_image);
@@ -53,6 +54,7 @@ static void clear_profile(void *pointer)
 	g_ptr_array_unref(profile->images);
 	g_clear_pointer(&profile->selection, pp_selection_free);
 	op_tables_free(profile->tables);
+	op_processes_free(profile->processes);
 	g_ptr_array_unref(profile->series);
 	g_array_unref(profile->marks);
 	g_clear_pointer(&profile->script_stacks, g_array_unref);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "libop/store/account.h"
+#include "libop/store/processes.h"
 #include "libpp/profile/recorded.h"
 #include "libpp/profile/run_log.h"
 
@@ -34,11 +35,12 @@ struct pp_profile {
 	struct pp_request request;
 	struct pp_selection *selection;
 	struct op_tables *tables;
-	GPtrArray *series;	  /* In the order that they were named when recorded. */
-	bool splits_applications; /* If false, each image is its own application. */
-	GArray *marks;		  /* struct op_mark, with runs numbered as in the rows. */
-	GPtrArray *images;	  /* struct pp_image, by its id in @tables. Slot 0 is unused. */
-	uint64_t last_bucket;	  /* When the latest bucket that was read began. */
+	struct op_processes *processes; /* It is empty unless rows retain PP_LABEL_COMMAND. */
+	GPtrArray *series;		/* In the order that they were named when recorded. */
+	bool splits_applications;	/* If false, each image is its own application. */
+	GArray *marks;			/* struct op_mark, with runs numbered as in the rows. */
+	GPtrArray *images;    /* struct pp_image, by its id in @tables. Slot 0 is unused. */
+	uint64_t last_bucket; /* When the latest bucket that was read began. */
 	/* The stack for a row of CPU time without samples, if the request allows such rows. */
 	uint32_t unsampled_stack;
 	GArray *script_stacks; /* What scripts.c knows of each stack. */
@@ -94,6 +96,17 @@ bool pp_profile_has_stacks(const struct pp_profile *profile);
 
 /* Whether time: selects from several runs, of which some are then partial. Needs PP_LABEL_RUN. */
 bool pp_profile_cuts_runs(const struct pp_profile *profile);
+
+/*
+ * Returns what is known of the program that ran in the process of @context, or NULL. Only launched
+ * commands have such entries. The request must retain PP_LABEL_PROCESS and PP_LABEL_COMMAND.
+ */
+static inline const struct op_process *pp_find_process(const struct pp_profile *profile,
+						       const struct op_context *context)
+{
+	return op_processes_find(profile->processes, context->pid, context->process_start,
+				 context->application);
+}
 
 static inline struct pp_image *pp_frame_image(const struct pp_profile *profile, uint32_t frame)
 {

@@ -22,7 +22,8 @@ enum pp_label {
 	PP_LABEL_SERVICE = 4096,
 	PP_LABEL_INSTANCE = 8192,
 	PP_LABEL_HOST = 16384,
-	PP_LABEL_IDLE = 32768, /* Rows of the idle task have the thread name PP_IDLE_TASK. */
+	PP_LABEL_IDLE = 32768,	    /* Rows of the idle task have the thread name PP_IDLE_TASK. */
+	PP_LABEL_COMMAND = 1 << 20, /* A profile that retains it gets the entries of processes. */
 };
 
 #define PP_IDLE_TASK "[idle]"

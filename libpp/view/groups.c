@@ -21,7 +21,9 @@ static struct pp_group by_process(const struct pp_calls *calls, const struct pp_
 {
 	const struct op_context *context = context_of(calls, row);
 
-	return (struct pp_group){ .number = if_known(context->pid), .name = context->application };
+	return (struct pp_group){ .number = if_known(context->pid),
+				  .name = context->application,
+				  .process = pp_find_process(calls->profile, context) };
 }
 
 static struct pp_group by_thread(const struct pp_calls *calls, const struct pp_row *row)
@@ -100,7 +102,7 @@ const struct pp_grouping pp_groupings[] = {
 	{ .name = "time" },
 	{
 		.name = "process",
-		.labels = PP_LABEL_PROCESS,
+		.labels = PP_LABEL_PROCESS | PP_LABEL_COMMAND,
 		.group_of = by_process,
 		.number_title = "tgid",
 		.name_title = "app name",
@@ -224,7 +226,8 @@ static void sum_rows(struct pp_groups *groups, const struct pp_calls *calls, con
 		struct pp_group key = groups->by->group_of(calls, row);
 		uint32_t place =
 			op_pairs_intern(&places, (uintptr_t)key.name, (uint64_t)key.number);
-		uint32_t id = op_pairs_intern(&keys, place, (uintptr_t)key.function);
+		const void *detail = key.process ? (const void *)key.process : key.function;
+		uint32_t id = op_pairs_intern(&keys, place, (uintptr_t)detail);
 
 		if (id > groups->list->len) {
 			key.counts = g_new0(struct pp_cost, calls->rows->class_count);

@@ -6,12 +6,13 @@
 
 #define PP_NO_NUMBER (-1)
 
-/* Rows with the same number, name and function are one group. */
+/* Rows with the same number, name, function and process are one group. */
 struct pp_group {
 	int64_t number; /* The pid, tid, CPU or line, or else PP_NO_NUMBER. */
 	/* The text of the label, or the file, or NULL. It is interned. */
 	const char *name;
 	const struct pp_function *function; /* The function that a line is in. Otherwise NULL. */
+	const struct op_process *process;   /* What is known of a launched process, or NULL. */
 	const char *host;	/* The name again, if the group is a host. Otherwise NULL. */
 	struct pp_cost *counts; /* By class. */
 };

@@ -22,6 +22,7 @@
 #include <sys/eventfd.h>
 
 #include "daemon/source/perf/prompt.h"
+#include "daemon/source/sources.h"
 #include "libop/files.h"
 #include "libop/privilege/threads.h"
 
@@ -53,6 +54,7 @@ struct opd_drain {
 	GPtrArray *rings;
 	struct opd_captures *captures;
 	struct opd_languages *languages; /* It takes captures, or is NULL. */
+	struct opd_sources *sources;	 /* They foresee task records, unless this is NULL. */
 	struct opd_prompt *prompt;
 	GQueue batches;
 	size_t queued_bytes;
@@ -99,6 +101,8 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 		batch.bytes += opd_record_size(record);
 		is_urgent |= record->type != OPD_SAMPLE;
 		drain->owes_batch |= record->time > batch.horizon;
+		if (drain->sources && record->event == OPD_TASK_RECORDS)
+			opd_sources_foresee(drain->sources, record);
 		if (record->type == OPD_MAPPING)
 			drain->last_mapping = batch.horizon;
 		if (record->event == OPD_TASK_RECORDS && ++task_records == FLOOD_RECORDS)
@@ -286,6 +290,13 @@ void opd_drain_use_languages(struct opd_drain *drain, struct opd_languages *lang
 	g_mutex_lock(&drain->lock);
 	drain->languages = languages;
 	opd_prompt_use_languages(drain->prompt, languages);
+	g_mutex_unlock(&drain->lock);
+}
+
+void opd_drain_tell(struct opd_drain *drain, struct opd_sources *sources)
+{
+	g_mutex_lock(&drain->lock);
+	drain->sources = sources;
 	g_mutex_unlock(&drain->lock);
 }
 

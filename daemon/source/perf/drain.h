@@ -13,6 +13,7 @@ struct opd_batch {
 };
 
 struct opd_drain;
+struct opd_sources;
 
 /*
  * Starts draining @rings, in passes at least @shortest_ns apart. Samples alone may lie in a ring
@@ -25,6 +26,9 @@ void opd_drain_free(struct opd_drain *drain);
 
 /* From now on, each pass gives its samples the captures of @languages, which outlive the drain. */
 void opd_drain_use_languages(struct opd_drain *drain, struct opd_languages *languages);
+
+/* From now on, each pass lets @sources foresee its task records. */
+void opd_drain_tell(struct opd_drain *drain, struct opd_sources *sources);
 
 /* Returns a descriptor that is readable while batches wait that should be taken soon. */
 int opd_drain_fd(const struct opd_drain *drain);

@@ -257,6 +257,7 @@ static void start(struct opd_source *source)
 	 */
 	if (!opd_samples_whole_cpus(perf->options->target))
 		opd_languages_look_ahead(opd_collector_languages(source->collector));
+	opd_drain_tell(perf->drain, source->peers);
 	opd_drain_use_languages(perf->drain, opd_collector_languages(source->collector));
 	perf->elapsed.started = op_now();
 	perf->totals = opd_totals_start(perf->options, perf->rings, source->collector);

@@ -95,6 +95,7 @@ struct pp_holdings *pp_holdings_new(void)
 
 	*holdings = (struct pp_holdings){
 		.tables = op_tables_new(),
+		.processes = op_processes_new(),
 		.grains = OP_SLOTS_NEW(struct op_header),
 		.values = OP_SLOTS_NEW(uint64_t),
 		.marks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
@@ -108,6 +109,7 @@ struct pp_holdings *pp_holdings_new(void)
 void pp_holdings_free(struct pp_holdings *holdings)
 {
 	op_tables_free(holdings->tables);
+	op_processes_free(holdings->processes);
 	g_array_unref(holdings->grains);
 	op_pairs_clear(&holdings->hashed);
 	op_pairs_clear(&holdings->newly_named);
@@ -316,6 +318,7 @@ void pp_holdings_add(struct pp_holdings *holdings, struct op_reader *reader)
 						     .row = hold_row,
 						     .counter = hold_count,
 						     .mark = hold_mark,
+						     .processes = holdings->processes,
 						     .data = &file });
 	hold_account(holdings, &file.account);
 	hold_names(holdings, tables);

@@ -41,11 +41,12 @@ void pp_account_for_row(struct pp_counts *account, const struct op_header *heade
 
 struct pp_holdings {
 	struct op_tables *tables; /* The definitions of the held rows, and all held names. */
-	unsigned files;		  /* How many files are held. */
-	bool is_coarse;		  /* Some file on either side is rolled up. */
-	bool is_damaged;	  /* Some held file has lost blocks. */
-	uint64_t unmatched;	  /* The held samples that no row of a source has stood for yet. */
-	uint64_t cut_files;	  /* The sum of that counter in the held files. */
+	struct op_processes *processes;
+	unsigned files;	    /* How many files are held. */
+	bool is_coarse;	    /* Some file on either side is rolled up. */
+	bool is_damaged;    /* Some held file has lost blocks. */
+	uint64_t unmatched; /* The held samples that no row of a source has stood for yet. */
+	uint64_t cut_files; /* The sum of that counter in the held files. */
 
 	/* The rest is the holdings' own. */
 	GArray *grains; /* A struct op_header, without text, for each way to be rolled up. */

@@ -23,6 +23,7 @@ struct sifting {
 	struct pp_increment result;
 	struct pp_counts account; /* That of the whole source file, as holdings.h describes it. */
 	struct pp_counts counts;  /* What is to be written. */
+	struct op_pairs programs; /* The key_of_program() of each selected row. */
 	uint64_t rest[OP_MOST_COLUMNS];
 	uint64_t time, run; /* Those of the last row, whether or not it was kept. */
 };
@@ -54,15 +55,56 @@ static void count_here(struct sifting *sifting, enum op_counter counter, uint64_
 							   .amount = amount });
 }
 
+static struct op_pair key_of_program(uint64_t pid, uint64_t start, const char *application)
+{
+	return (struct op_pair){ .first = start,
+				 .second =
+					 pid << 32 | (application ? g_str_hash(application) : 0) };
+}
+
+/* Whether the request takes only some of the samples in a file. */
+static bool is_narrowed(const struct pp_request *request)
+{
+	unsigned of_whole_files = 1U << PP_TAG_ARCHIVE | 1U << PP_TAG_SESSION |
+				  1U << PP_TAG_SESSION_EXCLUDE | 1U << PP_TAG_EVENT |
+				  1U << PP_TAG_COUNT | 1U << PP_TAG_UNIT_MASK;
+
+	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++) {
+		if (request->spec->values[tag] && !(of_whole_files >> tag & 1))
+			return true;
+	}
+	return false;
+}
+
+/* An archive of some samples must not give away the arguments of the programs that it leaves out.
+ */
+static bool sift_process(void *data, const struct op_process *process)
+{
+	struct sifting *sifting = data;
+	struct op_pair key = key_of_program(process->pid, process->start, process->application);
+	bool is_new = !op_processes_know(sifting->holdings->processes, process) &&
+		      (!is_narrowed(&sifting->profile->request) ||
+		       op_pairs_find(&sifting->programs, key.first, key.second));
+
+	sifting->result.has_anything |= is_new;
+	return is_new;
+}
+
 static bool sift_row(void *data, const struct op_tables *tables, struct op_row *row)
 {
 	struct sifting *sifting = data;
+	const struct op_context *context = op_context_at(tables, row->context);
+	struct op_pair key =
+		key_of_program(context->pid, context->process_start, context->application);
+	bool is_wanted = is_selected(sifting, tables, row);
 
 	sifting->time = row->time;
-	sifting->run = op_context_at(tables, row->context)->run;
+	sifting->run = context->run;
+	if (is_wanted)
+		op_pairs_intern(&sifting->programs, key.first, key.second);
 	pp_account_for_row(&sifting->account, sifting->header, row, sifting->run);
 	if (!pp_holdings_subtract_row(sifting->holdings, tables, row,
-				      is_selected(sifting, tables, row) ? sifting->rest : NULL))
+				      is_wanted ? sifting->rest : NULL))
 		return false;
 	row->values = sifting->rest;
 	for (size_t i = 0; i < PP_COUNTED_COLUMNS; i++) {
@@ -165,6 +207,7 @@ struct pp_increment pp_write_increment(struct op_writer *writer, struct op_reade
 	static const struct op_sieve sieve = {
 		.keeps_row = sift_row,
 		.keeps_mark = sift_mark,
+		.keeps_process = sift_process,
 		.keeps_names = wants_names,
 		.counter = take_count,
 	};
@@ -188,5 +231,6 @@ struct pp_increment pp_write_increment(struct op_writer *writer, struct op_reade
 	}
 	pp_counts_clear(&sifting.account);
 	pp_counts_clear(&sifting.counts);
+	op_pairs_clear(&sifting.programs);
 	return sifting.result;
 }

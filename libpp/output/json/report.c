@@ -122,6 +122,19 @@ void pp_json_tree(json_object *document, const struct pp_tree *tree)
 	add_nodes(pp_json_array(document, "nodes"), tree->rows, tree->root, 0);
 }
 
+static void add_process(json_object *object, const struct op_process *process)
+{
+	pp_json_text(object, "command", process->command);
+	pp_json_flag(object, "is_cut", process->flags & OP_PROCESS_CUT);
+	pp_json_text(object, "title", process->title);
+	if (process->parent)
+		pp_json_number(object, "parent", process->parent);
+	pp_json_number(object, "start_ns", op_sub_saturating(process->since, process->origin));
+	if (process->end)
+		pp_json_number(object, "end_ns", op_sub_saturating(process->end, process->origin));
+	pp_json_flag(object, "ends_in_exec", process->flags & OP_PROCESS_REPLACED);
+}
+
 void pp_json_groups(json_object *document, const struct pp_groups *groups)
 {
 	json_object *array = pp_json_array(document, "rows");
@@ -135,6 +148,8 @@ void pp_json_groups(json_object *document, const struct pp_groups *groups)
 			pp_json_number(object, "number", (uint64_t)group->number);
 		if (group->function)
 			pp_json_function(pp_json_object(object, "function"), group->function);
+		if (group->process)
+			add_process(pp_json_object(object, "process"), group->process);
 		pp_json_costs_on(object, "counts", group->counts, groups->totals, groups->rows,
 				 group->host);
 	}

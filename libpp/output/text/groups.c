@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
-static void write_titles(struct pp_text *text, const struct pp_groups *groups)
+#include "libpp/output/text/processes.h"
+
+static void write_titles(struct pp_text *text, const struct pp_groups *groups,
+			 const struct pp_process_columns *processes)
 {
 	const struct pp_grouping *by = groups->by;
 
@@ -11,10 +14,12 @@ static void write_titles(struct pp_text *text, const struct pp_groups *groups)
 		pp_text_cost_titles(text, NULL, groups->totals[i]);
 		pp_text_cores_title(text, groups->rows, i);
 	}
-	if (by->number_title)
+	if (processes)
+		pp_write_process_titles(text, processes);
+	if (!processes && by->number_title)
 		pp_text_cell(text, by->lists_lines ? PP_SOURCE_WIDTH : PP_NUMBER_WIDTH,
 			     by->number_title);
-	if (by->name_title)
+	if (!processes && by->name_title)
 		pp_text_cell(text, 0, by->name_title);
 	pp_text_end_line(text);
 }
@@ -58,14 +63,19 @@ static void write_key(struct pp_text *text, const struct pp_grouping *by,
 
 void pp_write_groups(struct pp_text *text, const struct pp_groups *groups)
 {
+	OP_AUTO(pp_process_columns) processes = pp_process_columns_new(text, groups);
+
 	if (!text->no_header)
-		write_titles(text, groups);
+		write_titles(text, groups, processes);
 	OP_EACH(struct pp_group, group, groups->list) {
 		for (size_t i = 0; i < groups->rows->class_count; i++) {
 			pp_text_cost(text, group->counts[i], groups->totals[i]);
 			pp_text_cores(text, groups->rows, i, group->counts[i], group->host);
 		}
-		write_key(text, groups->by, group);
+		if (processes)
+			pp_write_process(text, processes, group);
+		else
+			write_key(text, groups->by, group);
 		pp_text_end_line(text);
 	}
 }
