@@ -18,9 +18,20 @@ static void read_files(struct pp_loader *loader, const GPtrArray *files)
 	pp_loader_add_empty_rows(loader);
 }
 
-static bool check_measures(const struct pp_profile *profile, unsigned kinds, GError **error)
+static bool check_measures(const struct pp_profile *profile, const struct pp_loader *loader,
+			   GError **error)
 {
 	const struct pp_request *request = &profile->request;
+	const struct op_measure *lacking = pp_loader_lacking_measure(loader);
+	unsigned kinds = pp_loader_kinds(loader);
+
+	if (lacking)
+		return op_fail(
+			error, OP_ERROR_USAGE,
+			"%s has a recording without %s, from an earlier version or an import; "
+			"record it again with operf %s",
+			profile->selection->title, lacking->name,
+			pp_recording_option(lacking->name));
 
 	for (const char *const *name = request->measures; name && *name && kinds; name++) {
 		if (!pp_check_measure(*name, kinds, profile->selection->own_measures,
@@ -69,7 +80,7 @@ struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loa
 {
 	const struct pp_request *request = &profile->request;
 
-	if (!check_measures(profile, pp_loader_kinds(loader), error))
+	if (!check_measures(profile, loader, error))
 		return NULL;
 	OP_EACH(struct pp_series, series, profile->series) {
 		drop_negative_counts(&series->account);

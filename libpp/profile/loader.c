@@ -28,6 +28,7 @@ struct pp_loader {
 	uint32_t only_stack; /* The stack that all rows get, or 0 if they keep theirs. */
 	unsigned kinds;	     /* A bit for each enum op_kind among the files. */
 	GArray *rows;	     /* struct pp_row */
+	const struct op_measure *lacking; /* One that was asked for, and that some file lacks. */
 	/* From a row's time, series, context and stack to its index in @rows plus 1. */
 	struct op_pairs keys;
 
@@ -394,6 +395,8 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 		pp_choose_measures(header, profile->request.measures, profile->request.figures);
 
 	loader->kinds |= 1U << header->kind;
+	if (!loader->lacking)
+		loader->lacking = pp_lacking_measure(header, profile->request.measures);
 	g_array_set_size(loader->series, 0);
 	for (guint i = 0; i < measures->len; i++)
 		choose_series(loader, header, measures->pdata[i]);
@@ -569,6 +572,11 @@ void pp_loader_free(struct pp_loader *loader)
 unsigned pp_loader_kinds(const struct pp_loader *loader)
 {
 	return loader->kinds;
+}
+
+const struct op_measure *pp_loader_lacking_measure(const struct pp_loader *loader)
+{
+	return loader->lacking;
 }
 
 GArray *pp_loader_take_rows(struct pp_loader *loader)

@@ -30,6 +30,9 @@ void pp_loader_read_more(struct pp_loader *loader, struct op_reader *reader, con
 /* A bit for each enum op_kind among the files read so far, whether or not they had a measure. */
 unsigned pp_loader_kinds(const struct pp_loader *loader);
 
+/* Returns a measure of the request that a file lacks although its kind has it, or NULL. */
+const struct op_measure *pp_loader_lacking_measure(const struct pp_loader *loader);
+
 /* Gives a row without a cost to each measure that is 0 throughout, since that is a result too. */
 void pp_loader_add_empty_rows(struct pp_loader *loader);
 

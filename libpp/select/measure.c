@@ -68,6 +68,12 @@ static const struct op_measure *find_for(const char *name, enum pp_figures figur
 	return measure;
 }
 
+static bool is_stored(const struct op_measure *measure, const struct op_header *header)
+{
+	return !(measure->columns >> header->column_count) &&
+	       measure->divisor < header->column_count;
+}
+
 static void add_new(GPtrArray *chosen, const struct op_measure *measure)
 {
 	if (!g_ptr_array_find(chosen, measure, NULL))
@@ -91,6 +97,8 @@ GPtrArray *pp_choose_measures(const struct op_header *header, const char *const 
 		if (!g_ascii_strcasecmp(*names, cycles.name) && op_counts_cycles(header))
 			add_new(chosen, &cycles);
 		EACH_MEASURE(measure, kind) {
+			if (!is_stored(measure, header))
+				continue;
 			if (is_all ? needed_for(measure) <= figures
 				   : measure == find_for(*names, figures))
 				add_new(chosen, measure);
@@ -104,6 +112,18 @@ GPtrArray *pp_choose_measures(const struct op_header *header, const char *const 
 	if (is_usual && (!op_kind_at(kind)->traces_calls || figures != PP_FUNCTION_FIGURES))
 		g_ptr_array_set_size(chosen, 1);
 	return chosen;
+}
+
+const struct op_measure *pp_lacking_measure(const struct op_header *header,
+					    const char *const *names)
+{
+	for (; names && *names; names++) {
+		const struct op_measure *measure = find_in((enum op_kind)header->kind, *names);
+
+		if (measure && !is_stored(measure, header))
+			return measure;
+	}
+	return NULL;
 }
 
 const char *pp_recording_option(const char *name)

@@ -21,6 +21,10 @@ enum pp_figures {
 GPtrArray *pp_choose_measures(const struct op_header *header, const char *const *names,
 			      enum pp_figures figures);
 
+/* Returns the first measure in @names that the kind of a file with @header has, and it lacks. */
+const struct op_measure *pp_lacking_measure(const struct op_header *header,
+					    const char *const *names);
+
 /* Returns the option of operf that records the measure @name, or NULL. */
 const char *pp_recording_option(const char *name);
 

@@ -48,6 +48,8 @@ struct op_kind_ops {
 	const char *option; /* The option of operf that records it. NULL for samples. */
 	const char *event, *description;
 	struct op_column columns[OP_MOST_COLUMNS];
+	/* If not 0, earlier versions wrote only so many, and a file may lack any after those. */
+	size_t first_columns;
 	const struct op_measure *measures; /* The usual one is first, and a nameless one last. */
 
 	/* Time off the CPU has rows too, so what was lost or hidden is still in the total. */

@@ -41,8 +41,10 @@ bool op_is_known_kind(const struct op_header *header)
 	if (kinds[header->kind]->has_own_measures && header->column_count < 2)
 		return false;
 	for (size_t i = 0; columns[i].name; i++) {
-		if (i == header->column_count ||
-		    !g_str_equal(columns[i].name, header->columns[i].name))
+		if (i == header->column_count)
+			return kinds[header->kind]->first_columns &&
+			       i >= kinds[header->kind]->first_columns;
+		if (!g_str_equal(columns[i].name, header->columns[i].name))
 			return false;
 	}
 	return true;

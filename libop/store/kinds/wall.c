@@ -104,6 +104,7 @@ const struct op_kind_ops op_wall_kind = {
 		[OP_WALL_BLOCKED] = { "blocked", OP_UNIT_NANOSECONDS },
 		[OP_WALL_PREEMPTED] = { "preempted", OP_UNIT_NANOSECONDS },
 	},
+	.first_columns = OP_WALL_PREEMPTED + 1,
 	.measures = measures,
 	.covers_elapsed_time = true,
 	.total_title = "Thread time",
