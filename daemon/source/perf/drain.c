@@ -38,6 +38,8 @@
 #define FLOOD_RECORDS 1024
 #define FLOOD_NS OP_SECOND
 #define FLOOD_INTERVAL_NS (4 * OP_MILLISECOND)
+/* A virtual machine that rests gets a pass after this fraction of the time that it has rested. */
+#define HASTE_DECAY 8
 #define NS_BETWEEN_PASSES_A_RING 4000
 /* Rings that are read promptly are not polled, and their readers may be kept from running. */
 #define PROMPT_TIMEOUT_NS (16 * OP_MILLISECOND)
@@ -62,8 +64,8 @@ struct opd_drain {
 	uint64_t last_mapping; /* The horizon of the last batch that had a mapping. */
 	uint64_t last_flood;   /* The horizon of the last batch with a flood of task records. */
 	uint64_t last_wake_up; /* The horizon of the last batch that woke the taker. */
-	/* A virtual machine that was sampled of late wants a pass this often, until then. */
-	uint64_t haste_ns, haste_ends;
+	/* A virtual machine wants a pass this often, and was last sampled then. */
+	uint64_t haste_ns, last_haste;
 	/* The taker needs another batch: a ring hung up, or records were past the horizon. */
 	bool owes_batch;
 	bool is_stopping;
@@ -93,7 +95,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 		opd_prompt_call_readers(drain->prompt);
 	} else if (haste_ns) {
 		drain->haste_ns = haste_ns;
-		drain->haste_ends = batch.horizon + SHORT_TIMEOUT_NS;
+		drain->last_haste = batch.horizon;
 	}
 	drain->last_pass = batch.horizon;
 	drain->owes_batch = false;
@@ -201,7 +203,9 @@ static void space_passes(struct opd_drain *drain)
 
 static uint64_t hasten(const struct opd_drain *drain, uint64_t nanoseconds)
 {
-	return op_now() < drain->haste_ends ? MIN(nanoseconds, drain->haste_ns) : nanoseconds;
+	uint64_t wanted = MAX(drain->haste_ns, (op_now() - drain->last_haste) / HASTE_DECAY);
+
+	return drain->haste_ns ? MIN(nanoseconds, wanted) : nanoseconds;
 }
 
 static uint64_t interval_of(const struct opd_drain *drain)
