@@ -2,7 +2,8 @@
  * A scope is a method, the index of a bytecode in it, and the scope into which it was inlined. A
  * compiled method has a record with a scope at each call and at each poll for a safepoint, so the
  * frames of a caller are exact. With -XX:+DebugNonSafepoints, or an agent that asks for them, it
- * has records all through.
+ * has records all through, each for the instructions before it. Even then the compiler loses track
+ * of some, and those before a call would seem to be a part of it.
  *
  * Otherwise a sample falls between two records, and may be in a method that was inlined without
  * leaving any. To take the next record would charge that method's time to whatever comes after it.
@@ -105,7 +106,8 @@ static void read_chain(const struct opd_jvm_records *records, uint32_t scope, st
 
 		*--link = (struct link){
 			.method = opd_jvm_find_live_method(jvm,
-							   opd_remote_number(jvm->memory, slot, 8)),
+							   opd_remote_number(jvm->memory, slot, 8),
+							   records->blob->read_at),
 			.index = index ? index - 1 : 0,
 		};
 		scope = outer;
@@ -161,6 +163,29 @@ static bool has_records_throughout(const struct opd_jvm_records *records)
 	       opd_jvm_read(records->jvm, OPD_JVM_OOP_MAP_COUNT, records->blob->oop_maps);
 }
 
+static bool have_same_methods(const struct chain *a, const struct chain *b)
+{
+	bool is_same = a->depth == b->depth;
+
+	for (size_t i = 0; is_same && i < a->depth; i++)
+		is_same = a->links[i].method == b->links[i].method;
+	return is_same;
+}
+
+/* Whether @record is that of a call which is not the instruction at @address. */
+static bool is_later_call(const struct opd_jvm_records *records, uint64_t address,
+			  const struct opd_jvm_record *record)
+{
+	struct opd_jvm_trail trail = { .jvm = records->jvm,
+				       .blob = records->blob,
+				       .address = address };
+
+	if (!opd_jvm_follows_call(records->jvm, record->address))
+		return false;
+	opd_jvm_advance(&trail);
+	return trail.address != record->address;
+}
+
 /* The records around an address. */
 struct sides {
 	const struct opd_jvm_record *before, *after, *next_by_address;
@@ -214,9 +239,14 @@ size_t opd_jvm_frames_at(const struct opd_jvm_records *records, uint64_t address
 				       count < records->count ? &records->items[count] : NULL };
 	struct chain before, after;
 
-	/* Such a record is at the end of the instructions that it stands for. */
-	if (!record && has_records_throughout(records))
-		record = sides.next_by_address;
+	if (!record && sides.next_by_address && has_records_throughout(records)) {
+		find_chain(records, sides.next_by_address, 0, &after);
+		if (!is_later_call(records, address, sides.next_by_address))
+			return common_frames(&after, &after, frames);
+		find_chain(records, sides.before, 0, &before);
+		return common_frames(have_same_methods(&before, &after) ? &after : &before, &after,
+				     frames);
+	}
 	if (record || address < records->blob->frame_complete) {
 		find_chain(records, record, 0, &before);
 		return common_frames(&before, &before, frames);
