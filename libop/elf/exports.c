@@ -2,6 +2,8 @@
 
 #define HASH_HEADER_BYTES 16
 #define LONGEST_CHAIN_BYTES 1024
+#define PIECE_BYTES (2048 * sizeof(Elf64_Sym))
+#define MOST_NAMESAKES 8
 
 /*
  * .gnu.hash has a header, a Bloom filter, the index of each bucket's first symbol, and then the
@@ -59,4 +61,51 @@ static bool find_in(const struct op_elf *file, const char *table, const char *na
 bool op_elf_find_symbol(const struct op_elf *file, const char *name, GElf_Sym *symbol)
 {
 	return find_in(file, ".dynsym", name, symbol) || find_in(file, ".symtab", name, symbol);
+}
+
+/* Returns the address of the symbol in @table whose name is at @offset of its strings, or 0. */
+static uint64_t find_named_at(struct op_elf *file, const GElf_Shdr *table, uint64_t offset)
+{
+	for (uint64_t at = 0; at < table->sh_size; at += PIECE_BYTES) {
+		struct op_cursor in = op_elf_read(file, table->sh_offset + at,
+						  MIN(PIECE_BYTES, table->sh_size - at));
+		Elf64_Sym symbol;
+
+		if (!in.left)
+			break;
+		for (size_t i = 0; i + sizeof(symbol) <= in.left; i += sizeof(symbol)) {
+			memcpy(&symbol, in.at + i, sizeof(symbol));
+			if (symbol.st_name == offset && symbol.st_shndx != SHN_UNDEF)
+				return symbol.st_value;
+		}
+	}
+	return 0;
+}
+
+/* A name may also be the end of others, with or without being stored by itself. */
+uint64_t op_elf_find_local(struct op_elf *file, const char *name)
+{
+	size_t size = strlen(name) + 1, tries = 0;
+	uint64_t address = 0;
+	GElf_Shdr table, strings;
+
+	if (file->header.e_ident[EI_CLASS] != ELFCLASS64 ||
+	    !op_elf_section(file, ".symtab", &table) || !op_elf_section(file, ".strtab", &strings))
+		return 0;
+	for (uint64_t at = 0; !address && at < strings.sh_size && tries < MOST_NAMESAKES;) {
+		struct op_cursor in = op_elf_read(file, strings.sh_offset + at,
+						  MIN(PIECE_BYTES + size, strings.sh_size - at));
+
+		if (in.left < size)
+			break;
+
+		const uint8_t *found = memmem(in.at, in.left, name, size);
+
+		at += found ? (size_t)(found - in.at) : PIECE_BYTES;
+		if (found) {
+			address = find_named_at(file, &table, at++);
+			tries++;
+		}
+	}
+	return address;
 }

@@ -9,3 +9,9 @@ bool op_elf_may_export(struct op_elf *file, const char *name);
 
 /* Finds the definition of @name in .dynsym, or else in .symtab. This reads the whole tables. */
 bool op_elf_find_symbol(const struct op_elf *file, const char *name, GElf_Sym *symbol);
+
+/*
+ * Returns the address of @name in the .symtab of a 64-bit file, or 0. This passes over the tables
+ * in pieces, and keeps nothing of them.
+ */
+uint64_t op_elf_find_local(struct op_elf *file, const char *name);

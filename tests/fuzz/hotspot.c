@@ -102,7 +102,7 @@ FUZZ(hotspot)
 	struct op_cursor given = take_piece(&in), stack = take_piece(&in),
 			 changes = take_piece(&in);
 	g_autofree uint8_t *stack_bytes = copy_of(stack), *memory = copy_of(in);
-	struct opd_jvm_build build = { .machine = arch->machine };
+	struct opd_jvm_build build = { .machine = arch->machine, .sweeps = ZEROS_END - 8 };
 	uint64_t registers[OPD_REGISTERS];
 	struct target target = {
 		.vm = { .ops = &opd_hotspot_ops,

@@ -51,6 +51,7 @@ public class Planted {
     static long neighbours(long x) {
         for (int i = 0; i < 1000; i++) {
             x = straight(straight(straight(straight(straight(straight(x))))));
+            x = straight(straight(straight(straight(straight(straight(x))))));
             x = bystander(x);
         }
         return x;
@@ -127,11 +128,22 @@ public class Planted {
         spend(ms, new Loader().guest(number));
     }
 
-    /** Each class is unloaded before the next is loaded, which then takes its place. */
+    /**
+     * Each class is unloaded before the next is loaded, which then takes its place. The parent
+     * process is stopped after the class with the number "stop" has run, and until "resume" has.
+     */
     static void unload(long ms) throws Exception {
+        System.loadLibrary("planted");
+        Thread.sleep(200);
         for (int number = 0; number < 12; number++) {
             if (number % 2 == 0) even(ms / 12, number);
             else odd(ms / 12, number);
+            Thread.sleep(Long.getLong("rest", 0));
+            if (number == Integer.getInteger("stop", -1)) holdParent(true);
+            if (number == Integer.getInteger("resume", -1)) {
+                holdParent(false);
+                Thread.sleep(200);
+            }
             System.gc();
             System.gc();
         }
@@ -200,4 +212,6 @@ public class Planted {
     }
 
     static native void die();
+
+    static native void holdParent(boolean isHeld);
 }

@@ -1,9 +1,11 @@
 /* The native methods of Planted.java. */
 #include <jni.h>
 #include <signal.h>
+#include <unistd.h>
 
 JNIEXPORT jlong JNICALL Java_Planted_inC(JNIEnv *java, jclass class, jlong x);
 JNIEXPORT void JNICALL Java_Planted_die(JNIEnv *java, jclass class);
+JNIEXPORT void JNICALL Java_Planted_holdParent(JNIEnv *java, jclass class, jboolean is_held);
 
 static __attribute__((noinline)) unsigned long work_in_c(unsigned long x)
 {
@@ -24,4 +26,11 @@ JNIEXPORT void JNICALL Java_Planted_die(JNIEnv *java, jclass class)
 	(void)java;
 	(void)class;
 	raise(SIGKILL);
+}
+
+JNIEXPORT void JNICALL Java_Planted_holdParent(JNIEnv *java, jclass class, jboolean is_held)
+{
+	(void)java;
+	(void)class;
+	kill(getppid(), is_held ? SIGSTOP : SIGCONT);
 }

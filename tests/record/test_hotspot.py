@@ -14,8 +14,8 @@ pytestmark = [
     pytest.mark.statistical,
     pytest.mark.skipif(not javas.KNOWN, reason="needs a JDK from 11 to 25"),
 ]
-# A share needs some thousand samples to be within 3 points.
-OFTEN = "-F", 3999
+# In the 8,000 samples of this many ms, 3 points of a share are over five standard deviations.
+OFTEN, LONG = ("-F", 3999), 2000
 FIRST = next(iter(javas.KNOWN.values()), None)
 
 
@@ -25,12 +25,14 @@ def java(request):
 
 
 def record(work, java, *arguments, options=SMALL_STACKS, **more):
+    """The JVM lingers, since compiled code has no name after the recorder's last look at it."""
     plant(work)
-    return work.run("operf", *options, java, "-Djava.library.path=.", *arguments, **more)
+    flags = "-Djava.library.path=.", "-Dlinger=50"
+    return work.run("operf", *options, java, *flags, *arguments, **more)
 
 
 def test_the_split_and_its_lines(anyone, java, record_property):
-    said = record(anyone, java, "Planted", "split", 1000, options=SMALL_STACKS + OFTEN).stderr
+    said = record(anyone, java, "Planted", "split", LONG, options=SMALL_STACKS + OFTEN).stderr
     assert "Java" not in said and "-XX" not in anyone.run("opreport").stderr
     record_property("split", expect_split(anyone))
     stacks = stacks_of(anyone)
@@ -41,20 +43,20 @@ def test_the_split_and_its_lines(anyone, java, record_property):
 
 
 def test_the_split_without_stacks(user):
-    record(user, FIRST / "bin/java", "Planted", "split", 1000, options=OFTEN)
+    record(user, FIRST / "bin/java", "Planted", "split", LONG, options=OFTEN)
     expect_split(user)
     assert re.search(r"^ *\d+ .*// hot: sixty", user.out("opannotate", "-s"), re.M)
 
 
 def test_the_split_in_the_interpreter(user, java):
-    record(user, java, "-Xint", "Planted", "split", 1000, options=SMALL_STACKS + OFTEN)
+    record(user, java, "-Xint", "Planted", "split", LONG, options=SMALL_STACKS + OFTEN)
     expect_split(user)
     expect_whole(stacks_of(user))
 
 
 def test_callers_of_inlined_methods_have_their_lines(user):
     flags = "-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,Planted::*", "-Xbatch"
-    record(user, FIRST / "bin/java", *flags, "Planted", "split", 1000, options=SMALL_STACKS + OFTEN)
+    record(user, FIRST / "bin/java", *flags, "Planted", "split", LONG, options=SMALL_STACKS + OFTEN)
     expect_split(user)
     text = user.out("opexport", "--format=callgrind")
     calls = re.findall(r"^calls=.*\n(?:\S+ )?(\d+) ", text, re.M)
@@ -75,9 +77,12 @@ def test_inlined_code_without_records_is_not_given_to_a_neighbour(user, java):
     assert count(stacks, r"Planted\.bystander") < 0.15 * whole
 
     exact = "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"
-    record(user, java, *flags, *exact, "Planted", "neighbours", 600)
+    record(user, java, *flags, *exact, "Planted", "neighbours", 600, options=SMALL_STACKS + OFTEN)
     stacks = stacks_of(user)
-    expect_between(0.8, count(stacks, r"Planted\.straight$") / count(stacks, r"\.neighbours"))
+    whole = count(stacks, r"Planted\.neighbours")
+    # Java 25 has no record for the last of the twelve, which then counts for the outer method.
+    expect_between(0.8, count(stacks, r"Planted\.straight$") / whole)
+    expect_between(0, count(stacks, r"Planted\.bystander$") / whole, 0.05)
 
 
 @pytest.mark.parametrize("mode", javas.WAYS_TO_C)
@@ -88,27 +93,49 @@ def test_java_calls_c_which_calls_java(user, java, mode):
 
 
 def test_code_that_is_given_up_and_compiled_again(user, java):
-    record(user, java, "Planted", "recompile", 900, options=SMALL_STACKS + OFTEN)
+    record(user, java, "Planted", "recompile", LONG, options=SMALL_STACKS + OFTEN)
     stacks = stacks_of(user)
     found = {name: count(stacks, rf"changing;Planted\.{name}$") for name in ("sixty", "thirty")}
     expect_near(100 * found["thirty"] / sum(found.values()), 33.3, abs=3, context=str(found))
     expect_whole(stacks)
 
 
+UNLOADING = "-XX:+UseG1GC", "-Xmx32m"
+
+
+def guests_of(stacks):
+    """The samples of each class that was unloaded. None may have the name of the one after it."""
+    mixed = r"Planted\.even;.*Guest\d\d[13579]|Planted\.odd;.*Guest\d\d[02468]"
+    assert not [stack for stack in stacks if re.search(mixed, stack)]
+    return [count(stacks, rf"Guest{number}\.applyAsLong") for number in range(100, 112)]
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("mode", ["-Xint", "-Xbatch"])
 def test_an_unloaded_class_keeps_its_name(user, java, mode):
-    ran = record(user, java, mode, "-XX:+UseG1GC", "-Xmx32m", "Planted", "unload", 900)
+    ran = record(user, java, mode, *UNLOADING, "-Drest=40", "Planted", "unload", 1200)
     assert int(ran.stdout) >= 11
+    expect_near(guests_of(stacks_of(user)), [100] * 12, rel=0.35)
+
+
+@pytest.mark.loses_samples
+@pytest.mark.parametrize("mode", ["-Xint", "-Xbatch", "-Xbatch -XX:-UsePerfData"])
+def test_code_that_came_and_went_unseen_is_unknown(user, java, mode):
+    """The recorder is stopped while five classes follow each other at one address."""
+    flags = *mode.split(), *UNLOADING, "-Dstop=2", "-Dresume=7"
+    record(user, java, *flags, "Planted", "unload", 480, options=("-g", "--stack-size=4K"))
     stacks = stacks_of(user)
-    assert not count(stacks, r"Planted\.even;.*Guest\d\d[13579]|Planted\.odd;.*Guest\d\d[02468]")
-    found = [count(stacks, rf"Guest{number}\.applyAsLong") for number in range(100, 112)]
-    expect_near(found, [75] * 12, rel=0.35)
+    found = guests_of(stacks)
+    assert found[3:8] == [0] * 5
+    expect_between(1, sum(found[8:]))
+    unknown = count(stacks, r"\[unknown Java function")
+    assert unknown == user.count("with an unknown function")
+    expect_between(100, unknown)
 
 
 def test_a_jvm_that_is_killed_keeps_its_names(user, java):
     record(
-        user, java, "Planted", "killed", 1000, options=SMALL_STACKS + OFTEN, status=-signal.SIGKILL
+        user, java, "Planted", "killed", LONG, options=SMALL_STACKS + OFTEN, status=-signal.SIGKILL
     )
     expect_split(user)
     expect_whole(stacks_of(user))
@@ -152,7 +179,7 @@ def running(work, *prefix):
 def test_a_running_jvm(anyone):
     process = running(anyone)
     try:
-        anyone.run("operf", *SMALL_STACKS, f"--pid={process.pid}", "--duration=3s", *OFTEN)
+        anyone.run("operf", *SMALL_STACKS, f"--pid={process.pid}", "--duration=4s", *OFTEN)
     finally:
         process.kill()
         anyone.finish(process, None)
@@ -177,7 +204,7 @@ def test_the_daemon_reads_a_jvm_in_a_container(work):
         )
         try:
             work.wait_for(lambda: "Profiler: running" in work.out("opcontrol", "--status"))
-            work.wait_for(lambda: work.run("opcontrol", "--dump") and has_samples(work, 4000), 90)
+            work.wait_for(lambda: work.run("opcontrol", "--dump") and has_samples(work, 8000), 90)
         finally:
             daemon.terminate()
             work.finish(daemon)

@@ -10,6 +10,7 @@ from perf_data import words
 LAYOUT = pathlib.Path(__file__).resolve().parents[2] / "daemon/language/hotspot/layout.c"
 BASE, STACK, SEGMENT_BITS = 0x1000, 0x200000, 9
 VARIABLES = r"AbstractInterpreter|Abstract_VM_Version|CodeCache|JVMFlag::(flags|numFlags)"
+VARIABLES += "|Universe|PerfMemory|JvmtiExport"
 # A function with a frame of 32 bytes, and the offset to which its call returns.
 FUNCTIONS = {
     "x86-64": (bytes.fromhex("55 4883ec10 e8f0ffffff 4883c410 5d c3"), 10),
@@ -45,7 +46,7 @@ class Jvm:
         owners = "CodeBlob|nmethod|CompiledMethod" if owner == "CodeBlob" else owner
         for field, value in fields.items():
             for name, offset in self.offsets.items():
-                if re.fullmatch(rf"({owners})::(Header::)?_{field}(\._flags)?", name):
+                if re.fullmatch(rf"({owners})::(Header::)?_?{field}(\._flags)?", name):
                     struct.pack_into("<Q", data, offset, value)
         return bytes(data)
 
@@ -100,6 +101,9 @@ def seed(version, architecture, offset):
     heaps = jvm.put(words(jvm.put(words(jvm.put(spaces))), 1))
     jvm.offsets.update({"GrowableArray<int>::_data": 0, "GenericGrowableArray::_len": 8})
     queue = jvm.put(jvm.pack("StubQueue", stub_buffer=entries[1] - 16, queue_end=96))
+    entry = jvm.pack("PerfDataEntry", entry_length=64, name_offset=24, data_offset=56)
+    prologue = jvm.pack("PerfDataPrologue", accessible=1, used=88, entry_offset=24)
+    counters = jvm.put(prologue + entry + b"java.cls.unloadedClasses".ljust(40, b"\0"))
     jvm.describe(
         {
             "AbstractInterpreter::_code": queue,
@@ -107,6 +111,9 @@ def seed(version, architecture, offset):
             "CodeCache::_heaps": heaps,
             "JVMFlag::flags": 0,
             "JVMFlag::numFlags": 0,
+            "Universe::_collectedHeap": jvm.put(words(0)),
+            "PerfMemory::_prologue": counters,
+            "JvmtiExport::_can_hotswap_or_post_breakpoint": 0,
         }
     )
     compiled = [0, 0, 0, entries[0] + returns, 0, 0, STACK + 144, entries[1] + returns]

@@ -18,6 +18,8 @@
 #define LARGEST_FRAME (8 << 20)
 #define MOST_CODELETS 1024
 #define LONGEST_DESCRIPTION 80
+/* Up to Java 19, code in a later state is dead, and stays in place until it is swept. */
+#define NOT_ENTRANT 2
 
 static const struct {
 	const char *name;
@@ -127,11 +129,10 @@ static void find_debug_data(struct opd_jvm_blob *blob, const struct header *head
 					   get(header, OPD_JVM_BLOB_RELOCATION_SIZE);
 }
 
-static void read_compiled(struct opd_jvm *jvm, struct opd_jvm_blob *blob,
-			  const struct header *header)
+static void read_compiled(struct opd_jvm_blob *blob, const struct header *header)
 {
-	blob->method = opd_jvm_method_ref(
-		opd_jvm_find_live_method(jvm, get(header, OPD_JVM_NMETHOD_METHOD)));
+	blob->read_at = op_now();
+	blob->method_address = get(header, OPD_JVM_NMETHOD_METHOD);
 	blob->frame_complete = blob->code + get(header, OPD_JVM_BLOB_FRAME_COMPLETE);
 	blob->stubs = blob->tenant.start + get(header, OPD_JVM_NMETHOD_STUB_OFFSET);
 	blob->own_address_offset = get(header, OPD_JVM_NMETHOD_ORIG_PC_OFFSET);
@@ -150,7 +151,7 @@ static void release(struct opd_jvm_tenant *tenant)
 	g_free(blob);
 }
 
-static struct opd_jvm_tenant *read_blob(void *data, uint64_t address)
+static struct opd_jvm_tenant *read_blob(void *data, uint64_t address, G_GNUC_UNUSED uint64_t time)
 {
 	struct opd_jvm *jvm = data;
 	char name[LONGEST_DESCRIPTION];
@@ -181,7 +182,11 @@ static struct opd_jvm_tenant *read_blob(void *data, uint64_t address)
 	struct opd_jvm_blob *blob = g_new(struct opd_jvm_blob, 1);
 
 	*blob = (struct opd_jvm_blob){
-		.tenant = { .start = start, .size = size },
+		.tenant = { .start = start,
+			    .size = size,
+			    .is_unique = true,
+			    .is_permanent = !has_method(kind),
+			    .needs_looks = !has_method(kind) },
 		.identity = identity_of(&header, kind),
 		.bytes = sizeof(*blob) + 5 * OPD_JVM_OVERHEAD,
 		.all_bytes = jvm->bytes,
@@ -193,21 +198,36 @@ static struct opd_jvm_tenant *read_blob(void *data, uint64_t address)
 	};
 	*blob->all_bytes += blob->bytes;
 	if (has_method(kind))
-		read_compiled(jvm, blob, &header);
-	if (has_method(kind) && !blob->method && !opd_jvm_is_readable(jvm)) {
-		release(&blob->tenant);
-		return NULL;
-	}
+		read_compiled(blob, &header);
 	return &blob->tenant;
 }
 
-static bool is_still_there(void *jvm, struct opd_jvm_tenant *tenant)
+static bool read_again(struct opd_jvm *jvm, const struct opd_jvm_blob *blob, struct header *header)
 {
-	struct opd_jvm_blob *blob = (struct opd_jvm_blob *)tenant;
+	return read_header(jvm, blob->tenant.start, header) &&
+	       identity_of(header, blob->kind) == blob->identity;
+}
+
+bool opd_jvm_is_intact(struct opd_jvm *jvm, const struct opd_jvm_blob *blob)
+{
+	struct opd_jvm_blob now = *blob;
 	struct header header;
 
-	if (!read_header(jvm, tenant->start, &header) ||
-	    identity_of(&header, blob->kind) != blob->identity)
+	if (!read_again(jvm, blob, &header))
+		return false;
+	/* Debug data that lies apart is freed before its blob. */
+	if (blob->kind == OPD_JVM_COMPILED)
+		find_debug_data(&now, &header);
+	return !has_method(blob->kind) ||
+	       (get(&header, OPD_JVM_NMETHOD_STATE) <= NOT_ENTRANT &&
+		now.records == blob->records && now.metadata == blob->metadata);
+}
+
+static bool is_still_there(void *jvm, struct opd_jvm_tenant *tenant, G_GNUC_UNUSED uint64_t time)
+{
+	struct header header;
+
+	if (!read_again(jvm, (struct opd_jvm_blob *)tenant, &header))
 		return false;
 
 	uint64_t size = get(&header, OPD_JVM_BLOB_SIZE);
@@ -221,7 +241,7 @@ static bool is_still_there(void *jvm, struct opd_jvm_tenant *tenant)
 const struct opd_jvm_history_ops opd_jvm_blob_ops = {
 	.read = read_blob,
 	.is_still_there = is_still_there,
-	.is_readable = opd_jvm_is_readable,
+	.find_calm = opd_jvm_find_calm_of_code,
 	.release = release,
 };
 

@@ -24,7 +24,8 @@ struct opd_jvm_blob {
 	uint32_t frame_size; /* In bytes and with the return address, or 0. */
 
 	/* The rest is for compiled methods and wrappers. */
-	struct opd_jvm_method *method; /* NULL if it could not be read. */
+	uint64_t read_at, method_address;
+	struct opd_jvm_method *method; /* NULL until sites.c has been able to read it. */
 	uint64_t frame_complete;       /* The end of the prologue. */
 	uint64_t stubs;		       /* From here on, the code only passes calls on. */
 	/* A frame that is to be deoptimised returns to one of these, and keeps its own address. */
@@ -45,6 +46,9 @@ struct opd_jvm_codelet {
 };
 
 extern const struct opd_jvm_history_ops opd_jvm_blob_ops;
+
+/* Whether @blob is still there, and what it points to has not been freed. */
+bool opd_jvm_is_intact(struct opd_jvm *jvm, const struct opd_jvm_blob *blob);
 
 /* Returns a codelet without an end if the interpreter has none at @address. */
 struct opd_jvm_codelet opd_jvm_find_codelet(struct opd_jvm *jvm, uint64_t address);

@@ -66,12 +66,12 @@ static void add_frame(struct step *step, struct opd_jvm_frame frame)
 	g_array_append_val(step->frames, frame);
 }
 
-static void add_frames_of(struct step *step, struct opd_jvm_visit visit)
+static void add_frames_of(struct step *step, const struct opd_jvm_site *site)
 {
-	if (!visit.site || visit.is_in_doubt)
+	if (!site)
 		add_frame(step, (struct opd_jvm_frame){ 0 });
-	for (size_t i = 0; visit.site && !visit.is_in_doubt && i < visit.site->frame_count; i++)
-		add_frame(step, visit.site->frames[i]);
+	for (size_t i = 0; site && i < site->frame_count; i++)
+		add_frame(step, site->frames[i]);
 }
 
 /* Returns the register @number at the end of the path, or 0 if it is not known. */
@@ -86,7 +86,7 @@ static uint64_t future_value(const struct step *step, unsigned number)
 static const struct opd_jvm_site *return_site(struct step *step, uint64_t word)
 {
 	const struct opd_jvm_site *site =
-		opd_jvm_find_site(step->jvm, opd_walk_address(step->walker->walk, word), true).site;
+		opd_jvm_find_site(step->jvm, opd_walk_address(step->walker->walk, word), true);
 
 	return site && site->is_return ? site : NULL;
 }
@@ -299,21 +299,21 @@ static bool leave_interpreted(struct step *step)
 }
 
 /* A frame whose code has been given up returns to a handler, and has its own address in a slot. */
-static struct opd_jvm_visit before_deoptimisation(struct step *step)
+static const struct opd_jvm_site *before_deoptimisation(struct step *step)
 {
 	const struct opd_jvm_blob *blob = step->site->blob;
 	uint64_t top = future_value(step, step->arch->stack_pointer), address = 0;
 
 	opd_read_word(step->walker, top + blob->own_address_offset, &address);
 
-	struct opd_jvm_visit visit = opd_jvm_find_site(step->jvm, address, true);
+	const struct opd_jvm_site *site = opd_jvm_find_site(step->jvm, address, true);
 
-	return visit.site && visit.site->blob == blob ? visit : (struct opd_jvm_visit){ 0 };
+	return site && site->blob == blob ? site : NULL;
 }
 
-static bool leave(struct step *step, struct opd_jvm_visit visit)
+static bool leave(struct step *step)
 {
-	const struct opd_jvm_site *site = visit.site;
+	const struct opd_jvm_site *site = step->site;
 
 	if (is_interpreted(site))
 		return leave_interpreted(step);
@@ -326,7 +326,7 @@ static bool leave(struct step *step, struct opd_jvm_visit visit)
 	/* The code that passes a call on is in the blob of the caller, which gets its own step. */
 	if (site->blob->kind == OPD_JVM_WRAPPER || step->walker->address < site->blob->stubs ||
 	    step->walker->is_return)
-		add_frames_of(step, visit);
+		add_frames_of(step, site);
 	return leave_compiled(step);
 }
 
@@ -341,25 +341,23 @@ static enum opd_walk_ending go_on_in_chain(struct step *step)
 	return ending == OPD_WALK_NO_RULE ? OPD_WALK_COPY_ENDED : ending;
 }
 
-static enum opd_walk_ending take_step(struct step *step, struct opd_jvm_visit visit)
+static enum opd_walk_ending take_step(struct step *step)
 {
 	const struct opd_walker *walker = step->walker;
-	const struct opd_jvm_site *site = visit.site;
+	const struct opd_jvm_site *site = step->site;
 
 	if (!site || (walker->is_return && !site->is_return))
 		return site ? OPD_WALK_BAD_ADDRESS : OPD_WALK_NO_RULE;
 	if (walker->is_in_chain) {
-		add_frames_of(step, is_interpreted(site) || site->is_deopt_handler
-					    ? (struct opd_jvm_visit){ 0 }
-					    : visit);
+		add_frames_of(step, is_interpreted(site) || site->is_deopt_handler ? NULL : site);
 		return go_on_in_chain(step);
 	}
 	/* In a prologue or an epilogue, the usual step would pass over the caller. */
 	if (site->is_unread && !walker->is_return) {
-		add_frames_of(step, visit);
+		add_frames_of(step, site);
 		return OPD_WALK_NO_RULE;
 	}
-	if (leave(step, visit))
+	if (leave(step))
 		return OPD_WALK_GOES_ON;
 	if (!step->future.has_left_copy)
 		return OPD_WALK_NO_RULE;
@@ -368,7 +366,6 @@ static enum opd_walk_ending take_step(struct step *step, struct opd_jvm_visit vi
 
 enum opd_walk_ending opd_jvm_step(struct opd_jvm *jvm, struct opd_walker *walker, GArray *frames)
 {
-	struct opd_jvm_visit visit = opd_jvm_find_site(jvm, walker->address, walker->is_return);
 	size_t count = frames->len;
 	struct step step;
 
@@ -377,7 +374,7 @@ enum opd_walk_ending opd_jvm_step(struct opd_jvm *jvm, struct opd_walker *walker
 	step.walker = walker;
 	step.arch = jvm->arch;
 	step.convention = convention_of(jvm);
-	step.site = visit.site;
+	step.site = opd_jvm_find_site(jvm, walker->address, walker->is_return);
 	step.frames = frames;
 	step.future.registers = walker->registers;
 	step.future.stack = &walker->walk->stack;
@@ -386,7 +383,7 @@ enum opd_walk_ending opd_jvm_step(struct opd_jvm *jvm, struct opd_walker *walker
 	if (walker->is_return)
 		step.future.registers.known &= ~(UINT64_C(1) << jvm->arch->return_register);
 
-	enum opd_walk_ending ending = take_step(&step, visit);
+	enum opd_walk_ending ending = take_step(&step);
 
 	if (ending != OPD_WALK_GOES_ON && frames->len == count)
 		add_frame(&step, (struct opd_jvm_frame){ 0 });
@@ -412,7 +409,7 @@ void opd_jvm_read_ahead(struct opd_jvm *jvm, const struct opd_registers *registe
 	const struct opd_arch *arch = jvm->arch;
 	const uint64_t *values = registers->values;
 	const struct opd_jvm_site *leaf =
-		opd_jvm_find_site(jvm, values[arch->program_counter], false).site;
+		opd_jvm_find_site(jvm, values[arch->program_counter], false);
 	uint64_t word, below = 0;
 
 	if (leaf && leaf->codelet.role == OPD_JVM_ENTRY)
@@ -425,7 +422,7 @@ void opd_jvm_read_ahead(struct opd_jvm *jvm, const struct opd_registers *registe
 		uint64_t address = word & arch->address_mask;
 
 		if (opd_jvm_has_code(jvm, address) &&
-		    is_interpreted(opd_jvm_find_site(jvm, address, true).site))
+		    is_interpreted(opd_jvm_find_site(jvm, address, true)))
 			read_frame_ahead(jvm, stack, below);
 		below = word;
 	}

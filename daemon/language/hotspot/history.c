@@ -1,24 +1,25 @@
 /*
  * A JVM frees compiled code and unloads classes, and puts others in their place. It tells nobody,
- * and its memory is read only after a sample. So each tenant of an address has the times at which
- * it was first and last seen there, and a sample that is later than the last has it looked at
- * again. One look serves all samples before it.
+ * and its memory is read only after a sample. What is found at an address then is what ran there
+ * only if nothing was freed in between. The JVM's counters show since when it has been calm in
+ * that sense (frees.c), so each look proves a span of time:
  *
- *     old  first ===== last          gone
- *     new                            first ===== last
- *                 A            B            C
+ *     counters    7     7     7           8     8     8
+ *     old         |===========|
+ *     new                                 |===========|
+ *     samples        A              B              C
  *
- * A sample at A or C has one answer. At B both may be right, and the caller has to tell them apart
- * or say that it cannot. Code that has not been seen for a while before B is taken to have gone
- * by then. What was last seen in a process that has ended is still the best answer for its last
- * samples.
+ * A and C have one answer, whenever the look was made. B could be either's, or that of a tenant
+ * that was never seen, and has none. Only a tenant that cannot recur bridges such a gap by being
+ * there on both sides of it.
+ *
+ * A tenant that has run during the present calm needs no further looks. One that was merely seen
+ * does, since it may be dead already, and about to be freed. Once the process has ended, only
+ * permanent tenants serve the samples that came after the last reading of the counters.
  */
 
 #include "daemon/language/hotspot/history.h"
 
-#define RECENT_NS OP_SECOND
-/* The recorder empties its rings at least once a second, unless it is held up. */
-#define PROMPT_NS (2 * OP_SECOND)
 #define MOST_FORMER 256
 
 static int compare_starts(const void *a, const void *b)
@@ -57,76 +58,156 @@ static void retire(struct opd_jvm_history *history, struct opd_jvm_tenant *tenan
 	g_queue_push_head(&history->former, tenant);
 }
 
-/* Looks at @address, where @known was seen last. Returns what is there now, or else was. */
-static struct opd_jvm_tenant *look(struct opd_jvm_history *history, uint64_t address,
-				   struct opd_jvm_tenant *known)
+bool opd_jvm_history_check(struct opd_jvm_history *history, uint64_t time)
 {
+	if (time <= history->checked)
+		return false;
+
 	uint64_t now = op_now();
 
-	if (known && history->ops->is_still_there(history->data, known)) {
-		known->last_seen = now;
+	if (!history->ops->find_calm(history->data, &history->calm_since))
+		return false;
+	history->checked = now;
+	return true;
+}
+
+static bool is_permanent(const struct opd_jvm_tenant *tenant)
+{
+	return tenant->is_permanent && tenant->ran_at;
+}
+
+/* Whether @tenant was certainly still there when the counters were last read. */
+static bool has_stayed(const struct opd_jvm_history *history, const struct opd_jvm_tenant *tenant)
+{
+	return !history->needs_looks && !tenant->needs_looks &&
+	       (history->calm_since <= tenant->ran_at || is_permanent(tenant));
+}
+
+/* Notes that @tenant was there at or after @time. Returns false if the process cannot be read. */
+static bool note_sighting(struct opd_jvm_history *history, struct opd_jvm_tenant *tenant,
+			  uint64_t time, bool is_new)
+{
+	struct opd_jvm_span *span = tenant->spans;
+
+	if (is_new || !(tenant->is_unique || is_permanent(tenant))) {
+		if (!history->ops->find_calm(history->data, &history->calm_since))
+			return false;
+		if (!is_new && span->since <= span->until && span->until < history->calm_since)
+			memmove(span + 1, span, (OPD_JVM_SPANS - 1) * sizeof(*span));
+		if (span->until < history->calm_since)
+			span->since = history->calm_since;
+		if (!history->calm_since)
+			tenant->ran_at = MAX(tenant->ran_at, time);
+	}
+	span->until = MAX(span->until, time);
+	return true;
+}
+
+/*
+ * Looks at @address, where @known was seen last. Returns what is there at or after @time, or NULL.
+ * A process that cannot be read keeps its tenants.
+ */
+static struct opd_jvm_tenant *look(struct opd_jvm_history *history, uint64_t address,
+				   struct opd_jvm_tenant *known, uint64_t time)
+{
+	const struct opd_jvm_history_ops *ops = history->ops;
+
+	if (known && ops->is_still_there(history->data, known, time)) {
+		if (!note_sighting(history, known, time, false))
+			return NULL;
 		if (address - known->start < known->size)
 			return known;
 	} else if (known) {
-		if (!history->ops->is_readable(history->data))
-			return known;
+		if (!ops->find_calm(history->data, &history->calm_since))
+			return NULL;
 		retire(history, known);
 	}
 
-	struct opd_jvm_tenant *tenant = history->ops->read(history->data, address), *other;
+	struct opd_jvm_tenant *tenant = ops->read(history->data, address, time), *other;
 
+	if (tenant && !note_sighting(history, tenant, time, true))
+		g_clear_pointer(&tenant, ops->release);
 	if (!tenant)
 		return NULL;
-	tenant->first_seen = tenant->last_seen = now;
 	while ((other = g_tree_search(history->present, compare_ranges, tenant)))
 		retire(history, other);
 	g_tree_insert(history->present, tenant, tenant);
 	return tenant;
 }
 
-/* Keeps the first that was seen at or after @time in *@next, and the last before it in *@prior. */
-static void weigh(struct opd_jvm_tenant *tenant, uint64_t time, struct opd_jvm_tenant **next,
-		  struct opd_jvm_tenant **prior)
+static bool covers(const struct opd_jvm_tenant *tenant, uint64_t time)
 {
-	if (tenant->last_seen >= time) {
-		if (!*next || tenant->last_seen < (*next)->last_seen)
-			*next = tenant;
-	} else if (!tenant->gone || tenant->gone > time) {
-		if (!*prior || tenant->last_seen > (*prior)->last_seen)
-			*prior = tenant;
+	for (size_t i = 0; tenant && i < OPD_JVM_SPANS; i++) {
+		if (tenant->spans[i].since <= time && time <= tenant->spans[i].until)
+			return true;
 	}
+	return false;
 }
 
-struct opd_jvm_finding opd_jvm_history_find(struct opd_jvm_history *history, uint64_t address,
-					    uint64_t time)
+static struct opd_jvm_tenant *find_present(struct opd_jvm_history *history, uint64_t address)
 {
-	struct opd_jvm_tenant wanted = { .start = address, .size = 1 }, *next = NULL, *prior = NULL;
-	struct opd_jvm_tenant *present = g_tree_search(history->present, compare_ranges, &wanted);
+	struct opd_jvm_tenant wanted = { .start = address, .size = 1 };
 
-	if (!present || present->last_seen < time)
-		present = look(history, address, present);
-	if (present)
-		weigh(present, time, &next, &prior);
-	if (next && next->first_seen <= time)
-		return (struct opd_jvm_finding){ .tenant = next };
+	return g_tree_search(history->present, compare_ranges, &wanted);
+}
+
+static struct opd_jvm_tenant *find_former(struct opd_jvm_history *history, uint64_t address,
+					  uint64_t time)
+{
 	for (const GList *each = history->former.head; each; each = each->next) {
 		struct opd_jvm_tenant *former = each->data;
 
 		if (former->gone <= time)
 			break;
-		if (!compare_ranges(former, &wanted))
-			weigh(former, time, &next, &prior);
+		if (address - former->start < former->size && covers(former, time))
+			return former;
 	}
+	return NULL;
+}
 
-	bool is_prior_recent = prior && time - prior->last_seen <= RECENT_NS;
+struct opd_jvm_tenant *opd_jvm_history_find(struct opd_jvm_history *history, uint64_t address,
+					    uint64_t time, bool is_sure)
+{
+	struct opd_jvm_tenant *tenant = find_present(history, address), *former;
 
-	if (!next)
-		return (struct opd_jvm_finding){ .tenant = prior, .is_far = !is_prior_recent };
-	if (next->first_seen <= time)
-		return (struct opd_jvm_finding){ .tenant = next };
-	return (struct opd_jvm_finding){ .tenant = next,
-					 .rival = is_prior_recent ? prior : NULL,
-					 .is_far = next->first_seen - time > PROMPT_NS };
+	opd_jvm_history_check(history, time);
+	if (tenant && has_stayed(history, tenant))
+		tenant->spans->until = MAX(tenant->spans->until, history->checked);
+	if (!covers(tenant, time)) {
+		if ((former = find_former(history, address, time)))
+			return former;
+		if (!tenant || tenant->spans->until < time) {
+			struct opd_jvm_tenant *seen =
+				time <= history->checked
+					? look(history, address, tenant, history->checked)
+					: NULL;
+
+			if (!seen)
+				return tenant && !tenant->gone && is_permanent(tenant) ? tenant
+										       : NULL;
+			tenant = seen;
+		}
+		if (!covers(tenant, time))
+			return NULL;
+	}
+	if (is_sure)
+		tenant->ran_at = MAX(tenant->ran_at, time);
+	return tenant;
+}
+
+struct opd_jvm_tenant *opd_jvm_history_find_after(struct opd_jvm_history *history, uint64_t address,
+						  uint64_t time)
+{
+	struct opd_jvm_tenant *tenant = find_present(history, address);
+
+	if (tenant && !is_permanent(tenant))
+		opd_jvm_history_check(history, time);
+	if (tenant && has_stayed(history, tenant))
+		tenant->spans->until =
+			MAX(tenant->spans->until, is_permanent(tenant) ? time : history->checked);
+	if (tenant && tenant->spans->until >= time)
+		return tenant;
+	return look(history, address, tenant, time);
 }
 
 void opd_jvm_history_forget(struct opd_jvm_history *history, uint64_t time)
@@ -137,7 +218,7 @@ void opd_jvm_history_forget(struct opd_jvm_history *history, uint64_t time)
 	     node = g_tree_node_next(node)) {
 		struct opd_jvm_tenant *tenant = g_tree_node_value(node);
 
-		if (tenant->last_seen < time)
+		if (tenant->spans->until < time)
 			g_ptr_array_add(old, tenant);
 	}
 	OP_EACH(struct opd_jvm_tenant, tenant, old) {

@@ -3,6 +3,7 @@
  * is needed only to say what the addresses in them mean:
  *
  *     layout.c    where its structures have their fields
+ *     frees.c     since when it has freed nothing
  *     history.c   what was at an address at the time of a sample
  *     methods.c   a method's name, source file and lines
  *     blobs.c     the piece of generated code that has an address
@@ -129,13 +130,11 @@ static void make_room(void)
 	}
 }
 
-/* Returns whether the JVM can be read, for a sample at @time. */
-static bool get_ready(struct opd_vm *vm, uint64_t time)
+static bool has_layout(struct opd_vm *vm, uint64_t time)
 {
 	struct machine *machine = vm->state;
 	uint64_t pause = machine->looks < QUICK_LOOKS ? 0 : OP_SECOND;
 
-	machine->jvm.time = time;
 	if (machine->is_ready || vm->problem || time <= machine->last_look + pause)
 		return machine->is_ready;
 	machine->last_look = op_now();
@@ -152,6 +151,23 @@ static bool get_ready(struct opd_vm *vm, uint64_t time)
 	return machine->is_ready;
 }
 
+/* Returns whether the JVM can be read, for a sample at @time. */
+static bool get_ready(struct opd_vm *vm, uint64_t time, bool is_walking)
+{
+	struct opd_jvm *jvm = &((struct machine *)vm->state)->jvm;
+
+	if (!has_layout(vm, time))
+		return false;
+	jvm->time = time;
+	jvm->is_walking = is_walking;
+	/* An agent that redefines a class has its old methods freed, which nothing counts. */
+	if (opd_jvm_history_check(&jvm->blobs, time) &&
+	    opd_remote_number(jvm->memory, jvm->layout.may_redefine, 1))
+		jvm->methods.needs_looks = true;
+	opd_jvm_history_check(&jvm->methods, time);
+	return true;
+}
+
 static void capture(struct opd_vm *vm, const struct opd_record *record,
 		    G_GNUC_UNUSED GByteArray *bytes)
 {
@@ -165,12 +181,16 @@ static void capture(struct opd_vm *vm, const struct opd_record *record,
 		MIN(shared.credit + (int64_t)((start - shared.credited_at) / CREDIT_DIVISOR),
 		    MOST_CREDIT_NS);
 	shared.credited_at = start;
-	if (shared.credit < 0)
+	/* The counters alone keep all that is known of use, and cost little. */
+	if (shared.credit < 0) {
+		if (machine->is_ready)
+			get_ready(vm, record->time, false);
 		return;
+	}
 
 	uint64_t used = op_clock(CLOCK_THREAD_CPUTIME_ID);
 
-	if (get_ready(vm, record->time)) {
+	if (get_ready(vm, record->time, false)) {
 		struct opd_registers registers =
 			opd_registers_from_perf(arch, sample->register_mask, sample->registers);
 		struct opd_memory stack = { .start = registers.values[arch->stack_pointer],
@@ -215,7 +235,7 @@ static bool step(struct opd_vm *vm, const struct opd_record *record, struct opd_
 
 	if (walker->arch != machine->jvm.arch)
 		return false;
-	if (get_ready(vm, record->time)
+	if (get_ready(vm, record->time, true)
 		    ? !opd_jvm_has_code(&machine->jvm, walker->address)
 		    : opd_remote_read(&vm->memory, vm->bias + build->exports[OPD_JVM_STRUCTS],
 				      &byte, 1))

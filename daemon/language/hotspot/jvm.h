@@ -1,6 +1,7 @@
 /* What the files of the module share about one JVM. */
 #pragma once
 
+#include "daemon/language/hotspot/frees.h"
 #include "daemon/language/hotspot/history.h"
 #include "daemon/language/hotspot/layout.h"
 #include "daemon/unwind/arch.h"
@@ -13,15 +14,18 @@ struct opd_jvm {
 	struct opd_remote *memory;
 	const struct opd_arch *arch;
 	struct opd_jvm_layout layout;
-	size_t *bytes; /* What the caches take. Other JVMs add to it too. */
-	uint64_t time; /* That of the sample in hand. */
+	size_t *bytes;	 /* What the caches take. Other JVMs add to it too. */
+	uint64_t time;	 /* That of the sample in hand. */
+	bool is_walking; /* Addresses are those of its frames, and not any words of its stack. */
 
+	struct opd_jvm_frees frees;
 	struct opd_jvm_history methods, blobs;
 	/* The classes that were looked at last, by their constant pools. */
 	struct opd_jvm_class {
 		uint64_t pool, seen;
 		uint64_t identity; /* It is 0 if there was no class. */
-		uint64_t name, source, pool_length;
+		uint64_t name, source, pool_length, holder;
+		bool is_placed, is_permanent; /* Whether the second is known yet. */
 	} classes[OPD_JVM_REMEMBERED_CLASSES];
 	GArray *codelets; /* The parts of the interpreter, by address. */
 };
@@ -37,10 +41,9 @@ static inline bool opd_jvm_has_code(const struct opd_jvm *jvm, uint64_t address)
 	return address >= jvm->layout.code_start && address < jvm->layout.code_end;
 }
 
-/* Takes a struct opd_jvm. It is false once the process has ended, or the allowance is spent. */
-static inline bool opd_jvm_is_readable(void *data)
+/* It is false once the process has ended, or the allowance is spent. */
+static inline bool opd_jvm_is_readable(struct opd_jvm *jvm)
 {
-	struct opd_jvm *jvm = data;
 	uint8_t byte;
 
 	return opd_remote_read(jvm->memory, jvm->layout.interpreter, &byte, 1);

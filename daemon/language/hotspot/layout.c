@@ -81,12 +81,24 @@ static const struct wanted_field {
 	[OPD_JVM_POOL_SOURCE_INDEX] = { "ConstantPool::_source_file_name_index", .first = 17 },
 	[OPD_JVM_CLASS_SOURCE_INDEX] = { "InstanceKlass::_source_file_name_index", .last = 11 },
 	[OPD_JVM_CLASS_NAME] = { "Klass::_name" },
+	[OPD_JVM_CLASS_LOADER] = { "Klass::_class_loader_data" },
+	[OPD_JVM_LOADER_OBJECT] = { "ClassLoaderData::_class_loader" },
+	[OPD_JVM_LOADER_NEXT] = { "ClassLoaderData::_next" },
+	[OPD_JVM_LOADER_IS_HIDDEN] = { "ClassLoaderData::_has_class_mirror_holder",
+				       "ClassLoaderData::_is_anonymous", .first = 17 },
 	[OPD_JVM_SYMBOL_LENGTH] = { "Symbol::_length" },
 	[OPD_JVM_SYMBOL_BODY] = { "Symbol::_body[0]" },
 	[OPD_JVM_QUEUE_BUFFER] = { "StubQueue::_stub_buffer" },
 	[OPD_JVM_QUEUE_END] = { "StubQueue::_queue_end" },
 	[OPD_JVM_CODELET_SIZE] = { "InterpreterCodelet::_size" },
 	[OPD_JVM_CODELET_DESCRIPTION] = { "InterpreterCodelet::_description" },
+	[OPD_JVM_HEAP_COLLECTIONS] = { "CollectedHeap::_total_collections" },
+	[OPD_JVM_COUNTERS_ACCESSIBLE] = { "PerfDataPrologue::accessible" },
+	[OPD_JVM_COUNTERS_USED] = { "PerfDataPrologue::used" },
+	[OPD_JVM_COUNTERS_FIRST] = { "PerfDataPrologue::entry_offset" },
+	[OPD_JVM_COUNTER_LENGTH] = { "PerfDataEntry::entry_length" },
+	[OPD_JVM_COUNTER_NAME] = { "PerfDataEntry::name_offset" },
+	[OPD_JVM_COUNTER_DATA] = { "PerfDataEntry::data_offset" },
 };
 
 static const char *const wanted_types[OPD_JVM_TYPE_COUNT] = {
@@ -127,6 +139,9 @@ struct opd_jvm_build *opd_jvm_recognise(struct op_elf *elf)
 			break;
 		build.exports[i] = symbol.st_value;
 	}
+	build.sweeps = op_elf_find_local(elf, "_ZN14NMethodSweeper11_traversalsE");
+	if (!build.sweeps)
+		build.marking_epoch = op_elf_find_local(elf, "_ZN9CodeCache9_gc_epochE");
 	return build.exports[OPD_JVM_STRUCTS] ? g_memdup2(&build, sizeof(build)) : NULL;
 }
 
@@ -347,6 +362,10 @@ static char *fill_in(struct description *description, struct opd_jvm_layout *lay
 	place_fields(description, layout);
 	find_heaps(description, layout);
 	layout->keeps_frame_pointers = is_flag_set(description, "PreserveFramePointer");
+	layout->heap = fetch(description, 0, "Universe::_collectedHeap");
+	layout->counters = fetch(description, 0, "PerfMemory::_prologue");
+	layout->may_redefine =
+		value_of(description, "JvmtiExport::_can_hotswap_or_post_breakpoint");
 	return description->missing
 		       ? g_strdup_printf("this build of HotSpot %u does not describe %s",
 					 layout->version, description->missing)
@@ -369,7 +388,11 @@ enum opd_jvm_reading opd_jvm_read_layout(struct opd_jvm_layout *layout,
 
 	uint64_t variable = value_of(description, INTERPRETER);
 
-	*layout = (struct opd_jvm_layout){ .interpreter = fetch(description, 0, INTERPRETER) };
+	*layout = (struct opd_jvm_layout){
+		.interpreter = fetch(description, 0, INTERPRETER),
+		.sweeps = build->sweeps ? bias + build->sweeps : 0,
+		.marking_epoch = build->marking_epoch ? bias + build->marking_epoch : 0,
+	};
 	if (!layout->interpreter)
 		return OPD_JVM_NOT_STARTED;
 	/* Only now is it sure that the constructors have run. */

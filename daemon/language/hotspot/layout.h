@@ -29,6 +29,7 @@ enum opd_jvm_export {
 struct opd_jvm_build {
 	uint16_t machine;
 	uint64_t exports[OPD_JVM_EXPORTS]; /* Their ELF addresses, or 0. */
+	uint64_t sweeps, marking_epoch;	   /* The same for two variables that are not exported. */
 };
 
 /* layout.c has HotSpot's name for each, and the versions that have it. */
@@ -73,12 +74,23 @@ enum opd_jvm_field {
 	OPD_JVM_POOL_SOURCE_INDEX,
 	OPD_JVM_CLASS_SOURCE_INDEX,
 	OPD_JVM_CLASS_NAME,
+	OPD_JVM_CLASS_LOADER,
+	OPD_JVM_LOADER_OBJECT,
+	OPD_JVM_LOADER_NEXT,
+	OPD_JVM_LOADER_IS_HIDDEN,
 	OPD_JVM_SYMBOL_LENGTH,
 	OPD_JVM_SYMBOL_BODY,
 	OPD_JVM_QUEUE_BUFFER,
 	OPD_JVM_QUEUE_END,
 	OPD_JVM_CODELET_SIZE,
 	OPD_JVM_CODELET_DESCRIPTION,
+	OPD_JVM_HEAP_COLLECTIONS,
+	OPD_JVM_COUNTERS_ACCESSIBLE,
+	OPD_JVM_COUNTERS_USED,
+	OPD_JVM_COUNTERS_FIRST,
+	OPD_JVM_COUNTER_LENGTH,
+	OPD_JVM_COUNTER_NAME,
+	OPD_JVM_COUNTER_DATA,
 	OPD_JVM_FIELDS
 };
 
@@ -109,6 +121,10 @@ struct opd_jvm_layout {
 	uint64_t code_start, code_end; /* Around all heaps. */
 	uint64_t interpreter;	       /* Its StubQueue. */
 	bool keeps_frame_pointers;     /* -XX:+PreserveFramePointer. */
+	uint64_t heap;		       /* That of Java's objects. */
+	uint64_t counters;	       /* The performance counters, or 0. */
+	/* The addresses of variables. The last two may be 0. */
+	uint64_t may_redefine, sweeps, marking_epoch;
 };
 
 /* Returns NULL unless @elf is HotSpot. g_free() releases the result. */

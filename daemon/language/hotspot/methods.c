@@ -5,7 +5,8 @@
  *                + its bytecodes follow it, and then its table of lines
  *
  * When a class is unloaded, one of the same shape often takes over every one of these addresses.
- * So a method's identity is a hash of its names and its lines too.
+ * So a method's identity is a hash of its names and its lines too. Only the JVM's three own
+ * loaders never unload a class.
  */
 
 #include "daemon/language/hotspot/methods.h"
@@ -18,11 +19,13 @@
 #define LONGEST_LINE_TABLE (64 << 10)
 /* This much of a table of lines goes into an identity. */
 #define HASHED_LINES 64
+/* A loader's name is not described, and is among so many words after its link to the next. */
+#define LOADER_NAME_WORDS 4
 
 /* What is read of a method each time that it is looked at. */
 struct glance {
 	uint64_t identity; /* It is 0 if there is no method. */
-	const struct opd_jvm_class *class;
+	struct opd_jvm_class *class;
 	uint64_t bytecodes, bytecode_size, lines_size;
 	char name[LONGEST_SYMBOL + 1];
 };
@@ -53,7 +56,7 @@ static uint64_t symbol_in_pool(struct opd_jvm *jvm, const struct opd_jvm_class *
 }
 
 /* The methods of a class that are looked at together share one look at the class. */
-static const struct opd_jvm_class *find_class(struct opd_jvm *jvm, uint64_t pool)
+static struct opd_jvm_class *find_class(struct opd_jvm *jvm, uint64_t pool, uint64_t time)
 {
 	struct opd_jvm_class *class =
 		&jvm->classes[XXH3_64bits(&pool, sizeof(pool)) % OPD_JVM_REMEMBERED_CLASSES];
@@ -61,7 +64,7 @@ static const struct opd_jvm_class *find_class(struct opd_jvm *jvm, uint64_t pool
 	uint8_t bytes[OPD_JVM_LARGEST_STRUCTURE] = { 0 };
 	char name[LONGEST_SYMBOL + 1];
 
-	if (class->pool == pool && class->seen >= jvm->time && class->identity)
+	if (class->pool == pool && class->seen >= time && class->identity)
 		return class;
 	*class = (struct opd_jvm_class){ .pool = pool, .seen = op_now() };
 	if (!opd_remote_read(jvm->memory, pool, bytes, layout->sizes[OPD_JVM_CONSTANT_POOL]))
@@ -69,6 +72,7 @@ static const struct opd_jvm_class *find_class(struct opd_jvm *jvm, uint64_t pool
 
 	uint64_t holder = opd_jvm_field_in(layout, OPD_JVM_POOL_HOLDER, bytes);
 
+	class->holder = holder;
 	class->pool_length = opd_jvm_field_in(layout, OPD_JVM_POOL_LENGTH, bytes);
 	class->source = opd_jvm_field_in(layout, OPD_JVM_POOL_SOURCE_INDEX, bytes) |
 			opd_jvm_read(jvm, OPD_JVM_CLASS_SOURCE_INDEX, holder);
@@ -79,7 +83,39 @@ static const struct opd_jvm_class *find_class(struct opd_jvm *jvm, uint64_t pool
 	return class;
 }
 
-static void glance_at(struct opd_jvm *jvm, uint64_t address, struct glance *glance)
+/* The boot loader has no object. All but the other two have a hash after their quoted name. */
+static bool has_permanent_loader(struct opd_jvm *jvm, uint64_t holder)
+{
+	const struct opd_jvm_layout *layout = &jvm->layout;
+	uint8_t bytes[OPD_JVM_LARGEST_STRUCTURE + 8 * LOADER_NAME_WORDS] = { 0 };
+	size_t words = layout->fields[OPD_JVM_LOADER_NEXT].offset + 8;
+	struct op_cursor in = op_cursor_over(bytes + words, 8 * (size_t)LOADER_NAME_WORDS);
+	char name[LONGEST_SYMBOL + 1];
+
+	if (!layout->fields[OPD_JVM_LOADER_IS_HIDDEN].size ||
+	    !opd_remote_read(jvm->memory, opd_jvm_read(jvm, OPD_JVM_CLASS_LOADER, holder), bytes,
+			     words + in.left) ||
+	    opd_jvm_field_in(layout, OPD_JVM_LOADER_IS_HIDDEN, bytes))
+		return false;
+	if (!opd_jvm_field_in(layout, OPD_JVM_LOADER_OBJECT, bytes))
+		return true;
+	while (in.left) {
+		if (read_symbol(jvm, op_take_u64(&in), name) &&
+		    (g_str_equal(name, "'app'") || g_str_equal(name, "'platform'")))
+			return true;
+	}
+	return false;
+}
+
+static bool is_permanent(struct opd_jvm *jvm, struct opd_jvm_class *class)
+{
+	if (!class->is_placed)
+		class->is_permanent = has_permanent_loader(jvm, class->holder);
+	class->is_placed = true;
+	return class->is_permanent;
+}
+
+static void glance_at(struct opd_jvm *jvm, uint64_t address, uint64_t time, struct glance *glance)
 {
 	const struct opd_jvm_layout *layout = &jvm->layout;
 	size_t header = layout->sizes[OPD_JVM_CONST_METHOD];
@@ -101,7 +137,7 @@ static void glance_at(struct opd_jvm *jvm, uint64_t address, struct glance *glan
 	glance->lines_size = opd_jvm_field_in(layout, OPD_JVM_CONST_FLAGS, bytes) & HAS_LINES
 				     ? MIN(size - lines_start, LONGEST_LINE_TABLE)
 				     : 0;
-	glance->class = find_class(jvm, opd_jvm_field_in(layout, OPD_JVM_CONST_POOL, bytes));
+	glance->class = find_class(jvm, opd_jvm_field_in(layout, OPD_JVM_CONST_POOL, bytes), time);
 
 	uint64_t name_index = opd_jvm_field_in(layout, OPD_JVM_CONST_NAME_INDEX, bytes);
 	size_t hashed = MIN(glance->lines_size, HASHED_LINES);
@@ -170,14 +206,14 @@ static void drop_serial(char *class)
 		lambda[strlen("$$Lambda")] = '\0';
 }
 
-static struct opd_jvm_tenant *read_method(void *data, uint64_t address)
+static struct opd_jvm_tenant *read_method(void *data, uint64_t address, uint64_t time)
 {
 	struct opd_jvm *jvm = data;
 	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct opd_jvm_line));
 	char class[LONGEST_SYMBOL + 1], source[LONGEST_SYMBOL + 1];
 	struct glance glance;
 
-	glance_at(jvm, address, &glance);
+	glance_at(jvm, address, time, &glance);
 	if (!glance.identity || !read_symbol(jvm, glance.class->name, class) ||
 	    !read_lines(jvm, &glance, lines))
 		return NULL;
@@ -185,15 +221,14 @@ static struct opd_jvm_tenant *read_method(void *data, uint64_t address)
 	bool has_source =
 		read_symbol(jvm, symbol_in_pool(jvm, glance.class, glance.class->source), source);
 
-	if (!has_source && !opd_jvm_is_readable(jvm))
-		return NULL;
-
 	const char *slash = strrchr(class, '/');
 	size_t lines_size = lines->len * sizeof(struct opd_jvm_line);
 	struct opd_jvm_method *method = g_malloc(sizeof(*method) + lines_size);
 
 	*method = (struct opd_jvm_method){
-		.tenant = { .start = address, .size = 1 },
+		.tenant = { .start = address,
+			    .size = 1,
+			    .is_permanent = is_permanent(jvm, glance.class) },
 		.identity = glance.identity,
 		.references = 1,
 		.all_bytes = jvm->bytes,
@@ -215,11 +250,11 @@ static struct opd_jvm_tenant *read_method(void *data, uint64_t address)
 	return &method->tenant;
 }
 
-static bool is_still_there(void *jvm, struct opd_jvm_tenant *tenant)
+static bool is_still_there(void *jvm, struct opd_jvm_tenant *tenant, uint64_t time)
 {
 	struct glance glance;
 
-	glance_at(jvm, tenant->start, &glance);
+	glance_at(jvm, tenant->start, time, &glance);
 	return glance.identity == ((struct opd_jvm_method *)tenant)->identity;
 }
 
@@ -248,28 +283,29 @@ static void release(struct opd_jvm_tenant *tenant)
 const struct opd_jvm_history_ops opd_jvm_method_ops = {
 	.read = read_method,
 	.is_still_there = is_still_there,
-	.is_readable = opd_jvm_is_readable,
+	.find_calm = opd_jvm_find_calm_of_methods,
 	.release = release,
 };
 
-static struct opd_jvm_finding find(struct opd_jvm *jvm, uint64_t address)
+static bool may_be_method(uint64_t address)
 {
-	return address && address % 8 == 0 ? opd_jvm_history_find(&jvm->methods, address, jvm->time)
-					   : (struct opd_jvm_finding){ 0 };
+	return address && address % 8 == 0;
 }
 
 struct opd_jvm_method *opd_jvm_find_method(struct opd_jvm *jvm, uint64_t address)
 {
-	struct opd_jvm_finding found = find(jvm, address);
-
-	return found.rival ? NULL : (struct opd_jvm_method *)found.tenant;
+	if (!may_be_method(address))
+		return NULL;
+	return (struct opd_jvm_method *)opd_jvm_history_find(&jvm->methods, address, jvm->time,
+							     jvm->is_walking);
 }
 
-struct opd_jvm_method *opd_jvm_find_live_method(struct opd_jvm *jvm, uint64_t address)
+struct opd_jvm_method *opd_jvm_find_live_method(struct opd_jvm *jvm, uint64_t address,
+						uint64_t time)
 {
-	struct opd_jvm_tenant *tenant = find(jvm, address).tenant;
-
-	return tenant && !tenant->gone ? (struct opd_jvm_method *)tenant : NULL;
+	if (!may_be_method(address))
+		return NULL;
+	return (struct opd_jvm_method *)opd_jvm_history_find_after(&jvm->methods, address, time);
 }
 
 uint32_t opd_jvm_line_of(const struct opd_jvm_method *method, uint32_t index)

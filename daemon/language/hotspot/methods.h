@@ -34,9 +34,12 @@ void opd_jvm_method_unref(struct opd_jvm_method *method);
 /* Returns the method that was at @address at the sample, or NULL if that is in doubt. */
 struct opd_jvm_method *opd_jvm_find_method(struct opd_jvm *jvm, uint64_t address);
 
-/* The same for a method of compiled code that is still there, which keeps it from being unloaded.
+/*
+ * Returns a method that compiled code refers to, or NULL. The code was there at @time. The result
+ * is right only if the code is found to be intact afterwards.
  */
-struct opd_jvm_method *opd_jvm_find_live_method(struct opd_jvm *jvm, uint64_t address);
+struct opd_jvm_method *opd_jvm_find_live_method(struct opd_jvm *jvm, uint64_t address,
+						uint64_t time);
 
 /* Returns the line of the bytecode at @index, or 0. */
 uint32_t opd_jvm_line_of(const struct opd_jvm_method *method, uint32_t index);

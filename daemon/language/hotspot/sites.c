@@ -169,15 +169,27 @@ static const struct opd_jvm_site *site_in(struct opd_jvm *jvm, struct opd_jvm_bl
 
 	if (blob->kind == OPD_JVM_INTERPRETER && !blank.codelet.end)
 		return NULL;
-	/* The blob is looked at afterwards, since it could be freed while it is being read. */
+
+	bool had_method = blob->method;
+
+	if (!had_method && !blob->tenant.gone)
+		blob->method = opd_jvm_method_ref(
+			opd_jvm_find_live_method(jvm, blob->method_address, blob->read_at));
+	/* The blob is looked at afterwards, since it could die while it is being read. */
 	if (blob->tenant.gone || !read_site(jvm, &draft, address, is_return, frames) ||
-	    !opd_jvm_blob_ops.is_still_there(jvm, &blob->tenant)) {
+	    !opd_jvm_is_intact(jvm, blob)) {
+		if (!had_method)
+			g_clear_pointer(&blob->method, opd_jvm_method_unref);
 		/* A sample that has spent its allowance must not decide for those that follow. */
 		if (!jvm->memory->reads_left || jvm->memory->bytes_left < OPD_REMOTE_BYTES / 2)
 			return NULL;
 		draft = blank;
 		draft.is_unread = true;
 		draft.is_return = is_return && blank.codelet.role == OPD_JVM_RESUME;
+	}
+	if (draft.is_unread && blob->kind == OPD_JVM_COMPILED && blob->method) {
+		frames[draft.frame_count++] = (struct opd_jvm_frame){ 0 };
+		frames[draft.frame_count++] = (struct opd_jvm_frame){ .method = blob->method };
 	}
 	if (!draft.frame_count && (blob->kind == OPD_JVM_COMPILED || blob->kind == OPD_JVM_WRAPPER))
 		frames[draft.frame_count++] = (struct opd_jvm_frame){ .method = blob->method };
@@ -191,28 +203,13 @@ static const struct opd_jvm_site *site_in(struct opd_jvm *jvm, struct opd_jvm_bl
 	return site;
 }
 
-struct opd_jvm_visit opd_jvm_find_site(struct opd_jvm *jvm, uint64_t address, bool is_return)
+const struct opd_jvm_site *opd_jvm_find_site(struct opd_jvm *jvm, uint64_t address, bool is_return)
 {
 	if (!opd_jvm_has_code(jvm, address))
-		return (struct opd_jvm_visit){ 0 };
+		return NULL;
 
-	struct opd_jvm_finding found = opd_jvm_history_find(&jvm->blobs, address, jvm->time);
-	struct opd_jvm_blob *blob = (struct opd_jvm_blob *)found.tenant;
-	const struct opd_jvm_site *site = blob ? site_in(jvm, blob, address, is_return) : NULL;
+	struct opd_jvm_tenant *blob =
+		opd_jvm_history_find(&jvm->blobs, address, jvm->time, jvm->is_walking);
 
-	if (!is_return)
-		return (struct opd_jvm_visit){
-			.site = site,
-			.is_in_doubt = site && site->frame_count && (found.rival || found.is_far),
-		};
-
-	/* Two pieces of code seldom have a call that ends at the same address. */
-	const struct opd_jvm_site *rival =
-		found.rival ? known_site((struct opd_jvm_blob *)found.rival, address, true) : NULL;
-
-	if (!rival || !rival->is_return)
-		return (struct opd_jvm_visit){ .site = site };
-	if (!site || !site->is_return)
-		return (struct opd_jvm_visit){ .site = rival };
-	return (struct opd_jvm_visit){ .site = site, .is_in_doubt = true };
+	return blob ? site_in(jvm, (struct opd_jvm_blob *)blob, address, is_return) : NULL;
 }

@@ -8,17 +8,15 @@ struct opd_jvm_site {
 	struct opd_jvm_codelet codelet; /* In the interpreter. */
 	bool is_return;			/* A call returns here. */
 	bool is_deopt_handler;
-	bool is_unread; /* The code had gone, so there is no path, and no inlined frame. */
+	bool is_unread; /* The code had gone, so its path and inlined frames are not known. */
 	struct opd_jvm_path path;
 	size_t frame_count; /* Only compiled methods and wrappers have frames. */
 	struct opd_jvm_frame frames[];
 };
 
-/* A site at the time of the sample. It lasts until the JVM's history is next forgotten. */
-struct opd_jvm_visit {
-	const struct opd_jvm_site *site; /* NULL if no code is known there. */
-	bool is_in_doubt;		 /* Other code may have been there. */
-};
-
-/* With @is_return, the thread was not stopped at @address, but is to return to it. */
-struct opd_jvm_visit opd_jvm_find_site(struct opd_jvm *jvm, uint64_t address, bool is_return);
+/*
+ * Returns the site that @address was at the time of the sample, or NULL if that is in doubt. It
+ * lasts until the JVM's history is next forgotten. With @is_return, the thread was not stopped at
+ * @address, but is to return to it.
+ */
+const struct opd_jvm_site *opd_jvm_find_site(struct opd_jvm *jvm, uint64_t address, bool is_return);
