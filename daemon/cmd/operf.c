@@ -110,9 +110,13 @@ static bool check_kind(const char *const *argv, GError **error)
 	if ((is_preloaded || given.start_paused) &&
 	    (!*argv || given.system_wide || typed_settings[OP_SET_PID] ||
 	     typed_settings[OP_SET_CGROUP]))
-		return op_fail(error, OP_ERROR_USAGE,
-			       "%s works only on a command that operf starts",
-			       is_preloaded ? option : "--start-paused");
+		return op_fail(
+			error, OP_ERROR_USAGE, "%s works only on a command that operf starts%s",
+			is_preloaded ? option : "--start-paused",
+			given.heap && typed_settings[OP_SET_PID]
+				? "; in a running process, operf -e page-faults -g --pid=PID "
+				  "shows where memory is first used, which finds most growth"
+				: "");
 	if (needs->events == OPD_NO_EVENTS &&
 	    (typed_settings[OP_SET_FREQUENCY] || typed_settings[OP_SET_UNWIND]))
 		return op_fail(error, OP_ERROR_USAGE, "%s takes neither --frequency nor --unwind",

@@ -13,6 +13,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/script_stack.c daemon/collect/script_stack.h \
 	daemon/collect/series.c daemon/collect/series.h \
 	daemon/collect/stack_holes.c daemon/collect/stack_holes.h \
+	daemon/collect/kinds/address_space.c daemon/collect/kinds/address_space.h \
 	daemon/collect/kinds/deferred_rows.c daemon/collect/kinds/deferred_rows.h \
 	daemon/collect/kinds/heap.c daemon/collect/kinds/heap.h \
 	daemon/collect/kinds/kind.h \

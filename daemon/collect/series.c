@@ -8,6 +8,9 @@
  * recorder's memory, and lets retention remove whole files. The next segment starts with no ids.
  * A segment also ends when the host gets another name, which its header could not show.
  *
+ * A segment with levels must begin with what they are. So it ends only when the kind asks, and then
+ * also if it has lost rows, since the next one makes the levels right again.
+ *
  * The names and hashes of its files reach a segment some time after their samples (naming.c). While
  * any are on their way, the segment may go on to twice its limits.
  *
@@ -26,6 +29,7 @@
 #include "daemon/tasks/jit/jit.h"
 #include "daemon/tasks/kernel.h"
 #include "libop/store/fields.h"
+#include "libop/store/kinds/kinds.h"
 #include "libop/store/writer.h"
 
 #define LONGEST_SEGMENT_NS (300 * OP_SECOND)
@@ -72,6 +76,9 @@ struct opd_series {
 	struct id_cache contexts; /* By a sample's context_key. */
 	GArray *stack_ids;	  /* By a sample's stack_key. */
 	GPtrArray *waiting_rows;
+	bool is_held_open;   /* It has levels, and the kind is not asking for its end. */
+	bool has_lost_rows;  /* It has levels, and a write has failed. */
+	size_t opening_load; /* With levels, the load after its first write. Otherwise 0. */
 
 	/* What has been counted but is not in a file. Unless failing, the writer has it too. */
 	uint64_t unwritten[OP_COUNTERS];
@@ -96,6 +103,8 @@ static void drop_segment(struct opd_series *series)
 	g_array_set_size(series->images.ids, 0);
 	g_array_set_size(series->contexts.ids, 0);
 	g_array_set_size(series->stack_ids, 0);
+	series->has_lost_rows = false;
+	series->opening_load = 0;
 }
 
 struct opd_series *opd_series_new(const struct opd_series_options *options,
@@ -106,6 +115,7 @@ struct opd_series *opd_series_new(const struct opd_series_options *options,
 	series->options = options;
 	series->examiner = examiner;
 	series->account.header = header;
+	series->is_held_open = op_level_columns(header);
 	series->images.ids = OP_SLOTS_NEW(uint32_t);
 	series->contexts.ids = OP_SLOTS_NEW(uint32_t);
 	series->stack_ids = OP_SLOTS_NEW(uint32_t);
@@ -150,6 +160,7 @@ static void move_count(struct opd_series *series, enum op_counter from, enum op_
 /* Counts the rows and marks that the writer has dropped as lost. */
 static void begin_failing(struct opd_series *series, uint64_t time)
 {
+	series->has_lost_rows = op_level_columns(series->account.header);
 	if (series->is_failing)
 		return;
 	series->is_failing = true;
@@ -416,15 +427,18 @@ static bool is_full(const struct opd_series *series, uint64_t time)
 
 	if (memory && !is_young)
 		return has_reached(series, op_writer_memory(series->writer), memory);
-	return has_reached(series, op_writer_load(series->writer),
-			   is_young ? HIGHEST_LOAD : FULL_LOAD);
+	/* A new segment would be no smaller than this one was at first. */
+	return has_reached(
+		series, op_sub_saturating(op_writer_load(series->writer), 2 * series->opening_load),
+		is_young ? HIGHEST_LOAD : FULL_LOAD);
 }
 
 void opd_series_add(struct opd_series *series, const struct opd_located_sample *sample)
 {
 	const uint64_t *values = sample->values;
 
-	if (series->writer && !series->is_failing && is_full(series, sample->time))
+	if (series->writer && !series->is_failing && !series->is_held_open &&
+	    is_full(series, sample->time))
 		opd_series_flush(series, sample->time, false, NULL);
 	if (!is_writable(series, sample->time)) {
 		opd_series_count(series, sample->time, OP_COUNT_DISK_FULL_SAMPLES,
@@ -532,18 +546,25 @@ static bool write_rows(struct opd_series *series, GError **error)
 	return true;
 }
 
+static bool is_due(const struct opd_series *series, uint64_t time)
+{
+	return series->has_lost_rows || is_full(series, time) || is_old_or_large(series, time) ||
+	       (series->host != series->account.header->host && !series->awaits_names);
+}
+
 static bool write_segment(struct opd_series *series, uint64_t time, bool end, GError **error)
 {
 	if (end || series->options->waits_for_names)
 		opd_naming_finish(series->naming);
 	series->awaits_names = !opd_naming_update(series->naming);
 
-	bool is_over = end || is_full(series, time) || is_old_or_large(series, time) ||
-		       (series->host != series->account.header->host && !series->awaits_names);
+	bool is_over = end || (!series->is_held_open && is_due(series, time));
 
 	if (!write_rows(series, error))
 		return false;
 	note_written(series);
+	if (series->is_held_open && !series->opening_load)
+		series->opening_load = op_writer_load(series->writer);
 	if (!is_over)
 		return true;
 	if (!op_writer_finish(series->writer, error))
@@ -578,4 +599,19 @@ bool opd_series_flush(struct opd_series *series, uint64_t time, bool end, GError
 			time + op_sub_saturating(time, series->failed_at) / COUNT_INTERVALS;
 	}
 	return false;
+}
+
+bool opd_series_is_due(const struct opd_series *series, uint64_t time)
+{
+	return series->writer && !series->is_failing && is_due(series, time);
+}
+
+bool opd_series_rotate(struct opd_series *series, uint64_t time)
+{
+	uint64_t start = series->segment_start;
+
+	series->is_held_open = false;
+	opd_series_flush(series, time, false, NULL);
+	series->is_held_open = true;
+	return series->segment_start != start;
 }

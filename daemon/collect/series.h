@@ -80,5 +80,11 @@ void opd_series_name_code(struct opd_series *series, uint64_t time, struct opd_i
  */
 bool opd_series_flush(struct opd_series *series, uint64_t time, bool end, GError **error);
 
+/* Whether a series with levels should begin another segment at @time. It never does by itself. */
+bool opd_series_is_due(const struct opd_series *series, uint64_t time);
+
+/* Has it do so. If that returns true, the caller must store the levels as rises from 0. */
+bool opd_series_rotate(struct opd_series *series, uint64_t time);
+
 /* Returns the counters so far, of all segments. */
 const struct op_account *opd_series_account(const struct opd_series *series);

@@ -277,10 +277,10 @@ static void extend_span(void *data, uint64_t time, G_GNUC_UNUSED uint64_t run,
 	span->second = MAX(span->second, time);
 }
 
-void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
+bool op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *end)
 {
 	if (read_span(reader, start, end))
-		return;
+		return true;
 
 	OP_AUTO(op_tables) tables = op_tables_new();
 	struct op_pair span = { UINT64_MAX, op_bucket_origin(&reader->header) };
@@ -290,4 +290,5 @@ void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *en
 	op_reader_read(reader, &visitor);
 	*start = MIN(span.first, span.second);
 	*end = span.second + reader->header.bucket_ns;
+	return false;
 }

@@ -29,9 +29,9 @@ bool op_reader_is_growing(const struct op_reader *reader);
 
 /*
  * Finds the time that the file covers. If the file has no end block, this uses up the reader, and
- * op_reader_read() will not visit those blocks again.
+ * op_reader_read() will not visit those blocks again. Returns whether it has one.
  */
-void op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *end);
+bool op_reader_find_span(struct op_reader *reader, uint64_t *start, uint64_t *end);
 
 /*
  * Visits the blocks that no earlier call has visited. Damaged blocks are skipped and counted, and

@@ -28,6 +28,7 @@
 #include "libop/privilege/access.h"
 #include "libop/privilege/writing.h"
 #include "libop/store/kept.h"
+#include "libop/store/kinds/kinds.h"
 #include "libop/store/merge.h"
 
 #define USUAL_INTERVAL (3600 * OP_SECOND)
@@ -121,6 +122,9 @@ static void list_files(struct survey *survey, int series)
 			/* Without its pids, a roll-up has little left to lose. */
 			file.is_fine = !header->is_rolled_up ||
 				       header->is_rolled_up & OP_ROLLED_UP_WITH_TASKS;
+			/* Each file repeats the levels that it begins with, so they cannot be
+			 * summed. */
+			file.is_fine &= !op_level_columns(header);
 		}
 		g_array_append_val(survey->files, file);
 	}

@@ -23,13 +23,14 @@ static bool is_open_ended(const struct pp_profile *profile)
 	return profile->request.spec->values[PP_TAG_TIME];
 }
 
-/* An import may not say how long it took, and a peak or a leak does not grow with time. */
+/* An import may not say how long it took, and a peak or a level is not made of time. */
 static bool has_rate(const struct pp_profile *profile)
 {
 	OP_EACH(struct pp_series, series, profile->series) {
 		const struct op_measure *measure = series->measure;
 
-		if (measure && (measure->join != OP_JOIN_SUM || measure->window_caveat))
+		if (measure && (measure->join != OP_JOIN_SUM || measure->window_caveat ||
+				op_is_level(measure)))
 			return false;
 	}
 

@@ -10,6 +10,8 @@
  * For example, 100 samples of f from two callers in one thread, spread over ten buckets, are up to
  * 20 recent rows, two sums by stack, one by function and one by thread.
  *
+ * The rows of a level are its changes. They have no time, and their sums are the present level.
+ *
  * Both stores keep costs as they were recorded. They are weighed when they are shown, because the
  * time of a cycle and the weight of a typical sample become better known as the session grows.
  *
@@ -153,7 +155,7 @@ static void take_rows(struct pp_live *live)
 	PP_EACH_ROW_IN(const, row, items) {
 		add_to_sums(&live->sums[PP_GRAIN_STACK], row, row->series_index,
 			    join_ids(row->context, row->stack));
-		if (row->time >= start)
+		if (row->time >= start && !op_is_level(row->cost.measure))
 			g_array_append_vals(live->recent, row, 1);
 	}
 	if (live->has_coarse_sums)
@@ -248,6 +250,8 @@ void pp_live_show(struct pp_live *live, size_t index, bool only_recent, enum pp_
 		copy.application = "";
 		copy.time = 0;
 		if (row->series_index != index || pp_is_idle_row(live->profile, row))
+			continue;
+		if (op_is_level(row->cost.measure) && !pp_level(row->cost.weight))
 			continue;
 		pp_weigh_row(live->profile, class.series, &copy);
 		pp_rows_add(shown, &copy);

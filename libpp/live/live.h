@@ -60,7 +60,8 @@ void pp_live_update(struct pp_live *live, uint64_t timeout_ns);
 
 /*
  * Selects one class as the shown rows: the recent samples of the series with @index, or all of
- * them. The rows are at least as fine as @grain, and the calls are turned to them.
+ * them. A level has no recent ones. The rows are at least as fine as @grain, and the calls are
+ * turned to them.
  */
 void pp_live_show(struct pp_live *live, size_t index, bool only_recent, enum pp_grain grain);
 

@@ -34,8 +34,15 @@ static const char *name_of(const char *service)
 	return service ? service : "(unknown)";
 }
 
+static bool is_level(const struct pp_timeline *timeline)
+{
+	return op_is_level(timeline->series->measure);
+}
+
 static const char *rate_title(const struct pp_timeline *timeline)
 {
+	if (is_level(timeline))
+		return "level";
 	if (pp_is_clock(timeline->series))
 		return "cores";
 	return pp_timeline_is_of_time(timeline) ? "threads" : "per second";
@@ -67,7 +74,10 @@ static struct pp_figure format_rate(const struct table *table, double rate)
 
 	if (!isnan(rate))
 		g_snprintf(figure.text, sizeof(figure.text), "%.*f",
-			   pp_timeline_is_of_time(table->timeline) ? 3 : rate < 100, rate);
+			   pp_timeline_is_of_time(table->timeline)
+				   ? 3
+				   : rate < 100 && !is_level(table->timeline),
+			   rate);
 	return figure;
 }
 
@@ -80,14 +90,18 @@ static void write_titles(const struct table *table)
 			*step = pp_format_length(timeline->step_ns);
 
 	pp_text_describe(text->out, timeline->rows, "");
-	if (timeline->step_ns)
+	if (is_level(timeline))
+		fprintf(text->out, "Slices of %s, with the level at their end%s\n", length,
+			timeline->step_ns ? " (#) and their highest (-)" : "");
+	else if (timeline->step_ns)
 		fprintf(text->out, "Slices of %s, with their mean (#) and their busiest %s (-)\n",
 			length, step);
 	else
 		fprintf(text->out, "Slices of %s\n", length);
 	pp_text_cell(text, TIME_WIDTH + 1, "time");
 	pp_text_cell(text, pp_figure_width(total), pp_figure_title(total));
-	pp_text_cell(text, table->rate_width, rate_title(timeline));
+	if (!is_level(timeline))
+		pp_text_cell(text, table->rate_width, rate_title(timeline));
 	pp_text_cell(text, BAR_WIDTH + 1, "");
 	if (timeline->step_ns)
 		pp_text_cell(text, table->rate_width, "peak");
@@ -140,7 +154,8 @@ static void write_figures(const struct table *table, const struct pp_slice *slic
 	double mean = slice->missed && !slice->cost.weight ? NAN : mean_of(timeline, slice);
 
 	pp_text_cell(text, pp_figure_width(total), pp_format_figure(slice->cost, total).text);
-	pp_text_cell(text, table->rate_width, format_rate(table, mean).text);
+	if (!is_level(timeline))
+		pp_text_cell(text, table->rate_width, format_rate(table, mean).text);
 	write_bar(table, slice);
 	if (timeline->step_ns)
 		pp_text_cell(text, table->rate_width, format_rate(table, slice->peak).text);

@@ -344,6 +344,7 @@ const struct pp_view pp_views[PP_VIEWS] = {
 				     PP_LABEL_SERVICE | PP_LABEL_HOST,
 			   .merge = PP_TASK_LABELS,
 			   .most_slices = PP_MOST_PAGE_SLICES,
+			   .adds_levels = true,
 			   .figures = PP_SUMS },
 		.keeps_all_functions = true,
 		.write = write_page,

@@ -13,6 +13,10 @@ struct pp_cost pp_cost_of(const struct op_measure *measure, const uint64_t *valu
 
 	for (uint32_t columns = measure->columns; columns; columns &= columns - 1)
 		cost.weight += values[__builtin_ctz(columns)];
+	for (uint32_t columns = measure->falls; columns; columns &= columns - 1)
+		cost.weight -= values[__builtin_ctz(columns)];
+	if (op_is_level(measure))
+		return cost;
 	if (measure->join == OP_JOIN_MEAN) {
 		cost.count = values[measure->divisor];
 		cost.sum = cost.weight;

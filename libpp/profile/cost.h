@@ -2,6 +2,9 @@
  * What a row, a function or a whole selection costs. Most costs are sums. A measure can instead be
  * a least, a greatest or a mean, and pp_cost_add() then joins costs by its rule. Under every rule
  * the order and the grouping of the parts do not matter, so a view may sum rows in stages.
+ *
+ * In rows that are divided by time, the cost of a level is its change. Such a weight wraps around
+ * if the level fell, so that the changes up to a time still add up to the level then.
  */
 #pragma once
 
@@ -26,6 +29,12 @@ struct pp_cost {
 
 /* The cost of a stored row under @measure, which is not NULL. It is zero if the row has none. */
 struct pp_cost pp_cost_of(const struct op_measure *measure, const uint64_t *values);
+
+/* Returns the level that changes have added up to. It is below 0 only if a rise has been lost. */
+static inline uint64_t pp_level(uint64_t sum)
+{
+	return (int64_t)sum > 0 ? sum : 0;
+}
 
 static inline bool pp_cost_is_zero(struct pp_cost cost)
 {

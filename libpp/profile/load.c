@@ -15,6 +15,7 @@ static void read_files(struct pp_loader *loader, const GPtrArray *files)
 		pp_loader_read_file(loader, files->pdata[i]);
 	}
 	op_end_progress();
+	pp_loader_settle_levels(loader);
 	pp_loader_add_empty_rows(loader);
 }
 
@@ -75,6 +76,20 @@ static bool is_idle(const struct pp_profile *profile)
 	return profile->series->len && !profile->selection->damage;
 }
 
+/* Fails if there are no rows because a measure is not known, as opposed to being 0. */
+static bool check_known(const struct pp_profile *profile, GError **error)
+{
+	const struct pp_series *first = profile->series->len ? profile->series->pdata[0] : NULL;
+
+	if (first && pp_awaits_exits(profile, first))
+		return op_fail(
+			error, OP_ERROR_NO_SAMPLES,
+			"%s is not known: it is counted when a process ends, and the recording "
+			"has not reached that; the measure live-bytes has what is allocated",
+			pp_series_name(first));
+	return true;
+}
+
 struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loader,
 			       const struct pp_rejected *rejected, GError **error)
 {
@@ -99,6 +114,8 @@ struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loa
 	g_autoptr(GArray) items = pp_loader_take_rows(loader);
 	bool had_idle_rows = drop_idle_rows(profile, items);
 
+	if (!items->len && !request->allow_empty && !check_known(profile, error))
+		return NULL;
 	if (had_idle_rows)
 		op_note(profile->notes, OP_NOTE_HOW_TO_READ, IDLE_IS_LEFT_OUT);
 	if (!items->len && request->allows_idle && is_idle(profile))

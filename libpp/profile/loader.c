@@ -6,6 +6,10 @@
  *
  * For example, two threads with the same stack in 50 buckets are 100 stored rows. A plain report
  * gets one row, and a report by thread gets two.
+ *
+ * A level (select/levels.c) also takes the rows before the selected time. Its changes are summed
+ * like any cost, which gives the level at the end of that time. In slices they stay changes, and
+ * the first slice has all that came before it.
  */
 #include "libpp/profile/loader.h"
 
@@ -16,11 +20,18 @@
 #include "libop/store/kinds/kinds.h"
 #include "libop/text.h"
 #include "libpp/profile/attribution.h"
+#include "libpp/select/levels.h"
 
 #define REJECTED UINT32_MAX
 #define NO_COST "[none]"
 #define ANY_CODE "[any]"
 #define MOST_LISTED_HOSTS 8
+
+/* Which measures a reading of a file gives. */
+enum reading {
+	FLOWS = 1, /* All that are not levels, and the account. */
+	LEVELS = 2,
+};
 
 struct pp_loader {
 	struct pp_profile *profile;
@@ -38,9 +49,13 @@ struct pp_loader {
 	struct op_pairs mark_moments; /* (time, thread) */
 	struct op_pairs marks;	      /* (id in @mark_moments, type) */
 
+	struct pp_levels *levels;
+	uint64_t level_time; /* The start of the latest bucket in the window that has been read. */
+
 	/* The rest describes the file that is being read. */
 	const struct op_reader *reader;
 	const char *recording; /* Its recording's id. Equal ids are equal pointers. */
+	unsigned reading;      /* The bits of enum reading that are wanted and that it has. */
 	unsigned labels;       /* The labels that its rows keep. */
 	GArray *contexts;      /* From its contexts to those with only @labels, or to REJECTED. */
 	GArray *series;	       /* By the place of a chosen measure, the index of its series. */
@@ -236,6 +251,35 @@ static struct op_timed timed_part(const struct pp_loader *loader, const struct o
 				  .ns = row->values[loader->time_column] };
 }
 
+/* Returns the row that has these labels, and makes one without a cost if there is none. */
+static struct pp_row *find_row(struct pp_loader *loader, uint32_t series, uint32_t context,
+			       uint32_t stack, uint64_t time)
+{
+	G_STATIC_ASSERT(PP_MOST_SERIES < OP_MILLISECOND);
+
+	/* The series takes the place of the part of the time below a millisecond. */
+	uint32_t id = op_pairs_intern(&loader->keys, time - time % OP_MILLISECOND + series,
+				      (uint64_t)context << 32 | stack);
+	struct pp_row *sum = &OP_SLOT(loader->rows, struct pp_row, id - 1);
+
+	sum->context = context;
+	sum->stack = stack;
+	sum->series_index = series;
+	sum->time = time;
+	return sum;
+}
+
+static void add_change(void *data, struct pp_level_key key, uint64_t time, int64_t change)
+{
+	struct pp_loader *loader = data;
+	const struct pp_series *series = loader->profile->series->pdata[key.series];
+	struct pp_row *sum = find_row(loader, key.series, key.context, key.stack,
+				      pp_slice_start(loader->profile->request.slicing, time));
+
+	sum->cost.measure = series->measure;
+	sum->cost.weight += (uint64_t)change;
+}
+
 static void add_row(struct pp_loader *loader, const struct op_row *row, uint32_t context,
 		    guint place)
 {
@@ -251,31 +295,36 @@ static void add_row(struct pp_loader *loader, const struct op_row *row, uint32_t
 
 	if (pp_cost_is_zero(cost))
 		return;
+	if (op_is_level(measure)) {
+		pp_levels_change(loader->levels, (struct pp_level_key){ series, context, stack },
+				 row->time + loader->half_bucket, (int64_t)cost.weight);
+		return;
+	}
 	if (slicing.length_ns)
 		time = pp_slice_start(slicing, row->time + loader->half_bucket);
 	else if (time)
 		pp_recorded_add_bucket(&series_at(loader, place)->recorded, time,
 				       op_reader_header(loader->reader)->bucket_ns);
+	pp_row_add(find_row(loader, series, context, stack, time),
+		   &(struct pp_row){ .cost = cost, .timed = timed_part(loader, row) });
+}
 
-	G_STATIC_ASSERT(PP_MOST_SERIES < OP_MILLISECOND);
-
-	/* The series takes the place of the part of the time below a millisecond. */
-	uint32_t id = op_pairs_intern(&loader->keys, time - time % OP_MILLISECOND + series,
-				      (uint64_t)context << 32 | stack);
-	struct pp_row *sum = &OP_SLOT(loader->rows, struct pp_row, id - 1);
-
-	sum->context = context;
-	sum->stack = stack;
-	sum->series_index = series;
-	sum->time = time;
-	pp_row_add(sum, &(struct pp_row){ .cost = cost, .timed = timed_part(loader, row) });
+/* Returns the bits of enum reading that want the rows of the bucket at @time. */
+static unsigned wanted_at(const struct pp_loader *loader, uint64_t time)
+{
+	if (is_in_window(loader, time))
+		return loader->reading;
+	return time + loader->half_bucket < loader->profile->selection->window.end
+		       ? loader->reading & LEVELS
+		       : 0;
 }
 
 static void take_row(void *data, const struct op_row *row)
 {
 	struct pp_loader *loader = data;
+	unsigned wanted = wanted_at(loader, row->time);
 
-	for (guint place = 0; place < loader->series->len; place++) {
+	for (guint place = 0; loader->reading & FLOWS && place < loader->series->len; place++) {
 		struct pp_series *series = series_at(loader, place);
 
 		series->rows_read += row->values[loader->count_column];
@@ -284,15 +333,17 @@ static void take_row(void *data, const struct op_row *row)
 		op_account_time(&series->account, row->values[loader->count_column],
 				row->values[loader->weight_column], timed_part(loader, row));
 	}
-	if (!is_in_window(loader, row->time))
+	if (!wanted)
 		return;
 
 	uint32_t *context = &OP_SLOT(loader->contexts, uint32_t, row->context);
 
 	if (!*context)
 		*context = narrow_context(loader, row->context);
-	for (guint place = 0; *context != REJECTED && place < loader->series->len; place++)
-		add_row(loader, row, *context, place);
+	for (guint place = 0; *context != REJECTED && place < loader->series->len; place++) {
+		if (wanted & (op_is_level(series_at(loader, place)->measure) ? LEVELS : FLOWS))
+			add_row(loader, row, *context, place);
+	}
 }
 
 static bool is_new_mark(struct pp_loader *loader, const struct op_mark *mark)
@@ -331,6 +382,12 @@ static void take_counter(void *data, uint64_t time, uint64_t run, enum op_counte
 					 .amount = amount,
 					 .counter = counter };
 
+	if (loader->reading & LEVELS)
+		pp_levels_reach(loader->levels, time);
+	if (is_in_window(loader, time))
+		loader->level_time = MAX(loader->level_time, time);
+	if (!(loader->reading & FLOWS))
+		return;
 	for (guint place = 0; place < loader->series->len; place++) {
 		struct pp_series *series = series_at(loader, place);
 
@@ -385,8 +442,17 @@ static void note_times(struct pp_profile *profile, const GPtrArray *measures)
 	}
 }
 
+static bool has_level(const GPtrArray *measures)
+{
+	OP_EACH(const struct op_measure, measure, measures) {
+		if (op_is_level(measure))
+			return true;
+	}
+	return false;
+}
+
 static void read_blocks(struct pp_loader *loader, struct op_reader *reader, const char *path,
-			bool will_read_again)
+			unsigned reading, bool will_read_again)
 {
 	struct pp_profile *profile = loader->profile;
 	const struct op_header *header = op_reader_header(reader);
@@ -394,6 +460,8 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 	g_autoptr(GPtrArray) measures =
 		pp_choose_measures(header, profile->request.measures, profile->request.figures);
 
+	if (profile->request.adds_levels && !profile->request.measures)
+		pp_add_levels(header, measures);
 	loader->kinds |= 1U << header->kind;
 	if (!loader->lacking)
 		loader->lacking = pp_lacking_measure(header, profile->request.measures);
@@ -419,6 +487,9 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 	loader->timed_column = op_header_find_column(header, OP_COLUMN_TIMED_WEIGHT);
 	loader->time_column = op_header_find_column(header, OP_COLUMN_TIME);
 	loader->half_bucket = header->bucket_ns / 2;
+	loader->reading = has_level(measures) ? reading : reading & FLOWS;
+	if (loader->reading & LEVELS)
+		pp_levels_turn_to(loader->levels, loader->recording, header, path);
 	note_times(profile, measures);
 	if (header->is_rolled_up)
 		note_roll_up(profile, header, labels);
@@ -437,7 +508,7 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 							     .leaves_contexts = true });
 	unsigned damaged = op_reader_damaged_blocks(reader);
 
-	if (will_read_again && state == OP_FILE_GROWING)
+	if (!(reading & FLOWS) || (will_read_again && state == OP_FILE_GROWING))
 		return;
 	for (guint place = 0; place < loader->series->len; place++) {
 		struct pp_series *series = series_at(loader, place);
@@ -463,17 +534,54 @@ void pp_loader_read_file(struct pp_loader *loader, const char *path)
 		return;
 	}
 
-	read_blocks(loader, reader, path, false);
+	read_blocks(loader, reader, path, FLOWS | LEVELS, false);
 }
 
 void pp_loader_read_once(struct pp_loader *loader, struct op_reader *reader, const char *path)
 {
-	read_blocks(loader, reader, path, false);
+	read_blocks(loader, reader, path, FLOWS, false);
+
+	struct op_reader_progress progress = op_reader_progress(reader);
+
+	if (progress.rows == progress.skipped_rows || !op_level_columns(op_reader_header(reader)))
+		return;
+
+	OP_AUTO(op_reader) whole = op_reader_open(AT_FDCWD, path, NULL);
+
+	if (whole)
+		read_blocks(loader, whole, path, LEVELS, false);
 }
 
 void pp_loader_read_more(struct pp_loader *loader, struct op_reader *reader, const char *path)
 {
-	read_blocks(loader, reader, path, true);
+	read_blocks(loader, reader, path, FLOWS | LEVELS, true);
+}
+
+/* Rows that retain their run are compared run by run, so each keeps its own last levels. */
+static void end_earlier_runs(struct pp_loader *loader)
+{
+	const struct pp_request *request = &loader->profile->request;
+
+	if (!(request->retain & PP_LABEL_RUN))
+		pp_levels_end_earlier(loader->levels, request->slicing.length_ns);
+}
+
+void pp_loader_settle_levels(struct pp_loader *loader)
+{
+	const struct pp_request *request = &loader->profile->request;
+	guint kept = 0;
+
+	end_earlier_runs(loader);
+	PP_EACH_ROW_IN(, row, loader->rows) {
+		if (op_is_level(row->cost.measure) && !request->slicing.length_ns) {
+			row->cost.weight = pp_level(row->cost.weight);
+			row->cost.count = row->cost.weight != 0;
+			row->time = request->retain & PP_LABEL_TIME ? loader->level_time : 0;
+		}
+		if (!op_is_level(row->cost.measure) || row->cost.weight)
+			g_array_index(loader->rows, struct pp_row, kept++) = *row;
+	}
+	g_array_set_size(loader->rows, kept);
 }
 
 /* Returns a row without a cost. It shares the stack of another row, if it can, to add no line. */
@@ -508,6 +616,9 @@ void pp_loader_add_empty_rows(struct pp_loader *loader)
 	g_autofree bool *has_rows = g_new0(bool, profile->series->len + 1);
 	bool is_narrowed = profile->request.spec->values[PP_TAG_TIME];
 
+	/* A level has a figure at any time that was recorded. */
+	OP_EACH(struct pp_series, series, profile->series)
+		is_narrowed &= !op_is_level(series->measure) || series->place;
 	for (enum pp_tag tag = 0; tag < PP_TAGS; tag++)
 		is_narrowed |= loader->rejected->names[tag] != NULL;
 	/* A specification that matches nothing gets an error, and not a report of zeros. */
@@ -518,7 +629,7 @@ void pp_loader_add_empty_rows(struct pp_loader *loader)
 	for (uint32_t i = 0; i < profile->series->len; i++) {
 		const struct pp_series *series = profile->series->pdata[i];
 
-		if (has_rows[i] || !series->measure ||
+		if (has_rows[i] || !series->measure || pp_awaits_exits(profile, series) ||
 		    (!series->rows_read && !op_kind_of(&series->header)->weighs_allocations))
 			continue;
 
@@ -547,6 +658,7 @@ struct pp_loader *pp_loader_new(struct pp_profile *profile, struct pp_rejected *
 		.contexts = OP_SLOTS_NEW(uint32_t),
 		.series = OP_SLOTS_NEW(uint32_t),
 	};
+	loader->levels = pp_levels_new(add_change, loader);
 	if (profile->request.ignores_stacks && !filters_images(&profile->request))
 		loader->only_stack = op_intern_stack(
 			profile->tables, 0, op_intern_placeholder(profile->tables, ANY_CODE));
@@ -566,6 +678,7 @@ void pp_loader_free(struct pp_loader *loader)
 	op_pairs_clear(&loader->runs);
 	op_pairs_clear(&loader->mark_moments);
 	op_pairs_clear(&loader->marks);
+	pp_levels_free(loader->levels);
 	g_free(loader);
 }
 
@@ -581,6 +694,8 @@ const struct op_measure *pp_loader_lacking_measure(const struct pp_loader *loade
 
 GArray *pp_loader_take_rows(struct pp_loader *loader)
 {
+	end_earlier_runs(loader);
+
 	GArray *rows = loader->rows;
 
 	loader->rows = OP_SLOTS_NEW(struct pp_row);

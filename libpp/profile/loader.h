@@ -18,7 +18,10 @@ OP_DEFINE_AUTO(pp_loader, pp_loader_free)
 /* Reads the whole file @path. One that cannot be opened gets a note. */
 void pp_loader_read_file(struct pp_loader *loader, const char *path);
 
-/* Reads what @reader gives of the file @path, and enters the file's state in its series. */
+/*
+ * Reads what @reader gives of the file @path, and enters the file's state in its series. If that
+ * has any rows, the levels are read from all of the file.
+ */
 void pp_loader_read_once(struct pp_loader *loader, struct op_reader *reader, const char *path);
 
 /*
@@ -32,6 +35,12 @@ unsigned pp_loader_kinds(const struct pp_loader *loader);
 
 /* Returns a measure of the request that a file lacks although its kind has it, or NULL. */
 const struct op_measure *pp_loader_lacking_measure(const struct pp_loader *loader);
+
+/*
+ * Turns the changes of each level into rows with the level itself, unless the rows are in slices.
+ * Nothing may be read afterwards.
+ */
+void pp_loader_settle_levels(struct pp_loader *loader);
 
 /* Gives a row without a cost to each measure that is 0 throughout, since that is a result too. */
 void pp_loader_add_empty_rows(struct pp_loader *loader);

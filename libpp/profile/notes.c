@@ -240,6 +240,11 @@ static struct op_notes *explain_accounts(const struct pp_profile *profile,
 				"a recording has no end: its recorder was killed or "
 				"its file is cut short, so its last samples are "
 				"missing");
+		if (pp_awaits_exits(profile, series))
+			op_note(notes, OP_NOTE_PARTIAL_MEASURE,
+				"peaks and leaks are counted when a process ends, so those of "
+				"running "
+				"processes are unknown; the measure live-bytes has what they hold");
 		if (series->has_flat_files && profile->request.follows_stacks &&
 		    pp_profile_has_stacks(profile))
 			op_note(notes, OP_NOTE_NO_STACKS,

@@ -82,6 +82,14 @@ static inline bool pp_has_cores(const struct pp_profile *profile, const struct p
 double pp_cores(const struct pp_profile *profile, const struct pp_series *series, uint64_t weight,
 		const char *host);
 
+/* Whether @series lacks the processes that had not ended when its files were last written. */
+static inline bool pp_awaits_exits(const struct pp_profile *profile, const struct pp_series *series)
+{
+	return series->measure && series->measure->awaits_exit &&
+	       (series->growing_files || series->abandoned_files ||
+		profile->selection->is_unfinished);
+}
+
 /* The name of the measure of @series, or else of its event. */
 static inline const char *pp_series_name(const struct pp_series *series)
 {

@@ -56,9 +56,10 @@ struct pp_request {
 	bool ignores_stacks;	    /* Rows may all have one stack, where no filter needs theirs. */
 	bool exclude_dependent;	    /* Samples in libraries and the kernel are left out. */
 	bool allows_unsampled_rows; /* A comparison may add rows of CPU time without samples. */
-	bool keeps_cycles;   /* Weights stay in cycles, even if they could be turned into time. */
-	bool allow_empty;    /* A profile without rows is no error. */
-	bool allows_idle;    /* Nor is it if time was recorded. Each series then has a class. */
+	bool keeps_cycles; /* Weights stay in cycles, even if they could be turned into time. */
+	bool adds_levels;  /* Without @measures, all levels are loaded beside the usual measure. */
+	bool allow_empty;  /* A profile without rows is no error. */
+	bool allows_idle;  /* Nor is it if time was recorded. Each series then has a class. */
 	bool follows_stacks; /* Rows stay with their application, whatever is merged. */
 	enum pp_interpreter interpreter;
 	struct pp_search search;     /* The loader sets its store and its notes. */

@@ -29,7 +29,7 @@ static const struct usual_type {
 	{ &wall, "wall", OP_UNIT_NANOSECONDS, "wall-time" },
 	{ &memory, "alloc_space", OP_UNIT_BYTES, "alloc-bytes" },
 	{ &memory, "alloc_objects", OP_UNIT_COUNT, "alloc-count" },
-	{ &memory, "inuse_space", OP_UNIT_BYTES, NULL },
+	{ &memory, "inuse_space", OP_UNIT_BYTES, "live-bytes" },
 	{ &memory, "inuse_objects", OP_UNIT_COUNT, NULL },
 	{ &goroutines, "goroutine", OP_UNIT_COUNT, NULL },
 };

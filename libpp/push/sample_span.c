@@ -14,10 +14,12 @@ void pp_sample_span_add_row(struct pp_sample_span *sum, const struct pp_profile 
 {
 	const struct pp_series *series = profile->series->pdata[row->series_index];
 
-	pp_sample_span_add(sum,
-			   (struct pp_sample_span){ .count = series->place ? 0 : row->cost.count,
-						    .start = row->time,
-						    .end = pp_row_end(profile, row) });
+	pp_sample_span_add(
+		sum, (struct pp_sample_span){ .count = series->place || op_is_level(series->measure)
+							       ? 0
+							       : row->cost.count,
+					      .start = row->time,
+					      .end = pp_row_end(profile, row) });
 }
 
 char *pp_sample_span_describe(struct pp_sample_span span)

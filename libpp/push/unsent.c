@@ -158,6 +158,7 @@ bool pp_unsent_load(struct pp_unsent *unsent, const struct pp_request *request,
 	unsent->files = g_ptr_array_new_with_free_func(g_free);
 	unsent->gaps = g_ptr_array_new_with_free_func(g_free);
 	read_batch(unsent, cursor, loader, oldest);
+	pp_loader_settle_levels(loader);
 	pp_cursor_expire(cursor, oldest);
 	describe_gaps(unsent, cursor->gaps);
 	unsent->has_moved = cursor->has_moved;

@@ -1,5 +1,6 @@
 libpp_libpp_a_SOURCES += \
 	libpp/select/late_names.c libpp/select/late_names.h \
+	libpp/select/levels.c libpp/select/levels.h \
 	libpp/select/measure.c libpp/select/measure.h \
 	libpp/select/selection.c libpp/select/selection.h \
 	libpp/select/sessions.c libpp/select/sessions.h \

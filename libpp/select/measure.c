@@ -68,12 +68,6 @@ static const struct op_measure *find_for(const char *name, enum pp_figures figur
 	return measure;
 }
 
-static bool is_stored(const struct op_measure *measure, const struct op_header *header)
-{
-	return !(measure->columns >> header->column_count) &&
-	       measure->divisor < header->column_count;
-}
-
 static void add_new(GPtrArray *chosen, const struct op_measure *measure)
 {
 	if (!g_ptr_array_find(chosen, measure, NULL))
@@ -97,10 +91,9 @@ GPtrArray *pp_choose_measures(const struct op_header *header, const char *const 
 		if (!g_ascii_strcasecmp(*names, cycles.name) && op_counts_cycles(header))
 			add_new(chosen, &cycles);
 		EACH_MEASURE(measure, kind) {
-			if (!is_stored(measure, header))
-				continue;
-			if (is_all ? needed_for(measure) <= figures
-				   : measure == find_for(*names, figures))
+			if (op_has_measure(header, measure) &&
+			    (is_all ? needed_for(measure) <= figures
+				    : measure == find_for(*names, figures)))
 				add_new(chosen, measure);
 		}
 		for (size_t i = OP_WEIGHT_COLUMN; i < own_columns; i++) {
@@ -114,13 +107,21 @@ GPtrArray *pp_choose_measures(const struct op_header *header, const char *const 
 	return chosen;
 }
 
+void pp_add_levels(const struct op_header *header, GPtrArray *chosen)
+{
+	EACH_MEASURE(measure, (enum op_kind)header->kind) {
+		if (op_is_level(measure) && op_has_measure(header, measure))
+			add_new(chosen, measure);
+	}
+}
+
 const struct op_measure *pp_lacking_measure(const struct op_header *header,
 					    const char *const *names)
 {
 	for (; names && *names; names++) {
 		const struct op_measure *measure = find_in((enum op_kind)header->kind, *names);
 
-		if (measure && !is_stored(measure, header))
+		if (measure && !op_has_measure(header, measure))
 			return measure;
 	}
 	return NULL;

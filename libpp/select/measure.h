@@ -21,6 +21,9 @@ enum pp_figures {
 GPtrArray *pp_choose_measures(const struct op_header *header, const char *const *names,
 			      enum pp_figures figures);
 
+/* Adds to @chosen the levels that a file with @header has. */
+void pp_add_levels(const struct op_header *header, GPtrArray *chosen);
+
 /* Returns the first measure in @names that the kind of a file with @header has, and it lacks. */
 const struct op_measure *pp_lacking_measure(const struct op_header *header,
 					    const char *const *names);

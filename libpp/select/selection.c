@@ -15,6 +15,7 @@
 
 #include "libop/control/settings.h"
 #include "libop/files.h"
+#include "libop/pairs.h"
 #include "libop/store/account.h"
 #include "libop/store/kinds/kinds.h"
 #include "libop/store/origin.h"
@@ -32,6 +33,8 @@
 struct file_time {
 	struct pp_window span;
 	uint64_t bucket_ns, resolution;
+	/* If it has levels, (its recording's start, its source). An archive may split a source. */
+	struct op_pair whole;
 };
 
 /* What is learnt from the headers of the files, one by one. */
@@ -244,6 +247,8 @@ static void add_file_time(struct survey *survey, const struct op_header *header,
 		.span = span,
 		.bucket_ns = header->bucket_ns,
 		.resolution = MAX(header->bucket_ns, is_sparse ? OP_SECOND : 0),
+		.whole = { header->start_time,
+			   op_level_columns(header) ? header->first_source : 0 },
 	};
 
 	g_array_append_val(survey->spans, time);
@@ -280,7 +285,7 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 	struct pp_window span = { 0, UINT64_MAX };
 
 	if (survey->spec->values[PP_TAG_TIME] || survey->spec->wants_span) {
-		op_reader_find_span(reader, &span.start, &span.end);
+		selection->is_unfinished |= !op_reader_find_span(reader, &span.start, &span.end);
 		/* Damage can falsify the span, so tell of it even if the file is not chosen. */
 		pp_selection_note_damage(selection, reader, path, survey->notes);
 	}
@@ -387,6 +392,28 @@ static void note_missing_time(const struct survey *survey, const char *text)
 			"time:%s ends after the newest samples, which are of %s", text, end);
 }
 
+static bool overlap(struct pp_window a, struct pp_window b)
+{
+	return a.end > b.start && a.start < b.end;
+}
+
+/* A level needs its file from the beginning, so the earlier parts of a split one are needed too. */
+static void join_split_files(struct survey *survey)
+{
+	OP_SCOPED(op_pairs_clear) struct op_pairs needed = { 0 };
+	struct pp_window window = survey->selection->window;
+	struct file_time *files = (struct file_time *)(void *)survey->spans->data;
+
+	for (guint i = 0; i < survey->spans->len; i++) {
+		if (files[i].whole.second && overlap(files[i].span, window))
+			op_pairs_intern(&needed, files[i].whole.first, files[i].whole.second);
+	}
+	for (guint i = 0; i < survey->spans->len; i++) {
+		if (op_pairs_find(&needed, files[i].whole.first, files[i].whole.second))
+			files[i].span.end = UINT64_MAX;
+	}
+}
+
 /* Sets the selection's window, and drops the files that lie outside it. */
 static bool choose_time(struct survey *survey, GError **error)
 {
@@ -399,11 +426,11 @@ static bool choose_time(struct survey *survey, GError **error)
 		note_missing_time(survey, time->pdata[0]);
 	if (time)
 		widen_window(survey, time->pdata[0]);
+	join_split_files(survey);
 	for (guint i = selection->files->len; i--;) {
 		struct file_time file = g_array_index(survey->spans, struct file_time, i);
 
-		if (file.span.end <= selection->window.start ||
-		    file.span.start >= selection->window.end)
+		if (!overlap(file.span, selection->window))
 			g_ptr_array_insert(selection->other_files,
 					   file.span.start >= selection->window.end ? 0 : -1,
 					   g_ptr_array_steal_index(selection->files, i));

@@ -28,6 +28,7 @@ struct pp_selection {
 	/* The rest is known only if a time or the span was asked for. */
 	struct pp_window span;	 /* From the start of the sessions to their end. */
 	struct pp_window stored; /* The part of that which files with a wanted event still cover. */
+	bool is_unfinished;	 /* Some file has no end, be it inside @window or not. */
 	uint64_t resolution;	 /* The shortest time that all of @files can tell anything about. */
 };
 

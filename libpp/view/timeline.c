@@ -8,6 +8,8 @@
  *
  * A timeline shows one quantity. That is CPU time if the profile has it, from all series that
  * sampled it, so that a daemon which changed its rate or its event still has one history.
+ *
+ * A level has no rate. Each slice and step has the level at its end, which stands in for one.
  */
 #include "libpp/view/timeline.h"
 
@@ -97,6 +99,8 @@ double pp_timeline_rate(const struct pp_timeline *timeline, uint64_t weight, uin
 {
 	double scale = pp_timeline_is_of_time(timeline) ? 1 : (double)OP_SECOND;
 
+	if (op_is_level(timeline->series->measure))
+		return (double)weight;
 	return recorded_ns ? (double)weight * scale / (double)recorded_ns : NAN;
 }
 
@@ -196,6 +200,52 @@ static void add_rows(struct pp_timeline *timeline, GArray *steps)
 	}
 }
 
+/* Adds @changes to @sums, and then gives @changes the levels that are above 0. Returns their total.
+ */
+static uint64_t accumulate(GArray *sums, GArray *changes)
+{
+	uint64_t total = 0;
+
+	for (guint i = 0; i < changes->len; i++) {
+		struct pp_service_weight change =
+			g_array_index(changes, struct pp_service_weight, i);
+
+		*weight_of(sums, change.name) += change.weight;
+	}
+	g_array_set_size(changes, 0);
+	for (guint i = 0; i < sums->len; i++) {
+		struct pp_service_weight sum = g_array_index(sums, struct pp_service_weight, i);
+
+		if (pp_level(sum.weight))
+			g_array_append_val(changes, sum);
+		total += pp_level(sum.weight);
+	}
+	return total;
+}
+
+static void turn_changes_into_levels(struct pp_timeline *timeline, GArray *steps)
+{
+	const struct pp_profile *profile = timeline->rows->profile;
+	uint64_t count =
+		MIN(pp_count_slices(profile->request.slicing, profile->selection), PP_MOST_STEPS);
+	g_autoptr(GArray) sums = OP_SLOTS_NEW(struct pp_service_weight);
+
+	for (guint i = 0; i < timeline->slices->len; i++) {
+		struct pp_slice *slice = &g_array_index(timeline->slices, struct pp_slice, i);
+
+		slice->cost.weight = accumulate(sums, slice->services);
+		slice->cost.measure = timeline->series->measure;
+	}
+	g_array_set_size(sums, 0);
+	for (guint i = 0; i < MAX(count, steps->len); i++) {
+		struct step *step = &OP_SLOT(steps, struct step, i);
+
+		if (!step->services)
+			step->services = OP_SLOTS_NEW(struct pp_service_weight);
+		step->weight = accumulate(sums, step->services);
+	}
+}
+
 static void add_missed(struct pp_timeline *timeline)
 {
 	const struct pp_profile *profile = timeline->rows->profile;
@@ -251,6 +301,8 @@ static void find_peaks(struct pp_timeline *timeline, const GArray *steps, const 
 			continue;
 		slice->peak = rate;
 		slice->peak_time = start;
+		if (op_is_level(timeline->series->measure))
+			recorded_ns = slice->recorded_ns;
 		slice->peak_service =
 			rate > NOTABLE_PEAK * mean ? who_rose(slice, step, recorded_ns) : NULL;
 	}
@@ -294,6 +346,8 @@ struct pp_timeline *pp_timeline_new(const struct pp_rows *rows, GError **error)
 	add_rows(timeline, steps);
 	add_missed(timeline);
 	drop_empty_end(timeline);
+	if (op_is_level(series->measure))
+		turn_changes_into_levels(timeline, steps);
 	if (timeline->slicing.length_ns > step_ns &&
 	    timeline->slicing.length_ns >= SHORTEST_SLICE_WITH_PEAK) {
 		timeline->step_ns = step_ns;

@@ -136,6 +136,19 @@ static void note_durations(const struct pair *pair)
 			before, after);
 }
 
+/* Whoever compares two windows of a heap may be after a leak, which a rate does not show. */
+static void note_levels(const struct pair *pair)
+{
+	const struct pp_profile *profile = pair->queries[PP_AFTER].profile;
+	const struct pp_series *series = profile->series->pdata[0];
+
+	if (!profile->request.measures && profile->request.slicing.length_ns &&
+	    op_level_columns(&series->header))
+		op_note(profile->notes, OP_NOTE_HOW_TO_READ,
+			"this is how fast memory was allocated; --measure=live-bytes shows what "
+			"grew");
+}
+
 static bool has_cycles(const struct pp_profile *profile, bool as_time)
 {
 	OP_EACH(struct pp_series, series, profile->series) {
@@ -233,6 +246,7 @@ bool pair_load(struct pair *pair, GError **error)
 
 	if (!pair->is_by_share)
 		note_durations(pair);
+	note_levels(pair);
 
 	struct pp_comparison_options options = {
 		.calls = after->calls,

@@ -87,6 +87,7 @@ void top_watch_show(struct top_watch *watch, enum pp_grain grain)
 	watch->series = live->profile->series->pdata[watch->index];
 	watch->is_recent = watch->span == TOP_SPAN_AUTOMATIC ? live->is_growing
 							     : watch->span == TOP_SPAN_RECENT;
+	watch->is_recent &= !op_is_level(watch->series->measure);
 	pp_live_show(live, watch->index, watch->is_recent, grain);
 }
 
@@ -120,12 +121,19 @@ char *top_watch_summary(const struct top_watch *watch)
 	GString *text = g_string_new(NULL);
 
 	name_series(text, watch);
-	if (watch->is_recent)
+	if (op_is_level(watch->series->measure))
+		g_string_append(text, watch->spec->values[PP_TAG_TIME] ? ", after the chosen time"
+				      : watch->live->is_growing	       ? ", now"
+								       : ", at the end");
+	else if (watch->is_recent)
 		g_string_append_printf(text, ", last %g s", (double)watch->options.window_ns / 1e9);
 	else
 		g_string_append(text, watch->spec->values[PP_TAG_TIME] ? ", chosen time"
 								       : ", whole session");
-	g_string_append_printf(text, ": %s", figure);
+	g_string_append_printf(text, ": %s",
+			       !total.weight && pp_awaits_exits(watch->live->profile, watch->series)
+				       ? "not known until a process ends"
+				       : figure);
 	if (!watch->series->measure)
 		g_string_append_printf(text, " in %" PRIu64 " samples", pp_cost_samples(total));
 	return g_string_free(text, FALSE);
@@ -193,7 +201,7 @@ bool top_watch_has_shares(const struct top_watch *watch)
 
 const char *top_watch_caveat(const struct top_watch *watch)
 {
-	if (!watch->series || !watch->live->is_growing)
+	if (!watch->series || !watch->live->is_growing || op_is_level(watch->series->measure))
 		return NULL;
 	return op_kind_of(&watch->series->header)->running_caveat;
 }

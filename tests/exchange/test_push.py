@@ -150,6 +150,7 @@ def test_labels_that_make_series_alike_lose_nothing(work, server):
             {
                 "memory:alloc_space:bytes:space:bytes": "alloc-bytes",
                 "memory:alloc_objects:count:space:bytes": "alloc-count",
+                "memory:inuse_space:bytes:space:bytes": "live-bytes",
             },
         ),
         ("--trace ./traced 5", {"wall:self_time:nanoseconds:wall:nanoseconds": "self-time"}),

@@ -298,6 +298,31 @@ def test_pprof_has_its_types_inlined_functions_and_lines(work, show):
         assert "100.00%" in [row[0] for row in page.rows("source") if text in row[3]]
 
 
+def test_the_timeline_draws_live_bytes_and_a_selection_has_them_at_its_end(work, show):
+    work.write(
+        "phases.c",
+        """#include <stdlib.h>
+        #include <unistd.h>
+        void *volatile table, *volatile rest;
+        void load(void) { table = malloc(3 << 20); }
+        void keep(void) { rest = malloc(1 << 20); }
+        int main(void) { load(); usleep(300000); keep(); free(table); usleep(300000); }""",
+    )
+    work.compile("phases", "phases.c", "-O0")
+    work.run("operf", "--heap=1", "./phases")
+    page = show(work)
+    page.pick("event", "live-bytes")
+    assert page.text("total") == "1.00 MiB" and page.text("peak") in (
+        "peak 3.00 MiB",
+        "peak 4.00 MiB",
+    )
+    assert "load" not in [row["Function"] for row in page.table()]
+    page.tab_to("#timeline")
+    page.press(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
+    assert page.text("total") == "3.00 MiB" and page.text("total-of").startswith("live-bytes at 0.")
+    assert page.table()[0]["Function"] == "load"
+
+
 def test_threshold_and_search_directories_decide_what_code_is_shown(work, show):
     work.compile("split", work.source("split.c"), f"-fdebug-prefix-map={work.path}=/gone")
     (work / "moved").mkdir()

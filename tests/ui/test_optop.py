@@ -354,6 +354,9 @@ def test_the_same_key_steps_through_measures(work, terminal):
     ]
     screen.press("e")
     assert screen.see_first("small").figure == "1024"
+    screen.press("e")
+    screen.see(r"live-bytes \[3/\d+\], at the end: 768.0 KiB")
+    assert [line.name for line in screen.lines()] == ["large"]
     screen.press(*"eeeeeE", "e")
     screen.see(r"mean-size .*\n.*\n +bytes +function .*\n> +256.0 KiB #+ large .*\n +256 B +small")
     screen.quit()

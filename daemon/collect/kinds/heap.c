@@ -12,8 +12,20 @@
  *   lifetimes                it or its process ends       that end
  *   leaked bytes and count   its process ends before it   the allocation
  *   peak bytes of its site   its process ends             the process's peak
+ *   rise of the live bytes   it is allocated              the allocation
+ *   fall of the live bytes   it or its process ends       that end
  *
- * The live bytes of an arena are always the sum of its sites', and of its blocks'.
+ * The live bytes of an arena are always the sum of its sites', and of its blocks'. They are a
+ * level, and so are the bytes that the program has mapped itself (address_space.c). Each sample
+ * file begins with the levels of all sites.
+ *
+ * At the very end of a command nothing is left, which tells nobody anything. So the processes that
+ * end with the command keep their levels. The fall at an exit waits for that reason, until a new
+ * program or process begins or LAST_MOMENT_NS have passed, and is dropped if the command ends
+ * first. The processes that keep their levels were thus all alive at one time.
+ *
+ * Millions of blocks can come and go in a second, so the values of the latest bucket are summed by
+ * site before they become rows.
  *
  * A growing process sets a new peak with nearly every allocation, so the sites are not copied at
  * each peak. The peaks are numbered instead. A site that has not changed since the latest peak
@@ -24,43 +36,71 @@
 
 #include <math.h>
 
+#include "daemon/collect/kinds/address_space.h"
 #include "daemon/collect/kinds/deferred_rows.h"
+#include "daemon/runtime/mapping_tag.h"
 #include "libop/pairs.h"
 #include "libop/store/kinds/heap.h"
+
+#define LAST_MOMENT_NS (500 * OP_MILLISECOND)
 
 struct site {
 	struct opd_row_key key;
 	uint64_t live;	      /* The bytes that are allocated here and not released. */
+	uint64_t mapped;      /* The bytes that are mapped here and not unmapped. */
 	uint64_t at_peak;     /* What @live was at the peak with @peak_number. */
 	uint64_t peak_number; /* The arena's latest peak when the site was last visited. */
+	uint32_t sum;	      /* The index of its struct sum plus 1, or 0 if it has none. */
 };
 
 struct block {
-	uint64_t serial; /* It comes first, as the key of the arena's table. */
-	uint64_t time;	 /* Of the allocation. */
-	uint64_t bytes;	 /* The bytes that the block stands for. */
-	uint64_t count;	 /* The blocks that it stands for. */
+	uint64_t time;	/* Of the allocation. */
+	uint64_t bytes; /* The bytes that the block stands for. */
+	uint64_t count; /* The blocks that it stands for. */
+	uint32_t site;	/* 0 if the entry is free. */
+	uint32_t next_free;
+};
+
+/* What one site has for its row in the latest bucket. */
+struct sum {
+	struct arena *arena;
 	uint32_t site;
+	uint64_t time;
+	uint64_t values[OP_MOST_COLUMNS];
 };
 
 struct arena {
 	struct op_pairs site_ids; /* (labels and stack, iteration) */
 	GArray *sites;		  /* By id. */
-	GHashTable *blocks;	  /* The set of live blocks. */
+	GArray *blocks;		  /* struct block, from the index 1 on. */
+	uint32_t first_free;	  /* The index of the first free entry, or 0. */
+	GHashTable *indexes;	  /* That of each live block, by its serial. */
 	uint64_t live;
 	uint64_t peak, peak_number, peak_time; /* The most that @live has been, and when. */
+	struct opd_address_space *space;
+	uint64_t end; /* When its process ended, or 0. */
 };
 
 struct heap {
 	struct opd_recording *recording;
 	struct opd_deferred_rows *rows;
-	GHashTable *arenas; /* By pid. */
+	GHashTable *arenas;  /* By pid. */
+	GQueue ended;	     /* The arenas whose levels have yet to fall, the earliest first. */
+	bool keeps_levels;   /* The command or the recording has ended. */
+	uint64_t rotated_at; /* When the latest sample file was begun, or 0 for the first. */
+	GArray *sums;
+	uint64_t bucket; /* The number of the bucket that @sums are for. */
 	GRand *random;
 };
 
 static struct arena *find_arena(const struct heap *heap, uint32_t pid)
 {
 	return g_hash_table_lookup(heap->arenas, GUINT_TO_POINTER(pid));
+}
+
+static guint hash_serial(const void *serial)
+{
+	return (guint)((uintptr_t)serial + ((uintptr_t)serial >> 32) * 0x9e3779b1);
 }
 
 static struct arena *get_arena(struct heap *heap, uint32_t pid)
@@ -71,7 +111,9 @@ static struct arena *get_arena(struct heap *heap, uint32_t pid)
 		return arena;
 	arena = g_new0(struct arena, 1);
 	arena->sites = OP_SLOTS_NEW(struct site);
-	arena->blocks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	arena->blocks = g_array_set_size(OP_SLOTS_NEW(struct block), 1);
+	arena->indexes = g_hash_table_new(hash_serial, NULL);
+	arena->space = opd_address_space_new();
 	g_hash_table_insert(heap->arenas, GUINT_TO_POINTER(pid), arena);
 	return arena;
 }
@@ -82,7 +124,9 @@ static void free_arena(void *pointer)
 
 	op_pairs_clear(&arena->site_ids);
 	g_array_unref(arena->sites);
-	g_hash_table_unref(arena->blocks);
+	g_array_unref(arena->blocks);
+	g_hash_table_unref(arena->indexes);
+	opd_address_space_free(arena->space);
 	g_free(arena);
 }
 
@@ -105,21 +149,60 @@ static struct site *visit_site(struct arena *arena, uint32_t id)
 	return site;
 }
 
-static void end_block(struct heap *heap, struct arena *arena, const struct block *block,
-		      uint64_t time)
+static void store_sums(struct heap *heap)
 {
-	struct site *site = visit_site(arena, block->site);
-	double lifetime_us = (double)op_sub_saturating(time, block->time) / 1000;
-	uint64_t values[OP_MOST_COLUMNS] = {
-		[OP_HEAP_LIFETIMES] = block->count,
-		[OP_HEAP_TOTAL_LIFETIME] = round_randomly(heap, lifetime_us * (double)block->count),
-		[OP_HEAP_LEAST_LIFETIME] = (uint64_t)floor(lifetime_us) + 1,
-		[OP_HEAP_GREATEST_LIFETIME] = (uint64_t)ceil(lifetime_us),
-	};
+	for (guint i = 0; i < heap->sums->len; i++) {
+		const struct sum *sum = &g_array_index(heap->sums, struct sum, i);
+		struct site *site = &g_array_index(sum->arena->sites, struct site, sum->site);
 
-	site->live -= block->bytes;
-	arena->live -= block->bytes;
-	opd_deferred_rows_add(heap->rows, time, site->key, values);
+		opd_deferred_rows_add(heap->rows, sum->time, site->key, sum->values);
+		site->sum = 0;
+	}
+	g_array_set_size(heap->sums, 0);
+}
+
+/*
+ * Returns the values of the row that the site @id has at @time, for the caller to add to. A late
+ * change must not precede the levels that its file opens with.
+ */
+static uint64_t *row_of(struct heap *heap, struct arena *arena, uint32_t id, uint64_t time)
+{
+	const struct opd_recording *recording = heap->recording;
+	struct site *site = &g_array_index(arena->sites, struct site, id);
+
+	time = MAX(time, heap->rotated_at);
+
+	uint64_t bucket =
+		op_sub_saturating(time + recording->clock_offset, recording->headers->start_time) /
+		OP_BUCKET_NS;
+
+	if (bucket != heap->bucket)
+		store_sums(heap);
+	heap->bucket = bucket;
+	if (!site->sum)
+		site->sum = g_array_append_vals(
+				    heap->sums,
+				    &(struct sum){ .arena = arena, .site = id, .time = time }, 1)
+				    ->len;
+	return g_array_index(heap->sums, struct sum, site->sum - 1).values;
+}
+
+/* Stores the lifetime of @block, which ends at @time, and a fall of the live bytes by @freed. */
+static void end_block(struct heap *heap, struct arena *arena, const struct block *block,
+		      uint64_t time, uint64_t freed)
+{
+	double lifetime_us = (double)op_sub_saturating(time, block->time) / 1000;
+	uint64_t *row = row_of(heap, arena, block->site, time);
+
+	row[OP_HEAP_LIFETIMES] += block->count;
+	row[OP_HEAP_TOTAL_LIFETIME] += round_randomly(heap, lifetime_us * (double)block->count);
+	row[OP_HEAP_LEAST_LIFETIME] = op_aggregate(OP_AGGREGATE_LEAST, row[OP_HEAP_LEAST_LIFETIME],
+						   (uint64_t)lifetime_us + 1);
+	row[OP_HEAP_GREATEST_LIFETIME] =
+		MAX(row[OP_HEAP_GREATEST_LIFETIME], (uint64_t)ceil(lifetime_us));
+	row[OP_HEAP_LIVE_OUT] += freed;
+	visit_site(arena, block->site)->live -= freed;
+	arena->live -= freed;
 }
 
 /* A leak has the time of its allocation, so that a stretch of time shows what it leaked. */
@@ -131,25 +214,53 @@ static void leak_block(struct heap *heap, struct arena *arena, const struct bloc
 		[OP_HEAP_LEAKED_COUNT] = block->count,
 	};
 
-	end_block(heap, arena, block, time);
+	end_block(heap, arena, block, time, 0);
 	opd_deferred_rows_add(heap->rows, block->time, visit_site(arena, block->site)->key, values);
 }
 
 /* Stores the leaks and the peak of a process that ends at @time. */
 static void end_arena(struct heap *heap, struct arena *arena, uint64_t time)
 {
-	GHashTableIter entries;
-	void *block;
+	for (guint i = 1; i < arena->blocks->len; i++) {
+		const struct block *block = &g_array_index(arena->blocks, struct block, i);
 
-	for (g_hash_table_iter_init(&entries, arena->blocks);
-	     g_hash_table_iter_next(&entries, &block, NULL);)
-		leak_block(heap, arena, block, time);
+		if (block->site)
+			leak_block(heap, arena, block, time);
+	}
+	store_sums(heap);
 	for (uint32_t id = 1; id <= arena->site_ids.count; id++) {
 		const struct site *site = visit_site(arena, id);
 		uint64_t values[OP_MOST_COLUMNS] = { [OP_HEAP_PEAK_BYTES] = site->at_peak };
 
 		if (site->at_peak)
 			opd_deferred_rows_add(heap->rows, arena->peak_time, site->key, values);
+	}
+	arena->end = time;
+}
+
+/* Stores the levels of @arena as falls at @time. With a @sign of -1, they are an opening level. */
+static void store_levels(struct heap *heap, const struct arena *arena, uint64_t time, int sign)
+{
+	for (uint32_t id = 1; id <= arena->site_ids.count; id++) {
+		const struct site *site = &g_array_index(arena->sites, struct site, id);
+		uint64_t values[OP_MOST_COLUMNS] = {
+			[OP_HEAP_LIVE_OUT] = (uint64_t)sign * site->live,
+			[OP_HEAP_UNMAPPED] = (uint64_t)sign * site->mapped,
+		};
+
+		if (site->live || site->mapped)
+			opd_deferred_rows_add(heap->rows, time, site->key, values);
+	}
+}
+
+/* Lets the levels fall of the processes that ended by @time, unless the command has ended. */
+static void drop_ended(struct heap *heap, uint64_t time)
+{
+	for (struct arena *arena; !heap->keeps_levels &&
+				  (arena = g_queue_peek_head(&heap->ended)) &&
+				  arena->end <= time;) {
+		store_levels(heap, arena, MAX(arena->end, heap->rotated_at), 1);
+		free_arena(g_queue_pop_head(&heap->ended));
 	}
 }
 
@@ -169,6 +280,26 @@ static struct opd_row_key key_of_allocation(struct heap *heap, const struct opd_
 				     opd_deferred_rows_intern(heap->rows, stack, record->time));
 }
 
+/* Returns the id of the site of @key in @arena. */
+static uint32_t intern_site(struct arena *arena, struct opd_row_key key)
+{
+	uint32_t id =
+		op_pairs_intern(&arena->site_ids, opd_pack(key.labels, key.stack), key.iteration);
+
+	OP_SLOT(arena->sites, struct site, id).key = key;
+	return id;
+}
+
+static void keep_block(struct arena *arena, uint64_t serial, const struct block *block)
+{
+	uint32_t index = arena->first_free ? arena->first_free : arena->blocks->len;
+	struct block *entry = &OP_SLOT(arena->blocks, struct block, index);
+
+	arena->first_free = entry->next_free;
+	*entry = *block;
+	g_hash_table_insert(arena->indexes, GSIZE_TO_POINTER(serial), GUINT_TO_POINTER(index));
+}
+
 static void take_allocation(struct heap *heap, const struct opd_record *record)
 {
 	struct arena *arena = get_arena(heap, record->pid);
@@ -176,20 +307,20 @@ static void take_allocation(struct heap *heap, const struct opd_record *record)
 	uint64_t size = record->block.size, period = heap->recording->headers->period;
 	double scale = period > 1 ? -1 / expm1(-((double)size + 1) / (double)period) : 1;
 	struct block block = {
-		.serial = record->block.serial,
 		.time = record->time,
 		.bytes = round_randomly(heap, scale * (double)size),
 		.count = round_randomly(heap, scale),
-		.site = op_pairs_intern(&arena->site_ids, opd_pack(key.labels, key.stack),
-					key.iteration),
+		.site = intern_site(arena, key),
 	};
-	uint64_t values[OP_MOST_COLUMNS] = {
-		[OP_SAMPLES_COLUMN] = 1,	[OP_WEIGHT_COLUMN] = block.bytes,
-		[OP_HEAP_COUNT] = block.count,	[OP_HEAP_LEAST_SIZE] = size + 1,
-		[OP_HEAP_GREATEST_SIZE] = size,
-	};
+	uint64_t *row = row_of(heap, arena, block.site, record->time);
 
-	OP_SLOT(arena->sites, struct site, block.site).key = key;
+	row[OP_SAMPLES_COLUMN]++;
+	row[OP_WEIGHT_COLUMN] += block.bytes;
+	row[OP_HEAP_COUNT] += block.count;
+	row[OP_HEAP_LEAST_SIZE] =
+		op_aggregate(OP_AGGREGATE_LEAST, row[OP_HEAP_LEAST_SIZE], size + 1);
+	row[OP_HEAP_GREATEST_SIZE] = MAX(row[OP_HEAP_GREATEST_SIZE], size);
+	row[OP_HEAP_LIVE_IN] += block.bytes;
 	visit_site(arena, block.site)->live += block.bytes;
 	arena->live += block.bytes;
 	if (arena->live > arena->peak) {
@@ -197,18 +328,49 @@ static void take_allocation(struct heap *heap, const struct opd_record *record)
 		arena->peak_number++;
 		arena->peak_time = record->time;
 	}
-	g_hash_table_add(arena->blocks, g_memdup2(&block, sizeof(block)));
-	opd_deferred_rows_add(heap->rows, record->time, key, values);
+	keep_block(arena, record->block.serial, &block);
 }
 
-static void take_release(struct heap *heap, struct arena *arena, const struct opd_record *record)
+static void take_release(struct heap *heap, const struct opd_record *record)
 {
-	const struct block *block = g_hash_table_lookup(arena->blocks, &record->block.serial);
+	struct arena *arena = find_arena(heap, record->pid);
+	void *index;
 
-	if (block) {
-		end_block(heap, arena, block, record->time);
-		g_hash_table_remove(arena->blocks, block);
-	}
+	if (!arena || !g_hash_table_steal_extended(
+			      arena->indexes, GSIZE_TO_POINTER(record->block.serial), NULL, &index))
+		return;
+
+	struct block *block = &g_array_index(arena->blocks, struct block, GPOINTER_TO_UINT(index));
+
+	end_block(heap, arena, block, record->time, block->bytes);
+	*block = (struct block){ .next_free = arena->first_free };
+	arena->first_free = GPOINTER_TO_UINT(index);
+}
+
+struct mapping_change {
+	struct heap *heap;
+	struct arena *arena;
+	uint64_t time;
+};
+
+static void change_mapped(void *data, uint32_t id, int64_t bytes)
+{
+	const struct mapping_change *change = data;
+	uint64_t *row = row_of(change->heap, change->arena, id, change->time);
+
+	row[bytes > 0 ? OP_HEAP_MAPPED : OP_HEAP_UNMAPPED] += (uint64_t)ABS(bytes);
+	g_array_index(change->arena->sites, struct site, id).mapped += (uint64_t)bytes;
+}
+
+static void take_mapping(struct heap *heap, const struct opd_record *record)
+{
+	struct arena *arena = get_arena(heap, record->pid);
+	struct mapping_change change = { .heap = heap, .arena = arena, .time = record->time };
+	uint32_t site = record->type == OPD_ALLOCATION
+				? intern_site(arena, key_of_allocation(heap, record))
+				: 0;
+
+	opd_address_space_apply(arena->space, record, site, change_mapped, &change);
 }
 
 /* A fork that gives out the pid again shows that its last owner's exit went unrecorded. */
@@ -220,24 +382,60 @@ static bool ends_process(const struct heap *heap, const struct opd_record *recor
 		!opd_tasks_thread(heap->recording->tasks, record)->process->live_threads);
 }
 
+static void end_process(struct heap *heap, const struct opd_record *record)
+{
+	struct arena *arena = find_arena(heap, record->pid);
+
+	if (arena) {
+		end_arena(heap, arena, record->time);
+		g_hash_table_steal(heap->arenas, GUINT_TO_POINTER(record->pid));
+		g_queue_push_tail(&heap->ended, arena);
+	}
+	if (record->type != OPD_EXIT) {
+		drop_ended(heap, UINT64_MAX);
+		return;
+	}
+	drop_ended(heap, op_sub_saturating(record->time, LAST_MOMENT_NS));
+	heap->keeps_levels |= opd_tasks_thread(heap->recording->tasks, record)->process->is_command;
+}
+
 /* Only once the tasks have seen an exit is it known whether that was the process's last thread. */
 static void after_tasks(void *state, const struct opd_record *record)
 {
 	struct heap *heap = state;
+	bool is_of_block = record->type == OPD_ALLOCATION || record->type == OPD_RELEASE;
 
-	if (record->type == OPD_ALLOCATION) {
+	if (is_of_block && opr_is_mapping_tag(record->block.serial))
+		take_mapping(heap, record);
+	else if (record->type == OPD_ALLOCATION)
 		take_allocation(heap, record);
+	else if (record->type == OPD_RELEASE)
+		take_release(heap, record);
+	else if (ends_process(heap, record))
+		end_process(heap, record);
+}
+
+/*
+ * The opening levels have the bucket before that of all other changes in their file. A negative
+ * fall and a positive one then never share a row, which an archive could not take apart.
+ */
+static void flush(void *state, uint64_t time)
+{
+	struct heap *heap = state;
+	struct opd_series *series = heap->recording->series->pdata[0];
+	uint64_t real_time = time + heap->recording->clock_offset;
+	bool is_due = !heap->keeps_levels && opd_series_is_due(series, real_time);
+	GHashTableIter entries;
+	void *arena;
+
+	store_sums(heap);
+	drop_ended(heap, is_due ? UINT64_MAX : op_sub_saturating(time, LAST_MOMENT_NS));
+	if (!is_due || !opd_series_rotate(series, real_time))
 		return;
-	}
-
-	struct arena *arena = find_arena(heap, record->pid);
-
-	if (arena && record->type == OPD_RELEASE) {
-		take_release(heap, arena, record);
-	} else if (arena && ends_process(heap, record)) {
-		end_arena(heap, arena, record->time);
-		g_hash_table_remove(heap->arenas, GUINT_TO_POINTER(record->pid));
-	}
+	heap->rotated_at = time;
+	for (g_hash_table_iter_init(&entries, heap->arenas);
+	     g_hash_table_iter_next(&entries, NULL, &arena);)
+		store_levels(heap, arena, op_sub_saturating(time, OP_BUCKET_NS), -1);
 }
 
 static void finish(void *state, uint64_t time)
@@ -250,6 +448,8 @@ static void finish(void *state, uint64_t time)
 	     g_hash_table_iter_next(&entries, NULL, &arena);)
 		end_arena(heap, arena, time);
 	g_hash_table_remove_all(heap->arenas);
+	drop_ended(heap, UINT64_MAX);
+	heap->keeps_levels = true;
 }
 
 static void *create(struct opd_recording *recording)
@@ -260,6 +460,7 @@ static void *create(struct opd_recording *recording)
 		.recording = recording,
 		.rows = opd_deferred_rows_new(recording),
 		.arenas = g_hash_table_new_full(NULL, NULL, NULL, free_arena),
+		.sums = OP_SLOTS_NEW(struct sum),
 		.random = g_rand_new_with_seed(1),
 	};
 	return heap;
@@ -270,6 +471,8 @@ static void free_heap(void *state)
 	struct heap *heap = state;
 
 	g_hash_table_unref(heap->arenas);
+	g_queue_clear_full(&heap->ended, free_arena);
+	g_array_unref(heap->sums);
 	g_rand_free(heap->random);
 	opd_deferred_rows_free(heap->rows);
 	g_free(heap);
@@ -294,5 +497,6 @@ const struct opd_kind_ops opd_heap_kind = {
 	.create = create,
 	.free = free_heap,
 	.after_tasks = after_tasks,
+	.flush = flush,
 	.finish = finish,
 };

@@ -18,6 +18,12 @@ enum op_heap_column {
 	OP_HEAP_TOTAL_LIFETIME,
 	OP_HEAP_LEAST_LIFETIME,
 	OP_HEAP_GREATEST_LIFETIME,
+	/* The rises and falls of two levels. A file's opening level is stored as a negative fall.
+	 */
+	OP_HEAP_LIVE_IN,
+	OP_HEAP_LIVE_OUT,
+	OP_HEAP_MAPPED,
+	OP_HEAP_UNMAPPED,
 };
 
 extern const struct op_kind_ops op_heap_kind;

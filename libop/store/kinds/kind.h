@@ -33,6 +33,13 @@ struct op_measure {
 	const char *name, *unit;
 	const char *title; /* The head of its column in text, with the unit that it is shown in. */
 	uint32_t columns;  /* A bit for each stored column that adds to it. */
+	/*
+	 * The columns that take from it. A measure that has any is a level: an amount that holds at
+	 * a moment, whose rises and falls are stored. Reports give it as of the end of their time.
+	 */
+	uint32_t falls;
+	/* The name of the highest of its columns, if that is not the kind's own in that place. */
+	const char *column_name;
 	enum op_join_rule join;
 	unsigned divisor; /* The column that a mean is divided by. */
 
@@ -41,8 +48,15 @@ struct op_measure {
 	bool counts_calls; /* A row's calls count even where the figure is 0. */
 	bool has_stored_count;	   /* A row may have a figure without any sample. */
 	bool is_on_cpu;		   /* It is a time that no wait adds to. */
+	bool awaits_exit;	   /* A process adds to it only when it ends. */
 	const char *window_caveat; /* What the figure means when time: narrows it, or NULL. */
 };
+
+/* Whether @measure, which may be NULL, is a level. */
+static inline bool op_is_level(const struct op_measure *measure)
+{
+	return measure && measure->falls;
+}
 
 struct op_kind_ops {
 	const char *option; /* The option of operf that records it. NULL for samples. */

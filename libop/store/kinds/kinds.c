@@ -27,7 +27,8 @@ void op_describe_kind(struct op_header *header, enum op_kind kind)
 	header->event = kinds[kind]->event;
 	header->description = kinds[kind]->description;
 	memcpy(header->columns, kinds[kind]->columns, sizeof(header->columns));
-	for (header->column_count = 0; header->columns[header->column_count].name;)
+	header->column_count = 0;
+	while (header->column_count < OP_MOST_COLUMNS && header->columns[header->column_count].name)
 		header->column_count++;
 }
 
@@ -37,15 +38,36 @@ bool op_is_known_kind(const struct op_header *header)
 		return false;
 
 	const struct op_column *columns = kinds[header->kind]->columns;
+	size_t first = kinds[header->kind]->first_columns, needed = first ? first : OP_MOST_COLUMNS;
 
 	if (kinds[header->kind]->has_own_measures && header->column_count < 2)
 		return false;
-	for (size_t i = 0; columns[i].name; i++) {
-		if (i == header->column_count)
-			return kinds[header->kind]->first_columns &&
-			       i >= kinds[header->kind]->first_columns;
-		if (!g_str_equal(columns[i].name, header->columns[i].name))
+	for (size_t i = 0; i < needed && columns[i].name; i++) {
+		if (i == header->column_count ||
+		    !g_str_equal(columns[i].name, header->columns[i].name))
 			return false;
 	}
 	return true;
+}
+
+bool op_has_measure(const struct op_header *header, const struct op_measure *measure)
+{
+	size_t last = g_bit_storage(measure->columns | measure->falls) - 1;
+
+	return last < header->column_count &&
+	       !g_strcmp0(header->columns[last].name,
+			  measure->column_name ? measure->column_name
+					       : op_kind_of(header)->columns[last].name);
+}
+
+uint32_t op_level_columns(const struct op_header *header)
+{
+	uint32_t columns = 0;
+
+	for (const struct op_measure *measure = op_kind_of(header)->measures; measure->name;
+	     measure++) {
+		if (op_is_level(measure) && op_has_measure(header, measure))
+			columns |= measure->columns | measure->falls;
+	}
+	return columns;
 }

@@ -16,3 +16,9 @@ void op_describe_kind(struct op_header *header, enum op_kind kind);
 
 /* Whether this version knows the kind of @header, and finds its columns in their places. */
 bool op_is_known_kind(const struct op_header *header);
+
+/* Whether a file with @header has the columns of @measure, which is one of its kind's. */
+bool op_has_measure(const struct op_header *header, const struct op_measure *measure);
+
+/* Returns a bit for each column of a file with @header that holds the changes of a level. */
+uint32_t op_level_columns(const struct op_header *header);

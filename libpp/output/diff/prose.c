@@ -144,6 +144,22 @@ static void write_span(const struct pp_prose *prose, size_t class, enum pp_side 
 			   side == PP_BEFORE ? "" : " Intervals are 95%.");
 }
 
+/* Whether two moments of one run each are compared, as for the live bytes of two windows. */
+static bool is_of_moments(const struct pp_comparison *comparison, size_t class)
+{
+	const struct pp_compared_class *compared = pp_compared_class_at(comparison, class);
+
+	return op_is_level(compared->model->series->measure) && !pp_has_repeats(compared) &&
+	       comparison->profiles[PP_BEFORE]->request.spec->values[PP_TAG_TIME] &&
+	       comparison->profiles[PP_AFTER]->request.spec->values[PP_TAG_TIME];
+}
+
+static double seconds_at_end(const struct pp_profile *profile)
+{
+	return (double)(pp_selected_time(profile->selection).end - profile->selection->span.start) /
+	       OP_SECOND;
+}
+
 static void write_commands(const struct pp_prose *prose)
 {
 	const struct pp_comparison *comparison = prose->report->diff->comparison;
@@ -177,16 +193,22 @@ void pp_write_opening(const struct pp_prose *prose, size_t class)
 	g_autofree char *subject = prose->report->subject ? pp_quote(prose, prose->report->subject)
 							  : g_strdup("Total");
 	g_autofree char *event = pp_quote(prose, name_figure(compared->model->series));
+	const char *per = comparison->seconds ? " a second" : " a run";
 	g_autofree char *what =
 		scale.unit == PP_IN_CORES
 			? g_strconcat(" cores of ", event, NULL)
 			: g_strconcat(" of ", compared->is_measured ? "CPU time" : event,
-				      comparison->seconds ? " a second" : " a run", NULL);
+				      is_of_moments(comparison, class) ? "" : per, NULL);
 
 	write_change(prose, subject, scale, &diff->total->changes[class], what);
 	if (comparison->seconds) {
 		write_span(prose, class, PP_BEFORE);
 		write_span(prose, class, PP_AFTER);
+	} else if (is_of_moments(comparison, class)) {
+		pp_write_paragraph(
+			prose, "Levels: at %.1f s before and at %.1f s after. Intervals are 95%%.",
+			seconds_at_end(comparison->profiles[PP_BEFORE]),
+			seconds_at_end(comparison->profiles[PP_AFTER]));
 	} else {
 		pp_write_paragraph(prose, "Runs: %u before and %u after%s.%s",
 				   compared->runs[PP_BEFORE]->len, compared->runs[PP_AFTER]->len,
@@ -291,6 +313,12 @@ static void write_unsettled(const struct pp_prose *prose, const struct pp_gate *
 		pp_write_paragraph(
 			prose, "The data cannot settle whether %s changed; compare longer times.",
 			name);
+	else if (is_of_moments(prose->report->diff->comparison, 0))
+		pp_write_paragraph(
+			prose,
+			"The data cannot settle whether %s changed; compare times that are "
+			"further apart.",
+			name);
 	else if (gate->runs_needed)
 		pp_write_paragraph(
 			prose,
@@ -333,6 +361,9 @@ void pp_write_conclusion(const struct pp_prose *prose)
 		pp_write_paragraph(prose,
 				   "With one slice a side only sampling error is known, not how "
 				   "the load varies; compare longer times.");
+	else if (gate->has_single_runs && is_of_moments(prose->report->diff->comparison, 0))
+		pp_write_paragraph(prose, "Two moments show only sampling error, not how the level "
+					  "varies; opreport --by=time shows that.");
 	else if (gate->has_single_runs)
 		pp_write_paragraph(prose,
 				   "With one run a side only sampling error is known, not how "

@@ -23,6 +23,7 @@ struct pp_needs pp_archive_prepare(enum pp_archive_contents contents, struct pp_
 	spec->wants_copies = true;
 	return (struct pp_needs){
 		.allow_empty = contents == PP_ARCHIVE_SOURCES_IN_PLACE,
+		.adds_levels = true,
 		.interpreter = PP_INTERPRETER_KEPT,
 		/* The runs tell whether a time may cut through one of them. */
 		.retain = spec->values[PP_TAG_TIME] ? PP_LABEL_RUN : 0,

@@ -343,7 +343,7 @@ static uint64_t take(uint64_t *held, uint64_t amount)
 }
 
 bool pp_holdings_subtract_row(struct pp_holdings *holdings, const struct op_tables *tables,
-			      const struct op_row *row, uint64_t *rest)
+			      const struct op_row *row, uint32_t columns, uint64_t *rest)
 {
 	const struct op_header *header = holdings->header;
 	struct op_pair cell =
@@ -354,10 +354,10 @@ bool pp_holdings_subtract_row(struct pp_holdings *holdings, const struct op_tabl
 
 	if (held)
 		holdings->unmatched -= take(&held[header->column_count], row->values[0]);
-	for (size_t i = 0; rest && i < header->column_count; i++) {
+	for (size_t i = 0; columns && i < header->column_count; i++) {
 		uint64_t aggregation = header->columns[i].aggregation;
 
-		rest[i] = row->values[i];
+		rest[i] = columns >> i & 1 ? row->values[i] : 0;
 		if (held && aggregation == OP_AGGREGATE_SUM) {
 			rest[i] -= take(&held[i], rest[i]);
 			has_rest |= rest[i] != 0;
@@ -366,7 +366,7 @@ bool pp_holdings_subtract_row(struct pp_holdings *holdings, const struct op_tabl
 			has_rest |= op_aggregate(aggregation, held[i], rest[i]) != held[i];
 		}
 	}
-	return rest && has_rest;
+	return columns && has_rest;
 }
 
 static uint64_t *wall_time_of(struct pp_holdings *holdings, uint64_t run)

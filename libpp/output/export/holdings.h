@@ -80,11 +80,11 @@ void pp_holdings_add(struct pp_holdings *holdings, struct op_reader *reader);
 void pp_holdings_begin(struct pp_holdings *holdings, const struct op_header *header);
 
 /*
- * Puts in @rest the part of @row that is not held, and returns whether there is one. With a NULL
- * @rest, the row is not wanted, and what is held stays available to other rows.
+ * Puts in @rest the part of @row that is not held, and returns whether there is one. Only the
+ * @columns that have a bit are wanted, and what is held of others stays available to other rows.
  */
 bool pp_holdings_subtract_row(struct pp_holdings *holdings, const struct op_tables *tables,
-			      const struct op_row *row, uint64_t *rest);
+			      const struct op_row *row, uint32_t columns, uint64_t *rest);
 
 /* Returns, for each cell of the file's whole @account by its id, the amount that is not held. */
 uint64_t *pp_holdings_subtract_account(struct pp_holdings *holdings,

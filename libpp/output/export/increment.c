@@ -6,6 +6,9 @@
  * counted as filtered. So all that is newly seen is first counted as filtered, and each row that is
  * added takes its samples back. If they were filtered by an earlier call, that makes the counter of
  * this file negative, and the sum over the archive right.
+ *
+ * A level in the selected time needs its earlier changes, so those columns of earlier rows are
+ * kept.
  */
 
 #include "libpp/output/export/increment.h"
@@ -24,9 +27,22 @@ struct sifting {
 	struct pp_counts account; /* That of the whole source file, as holdings.h describes it. */
 	struct pp_counts counts;  /* What is to be written. */
 	struct op_pairs programs; /* The key_of_program() of each selected row. */
+	uint32_t level_columns;
 	uint64_t rest[OP_MOST_COLUMNS];
 	uint64_t time, run; /* Those of the last row, whether or not it was kept. */
 };
+
+/* Returns a bit for each column of the rows at @time that is wanted. */
+static uint32_t columns_at(const struct sifting *sifting, uint64_t time)
+{
+	struct pp_window window = sifting->profile->selection->window;
+	/* A bucket belongs to the window that holds its middle, as it does in reports. */
+	uint64_t middle = time + sifting->header->bucket_ns / 2;
+
+	if (middle >= window.end)
+		return 0;
+	return middle < window.start ? sifting->level_columns : UINT32_MAX;
+}
 
 static bool is_selected(const struct sifting *sifting, const struct op_tables *tables,
 			const struct op_row *row)
@@ -36,12 +52,8 @@ static bool is_selected(const struct sifting *sifting, const struct op_tables *t
 	const struct op_image *image = pp_selected_image(&profile->request, tables, row->stack);
 	const char *application =
 		context->application ? context->application : OP_PLACEHOLDER_DAMAGED;
-	struct pp_window window = profile->selection->window;
-	/* A bucket belongs to the window that holds its middle, as it does in reports. */
-	uint64_t middle = row->time + sifting->header->bucket_ns / 2;
 
-	return middle >= window.start && middle < window.end &&
-	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS &&
+	return pp_spec_check_context(profile->request.spec, context) == PP_TAGS &&
 	       pp_spec_check_image(profile->request.spec, application, image) == PP_TAGS &&
 	       (!profile->request.exclude_dependent || !pp_is_dependent(image, application));
 }
@@ -96,15 +108,19 @@ static bool sift_row(void *data, const struct op_tables *tables, struct op_row *
 	const struct op_context *context = op_context_at(tables, row->context);
 	struct op_pair key =
 		key_of_program(context->pid, context->process_start, context->application);
-	bool is_wanted = is_selected(sifting, tables, row);
+	uint32_t columns = is_selected(sifting, tables, row) ? columns_at(sifting, row->time) : 0;
+	uint64_t any = columns == UINT32_MAX;
 
 	sifting->time = row->time;
 	sifting->run = context->run;
-	if (is_wanted)
+	if (columns)
 		op_pairs_intern(&sifting->programs, key.first, key.second);
 	pp_account_for_row(&sifting->account, sifting->header, row, sifting->run);
-	if (!pp_holdings_subtract_row(sifting->holdings, tables, row,
-				      is_wanted ? sifting->rest : NULL))
+	if (!pp_holdings_subtract_row(sifting->holdings, tables, row, columns, sifting->rest))
+		return false;
+	for (size_t i = 0; i < sifting->header->column_count; i++)
+		any |= sifting->rest[i];
+	if (!any)
 		return false;
 	row->values = sifting->rest;
 	for (size_t i = 0; i < PP_COUNTED_COLUMNS; i++) {
@@ -213,7 +229,8 @@ struct pp_increment pp_write_increment(struct op_writer *writer, struct op_reade
 	};
 	struct sifting sifting = { .profile = profile,
 				   .header = op_reader_header(reader),
-				   .holdings = holdings };
+				   .holdings = holdings,
+				   .level_columns = op_level_columns(op_reader_header(reader)) };
 	struct op_tables *tables = op_writer_tables(writer);
 
 	pp_holdings_begin(holdings, sifting.header);

@@ -60,6 +60,16 @@ static int compare_hosts(const void *a, const void *b)
 	return OP_COMPARE(((const struct host *)b)->percent, ((const struct host *)a)->percent);
 }
 
+/* The page can show a level at any time, so its code is chosen by how much it ever rose. */
+static struct pp_cost cost_for_choice(const struct pp_row *row)
+{
+	struct pp_cost cost = row->cost;
+
+	if (op_is_level(cost.measure))
+		cost.weight = pp_level(cost.weight);
+	return cost;
+}
+
 /* Returns the hosts, the costliest first. Slots without a function are to be passed over. */
 static GArray *find_hosts(struct pp_page_code *code)
 {
@@ -67,8 +77,11 @@ static GArray *find_hosts(struct pp_page_code *code)
 	const struct op_tables *tables = rows->profile->tables;
 	g_autoptr(GArray) costs = OP_SLOTS_NEW(struct pp_cost);
 	GArray *hosts = OP_SLOTS_NEW(struct host);
+	g_autofree struct pp_cost *totals = pp_new_totals(rows);
 
 	g_array_set_clear_func(hosts, clear_host);
+	PP_EACH_ROW(row, rows)
+		pp_cost_add(&totals[row->class_index], cost_for_choice(row));
 	PP_EACH_ROW(row, rows) {
 		const struct pp_function *function = pp_row_host(code->calls, row);
 		struct host *host = &OP_SLOT(hosts, struct host, function->id);
@@ -83,9 +96,9 @@ static GArray *find_hosts(struct pp_page_code *code)
 				.application = op_context_at(tables, row->context)->application,
 				.addresses = OP_SLOTS_NEW(uint64_t),
 			};
-		pp_cost_add(cost, row->cost);
+		pp_cost_add(cost, cost_for_choice(row));
 		host->percent =
-			MAX(host->percent, pp_cost_percent(*cost, rows->totals[row->class_index]));
+			MAX(host->percent, pp_cost_percent(*cost, totals[row->class_index]));
 		if (op_pairs_intern(&code->places, function->id, address) > known)
 			g_array_append_val(host->addresses, address);
 	}

@@ -7,6 +7,8 @@
  *
  * Two things keep the rows few. They are loaded in slices of time, so twelve hours become 720
  * minutes. And only the functions whose code is in the page (code.c) keep their instructions apart.
+ *
+ * The weights of a level are its changes, which are signed. The script adds them up over time.
  */
 
 #include "libop/store/fields.h"
@@ -61,7 +63,9 @@ static struct slices cut_time(const struct pp_rows *rows)
 		return slices;
 	PP_EACH_ROW(row, rows) {
 		first = MIN(first, slice_of(slices, row));
-		last = MAX(last, slice_of(slices, row));
+		/* A level lasts beyond its last change. */
+		last = MAX(last, op_is_level(row->cost.measure) ? slices.count - 1
+								: slice_of(slices, row));
 	}
 	slices.slicing.origin += first * slices.slicing.length_ns;
 	slices.count = last - first + 1;
@@ -163,7 +167,10 @@ static void add_rows(struct writer *writer, const struct pp_page_code *code, str
 	for (guint i = 0; i < costs->len; i++) {
 		struct pp_cost cost = g_array_index(costs, struct pp_cost, i);
 
-		pp_page_push(weights, cost.weight);
+		if (op_is_level(cost.measure))
+			json_object_array_add(weights, json_object_new_int64((int64_t)cost.weight));
+		else
+			pp_page_push(weights, cost.weight);
 		if (cost.adjustment)
 			json_object_array_add(counts,
 					      pp_json_new_real(pp_cost_exact_samples(cost)));
@@ -196,6 +203,8 @@ static void add_events(json_object *array, const struct pp_rows *rows, struct sl
 
 		pp_json_text(event, "name", pp_series_name(series));
 		pp_json_text(event, "unit", pp_series_unit(series));
+		if (op_is_level(series->measure))
+			pp_json_flag(event, "level", true);
 		if (!series->measure)
 			pp_json_text(event, "counted", series->header.columns[count].name);
 		if (rows->profile->selection->is_by_clock && series->recorded_ns)

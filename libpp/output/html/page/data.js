@@ -52,8 +52,8 @@
 
 /**
  * For a recording that ran by the clock, the milliseconds that were recorded in each slice, and
- * whether weights divided by time are cores.
- * @typedef {ValueType & {recorded?: number[], cores?: boolean}} Event
+ * whether weights divided by time are cores. The weights of a level are its changes.
+ * @typedef {ValueType & {recorded?: number[], cores?: boolean, level?: boolean}} Event
  */
 
 /**

@@ -127,13 +127,15 @@ export class ProfilePage {
     const { rows, contexts } = this.#data;
     const event = selectById("event").selectedIndex;
     const { start, end } = this.#timeline.range;
+    const { level } = this.#valueType;
+    // A level at the end of the time is the sum of all its changes until then.
     const isInTime = (/** @type {number} */ row) =>
-      rows.slices[row] >= start && rows.slices[row] < end;
+      (level || rows.slices[row] >= start) && rows.slices[row] < end;
     const eventRows = [...rows.events.keys()].filter((row) => rows.events[row] === event);
     const byContext = new Float64Array(contexts.length);
     let eventWeight = 0;
     for (const row of eventRows) {
-      eventWeight += rows.weights[row];
+      if (!level || isInTime(row)) eventWeight += rows.weights[row];
       if (isInTime(row)) byContext[rows.contexts[row]] += rows.weights[row];
     }
     const admitted = this.#tasks.update(byContext);
@@ -147,10 +149,12 @@ export class ProfilePage {
     this.#self = this.#sums.selfByFunction();
     this.#inclusive = this.#sums.totalBy((id) => id);
     this.#self.round(this.#inclusive);
-    const isAll = this.#rows.length === eventRows.length;
+    const isAll = level ? this.#whole === eventWeight : this.#rows.length === eventRows.length;
     byId("total").textContent = formatCost(this.#sums.total.at(0), this.#valueType);
     byId("total-of").textContent =
-      (isAll ? "" : `${formatShare(this.#whole, eventWeight)} of `) + this.#valueType.name;
+      (isAll ? "" : `${formatShare(this.#whole, eventWeight)} of `) +
+      this.#valueType.name +
+      (level ? ` at ${this.#timeline.end}` : "");
     const { recorded, cores } = this.#valueType;
     const seconds = cores && recorded ? sum(recorded.slice(start, end)) / 1000 : 0;
     if (seconds) byId("total").prepend(`${formatAmount(this.#whole / seconds, "cores")} · `);

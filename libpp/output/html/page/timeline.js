@@ -39,6 +39,14 @@ function outline(heights) {
     .join("");
 }
 
+/**
+ * Turns the changes of a level into the level at the end of each slice.
+ * @param {Float64Array} changes
+ */
+function accumulate(changes) {
+  for (let slice = 1; slice < changes.length; slice++) changes[slice] += changes[slice - 1];
+}
+
 export class Timeline {
   /** The selection runs from one of these slices to the other. */
   #anchor = -1;
@@ -92,13 +100,19 @@ export class Timeline {
     return { start: Math.min(...ends), end: Math.max(...ends) + 1 };
   }
 
+  /** When the selected time ends, in words. */
+  get end() {
+    return this.#time(this.range.end, this.#slices.width / 1e6);
+  }
+
   /**
    * @param {{all: Float64Array, services: Map<string, Float64Array>, below: Float64Array}} layers
    *   Weights by slice: of all rows, of the chosen tasks, and of those below the chosen function.
    * @param {Event} event
    */
-  draw({ all, services, below }, { unit, recorded, cores }) {
+  draw({ all, services, below }, { unit, recorded, cores, level }) {
     const { width, count } = this.#slices;
+    if (level) [all, below, ...services.values()].forEach(accumulate);
     // A slice that was recorded in part is drawn at its rate, unless that is mostly chance.
     const shares = Array.from(all, (_, slice) =>
       recorded ? Math.max((recorded[slice] * 1e6) / width, 0.1) : 1,
@@ -125,7 +139,8 @@ export class Timeline {
     byId("bars-function").setAttribute("d", (isStacked ? outline : bars)(heights(below)));
     byId("services").replaceChildren(...keys);
     const amount = cores ? formatAmount((peak * 1e9) / width, "cores") : formatAmount(peak, unit);
-    byId("peak").textContent = `peak ${amount} in ${formatAmount(width, "nanoseconds")}`;
+    const span = level ? "" : ` in ${formatAmount(width, "nanoseconds")}`;
+    byId("peak").textContent = `peak ${amount}${span}`;
   }
 
   /**

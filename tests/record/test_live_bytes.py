@@ -1,0 +1,128 @@
+"""The measure live-bytes: of a program that runs, that has ended, and whose recorder was killed."""
+
+import json
+import re
+import subprocess
+import time
+import types
+
+import pytest
+
+from harness import parser_of
+
+TABLE = 10_000_000
+LIVE = "--measure=live-bytes"
+
+
+def held(work, *arguments):
+    """The live bytes of the server's own functions, or nothing while the session is empty."""
+    said = work.run("opreport", "-l", "--json", LIVE, *arguments, status=None).stdout
+    symbols = json.loads(said)["symbols"] if said else []
+    names = "load_table", "parse_request", "remember_client"
+    return {s["name"]: s["counts"][0]["weight"] for s in symbols if s["name"] in names}
+
+
+def holding(leaked):
+    return {"load_table": TABLE, "remember_client": leaked}
+
+
+@pytest.fixture(scope="module")
+def server(new_workspace):
+    """What was seen of a server while it leaked. Its recorder is then killed."""
+    work = new_workspace(True)
+    work.provide("server", "leaky_server.c")
+    recorder = work.start("operf", "--heap=1", "./server", stdin=subprocess.PIPE)
+    seen = types.SimpleNamespace(work=work, windows=[])
+    try:
+        for leaked in 20_000, 40_000:
+            recorder.stdin.write("200\n")
+            recorder.stdin.flush()
+            assert recorder.stdout.readline() == "served\n"
+            work.wait_for(lambda: held(work) == holding(leaked))
+            # The window has only the last of the recorded time, in which nothing was allocated.
+            slices = work.json("opreport", "--by=time", LIVE)["slices"]
+            end = round(10 * (time.time() - slices[0]["start"]))
+            seen.windows.append(f"time:{end - 1}00ms-{end}00ms")
+            work.wait_for(lambda: held(work, seen.windows[-1]))
+            time.sleep(0.2)
+        seen.diff = work.out("opdiff", LIVE, "{", seen.windows[0], "}", "{", seen.windows[1], "}")
+        seen.peak = work.error("opreport", "-l", "--measure=peak-bytes")
+        seen.all = work.run("opreport", "-l", "--measure=alloc-bytes,leaked-bytes")
+        subprocess.run(["kill", "-KILL", str(recorder.pid), str(parser_of(recorder.pid))])
+    finally:
+        recorder.kill()
+        recorder.communicate()
+    return seen
+
+
+def test_two_windows_of_a_running_server_show_its_leak(server):
+    assert re.search(r"20000 B +40000 B +\+20000 B .* more +remember_client", server.diff)
+    assert "parse_request" not in server.diff and "a second" not in server.diff
+    assert not re.search(r"(more|less) +load_table", server.diff)
+
+
+def test_peaks_and_leaks_of_a_running_program_are_not_given_as_zero(server):
+    assert "peak-bytes is not known" in server.peak and "live-bytes" in server.peak
+    assert (
+        "leaked bytes" not in server.all.stdout
+        and "running processes are unknown" in server.all.stderr
+    )
+
+
+def test_a_killed_recorder_leaves_the_levels(server):
+    work = server.work
+    assert held(work) == holding(40_000)
+    assert held(work, server.windows[0]) == holding(20_000)
+    assert "is not known" in work.error("opreport", "--measure=leaked-bytes", server.windows[0])
+
+
+def test_time_has_the_level_at_the_end_of_each_slice(server):
+    document = server.work.json("opreport", "--by=time", LIVE)
+    levels = [each["weight"] for each in document["slices"]]
+    assert document["rate_unit"] == "level" and levels == sorted(levels)
+    assert levels[-1] == server.work.figures("live-bytes").total()
+    assert levels.count(levels[-1] - 20_000) > 1
+    assert "with the level at their end" in server.work.out("opreport", "--by=time", LIVE)
+
+
+def test_exports_have_the_level(server):
+    work = server.work
+    folded = work.out("opexport", LIVE, server.windows[0])
+    assert re.search(r"main;remember_client 20000\n", folded) and "parse_request" not in folded
+    work.run("opexport", "-f", "pprof", "-o", "live.pb", LIVE)
+    work.run("opimport", "--session-dir=again", "live.pb")
+    assert held(work, "--session-dir=again") == holding(40_000)
+
+
+def test_an_archive_of_some_time_has_its_level_and_can_be_added_to(server):
+    work, (first, second) = server.work, server.windows
+    work.run("oparchive", "-o", "kept", first)
+    assert held(work, "archive:kept") == holding(20_000)
+    assert not work.figures("alloc-bytes", "archive:kept").total()
+    work.run("oparchive", "-o", "kept")
+    assert held(work, "archive:kept", first) == holding(20_000)
+    assert held(work, "archive:kept", second) == holding(40_000)
+    assert "not added again" in work.run("oparchive", "-o", "kept").stderr
+
+
+def test_what_ends_with_the_command_keeps_its_level_and_earlier_processes_do_not(work):
+    work.provide("server", "leaky_server.c")
+    work.run("operf", "--heap=1", "./server", input="10\n")
+    assert held(work) == holding(1000)
+    work.write("50", "50\n")
+    work.write("20", "20\n")
+    work.run("operf", "--heap=1", "sh", "-c", "./server <50; ./server <20; exit")
+    assert held(work) == holding(2000)
+
+
+def test_a_report_has_the_last_run_and_a_diff_has_each(work):
+    work.provide("server", "leaky_server.c")
+    for requests in "30", "50":
+        work.write("in", requests + "\n")
+        work.run("operf", "--heap=1", "--repeat=2", "sh", "-c", "exec ./server <in")
+    assert held(work) == holding(5000)
+    assert re.search(r"3000 B +5000 B .* more +remember_client", work.out("opdiff", LIVE))
+
+
+def test_a_running_process_is_told_what_works(work):
+    assert "-e page-faults -g" in work.error("operf", "--heap", "--pid=1")
