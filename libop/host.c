@@ -195,6 +195,16 @@ bool op_read_thread_status(uint32_t tid, struct op_task_status *status)
 	return parse_status(text, status);
 }
 
+uint32_t op_read_inner_tid(uint32_t tid)
+{
+	g_autofree char *status = op_read_text("/proc/%u/status", tid);
+	char *ids = status ? strstr(status, "\nNSpid:") : NULL;
+
+	for (char *at = ids ? ids + strlen("\nNSpid:") : NULL; at && *at == '\t';)
+		tid = (uint32_t)g_ascii_strtoull(at, &at, 10);
+	return status ? tid : 0;
+}
+
 static struct op_machine_time parse_machine_time(char *numbers)
 {
 	uint64_t ticks[CPU_FIELDS] = { 0 };

@@ -45,6 +45,9 @@ bool op_read_task_status(uint32_t tid, struct op_task_status *status);
  */
 bool op_read_thread_status(uint32_t tid, struct op_task_status *status);
 
+/* Returns the id that the thread @tid has in its own pid namespace, or 0 if it is gone. */
+uint32_t op_read_inner_tid(uint32_t tid);
+
 /* The time of all CPUs together since boot. */
 struct op_machine_time {
 	uint64_t busy_ns;

@@ -1,4 +1,5 @@
 daemon_libopd_a_SOURCES += \
+	daemon/language/ahead.c daemon/language/ahead.h \
 	daemon/language/hotspot/blobs.c daemon/language/hotspot/blobs.h \
 	daemon/language/hotspot/frames.c daemon/language/hotspot/frames.h \
 	daemon/language/hotspot/frees.c daemon/language/hotspot/frees.h \
@@ -12,8 +13,11 @@ daemon_libopd_a_SOURCES += \
 	daemon/language/hotspot/sites.c daemon/language/hotspot/sites.h \
 	daemon/language/language.h \
 	daemon/language/languages.c daemon/language/languages.h \
+	daemon/language/machine.c daemon/language/machine.h \
 	daemon/language/memory.c daemon/language/memory.h \
+	daemon/language/pages.c daemon/language/pages.h \
 	daemon/language/remote.c daemon/language/remote.h \
 	daemon/language/scout.c daemon/language/scout.h \
 	daemon/language/script_files.c daemon/language/script_files.h \
-	daemon/language/scripts.c daemon/language/scripts.h
+	daemon/language/scripts.c daemon/language/scripts.h \
+	daemon/language/table.c daemon/language/table.h

@@ -22,9 +22,9 @@
  * A recording without stacks takes the same way. Its samples have the registers and only the top of
  * the stack, so the walk is short, and just the leaf and the innermost script frame are stored.
  *
- * The operations on one process never run at the same time, so a module needs no locks unless its
- * processes share something that changes. step() and give_frames() run on the collector's thread.
- * So do all others but capture(), unless the module has is_likely_name().
+ * The operations on one process never run at the same time, so a module needs no locks unless it
+ * captures apart, or its processes share something that changes. step() and give_frames() run on
+ * the collector's thread. So do all others but capture(), unless the module has is_likely_name().
  */
 #pragma once
 
@@ -42,6 +42,8 @@ struct opd_vm {
 	const void *build; /* What recognise() returned for it. */
 	uint64_t bias;	   /* An ELF address of that file plus this is an address in memory. */
 	struct opd_remote memory; /* It has a new allowance for each capture and each sample. */
+	struct opd_remote
+		memory_apart; /* capture() uses this instead if the module captures apart. */
 	struct opd_capturer
 		*capturer;	   /* It takes captures in the kernel. It may be or become NULL. */
 	bool wants_only_innermost; /* The recording has no stacks. */
@@ -58,7 +60,7 @@ struct opd_vm {
 	 * How long a sample may lie in its ring before capture() sees it, or 0 if there is no
 	 * hurry. This costs wake-ups while the process is being sampled.
 	 */
-	uint64_t haste_ns;
+	_Atomic uint64_t haste_ns;
 };
 
 /* The text is copied at once. It may be any bytes, and is cut to OPD_LONGEST_SCRIPT_NAME. */
@@ -105,6 +107,9 @@ struct opd_script_sink {
 /* is_likely_name(), capture(), step() and sweep() may be NULL. */
 struct opd_language_ops {
 	const char *name; /* As in "[unknown Python function]". */
+	/* capture() may run beside step() and give_frames(). Only attach() may then set a problem.
+	 */
+	bool captures_apart;
 
 	/*
 	 * Whether a file with the base name @name is worth a look before the collector gets to it.

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "daemon/language/language.h"
-#include "daemon/tasks/tasks.h"
+#include "daemon/language/machine.h"
 
 struct opd_languages;
 
@@ -50,7 +49,7 @@ void opd_languages_sweep(struct opd_languages *languages);
 
 /*
  * Gives a capture to each of @records that needs one, by replacing it. Returns the least haste_ns
- * of the machines that they are from, or 0. Any thread may call this, and @languages may be NULL.
+ * of the machines that were asked, or 0. Any thread may call this, and @languages may be NULL.
  */
 uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *records);
 
@@ -58,26 +57,16 @@ uint64_t opd_languages_capture(struct opd_languages *languages, GPtrArray *recor
 struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
 					     struct opd_record *record);
 
+/*
+ * If the machine of the sample @record needs a prompt reader, fills the empty @capture for it and
+ * returns true. Any thread may call this.
+ */
+bool opd_languages_capture_promptly(struct opd_languages *languages,
+				    const struct opd_record *record, GByteArray *capture);
+
 /* Whether the process @pid, or any if that is 0, has a machine that takes captures. */
 bool opd_languages_need_captures(const struct opd_languages *languages, uint32_t pid);
 
-/* Whether only a reader on the sample's own CPU can meet @haste_ns. */
-static inline bool opd_needs_prompt_reader(uint64_t haste_ns)
-{
-	return haste_ns && haste_ns < OP_MILLISECOND;
-}
-
-/* Whether any machine needs such a reader. Any thread may call this, and @languages may be NULL. */
+/* Whether any machine needs a prompt reader. Any thread may call this, and @languages may be NULL.
+ */
 bool opd_languages_have_haste(struct opd_languages *languages);
-
-/* Readies @vm for the sample @record. If it cannot give frames, returns a marker that says why. */
-struct opd_image *opd_vm_begin_sample(struct opd_vm *vm, const struct opd_record *record);
-
-/* These two call the module. */
-bool opd_vm_step(struct opd_vm *vm, const struct opd_record *record, struct opd_walker *walker,
-		 enum opd_walk_ending *ending);
-void opd_vm_give_frames(struct opd_vm *vm, const struct opd_script_sample *sample,
-			struct opd_script_sink *sink);
-
-/* Returns the image and offset for @frame. It is valid until the next sweep. */
-struct opd_location opd_vm_locate(struct opd_vm *vm, const struct opd_script_frame *frame);

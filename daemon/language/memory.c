@@ -1,5 +1,7 @@
 #include "daemon/language/memory.h"
 
+#include <errno.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "libop/files.h"
@@ -26,7 +28,7 @@ static void open_memory(struct opd_vm_memory *memory)
 	memory->was_refused = is_refused;
 }
 
-size_t opd_vm_memory_fetch(void *data, uint64_t address, void *buffer, size_t size)
+static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
 {
 	struct opd_vm_memory *memory = data;
 
@@ -43,6 +45,36 @@ size_t opd_vm_memory_fetch(void *data, uint64_t address, void *buffer, size_t si
 		op_close(&memory->fd);
 	memory->has_given_bytes |= got > 0;
 	return (size_t)MAX(got, 0);
+}
+
+/* A part costs about a third of what a read of the descriptor does. */
+static size_t gather(void *data, const struct opd_remote_part *parts, size_t count)
+{
+	struct opd_vm_memory *memory = data;
+	struct iovec local[OPD_REMOTE_MOST_PARTS] = { 0 }, remote[OPD_REMOTE_MOST_PARTS] = { 0 };
+	size_t whole = 0;
+
+	if (memory->cannot_gather)
+		return 0;
+	count = MIN(count, OPD_REMOTE_MOST_PARTS);
+	for (size_t i = 0; i < count; i++) {
+		local[i] = (struct iovec){ parts[i].buffer, parts[i].size };
+		remote[i] = (struct iovec){ GSIZE_TO_POINTER(parts[i].address), parts[i].size };
+	}
+
+	ssize_t got = process_vm_readv((pid_t)memory->tid, local, count, remote, count, 0);
+
+	memory->cannot_gather = got < 0 && errno != EFAULT && errno != ESRCH;
+	for (size_t left = (size_t)MAX(got, 0); whole < count && parts[whole].size <= left; whole++)
+		left -= parts[whole].size;
+	return whole;
+}
+
+struct opd_remote opd_vm_memory_remote(struct opd_vm_memory *memory)
+{
+	return (struct opd_remote){
+		.fetch = fetch, .gather = gather, .inner_tid = op_read_inner_tid, .data = memory
+	};
 }
 
 bool opd_vm_memory_is_denied(struct opd_vm_memory *memory)

@@ -19,6 +19,24 @@ size_t opd_remote_read_some(struct opd_remote *remote, uint64_t address, void *b
 	return got;
 }
 
+void opd_remote_gather(struct opd_remote *remote, struct opd_remote_part *parts, size_t count)
+{
+	size_t bytes = 0, whole = 0;
+
+	for (size_t i = 0; i < count; i++)
+		bytes += parts[i].size;
+	if (remote->gather && count && count <= remote->reads_left && bytes <= remote->bytes_left)
+		whole = remote->gather(remote->data, parts, count);
+	for (size_t i = 0; i < whole; i++) {
+		remote->reads_left--;
+		remote->bytes_left -= parts[i].size;
+		parts[i].got = parts[i].size;
+	}
+	for (size_t i = whole; i < count; i++)
+		parts[i].got = opd_remote_read_some(remote, parts[i].address, parts[i].buffer,
+						    parts[i].size);
+}
+
 uint64_t opd_remote_number(struct opd_remote *remote, uint64_t address, size_t size)
 {
 	uint64_t value = 0;

@@ -10,12 +10,26 @@
 #define OPD_REMOTE_READS 16384
 #define OPD_REMOTE_BYTES (16 << 20)
 
+/* One of several reads that are made together. */
+struct opd_remote_part {
+	uint64_t address;
+	void *buffer;
+	size_t size;
+	size_t got; /* The result, as opd_remote_read_some() gives it. */
+};
+
+#define OPD_REMOTE_MOST_PARTS 64
+
 struct opd_remote {
 	/*
 	 * Copies up to @size bytes, and returns how many there were before the first that cannot be
 	 * read. Tests and fuzz targets put their own function here.
 	 */
 	size_t (*fetch)(void *data, uint64_t address, void *buffer, size_t size);
+	/* Copies the first parts at less cost, and returns how many are whole. It may be NULL. */
+	size_t (*gather)(void *data, const struct opd_remote_part *parts, size_t count);
+	/* Returns the id that the thread @tid has in the process's own pid namespace, or 0. */
+	uint32_t (*inner_tid)(uint32_t tid);
 	void *data;
 	size_t reads_left, bytes_left;
 };
@@ -28,6 +42,9 @@ static inline void opd_remote_renew(struct opd_remote *remote)
 
 /* Reads up to @size bytes, and returns how many it got. The rest of @buffer is zeroed. */
 size_t opd_remote_read_some(struct opd_remote *remote, uint64_t address, void *buffer, size_t size);
+
+/* Reads @count @parts in their order. There may be up to OPD_REMOTE_MOST_PARTS. */
+void opd_remote_gather(struct opd_remote *remote, struct opd_remote_part *parts, size_t count);
 
 /* Returns whether all @size bytes were read. */
 static inline bool opd_remote_read(struct opd_remote *remote, uint64_t address, void *buffer,

@@ -32,6 +32,11 @@ static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
 	return done;
 }
 
+static uint32_t same_tid(uint32_t tid)
+{
+	return tid;
+}
+
 struct checker {
 	struct opd_script_sink sink;
 	size_t last;
@@ -111,15 +116,17 @@ FUZZ(cpython)
 		.ops = &opd_cpython_ops,
 		.build = &build,
 		.memory = { .fetch = fetch, .data = &in },
+		.memory_apart = { .fetch = fetch, .inner_tid = same_tid, .data = &in },
 		.wants_only_innermost = choices & FLAT,
 	};
 
 	fetch(&in, 0, registers, sizeof(registers));
 	fetch(&in, STACK, stack, sizeof(stack));
 	build.code_type = registers[0];
+	record.tid = (uint32_t)registers[0];
 	registers[__builtin_popcountll(arch->perf_registers & before_stack_pointer)] = STACK;
 	vm.ops->attach(&vm);
-	opd_remote_renew(&vm.memory);
+	opd_remote_renew(&vm.memory_apart);
 	vm.ops->capture(&vm, &record, read);
 	give_frames(&vm, &record, loops, choices & WHOLE);
 	record.sample.capture = read->data;

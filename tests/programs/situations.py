@@ -202,6 +202,12 @@ def neighbours():
     native.call_above(bystander)
 
 
+def far_down():
+    import ctypes
+
+    ctypes.CDLL("./libneighbours.so").spin_far_down()
+
+
 def arrays():
     import numpy
 

@@ -37,7 +37,7 @@ def test_split_and_hot_lines(anyone, version, record_property):
 
 
 def test_callers_of_brief_functions(anyone, version, record_property):
-    record(anyone, python_for(anyone, version), "brief", 0.7, options=(*SMALL_STACKS, "-F", 4000))
+    record(anyone, python_for(anyone, version), "brief", 1.3, options=(*SMALL_STACKS, "-F", 6000))
     stacks = stacks_of(anyone)
     record_property("figures", (split_of(stacks), share(stacks, lambda stack: UNKNOWN in stack)))
     expect_near(split_of(stacks), SPLIT, abs=3)
@@ -82,12 +82,25 @@ def test_true_stacks(anyone, version, record_property):
         assert f"<piece {number}>:{1000 * (number + 1) + 1}" in lines
 
 
+def record_native_spin(work, version, situation, options):
+    work.provide("libneighbours.so", "neighbours.c", "-shared", "-fPIC")
+    record(work, python_for(work, version), situation, options=options)
+    stacks = stacks_of(work)
+    spinning = collections.Counter({s: n for s, n in stacks.items() if "native_spin" in s})
+    expect_between(200, spinning.total())
+    return spinning
+
+
 def test_a_native_thread_does_not_get_its_neighbours_frames(anyone, version):
-    anyone.provide("libneighbours.so", "neighbours.c", "-shared", "-fPIC")
-    record(anyone, python_for(anyone, version), "neighbours")
-    spinning = {stack: n for stack, n in stacks_of(anyone).items() if "native_spin" in stack}
-    expect_between(200, sum(spinning.values()))
-    assert not [stack for stack in spinning if scripts_of(stack)]
+    """Its stack is cut, so the walk does not show where it ends."""
+    spinning = record_native_spin(anyone, version, "neighbours", ("-g", "--stack-size=8K"))
+    assert all("[truncated]" in stack and not scripts_of(stack) for stack in spinning), spinning
+
+
+def test_frames_are_found_from_far_down_the_stack(user, version):
+    spinning = record_native_spin(user, version, "far_down", ("-g", "--stack-size=8K"))
+    callers = {tuple(scripts_of(stack)) for stack in spinning}
+    assert callers - {(UNKNOWN,)} == {("<module>", "far_down")}
 
 
 def test_numpy(anyone, version):
@@ -137,6 +150,19 @@ def test_late_reads_keep_the_innermost_function(user, version, record_property):
     stacks = stacks_of(user)
     record_property("figures", (split_of(stacks), share(stacks, lambda stack: UNKNOWN in stack)))
     expect_near(split_of(stacks), SPLIT, abs=3)
+
+
+def test_a_recorder_that_is_always_late_finds_the_functions(user, record_property):
+    """Debian's build has its instruction pointer in a register in only half of the samples."""
+    process = user.start(pythons.SYSTEM, user.source(PROGRAM), "split", 60)
+    try:
+        user.run(*LATE_OPERF, *SMALL_STACKS, "-F", 3000, f"--pid={process.pid}", "--duration=1.5s")
+    finally:
+        process.kill()
+        process.communicate()
+    nameless = share(stacks_of(user), lambda stack: scripts_of(stack)[-1:] == [UNKNOWN])
+    record_property("figures", nameless)
+    expect_between(0, nameless, 20)
 
 
 @needs_root

@@ -8,5 +8,6 @@ daemon_libopd_a_SOURCES += \
 	daemon/language/cpython/layouts.inc \
 	daemon/language/cpython/lines.c daemon/language/cpython/lines.h \
 	daemon/language/cpython/loops.c daemon/language/cpython/loops.h \
-	daemon/language/cpython/outside.c daemon/language/cpython/outside.h
+	daemon/language/cpython/outside.c daemon/language/cpython/outside.h \
+	daemon/language/cpython/states.c daemon/language/cpython/states.h
 EXTRA_DIST += daemon/language/cpython/derive_layouts.py

@@ -28,6 +28,7 @@ struct opd_cpython_codes {
 	GHashTable *all; /* A set, by address and stamp. */
 	GTree *ranges;	 /* A set. Each has displaced the older ones that it overlapped. */
 	size_t bytes;
+	GMutex lock;
 };
 
 /* What the codes of all processes take, and how many processes have any. */
@@ -92,6 +93,7 @@ struct opd_cpython_codes *opd_cpython_codes_new(const struct opd_cpython_layout 
 
 	codes->layout = layout;
 	codes->type = code_type;
+	g_mutex_init(&codes->lock);
 	codes->all = g_hash_table_new_full(hash_code, is_same_code, free_code, NULL);
 	codes->ranges = g_tree_new_full(compare_ranges, NULL, g_free, NULL);
 	return codes;
@@ -102,7 +104,13 @@ void opd_cpython_codes_free(struct opd_cpython_codes *codes)
 	forget(codes);
 	g_tree_unref(codes->ranges);
 	g_hash_table_unref(codes->all);
+	g_mutex_clear(&codes->lock);
 	g_free(codes);
+}
+
+GMutex *opd_cpython_codes_lock(struct opd_cpython_codes *codes)
+{
+	return &codes->lock;
 }
 
 void opd_cpython_codes_trim(struct opd_cpython_codes *codes, bool is_idle)
@@ -171,22 +179,37 @@ static uint64_t read_length(const struct opd_cpython_layout *layout, struct opd_
 	return opd_remote_number(memory, object + layout->at.object_size, sizeof(uint64_t));
 }
 
-/* Reads the head of the code object at @address. Returns its stamp, or 0. */
-static uint32_t read_head(const struct opd_cpython_layout *layout, struct opd_remote *memory,
-			  uint64_t address, struct opd_cpython_head *head)
+size_t opd_cpython_stamped_bytes(const struct opd_cpython_layout *layout)
+{
+	const struct opd_cpython_offsets *at = &layout->at;
+	size_t last =
+		MAX(MAX(at->code_name, at->code_file), MAX(at->code_lines, at->code_first_line));
+
+	return MIN(last + sizeof(uint64_t), OPD_CPYTHON_HEAD_BYTES);
+}
+
+uint32_t opd_cpython_stamp_of(const struct opd_cpython_layout *layout,
+			      const struct opd_cpython_head *head)
 {
 	const struct opd_cpython_offsets *at = &layout->at;
 
-	if (opd_remote_read_some(memory, address, head, sizeof(*head)) <= at->code_lines)
-		return 0;
 	return opd_cpython_stamp(
 		opd_cpython_word(head, at->code_name), opd_cpython_word(head, at->code_file),
 		opd_cpython_word(head, at->code_lines),
 		(uint32_t)opd_cpython_field(head, at->code_first_line, sizeof(uint32_t)));
 }
 
-uint32_t opd_cpython_read_stamp(const struct opd_cpython_layout *layout, struct opd_remote *memory,
-				uint64_t address)
+/* Reads the head of the code object at @address. Returns its stamp, or 0. */
+static uint32_t read_head(const struct opd_cpython_layout *layout, struct opd_remote *memory,
+			  uint64_t address, struct opd_cpython_head *head)
+{
+	size_t got = opd_remote_read_some(memory, address, head, sizeof(*head));
+
+	return got < opd_cpython_stamped_bytes(layout) ? 0 : opd_cpython_stamp_of(layout, head);
+}
+
+static uint32_t read_stamp(const struct opd_cpython_layout *layout, struct opd_remote *memory,
+			   uint64_t address)
 {
 	struct opd_cpython_head head;
 
@@ -293,7 +316,7 @@ const struct opd_cpython_code *opd_cpython_codes_find(struct opd_cpython_codes *
 	if (time > code->last_seen) {
 		uint64_t now = op_now();
 
-		if (opd_cpython_read_stamp(codes->layout, memory, code->address) != code->stamp)
+		if (read_stamp(codes->layout, memory, code->address) != code->stamp)
 			return NULL;
 		code->last_seen = now;
 	}
@@ -332,8 +355,8 @@ void opd_cpython_codes_search(struct opd_cpython_codes *codes, struct opd_remote
 	}
 	if (opd_remote_number(memory, address + layout->at.object_type, sizeof(uint64_t)) ==
 	    codes->type)
-		opd_cpython_codes_get(codes, memory, address,
-				      opd_cpython_read_stamp(layout, memory, address), op_now());
+		opd_cpython_codes_get(codes, memory, address, read_stamp(layout, memory, address),
+				      op_now());
 }
 
 uint64_t opd_cpython_codes_offset_of(const struct opd_cpython_codes *codes,

@@ -29,15 +29,20 @@ struct opd_cpython_codes *opd_cpython_codes_new(const struct opd_cpython_layout 
 						uint64_t code_type);
 void opd_cpython_codes_free(struct opd_cpython_codes *codes);
 
+/* Returns the lock that the callers of the functions below hold, where they may run side by side.
+ */
+GMutex *opd_cpython_codes_lock(struct opd_cpython_codes *codes);
+
 /*
  * Forgets all of @codes if the budget is spent and they take more than an equal share of it. Those
  * of an idle process go once half of it is spent. No other call invalidates a code.
  */
 void opd_cpython_codes_trim(struct opd_cpython_codes *codes, bool is_idle);
 
-/* Returns the stamp of the code object that is at @address now, or 0. */
-uint32_t opd_cpython_read_stamp(const struct opd_cpython_layout *layout, struct opd_remote *memory,
-				uint64_t address);
+/* Returns how many of a code object's first bytes its stamp is made from. They fit in a head. */
+size_t opd_cpython_stamped_bytes(const struct opd_cpython_layout *layout);
+uint32_t opd_cpython_stamp_of(const struct opd_cpython_layout *layout,
+			      const struct opd_cpython_head *head);
 
 /*
  * Returns the code that had @address and @stamp at @time. If it is new it is read from @memory, and

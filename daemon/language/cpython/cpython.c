@@ -48,8 +48,8 @@ static void attach(struct opd_vm *vm)
 		opd_cpython_probe_of(&build->layout, build->runtime + vm->bias);
 
 	interpreter->codes = opd_cpython_codes_new(&build->layout, build->code_type + vm->bias);
-	interpreter->reader = opd_cpython_reader_new(&build->layout, probe.runtime, &vm->memory,
-						     interpreter->codes);
+	interpreter->reader = opd_cpython_reader_new(&build->layout, probe.runtime,
+						     &vm->memory_apart, interpreter->codes);
 	interpreter->is_watched =
 		vm->capturer && vm->capturer->watch(vm->capturer, vm->pid, &probe);
 	vm->state = interpreter;
@@ -83,7 +83,6 @@ static void capture(struct opd_vm *vm, const struct opd_record *record, GByteArr
 {
 	struct interpreter *interpreter = vm->state;
 
-	opd_cpython_codes_trim(interpreter->codes, false);
 	opd_cpython_read(interpreter->reader, record,
 			 vm->wants_only_innermost ? OPD_CPYTHON_FLAT_FRAMES : SIZE_MAX, bytes);
 }
@@ -100,13 +99,15 @@ static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sampl
 	};
 
 	choose_haste(vm);
+	g_mutex_lock(opd_cpython_codes_lock(interpreter->codes));
 	opd_cpython_codes_trim(interpreter->codes, false);
-	opd_cpython_give_frames(
-		&loops, opd_cpython_had_frames(interpreter->reader, sample->record->tid), sink);
+	opd_cpython_give_frames(&loops, sink);
+	g_mutex_unlock(opd_cpython_codes_lock(interpreter->codes));
 }
 
 const struct opd_language_ops opd_cpython_ops = {
 	.name = "Python",
+	.captures_apart = true,
 	.is_likely_name = is_likely_name,
 	.recognise = recognise,
 	.free_build = g_free,

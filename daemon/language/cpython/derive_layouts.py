@@ -69,6 +69,10 @@ FIELDS = [
     simple("thread_next", "PyThreadState", "next", "thread_state.next"),
     simple("thread_id", "PyThreadState", "thread_id", "thread_state.thread_id"),
     Field(
+        "thread_native_id",
+        {11: thread("native_thread_id"), 13: debug("thread_state.native_thread_id")},
+    ),
+    Field(
         "thread_frame",
         {10: thread("frame"), 11: thread("cframe"), 13: debug("thread_state.current_frame")},
     ),

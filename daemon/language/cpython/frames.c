@@ -190,11 +190,14 @@ static void give_capture(struct giver *giver, const struct capture *capture)
 		give_doubt(giver, next);
 }
 
-static void give_running_codes(struct giver *giver, bool runs_python)
+/* @may_run_python is false if the thread is known to have had no frames. */
+static void give_running_codes(struct giver *giver, bool may_run_python)
 {
 	const struct opd_cpython_loops *loops = giver->loops;
 	size_t count = loops->sample->count, first = opd_cpython_next_loop(loops, 0);
 
+	if (first < count)
+		opd_cpython_vote_by_registers(loops, first);
 	for (size_t at = first; at < count && !giver->is_done;
 	     at = opd_cpython_next_loop(loops, at + 1)) {
 		const struct opd_cpython_code *code = opd_cpython_running_code(loops, at);
@@ -206,7 +209,7 @@ static void give_running_codes(struct giver *giver, bool runs_python)
 		if (!code || giver->layout->minor > 10)
 			give_doubt(giver, at);
 	}
-	if (first == count && runs_python && !loops->sample->is_whole)
+	if (first == count && may_run_python && !loops->sample->is_whole)
 		give_doubt(giver, count);
 }
 
@@ -237,10 +240,6 @@ static bool is_borne_out(const struct opd_cpython_loops *loops, const struct cap
 	size_t loop = opd_cpython_next_loop(loops, 0), top = next_frame(capture, 0);
 	bool is_late = capture->head.origin == OPD_CPYTHON_READ_LATE;
 
-	/* An anchor above the root of the stack is another thread's. */
-	if (loops->sample->is_whole && loops->sample->count > 1 &&
-	    opd_cpython_is_below(loops, loops->sample->count - 2, capture->head.cframe))
-		return false;
 	if (loop == loops->sample->count)
 		return !is_late ||
 		       loops->sample->record->sample.stack_size >= CONVINCING_STACK_BYTES;
@@ -278,8 +277,7 @@ static void omit_trampolines(const struct opd_cpython_loops *loops, struct opd_s
 	}
 }
 
-void opd_cpython_give_frames(const struct opd_cpython_loops *loops, bool runs_python,
-			     struct opd_script_sink *sink)
+void opd_cpython_give_frames(const struct opd_cpython_loops *loops, struct opd_script_sink *sink)
 {
 	const struct opd_cpython_build *build = loops->vm->build;
 	struct giver giver = {
@@ -288,7 +286,7 @@ void opd_cpython_give_frames(const struct opd_cpython_loops *loops, bool runs_py
 		.sink = sink,
 		.doubt_at = SIZE_MAX,
 	};
-	struct capture capture = { .head.ending = OPD_CPYTHON_WHOLE };
+	struct capture capture = { .head.ending = OPD_CPYTHON_UNREADABLE };
 	bool has_frames = parse(&loops->sample->record->sample, &capture);
 
 	omit_trampolines(loops, sink);
@@ -301,6 +299,6 @@ void opd_cpython_give_frames(const struct opd_cpython_loops *loops, bool runs_py
 		sink->was_read_later = capture.head.origin != OPD_CPYTHON_BY_BPF;
 		give_capture(&giver, &capture);
 	} else {
-		give_running_codes(&giver, runs_python || capture.head.ending != OPD_CPYTHON_WHOLE);
+		give_running_codes(&giver, has_frames || capture.head.ending != OPD_CPYTHON_WHOLE);
 	}
 }

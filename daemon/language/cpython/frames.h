@@ -6,6 +6,4 @@
 /* A flat recording needs this many frames of a capture, since some are the interpreter's own. */
 #define OPD_CPYTHON_FLAT_FRAMES 4
 
-/* @runs_python says that the thread is known to run Python, whether or not the walk shows that. */
-void opd_cpython_give_frames(const struct opd_cpython_loops *loops, bool runs_python,
-			     struct opd_script_sink *sink);
+void opd_cpython_give_frames(const struct opd_cpython_loops *loops, struct opd_script_sink *sink);

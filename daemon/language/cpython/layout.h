@@ -9,8 +9,9 @@
 struct opd_cpython_offsets {
 	uint16_t runtime_interpreters;
 	uint16_t interpreter_next, interpreter_threads;
-	uint16_t thread_next, thread_id;
-	uint16_t thread_frame; /* The innermost frame, or the cframe that has it. */
+	uint16_t thread_next;
+	uint16_t thread_id, thread_native_id; /* Its pthread_t, and the kernel's id for it. */
+	uint16_t thread_frame;		      /* The innermost frame, or the cframe that has it. */
 	uint16_t thread_interpreter, thread_base_frame;
 	uint16_t thread_cframe, cframe_frame;
 	uint16_t frame_previous, frame_code, frame_instruction;

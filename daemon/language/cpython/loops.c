@@ -4,9 +4,14 @@
  *
  * Which place that is depends on the compiler, and other places have stale pointers to code that
  * ran before. So it is learnt: with each capture that is certain, the places that point at its
- * innermost code get a vote. Those that nearly always do are the pointer's homes. Until there are
- * enough votes, the callee-saved registers stand in, since the loop soon overwrites a stale one.
- * In 3.10 a call of the loop runs only one code, and all places stand in.
+ * innermost code get a vote. Those that nearly always do are the pointer's homes. So is a register
+ * that has the pointer only at times, but hardly ever a stale one.
+ *
+ * Until there are enough votes, the callee-saved registers stand in, since the loop soon overwrites
+ * a stale one. In 3.10 a call of the loop runs only one code, and all places stand in. A recorder
+ * that is always late gets no such captures, and some builds have the pointer in a register for
+ * only half of the time. So the code that the registers name gives votes too, which count
+ * meanwhile.
  *
  * If the homes point at different codes, none is believed.
  */
@@ -18,6 +23,7 @@
 #define LEAST_HOME_PERCENT 70
 /* A home has at least this share of the votes of the best one. */
 #define LEAST_PERCENT_OF_BEST 95
+#define MOST_PERCENT_ASTRAY 2
 /* An instruction with its caches is no longer than this. */
 #define LONGEST_INSTRUCTION 52
 
@@ -78,38 +84,92 @@ static bool has_object_pointers(const struct opd_cpython_loops *loops)
 	return ((const struct opd_cpython_build *)loops->vm->build)->layout.minor == 10;
 }
 
-void opd_cpython_vote(const struct opd_cpython_loops *loops, size_t at,
-		      const struct opd_cpython_code *code)
+static const struct opd_cpython_code *code_at(const struct opd_cpython_loops *loops, uint64_t value)
 {
-	struct opd_cpython_votes *votes = loops->votes;
-	struct places places = places_of(loops, at);
-	bool is_full = ++votes->total == MOST_VOTES;
+	return value ? opd_cpython_codes_find(loops->codes, &loops->vm->memory, value,
+					      loops->sample->record->time)
+		     : NULL;
+}
+
+/* Returns the one code that the first @count @places point at, or NULL. */
+static const struct opd_cpython_code *agreed_code(const struct opd_cpython_loops *loops,
+						  const struct places *places, size_t count)
+{
+	const struct opd_cpython_code *found = NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct opd_cpython_code *code = code_at(loops, places->values[i]);
+
+		if (code && found && code != found)
+			return NULL;
+		found = code ? code : found;
+	}
+	return found;
+}
+
+static void add_votes(const struct opd_cpython_loops *loops, const struct places *places,
+		      const struct opd_cpython_code *code, struct opd_cpython_tally *tally)
+{
+	bool is_full = ++tally->total == MOST_VOTES;
 
 	for (size_t i = 0; i < OPD_CPYTHON_PLACES; i++) {
-		uint64_t value = places.values[i];
-
-		votes->of[i] += has_object_pointers(loops)
+		uint64_t value = places->values[i];
+		bool is_right = has_object_pointers(loops)
 					? value == code->address
 					: value && opd_cpython_codes_offset_of(loops->codes, code,
 									       value) != UINT64_MAX;
-		votes->of[i] >>= is_full;
+
+		tally->of[i] = (tally->of[i] + is_right) >> is_full;
+		if (i < OPD_REGISTERS)
+			tally->astray[i] =
+				(tally->astray[i] + (!is_right && code_at(loops, value))) >>
+				is_full;
 	}
-	votes->total >>= is_full;
+	tally->total >>= is_full;
+}
+
+void opd_cpython_vote(const struct opd_cpython_loops *loops, size_t at,
+		      const struct opd_cpython_code *code)
+{
+	struct places places = places_of(loops, at);
+
+	add_votes(loops, &places, code, &loops->votes->by_captures);
+}
+
+void opd_cpython_vote_by_registers(const struct opd_cpython_loops *loops, size_t at)
+{
+	if (loops->votes->by_captures.total >= FEWEST_VOTES || has_object_pointers(loops))
+		return;
+
+	struct places places = places_of(loops, at);
+	const struct opd_cpython_code *code = agreed_code(loops, &places, OPD_REGISTERS);
+
+	if (code)
+		add_votes(loops, &places, code, &loops->votes->by_registers);
+}
+
+static bool is_true_register(const struct opd_cpython_tally *tally, size_t place)
+{
+	return place < OPD_REGISTERS && tally->of[place] >= FEWEST_VOTES &&
+	       tally->astray[place] * 100 <= tally->of[place] * MOST_PERCENT_ASTRAY;
 }
 
 /* Returns the places of the loop @at, with all but the homes set to 0. */
 static struct places homes_of(const struct opd_cpython_loops *loops, size_t at)
 {
-	const struct opd_cpython_votes *votes = loops->votes;
+	bool is_settled = loops->votes->by_captures.total >= FEWEST_VOTES;
+	const struct opd_cpython_tally *tally =
+		is_settled ? &loops->votes->by_captures : &loops->votes->by_registers;
 	struct places places = places_of(loops, at);
-	unsigned least = votes->total * LEAST_HOME_PERCENT;
+	unsigned least = tally->total * LEAST_HOME_PERCENT;
 
 	for (size_t i = 0; i < OPD_CPYTHON_PLACES; i++)
-		least = MAX(least, votes->of[i] * LEAST_PERCENT_OF_BEST);
+		least = MAX(least, tally->of[i] * LEAST_PERCENT_OF_BEST);
 	for (size_t i = 0; i < OPD_CPYTHON_PLACES; i++) {
-		if (votes->total >= FEWEST_VOTES
-			    ? votes->of[i] * 100U < least
-			    : i >= OPD_REGISTERS && !has_object_pointers(loops))
+		bool stands_in = !is_settled && (i < OPD_REGISTERS || has_object_pointers(loops));
+		bool is_elected = tally->total >= FEWEST_VOTES && tally->of[i] * 100 >= least;
+
+		if (!stands_in && !is_elected && !is_true_register(tally, i))
 			places.values[i] = 0;
 	}
 	return places;
@@ -119,20 +179,8 @@ const struct opd_cpython_code *opd_cpython_running_code(const struct opd_cpython
 							size_t at)
 {
 	struct places homes = homes_of(loops, at);
-	const struct opd_cpython_code *found = NULL;
 
-	for (size_t i = 0; i < OPD_CPYTHON_PLACES; i++) {
-		const struct opd_cpython_code *code =
-			homes.values[i] ? opd_cpython_codes_find(loops->codes, &loops->vm->memory,
-								 homes.values[i],
-								 loops->sample->record->time)
-					: NULL;
-
-		if (code && found && code != found)
-			return NULL;
-		found = code ? code : found;
-	}
-	return found;
+	return agreed_code(loops, &homes, OPD_CPYTHON_PLACES);
 }
 
 /* The loop points just past the instruction that it runs. Some versions also point at the first. */

@@ -9,9 +9,15 @@
 /* Where a loop can keep a value: its registers, and then the first words of its stack frame. */
 #define OPD_CPYTHON_PLACES (OPD_REGISTERS + 96)
 
-/* How often each place has pointed at the code that ran, out of @total. It starts as all zeros. */
+struct opd_cpython_tally {
+	unsigned total,
+		of[OPD_CPYTHON_PLACES]; /* How often each place pointed at the code that ran. */
+	unsigned astray[OPD_REGISTERS]; /* How often a register pointed at other code. */
+};
+
+/* It starts as all zeros. */
 struct opd_cpython_votes {
-	unsigned total, of[OPD_CPYTHON_PLACES];
+	struct opd_cpython_tally by_captures, by_registers;
 };
 
 struct opd_cpython_loops {
@@ -30,6 +36,9 @@ bool opd_cpython_is_below(const struct opd_cpython_loops *loops, size_t at, uint
 /* Learns from the fact that the loop @at was running @code. */
 void opd_cpython_vote(const struct opd_cpython_loops *loops, size_t at,
 		      const struct opd_cpython_code *code);
+
+/* Learns from the registers of the loop @at, whose sample has no capture. */
+void opd_cpython_vote_by_registers(const struct opd_cpython_loops *loops, size_t at);
 
 /* Returns the code that the loop @at was running, to judge by the sample alone, or NULL. */
 const struct opd_cpython_code *opd_cpython_running_code(const struct opd_cpython_loops *loops,

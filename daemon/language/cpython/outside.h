@@ -19,11 +19,9 @@ void opd_cpython_reader_free(struct opd_cpython_reader *reader);
 void opd_cpython_reader_sweep(struct opd_cpython_reader *reader);
 
 /*
- * Fills the empty @capture with the innermost frames of the thread of @record, up to @most. It
- * stays empty if the thread is seen to have run since.
+ * Fills the empty @capture with the innermost frames of the thread of @record, up to @most. If
+ * the thread is seen to have run since, it has no frames, and is unreadable unless it can have had
+ * none. This never waits for the lock of the codes.
  */
 void opd_cpython_read(struct opd_cpython_reader *reader, const struct opd_record *record,
 		      size_t most, GByteArray *capture);
-
-/* Whether the thread @tid had frames when it was last read. */
-bool opd_cpython_had_frames(const struct opd_cpython_reader *reader, uint32_t tid);

@@ -29,9 +29,8 @@
 #define STEADY_RING_MS 200
 /* The program keeps the last quarter for all CPUs that find room at the same moment. */
 #define FEWEST_MESSAGES_A_CPU 4
-/* A CPU that is stopped in its interrupt is waited for this long, and its sample for longer. */
+/* A CPU that is stopped in its interrupt is waited for this long. */
 #define LONGEST_WAIT_NS (2 * OP_MILLISECOND)
-#define LATEST_SAMPLE_NS (100 * OP_MILLISECOND)
 #define REVIEW_INTERVAL_NS (2 * OP_SECOND)
 
 struct opd_captures {
@@ -298,14 +297,5 @@ void opd_captures_pair(struct opd_captures *captures, GPtrArray *records, uint64
 		return;
 	epoll_wait(captures->wake_ups, &(struct epoll_event){ 0 }, 1, 0);
 	drain(captures);
-	for (guint i = 0; i < records->len; i++) {
-		struct opd_record *record = records->pdata[i];
-
-		if ((record->type == OPD_SAMPLE || record->type == OPD_SWITCH_STACK) &&
-		    opd_pairing_take(captures->pairing, record)) {
-			records->pdata[i] = opd_record_copy(record);
-			g_free(record);
-		}
-	}
-	opd_pairing_expire(captures->pairing, op_sub_saturating(horizon, LATEST_SAMPLE_NS));
+	opd_pairing_give(captures->pairing, records, horizon);
 }

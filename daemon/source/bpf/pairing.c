@@ -13,6 +13,9 @@
 
 #include "libop/pairs.h"
 
+/* The sample of a CPU that is stopped in its interrupt is waited for this long. */
+#define LATEST_SAMPLE_NS (100 * OP_MILLISECOND)
+
 struct entry {
 	uint64_t earliest;
 	struct opd_bpf_message *message;
@@ -96,4 +99,18 @@ void opd_pairing_expire(struct opd_pairing *pairing, uint64_t time)
 		if (entries && entries->len)
 			g_array_remove_range(entries, 0, count_until(entries, time));
 	}
+}
+
+void opd_pairing_give(struct opd_pairing *pairing, GPtrArray *records, uint64_t horizon)
+{
+	for (guint i = 0; i < records->len; i++) {
+		struct opd_record *record = records->pdata[i];
+
+		if ((record->type == OPD_SAMPLE || record->type == OPD_SWITCH_STACK) &&
+		    !record->sample.capture && opd_pairing_take(pairing, record)) {
+			records->pdata[i] = opd_record_copy(record);
+			g_free(record);
+		}
+	}
+	opd_pairing_expire(pairing, op_sub_saturating(horizon, LATEST_SAMPLE_NS));
 }

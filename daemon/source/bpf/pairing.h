@@ -22,3 +22,9 @@ bool opd_pairing_take(struct opd_pairing *pairing, struct opd_record *record);
 
 /* Drops the messages from before @time. */
 void opd_pairing_expire(struct opd_pairing *pairing, uint64_t time);
+
+/*
+ * Replaces each sample in @records that gets a capture by a copy that holds it, and drops the
+ * messages whose samples cannot come any more. Those from before @horizon have been drained.
+ */
+void opd_pairing_give(struct opd_pairing *pairing, GPtrArray *records, uint64_t horizon);

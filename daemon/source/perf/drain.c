@@ -71,29 +71,29 @@ struct opd_drain {
 	bool is_stopping;
 };
 
+static void pair(struct opd_drain *drain, GPtrArray *records, uint64_t horizon)
+{
+	opd_captures_pair(drain->captures, records, horizon);
+	opd_prompt_pair(drain->prompt, records, horizon);
+}
+
 /* Empties all rings into a new batch. The caller holds the lock. */
 static void make_pass(struct opd_drain *drain, bool even_if_empty)
 {
 	struct opd_batch batch = { .records = g_ptr_array_new(), .horizon = op_now() };
 	bool is_urgent = even_if_empty || drain->owes_batch;
 	size_t task_records = 0;
-	g_autoptr(GPtrArray) captured = g_ptr_array_new();
 
-	opd_prompt_pause(drain->prompt);
-	opd_prompt_collect(drain->prompt, captured);
 	OP_EACH(struct opd_ring, ring, drain->rings) {
 		ring->sheds_stacks = drain->queued_bytes > drain->most_bytes / 4 * 3;
 		opd_ring_drain(ring, batch.records);
 	}
-	opd_prompt_resume(drain->prompt);
-	opd_captures_pair(drain->captures, batch.records, batch.horizon);
+	pair(drain, batch.records, batch.horizon);
 
 	uint64_t haste_ns = opd_languages_capture(drain->languages, batch.records);
 
-	g_ptr_array_extend(batch.records, captured, NULL, NULL);
-	if (opd_needs_prompt_reader(haste_ns)) {
-		opd_prompt_call_readers(drain->prompt);
-	} else if (haste_ns) {
+	opd_prompt_review(drain->prompt, opd_needs_prompt_reader(haste_ns));
+	if (haste_ns && !opd_needs_prompt_reader(haste_ns)) {
 		drain->haste_ns = haste_ns;
 		drain->last_haste = batch.horizon;
 	}
@@ -124,7 +124,7 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 	}
 }
 
-/* Fills @polled with the stop descriptor, an entry for each ring, the captures and the languages.
+/* Fills @polled with the stop descriptor, an entry for each ring, and the others, languages last.
  */
 static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool with_task_records)
 {
@@ -139,6 +139,8 @@ static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool
 		entry.fd = is_watched ? g_array_index(ring->fds, int, ring->hung_up) : -1;
 		g_array_append_val(polled, entry);
 	}
+	entry.fd = opd_prompt_fd(drain->prompt);
+	g_array_append_val(polled, entry);
 	entry.fd = opd_captures_fd(drain->captures);
 	g_array_append_val(polled, entry);
 	entry.fd = opd_languages_fd(drain->languages);
@@ -181,7 +183,7 @@ static bool wait_for_rings(struct opd_drain *drain, GArray *polled, bool with_ta
 	const struct pollfd *news = &g_array_index(polled, struct pollfd, polled->len - 1);
 
 	if (news->revents && !eventfd_read(news->fd, &(eventfd_t){ 0 }))
-		opd_prompt_call_readers(drain->prompt);
+		opd_prompt_review(drain->prompt, true);
 	return ready > 0;
 }
 
@@ -332,6 +334,13 @@ void opd_drain_now(struct opd_drain *drain)
 {
 	g_mutex_lock(&drain->lock);
 	make_pass(drain, true);
+	g_mutex_unlock(&drain->lock);
+}
+
+void opd_drain_pair(struct opd_drain *drain, GPtrArray *records)
+{
+	g_mutex_lock(&drain->lock);
+	pair(drain, records, 0);
 	g_mutex_unlock(&drain->lock);
 }
 

@@ -42,3 +42,6 @@ void opd_drain_now(struct opd_drain *drain);
 /* While locked, the caller may change the rings and their list, and pair captures. */
 void opd_drain_lock(struct opd_drain *drain);
 void opd_drain_unlock(struct opd_drain *drain);
+
+/* Gives their captures to @records, which the caller has drained itself. It takes the lock. */
+void opd_drain_pair(struct opd_drain *drain, GPtrArray *records);

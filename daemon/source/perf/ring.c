@@ -28,6 +28,7 @@
 /* No record of a sampled event is longer than this, with the announcement of a loss before it. */
 #define FLAT_RECORD_BYTES 256
 #define CHAIN_BYTES 2048 /* What a sample with a stack takes at most, besides the copy. */
+#define MOST_PEEKED 64
 
 static void clear_fd(void *fd)
 {
@@ -238,30 +239,85 @@ static void take_record(struct opd_ring *ring, const void *bytes, size_t size, G
 	}
 }
 
-void opd_ring_drain(struct opd_ring *ring, GPtrArray *records)
+static const uint8_t *data_of(const struct opd_ring *ring)
 {
-	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();
-	uint64_t head = head_of(ring);
-	g_autofree uint8_t *joined = NULL; /* The two parts of a record that wraps around. */
+	return (const uint8_t *)ring->page + getpagesize();
+}
+
+/* Returns the size of the record at @position, or 0 if there can be none. */
+static size_t size_at(const struct opd_ring *ring, uint64_t position)
+{
 	struct perf_event_header header;
 
-	ring->was_crowded |= head - ring->page->data_tail >= ring->size / 2;
-	for (uint64_t tail = ring->page->data_tail; tail < head; tail += header.size) {
-		size_t at = tail & (ring->size - 1), before_end = ring->size - at;
-		const uint8_t *bytes = data + at;
+	memcpy(&header, data_of(ring) + (position & (ring->size - 1)), sizeof(header));
+	return header.size < sizeof(header) || header.size > ring->size ||
+			       header.size % sizeof(header)
+		       ? 0
+		       : header.size;
+}
 
-		memcpy(&header, bytes, sizeof(header));
-		if (header.size < sizeof(header))
-			break;
-		if (header.size > before_end) {
-			joined = g_realloc(joined, header.size);
-			memcpy(joined + before_end, data, header.size - before_end);
-			bytes = memcpy(joined, bytes, before_end);
+/* Returns the @size bytes at @position. If they wrap around, they are put together in *@joined. */
+static const void *bytes_at(const struct opd_ring *ring, uint64_t position, size_t size,
+			    uint8_t **joined)
+{
+	size_t at = position & (ring->size - 1), before_end = ring->size - at;
+
+	if (size <= before_end)
+		return data_of(ring) + at;
+	*joined = g_realloc(*joined, size);
+	memcpy(*joined + before_end, data_of(ring), size - before_end);
+	return memcpy(*joined, data_of(ring) + at, before_end);
+}
+
+static uint64_t tail_of(const struct opd_ring *ring)
+{
+	return __atomic_load_n(&ring->page->data_tail, __ATOMIC_RELAXED);
+}
+
+size_t opd_ring_used(const struct opd_ring *ring)
+{
+	uint64_t tail = tail_of(ring);
+
+	return op_sub_saturating(head_of(ring), tail);
+}
+
+bool opd_ring_peek(struct opd_ring *ring, opd_sample_visitor *visit, void *data)
+{
+	uint64_t tail = tail_of(ring), start = MAX(ring->peeked, tail), places[MOST_PEEKED];
+	g_autofree uint8_t *joined = NULL;
+	size_t count = 0, size;
+
+	ring->peeked = head_of(ring);
+	for (uint64_t at = start; at < ring->peeked && (size = size_at(ring, at)); at += size)
+		places[count++ % MOST_PEEKED] = at;
+	for (size_t i = count; i && count - i < MOST_PEEKED; i--) {
+		uint64_t at = places[(i - 1) % MOST_PEEKED];
+		struct opd_record record;
+
+		size = size_at(ring, at);
+		if (opd_perf_decode(ring->attr, bytes_at(ring, at, size, &joined), size, &record) &&
+		    record.type == OPD_SAMPLE) {
+			record.event = ring->event;
+			record.cpu = ring->cpu;
+			visit(data, &record);
 		}
-		take_record(ring, bytes, header.size, records);
+	}
+	return head_of(ring) - start <= ring->size;
+}
+
+void opd_ring_drain(struct opd_ring *ring, GPtrArray *records)
+{
+	uint64_t head = head_of(ring);
+	g_autofree uint8_t *joined = NULL;
+	size_t size;
+
+	ring->was_crowded |= head - ring->page->data_tail >= ring->size / 2;
+	for (uint64_t tail = ring->page->data_tail; tail < head && (size = size_at(ring, tail));
+	     tail += size) {
+		take_record(ring, bytes_at(ring, tail, size, &joined), size, records);
 		/* This thread may lose its CPU at any moment, and stacks fill a ring quickly. */
 		if (ring->attr->sample_stack_user)
-			release(ring, tail + header.size);
+			release(ring, tail + size);
 	}
 	release(ring, head);
 }

@@ -34,6 +34,7 @@ struct opd_ring {
 	guint hung_up; /* How many of the first descriptors have hung up. The next one is polled. */
 	guint signalling; /* How many of the first descriptors send a signal for each sample. */
 	bool is_prompt;	  /* It has a reader of its own, and is not polled. */
+	uint64_t peeked;  /* The head at the last opd_ring_peek(). */
 
 	struct perf_event_mmap_page *page; /* The data follows it. NULL while unmapped. */
 	size_t size;			   /* The bytes of data. */
@@ -84,6 +85,17 @@ void opd_ring_signal(struct opd_ring *ring, bool is_wanted);
 
 /* Moves all records to @records, as results of opd_record_copy(). */
 void opd_ring_drain(struct opd_ring *ring, GPtrArray *records);
+
+typedef void opd_sample_visitor(void *data, const struct opd_record *sample);
+
+/*
+ * Visits the newest samples that no earlier call has, the last one first, and leaves them in the
+ * ring. Another thread may drain it meanwhile. Returns false if they may have been overwritten.
+ */
+bool opd_ring_peek(struct opd_ring *ring, opd_sample_visitor *visit, void *data);
+
+/* Returns how many bytes wait to be drained. Any thread may ask. */
+size_t opd_ring_used(const struct opd_ring *ring);
 
 /* Reads the counter. @lost gets the records dropped so far, or 0 if the kernel cannot tell. */
 struct opd_reading opd_ring_read(const struct opd_ring *ring, uint64_t *lost);

@@ -180,9 +180,7 @@ static void read_counters(struct opd_source *source)
 	read_rings(perf, records);
 	if (!perf->stopped)
 		opd_captures_review(perf->captures);
-	opd_drain_lock(perf->drain);
-	opd_captures_pair(perf->captures, records, 0);
-	opd_drain_unlock(perf->drain);
+	opd_drain_pair(perf->drain, records);
 	emit_records(perf, records);
 	opd_totals_read_usage(perf->totals);
 }

@@ -34,6 +34,7 @@
 #include "daemon/tasks/jit/codes.h"
 #include "daemon/unwind/arch.h"
 #include "libop/files.h"
+#include "libop/host.h"
 #include "libop/pairs.h"
 #include "libop/privilege/access.h"
 #include "libop/privilege/failures.h"
@@ -85,8 +86,8 @@ static void read_process_status(struct opd_jit *jit, uint32_t pid)
 {
 	g_autofree char *status = op_read_text("/proc/%u/status", pid);
 	g_autofree char *tmp = g_strdup_printf("/proc/%u/root/tmp", pid);
-	const char *users = status ? strstr(status, "\nUid:") : NULL,
-		   *pids = status ? strstr(status, "\nNSpid:") : NULL;
+	const char *users = status ? strstr(status, "\nUid:") : NULL;
+	uint32_t inner_pid = op_read_inner_tid(pid);
 	char *at;
 
 	if (!users)
@@ -94,9 +95,7 @@ static void read_process_status(struct opd_jit *jit, uint32_t pid)
 	g_ascii_strtoull(users + strlen("\nUid:"), &at, 10);
 	/* The second is the effective uid. */
 	jit->user = (uid_t)g_ascii_strtoull(at, NULL, 10);
-	jit->inner_pid = pid;
-	for (at = pids ? (char *)pids + strlen("\nNSpid:") : NULL; at && *at == '\t';)
-		jit->inner_pid = (uint32_t)g_ascii_strtoull(at, &at, 10);
+	jit->inner_pid = inner_pid ? inner_pid : pid;
 	jit->tmp = op_open(AT_FDCWD, tmp, O_PATH | O_DIRECTORY);
 	jit->start_seconds = (time_t)(jit->image->description.modified / OP_SECOND);
 }
