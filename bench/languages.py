@@ -2,7 +2,8 @@
 
 Usage: ./dev bench languages [SECONDS [PROGRAM...]]
 
-Each program, python or javac, gets about SECONDS. py-spy must be in PATH, or is left out.
+Each program, python or javac, gets about SECONDS. py-spy and perf are left out unless they are in
+PATH. perf reads no Python frames, so it shows what the interrupts alone cost.
 """
 
 import os
@@ -22,17 +23,20 @@ RATE = "997"
 MARK_PERCENT = 5
 NOBODY = 65534
 FEWEST_ROUNDS = 3
+# A lap takes about 30 ms. Under py-spy it takes up to 60 times as long, so that gets fewer.
+LAPS, SPY_LAPS = 40, 2
 
-# Both programs time themselves, so a profiler's own start and end do not count.
+# Both programs time themselves, so a profiler's own start and end do not count. Python gives
+# the mean time of a lap.
 PYTHON = """
-import ast, difflib, io, pprint, time, tokenize
-source = open(pprint.__file__).read()
+import ast, difflib, io, pprint, sys, time, tokenize
+source, laps = open(pprint.__file__).read(), int(sys.argv[1])
 start = time.perf_counter()
-for _ in range(6):
+for _ in range(laps):
     again = ast.unparse(ast.parse(source))
     pprint.pformat(list(tokenize.generate_tokens(io.StringIO(again).readline))[:2000])
     list(difflib.unified_diff(source.splitlines(), again.splitlines()))
-print("took", int(1e6 * (time.perf_counter() - start)), flush=True)
+print("took", int(1e6 * (time.perf_counter() - start) / laps), flush=True)
 """
 JAVA = "class Many {{ {} }}".format(
     "\n".join(
@@ -53,6 +57,10 @@ class Way(NamedTuple):
         return self.words[:1] == ("operf",)
 
     @property
+    def is_slow(self) -> bool:
+        return self.words[:1] == ("py-spy",)
+
+    @property
     def label(self) -> str:
         flags = [word for word in self.words if word in ("-g", "--native")]
         return f"{' '.join([self.words[0], *flags])}, {'user' if self.uid else 'root'}"
@@ -66,6 +74,9 @@ def list_ways(program: str) -> list[Way]:
     uids = [os.geteuid()] if os.geteuid() else [0, NOBODY]
     operf = ["operf", "-e", "cpu-clock", "-F", RATE]
     ways = [Way((*operf, *flags.split()), uid) for uid in uids for flags in ("", "-g")]
+    if shutil.which("perf"):
+        perf = "perf", "record", "--no-bpf-event", "-BN", "-e", "cpu-clock", "-F", RATE
+        ways.append(Way(perf, uids[0]))
     if program == "python" and shutil.which("py-spy"):
         spy = "py-spy", "record", "--rate", RATE, "--format", "raw", "--output", "theirs"
         ways += [Way((*spy, *flags.split(), "--"), uids[0]) for flags in ("", "--native")]
@@ -78,8 +89,9 @@ def seconds(program: str, way: Way) -> float:
     (way.folder / "work.py").write_text(PYTHON)
     (way.folder / "Many.java").write_text(JAVA)
     other = way.uid if way.uid != os.geteuid() else None
+    laps = SPY_LAPS if way.is_slow else LAPS
     result = subprocess.run(
-        [*way.words, *PROGRAMS[program]],
+        [*way.words, *PROGRAMS[program], str(laps)],
         cwd=way.folder,
         user=other,
         group=other,
@@ -116,10 +128,11 @@ def compare(program: str, budget: float) -> None:
     seconds(program, alone)
     while len(times[alone]) < FEWEST_ROUNDS or time.monotonic() < deadline:
         is_early = len(times[alone]) < FEWEST_ROUNDS
-        turn = [alone, *(way for way in ways if way.is_ours or is_early)]
+        turn = [alone, *(way for way in ways if is_early or not way.is_slow)]
         for way in order.sample(turn, len(turn)):
             times[way].append(seconds(program, way))
-    print(f"{program} takes {statistics.median(times[alone]):.2f} s alone. At {RATE} Hz:")
+    whole = statistics.median(times[alone]) * (LAPS if program == "python" else 1)
+    print(f"{program} takes {whole:.2f} s alone. At {RATE} Hz:")
     for way in ways:
         changes = [100 * (mine / its - 1) for mine, its in zip(times[way], times[alone])]
         low, middle, high = statistics.quantiles(changes, n=4, method="inclusive")
@@ -131,7 +144,7 @@ def compare(program: str, budget: float) -> None:
 
 
 def main() -> None:
-    budget = float(sys.argv[1]) if len(sys.argv) > 1 else 55
+    budget = float(sys.argv[1]) if len(sys.argv) > 1 else 120
     programs = sys.argv[2:] or list(PROGRAMS)
     if not set(programs) <= set(PROGRAMS):
         raise SystemExit(__doc__)
