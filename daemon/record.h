@@ -33,7 +33,7 @@ enum opd_record_type {
 	OPD_MARK,	       /* @mark, and the name of a range or counter in @text. */
 	OPD_ALLOCATION,	       /* @block, and the allocating stack in @sample. */
 	OPD_ARGUMENTS,	       /* @arguments, and in @text what they were when read. */
-	OPD_RELEASE,	       /* @block.serial. */
+	OPD_RELEASE,	       /* @block. Only a change of mappings has a size. */
 	OPD_TRACE_DELTA,       /* @trace, and the call path in @sample.chain. */
 };
 
@@ -91,7 +91,7 @@ enum opd_thread_state {
 
 /* A sampled heap block. */
 struct opd_block {
-	uint64_t serial; /* Identifies the block within its process. */
+	uint64_t serial; /* Identifies the block within its process, or is a mapping's tag. */
 	uint64_t size;
 };
 

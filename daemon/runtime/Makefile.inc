@@ -6,7 +6,11 @@ CLEANFILES += $(runtime_DATA)
 
 RUNTIME_SHARED = daemon/runtime/link.c daemon/runtime/marks.c \
 	daemon/runtime/channel.h daemon/runtime/link.h
-RUNTIME_ENTRY_POINTS = daemon/runtime/heap.c
+RUNTIME_ENTRY_POINTS = daemon/runtime/heap.c \
+	daemon/runtime/functions.c daemon/runtime/functions.h \
+	daemon/runtime/hooks.c daemon/runtime/hooks.h daemon/runtime/mapping_tag.h \
+	daemon/runtime/objects.c daemon/runtime/objects.h \
+	daemon/runtime/thunks.c daemon/runtime/thunks.h
 RUNTIME_HEAP = $(RUNTIME_ENTRY_POINTS) \
 	daemon/runtime/blocks.c daemon/runtime/sampler.c daemon/runtime/snapshot.c \
 	daemon/runtime/blocks.h daemon/runtime/sampler.h daemon/runtime/snapshot.h

@@ -92,7 +92,7 @@ enum opr_record_type {
 	OPR_PADDING,	/* Reaches to the end of the ring, and may be only 8 bytes long. */
 	OPR_MARK,	/* enum opsight_mark, an iteration or a value; then a name. */
 	OPR_ALLOCATION, /* Serial, size, register mask, bytes of stack; then registers and stack. */
-	OPR_RELEASE,	/* Serial. */
+	OPR_RELEASE,	/* Serial; or a mapping's tag and size. */
 	OPR_TRACE_TOTALS, /* A node, its calls and its ticks so far, and the label. */
 	/* Like OPR_TRACE_TOTALS, for the running node, with the time since the last hook added. */
 	OPR_TRACE_INTERVAL,

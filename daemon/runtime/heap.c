@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Stands in front of the program's allocator, and shows the sampler (sampler.h) what passes.
+ * Stands in front of the program's allocator, and shows the sampler (sampler.h) what passes. All
+ * that does not come by these names is caught by hooks.c.
  *
  * The countdown starts at 0, so a thread's first allocation takes the slow path, and the fast path
  * needs no check that the real allocator has been found. The program must not notice any of this:
@@ -9,11 +10,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "daemon/runtime/hooks.h"
 #include "daemon/runtime/sampler.h"
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
@@ -36,7 +36,7 @@ static struct {
 #define FIND_NEXT(name) (next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name))
 
 /* Finds the real allocator. Returns false while dlsym() itself allocates, which copes with NULL. */
-static bool has_allocator(void)
+static bool find_allocator(void)
 {
 	static volatile bool is_searching;
 
@@ -54,9 +54,34 @@ static bool has_allocator(void)
 	return FIND_NEXT(malloc);
 }
 
+/*
+ * Does the same, and hooks all other functions as soon as there is a collector. The first
+ * allocation comes before the constructors of most libraries, and before any second thread.
+ */
+static bool has_allocator(void)
+{
+	static bool is_hooked;
+
+	if (OPR_LIKELY(is_hooked))
+		return true;
+	if (!find_allocator())
+		return false;
+	if (opr_thread.is_busy || !environ)
+		return true;
+
+	int number = errno;
+
+	opr_thread.is_busy = is_hooked = true;
+	if (opr_connect())
+		opr_hook_program();
+	opr_thread.is_busy = false;
+	errno = number;
+	return true;
+}
+
 static void free_early(void *block)
 {
-	if (block && has_allocator())
+	if (block && find_allocator())
 		next.free(block);
 }
 
@@ -141,48 +166,10 @@ OPR_EXPORT void *pvalloc(size_t size)
 	return ALLOCATE(size, next.pvalloc(size));
 }
 
-/* Returns the base of the program or library that holds @address, or NULL. */
-static const void *home_of(const void *address)
-{
-	Dl_info info;
-
-	return address && dladdr(address, &info) ? info.dli_fbase : NULL;
-}
-
-/*
- * Whether another object's definition of @name comes before ours. A program that only takes the
- * address of malloc() has a stub by that name, which does not count.
- */
-static bool is_defined_before_ours(const char *name)
-{
-	const void *address = dlsym(RTLD_DEFAULT, name);
-	const ElfW(Sym) *symbol = NULL;
-	Dl_info info;
-
-	return dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-	       symbol->st_shndx != SHN_UNDEF && info.dli_fbase != home_of(&next);
-}
-
-/* Whether the program defines malloc() itself, or its allocator has a "new" that goes around it. */
-static bool is_bypassed(void)
-{
-	const void *allocator = home_of((void *)next.malloc);
-
-	if (is_defined_before_ours("malloc"))
-		return true;
-	return allocator != home_of(dlsym(RTLD_NEXT, "gnu_get_libc_version")) &&
-	       allocator == home_of(dlsym(RTLD_NEXT, "_Znwm"));
-}
-
+/* A program that has allocated nothing so far is hooked here. */
 __attribute__((constructor)) static void begin(void)
 {
-	int number = errno;
-
-	opr_thread.is_busy = true;
-	if (has_allocator() && opr_connect() && is_bypassed())
-		OPR_ADD(opr_head->tallies[OPR_OWN_ALLOCATORS], 1);
-	opr_thread.is_busy = false;
-	errno = number;
+	has_allocator();
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

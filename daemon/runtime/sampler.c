@@ -115,6 +115,28 @@ void opr_end_block(uint64_t serial, const void *kept)
 	errno = number;
 }
 
+void opr_send_mapping(uint64_t tag, uint64_t size, bool with_stack)
+{
+	int number = errno;
+
+	if (opr_thread.is_busy)
+		return;
+	opr_thread.is_busy = true;
+
+	bool has_slot = opr_join();
+
+	if (has_slot && with_stack)
+		opr_send_allocation(tag, size);
+	else if (has_slot)
+		opr_send((struct opr_record){
+			.type = OPR_RELEASE,
+			.time = opr_now(),
+			.values = { tag, size },
+		});
+	opr_thread.is_busy = false;
+	errno = number;
+}
+
 /* Without a new seed, all children of one parent would sample the same bytes. */
 static void redraw_in_child(void)
 {

@@ -35,3 +35,6 @@ uint64_t opr_forget(const void *block);
 
 /* Sends the release of @serial or, if a failed realloc() @kept the block, remembers it again. */
 void opr_end_block(uint64_t serial, const void *kept);
+
+/* Sends a change of mappings, with its @tag (mapping_tag.h). A pause does not hold it back. */
+void opr_send_mapping(uint64_t tag, uint64_t size, bool with_stack);

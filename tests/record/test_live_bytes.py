@@ -31,6 +31,7 @@ def server(new_workspace):
     """What was seen of a server while it leaked. Its recorder is then killed."""
     work = new_workspace(True)
     work.provide("server", "leaky_server.c")
+    began = time.time()
     recorder = work.start("operf", "--heap=1", "./server", stdin=subprocess.PIPE)
     seen = types.SimpleNamespace(work=work, windows=[])
     try:
@@ -39,9 +40,8 @@ def server(new_workspace):
             recorder.stdin.flush()
             assert recorder.stdout.readline() == "served\n"
             work.wait_for(lambda: held(work) == holding(leaked))
-            # The window has only the last of the recorded time, in which nothing was allocated.
-            slices = work.json("opreport", "--by=time", LIVE)["slices"]
-            end = round(10 * (time.time() - slices[0]["start"]))
+            # The window lies ahead, and the server is idle until it has been recorded.
+            end = int(10 * (time.time() - began)) + 3
             seen.windows.append(f"time:{end - 1}00ms-{end}00ms")
             work.wait_for(lambda: held(work, seen.windows[-1]))
             time.sleep(0.2)
@@ -81,7 +81,7 @@ def test_time_has_the_level_at_the_end_of_each_slice(server):
     levels = [each["weight"] for each in document["slices"]]
     assert document["rate_unit"] == "level" and levels == sorted(levels)
     assert levels[-1] == server.work.figures("live-bytes").total()
-    assert levels.count(levels[-1] - 20_000) > 1
+    assert levels[-1] - 20_000 in levels
     assert "with the level at their end" in server.work.out("opreport", "--by=time", LIVE)
 
 

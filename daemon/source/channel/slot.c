@@ -182,7 +182,8 @@ static bool take_record(struct opd_slot *slot, const struct opd_tick_clock *cloc
 		break;
 	case OPR_RELEASE:
 		record.type = OPD_RELEASE;
-		record.block.serial = sent->values[0];
+		record.block =
+			(struct opd_block){ .serial = sent->values[0], .size = sent->values[1] };
 		break;
 	case OPR_TRACE_TOTALS:
 	case OPR_TRACE_INTERVAL:

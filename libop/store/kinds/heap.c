@@ -72,6 +72,15 @@ static const struct op_measure measures[] = {
 	  .title = "most life ms",
 	  .columns = OP_COLUMN_BIT(OP_HEAP_GREATEST_LIFETIME),
 	  .join = OP_JOIN_GREATEST },
+	{ .name = "mmap-bytes",
+	  .unit = OP_UNIT_BYTES,
+	  .title = "mmap bytes",
+	  .columns = OP_COLUMN_BIT(OP_HEAP_MAPPED) },
+	{ .name = "mapped-bytes",
+	  .unit = OP_UNIT_BYTES,
+	  .title = "mapped bytes",
+	  .columns = OP_COLUMN_BIT(OP_HEAP_MAPPED),
+	  .falls = OP_COLUMN_BIT(OP_HEAP_UNMAPPED) },
 	{ 0 },
 };
 
