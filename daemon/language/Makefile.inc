@@ -1,6 +1,7 @@
 daemon_libopd_a_SOURCES += \
 	daemon/language/ahead.c daemon/language/ahead.h \
 	daemon/language/hotspot/blobs.c daemon/language/hotspot/blobs.h \
+	daemon/language/hotspot/bytecodes.c daemon/language/hotspot/bytecodes.h \
 	daemon/language/hotspot/frames.c daemon/language/hotspot/frames.h \
 	daemon/language/hotspot/frees.c daemon/language/hotspot/frees.h \
 	daemon/language/hotspot/history.c daemon/language/hotspot/history.h \

@@ -57,6 +57,15 @@ public class Planted {
         return x;
     }
 
+    /** The loop's only record is that of the call, which lies on both sides of the straight code. */
+    static long follower(long x) {
+        for (int i = 0; i < 1000; i++) {
+            x = bystander(x);
+            x = straight(straight(straight(straight(straight(straight(x))))));
+        }
+        return x;
+    }
+
     interface Shape {
         long area(long a, long b, long c, long d, long e, long f, long g, long h, long i);
     }
@@ -175,6 +184,9 @@ public class Planted {
             break;
         case "neighbours":
             spend(ms, Planted::neighbours);
+            break;
+        case "follower":
+            spend(ms, Planted::follower);
             break;
         case "calls":
             spend(ms, Planted::first);

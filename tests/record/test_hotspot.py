@@ -85,6 +85,27 @@ def test_inlined_code_without_records_is_not_given_to_a_neighbour(user, java):
     expect_between(0, count(stacks, r"Planted\.bystander$") / whole, 0.05)
 
 
+def test_code_between_two_rounds_of_a_call_is_not_given_to_it(user, java):
+    flags = "-XX:CompileCommand=dontinline,Planted::kept", "-XX:-TieredCompilation", "-Xbatch"
+    record(user, java, *flags, "-XX:+UseSerialGC", "Planted", "follower", 400)
+    stacks = stacks_of(user)
+    expect_between(0, count(stacks, r"\.bystander") / count(stacks, r"Planted\.follower"), 0.15)
+
+
+def test_a_loop_without_a_safepoint_has_its_line_or_a_mark(user, java):
+    flags = "-XX:+UseSerialGC", "-XX:-TieredCompilation", "-Xbatch"
+    record(user, java, *flags, "-XX:-Inline", "Planted", "split", 500, options=OFTEN)
+    javas.expect_hot_lines(user, user.samples())
+
+    inlined = "-XX:CompileCommand=inline,Planted::*", "-XX:CompileThreshold=1000"
+    record(user, java, *flags, *inlined, "Planted", "split", 500)
+    stacks = stacks_of(user)
+    marked = count(stacks, r";([\w.$]+);\[loop in or below \1\]$")
+    named = count(stacks, r"Planted\.(sixty|thirty|ten)$")
+    expect_between(100, marked)
+    expect_between(0.95, (marked + named) / count(stacks, r"Planted\.spend"))
+
+
 @pytest.mark.parametrize("mode", javas.WAYS_TO_C)
 def test_java_calls_c_which_calls_java(user, java, mode):
     record(user, java, *mode.split(), "Planted", "native", 500)

@@ -107,13 +107,17 @@ def expect_split(work, *arguments):
     expect_between(150, whole, context=str(rows[:8]))
     found = {name: 100 * named.get(f"Planted.{name}", 0) / whole for name in SPLIT}
     expect_near(found, SPLIT, abs=3, context=str(rows[:8]))
+    expect_hot_lines(work, named, *arguments)
+    return found
 
+
+def expect_hot_lines(work, named, *arguments):
+    """@named has the samples of each function."""
     text = work.out("opreport", "--by=line", *arguments)
     for name in SPLIT:
         hottest = re.search(rf"(\d+) .* Planted\.java:(\d+) +Planted\.{name}$", text, re.M)
         assert int(hottest[2]) == line_of(f"hot: {name}"), text
         expect_between(90, 100 * int(hottest[1]) / named[f"Planted.{name}"], context=text)
-    return found
 
 
 def check_calls(stacks):

@@ -6,6 +6,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/decode.c \
 	tests/unit/daemon/derive.c \
 	tests/unit/daemon/jit.c \
+	tests/unit/daemon/jvm_bytecodes.c \
 	tests/unit/daemon/jvm_history.c \
 	tests/unit/daemon/kernel.c \
 	tests/unit/daemon/kinds.c \

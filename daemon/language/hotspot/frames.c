@@ -241,7 +241,8 @@ static struct opd_jvm_frame interpreted_frame(struct step *step, uint64_t frame)
 
 	if (!method || !method->bytecode_size ||
 	    (step->site->codelet.role == OPD_JVM_ENTRY && !step->walker->is_return))
-		return (struct opd_jvm_frame){ method, method ? method->first_line : 0 };
+		return (struct opd_jvm_frame){ .method = method,
+					       .line = method ? method->first_line : 0 };
 	if (step->site->codelet.role == OPD_JVM_RESUME || !has_bytecode(method, running))
 		running = saved;
 	if (!has_bytecode(method, running))

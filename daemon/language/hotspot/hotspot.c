@@ -8,8 +8,9 @@
  *     methods.c   a method's name, source file and lines
  *     blobs.c     the piece of generated code that has an address
  *     scopes.c    the methods that were inlined there
+ *     bytecodes.c where those have loops and calls
  *     paths.c     what the instructions from there on do to the stack
- *     sites.c     those two, kept for each address
+ *     sites.c     all that, kept for each address
  *     frames.c    the step to the caller
  *
  * The walk may come long after the sample, when the code has been freed or the JVM has ended. So
@@ -259,10 +260,13 @@ static bool step(struct opd_vm *vm, const struct opd_record *record, struct opd_
 static bool give_frame(struct opd_script_sink *sink, size_t at, const struct opd_jvm_frame *frame)
 {
 	const struct opd_jvm_method *method = frame->method;
+	g_autofree char *loop = method && frame->is_loop
+					? g_strdup_printf("[loop in or below %s]", method->name)
+					: NULL;
 	struct opd_script_frame given = { 0 };
 
 	if (method)
-		given = (struct opd_script_frame){ .function = method->name,
+		given = (struct opd_script_frame){ .function = loop ? loop : method->name,
 						   .file = method->file,
 						   .first_line = method->first_line,
 						   .line = frame->line };

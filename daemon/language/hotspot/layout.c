@@ -362,6 +362,7 @@ static char *fill_in(struct description *description, struct opd_jvm_layout *lay
 	place_fields(description, layout);
 	find_heaps(description, layout);
 	layout->keeps_frame_pointers = is_flag_set(description, "PreserveFramePointer");
+	layout->polls_in_all_loops = is_flag_set(description, "UseCountedLoopSafepoints");
 	layout->heap = fetch(description, 0, "Universe::_collectedHeap");
 	layout->counters = fetch(description, 0, "PerfMemory::_prologue");
 	layout->may_redefine =

@@ -121,6 +121,7 @@ struct opd_jvm_layout {
 	uint64_t code_start, code_end; /* Around all heaps. */
 	uint64_t interpreter;	       /* Its StubQueue. */
 	bool keeps_frame_pointers;     /* -XX:+PreserveFramePointer. */
+	bool polls_in_all_loops;       /* -XX:+UseCountedLoopSafepoints. */
 	uint64_t heap;		       /* That of Java's objects. */
 	uint64_t counters;	       /* The performance counters, or 0. */
 	/* The addresses of variables. The last two may be 0. */

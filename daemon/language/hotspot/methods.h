@@ -23,6 +23,7 @@ struct opd_jvm_method {
 struct opd_jvm_frame {
 	struct opd_jvm_method *method; /* NULL if it is in doubt. */
 	uint32_t line;		       /* 0 if it is not known. */
+	bool is_loop; /* It stands for a loop of the method, or of one that was inlined into it. */
 };
 
 extern const struct opd_jvm_history_ops opd_jvm_method_ops;

@@ -19,10 +19,16 @@
  * sides. So is a poll that comes straight after a loop, as it does where the compiler has cut the
  * loop into strips. The start and the end of the method count as records of its first and last
  * line.
+ *
+ * Two things need the bytecodes. If the second record does not lie after the first, a loop has
+ * led from one to the other, and the sample may be anywhere in the outermost method that has a
+ * loop around them. And a loop without any record is a method's own only if that has no calls.
+ * Where the owner of a loop stays open, the sample gets one more frame that says so.
  */
 
 #include "daemon/language/hotspot/scopes.h"
 
+#include "daemon/language/hotspot/bytecodes.h"
 #include "daemon/language/hotspot/paths.h"
 
 #define MOST_RECORDS 65536
@@ -90,7 +96,8 @@ static void read_chain(const struct opd_jvm_records *records, uint32_t scope, st
 	struct link *end = chain->links + OPD_JVM_DEEPEST_INLINING, *link = end;
 	uint8_t bytes[LONGEST_SCOPE_START];
 
-	while (scope && link > chain->links) {
+	/* One place is left for the mark of a loop. */
+	while (scope && link > chain->links + 1) {
 		struct op_cursor in = op_cursor_over(
 			bytes, opd_remote_read_some(jvm->memory, records->blob->scopes + scope,
 						    bytes, sizeof(bytes)));
@@ -189,8 +196,20 @@ static bool is_later_call(const struct opd_jvm_records *records, uint64_t addres
 /* The records around an address. */
 struct sides {
 	const struct opd_jvm_record *before, *after, *next_by_address;
-	bool returns; /* Nothing comes after it but the end of the method. */
+	bool returns;	      /* Nothing comes after it but the end of the method. */
+	bool is_polled;	      /* It is in the loop whose poll is @after. */
+	bool is_in_bare_loop; /* It is in a loop that has no record. */
 };
+
+/* Whether the instruction that @trail has just passed is a branch that it had met before. */
+static bool is_repeated_branch(const struct opd_jvm_trail *trail)
+{
+	for (size_t i = 1; trail->last.flow == OPD_FLOW_BRANCH && i < trail->branch_count; i++) {
+		if (trail->branches[i - 1] == trail->branches[trail->branch_count - 1])
+			return true;
+	}
+	return false;
+}
 
 static void follow_trail(const struct opd_jvm_records *records, uint64_t address,
 			 struct sides *sides)
@@ -199,14 +218,25 @@ static void follow_trail(const struct opd_jvm_records *records, uint64_t address
 				       .blob = records->blob,
 				       .address = address };
 	size_t end_of_reach = 0; /* Of the exit from a loop around @address. */
+	uint64_t from = address;
+	bool went_back = false, has_left_poll = false;
 
-	for (size_t i = 0; i < LONGEST_TRAIL && opd_jvm_advance(&trail); i++) {
+	for (size_t i = 0; i < LONGEST_TRAIL && opd_jvm_advance(&trail);
+	     i++, from = trail.address) {
 		const struct opd_jvm_record *record = opd_jvm_find_record(records, trail.address);
 
+		if (sides->after && trail.address <= from && !has_left_poll) {
+			sides->is_polled = trail.address <= address && address <= from;
+			has_left_poll = true;
+		}
 		if (sides->after && trail.address == address) {
 			sides->before = sides->after;
+			sides->is_polled = true;
 			return;
 		}
+		went_back |= trail.address <= address;
+		sides->is_in_bare_loop |= !sides->after && went_back &&
+					  (trail.address == address || is_repeated_branch(&trail));
 		if (trail.last.flow == OPD_FLOW_BRANCH && trail.address > address &&
 		    trail.address + (uint64_t)trail.last.distance <= address)
 			end_of_reach = i + POLL_DISTANCE;
@@ -220,18 +250,93 @@ static void follow_trail(const struct opd_jvm_records *records, uint64_t address
 		if (sides->after)
 			return;
 		sides->after = record;
-		if (i < end_of_reach && record == sides->next_by_address) {
+		if (i < end_of_reach && record == sides->next_by_address &&
+		    records->jvm->layout.polls_in_all_loops) {
 			sides->before = record;
+			sides->is_polled = true;
+			sides->is_in_bare_loop = false;
 			return;
 		}
 	}
 	sides->returns = trail.end == OPD_JVM_RETURNS;
 }
 
+/* Whether only a loop can lead from the record @before to @after. */
+static bool is_wrapped(const struct opd_jvm_records *records, const struct sides *sides,
+		       const struct chain *before, const struct chain *after)
+{
+	if (!sides->before || !sides->after || (sides->is_polled && !sides->is_in_bare_loop))
+		return false;
+	for (size_t i = 0; i < MIN(before->depth, after->depth); i++) {
+		const struct link *a = &before->links[i], *b = &after->links[i];
+
+		/* A poll is the end of its own loop. */
+		if (a->index != b->index)
+			return a->index > b->index &&
+			       opd_jvm_follows_call(records->jvm, sides->before->address);
+	}
+	return before->depth == after->depth;
+}
+
+/*
+ * Cuts the @count @frames of @chain at the outermost that is in a loop, and returns how many are
+ * left. *@is_open is set if one that was cut off is in a loop too.
+ */
+static size_t cut_at_loop(struct opd_jvm *jvm, const struct chain *chain,
+			  struct opd_jvm_frame *frames, size_t count, bool *is_open)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count && !*is_open; i++) {
+		const struct link *link = &chain->links[i];
+		struct opd_jvm_outline outline = opd_jvm_outline(jvm, link->method, link->index);
+
+		*is_open = kept && outline.is_in_loop;
+		if (kept || !outline.is_in_loop)
+			continue;
+		kept = i + 1;
+		if (frames[count - kept].line != outline.loop_line)
+			frames[count - kept].line = 0;
+	}
+	if (!kept)
+		return count;
+	memmove(frames, frames + count - kept, kept * sizeof(*frames));
+	return kept;
+}
+
+/* Returns the frames for an address that has no record, and none of its own after it. */
+static size_t frames_between(const struct opd_jvm_records *records, uint64_t address,
+			     struct sides *sides, struct opd_jvm_frame *frames)
+{
+	const struct opd_jvm_method *method = records->blob->method;
+	struct chain before, after;
+	bool is_open = false;
+
+	follow_trail(records, address, sides);
+	find_chain(records, sides->before, 0, &before);
+	find_chain(records, sides->after,
+		   sides->returns && method ? method->bytecode_size - 1 : UINT32_MAX, &after);
+
+	size_t count = common_frames(&before, &after, frames);
+
+	if (is_wrapped(records, sides, &before, &after))
+		count = cut_at_loop(records->jvm, &after, frames, count, &is_open);
+	if (sides->is_in_bare_loop && !is_open) {
+		struct opd_jvm_outline outline = opd_jvm_outline(records->jvm, frames->method, 0);
+
+		is_open = outline.has_calls;
+		frames->line = is_open ? 0 : outline.loop_line;
+	}
+	if (!is_open || !frames->method)
+		return count;
+	memmove(frames + 1, frames, count * sizeof(*frames));
+	*frames = (struct opd_jvm_frame){ .method = frames[1].method, .is_loop = true };
+	return count + 1;
+}
+
 size_t opd_jvm_frames_at(const struct opd_jvm_records *records, uint64_t address,
 			 struct opd_jvm_frame frames[OPD_JVM_DEEPEST_INLINING])
 {
-	const struct opd_jvm_method *method = records->blob->method;
 	const struct opd_jvm_record *record = opd_jvm_find_record(records, address);
 	size_t count = count_up_to(records, address);
 	struct sides sides = { .before = count ? &records->items[count - 1] : NULL,
@@ -251,9 +356,5 @@ size_t opd_jvm_frames_at(const struct opd_jvm_records *records, uint64_t address
 		find_chain(records, record, 0, &before);
 		return common_frames(&before, &before, frames);
 	}
-	follow_trail(records, address, &sides);
-	find_chain(records, sides.before, 0, &before);
-	find_chain(records, sides.after,
-		   sides.returns && method ? method->bytecode_size - 1 : UINT32_MAX, &after);
-	return common_frames(&before, &after, frames);
+	return frames_between(records, address, &sides, frames);
 }
