@@ -114,6 +114,8 @@ static bool go_to(struct step *step, struct caller caller)
 	const struct opd_arch *arch = step->arch;
 	uint64_t lowest = walker->registers.values[arch->stack_pointer] + walker->is_return;
 
+	if (step->jvm->wants_only_innermost && step->frames->len)
+		return false;
 	caller.address = opd_walk_address(walker->walk, caller.address);
 	if (!may_be_called_from(step, caller.address))
 		return false;
@@ -403,6 +405,15 @@ static void read_frame_ahead(struct opd_jvm *jvm, const struct opd_memory *stack
 		opd_jvm_find_method(jvm, method);
 }
 
+/* Whether a thread that is stopped at @site has its innermost Java frame there. */
+static bool has_own_frame(const struct opd_jvm_site *site, uint64_t address)
+{
+	if (is_interpreted(site))
+		return site->codelet.role != OPD_JVM_ENTRY && site->path.end != OPD_JVM_RETURNS &&
+		       !site->path.pops_frame;
+	return site->frame_count && address < site->blob->stubs;
+}
+
 /* A callee saves its caller's frame pointer just below the return address. */
 void opd_jvm_read_ahead(struct opd_jvm *jvm, const struct opd_registers *registers,
 			const struct opd_memory *stack)
@@ -415,11 +426,18 @@ void opd_jvm_read_ahead(struct opd_jvm *jvm, const struct opd_registers *registe
 
 	if (leaf && leaf->codelet.role == OPD_JVM_ENTRY)
 		opd_jvm_find_method(jvm, values[convention_of(jvm).method]);
-	if (leaf)
+	if (is_interpreted(leaf))
+		read_frame_ahead(jvm, stack, values[arch->frame_pointer]);
+	if (leaf && jvm->wants_only_innermost && has_own_frame(leaf, values[arch->program_counter]))
+		return;
+	/* Code without a frame has its caller's frame pointer. */
+	if (leaf && (leaf->path.count || !leaf->frame_count))
 		read_frame_ahead(jvm, stack, values[arch->frame_pointer]);
 	if (!arch->call_size)
 		opd_jvm_find_site(jvm, values[arch->return_register] & arch->address_mask, true);
-	for (uint64_t slot = stack->start; opd_memory_read(stack, slot, 8, &word); slot += 8) {
+	for (size_t at = 0; at + sizeof(word) <= stack->size; at += sizeof(word)) {
+		memcpy(&word, stack->bytes + at, sizeof(word));
+
 		uint64_t address = word & arch->address_mask;
 
 		if (opd_jvm_has_code(jvm, address) &&

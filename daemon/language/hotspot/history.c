@@ -55,6 +55,7 @@ static void retire(struct opd_jvm_history *history, struct opd_jvm_tenant *tenan
 {
 	tenant->gone = op_now();
 	g_tree_remove(history->present, tenant);
+	memset(history->recent, 0, sizeof(history->recent));
 	g_queue_push_head(&history->former, tenant);
 }
 
@@ -146,9 +147,14 @@ static bool covers(const struct opd_jvm_tenant *tenant, uint64_t time)
 
 static struct opd_jvm_tenant *find_present(struct opd_jvm_history *history, uint64_t address)
 {
-	struct opd_jvm_tenant wanted = { .start = address, .size = 1 };
+	struct opd_jvm_tenant **recent = &history->recent[(address >> 3) % OPD_JVM_RECENT_TENANTS];
 
-	return g_tree_search(history->present, compare_ranges, &wanted);
+	if (!*recent || address - (*recent)->start >= (*recent)->size) {
+		struct opd_jvm_tenant wanted = { .start = address, .size = 1 };
+
+		*recent = g_tree_search(history->present, compare_ranges, &wanted);
+	}
+	return *recent;
 }
 
 static struct opd_jvm_tenant *find_former(struct opd_jvm_history *history, uint64_t address,
@@ -221,6 +227,8 @@ void opd_jvm_history_forget(struct opd_jvm_history *history, uint64_t time)
 		if (tenant->spans->until < time)
 			g_ptr_array_add(old, tenant);
 	}
+	if (old->len)
+		memset(history->recent, 0, sizeof(history->recent));
 	OP_EACH(struct opd_jvm_tenant, tenant, old) {
 		g_tree_remove(history->present, tenant);
 		history->ops->release(tenant);

@@ -4,6 +4,7 @@
 #include "daemon/language/remote.h"
 
 #define OPD_JVM_SPANS 4
+#define OPD_JVM_RECENT_TENANTS 1024
 
 /* The start of a structure that stands for something which the JVM can free. */
 struct opd_jvm_tenant {
@@ -41,10 +42,11 @@ struct opd_jvm_history {
 	void *data;
 	bool needs_looks; /* The owner sets this if it holds for all tenants. */
 
-	GTree *present;	     /* By address. None overlap. */
-	GQueue former;	     /* The latest to go is first. */
-	uint64_t calm_since; /* What find_calm() gave last. */
-	uint64_t checked;    /* When the latest round of looks began. */
+	GTree *present;					       /* By address. None overlap. */
+	struct opd_jvm_tenant *recent[OPD_JVM_RECENT_TENANTS]; /* Some of those, by a hash. */
+	GQueue former;					       /* The latest to go is first. */
+	uint64_t calm_since;				       /* What find_calm() gave last. */
+	uint64_t checked; /* When the latest round of looks began. */
 };
 
 void opd_jvm_history_init(struct opd_jvm_history *history, const struct opd_jvm_history_ops *ops,

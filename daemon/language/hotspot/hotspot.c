@@ -31,6 +31,9 @@
 /* Reading ahead holds up the rings, so it may take this much time at once, and a quarter in all. */
 #define MOST_CREDIT_NS (100 * (int64_t)OP_MILLISECOND)
 #define CREDIT_DIVISOR 4
+/* The time is reckoned from the reads, since a thread's CPU clock costs as much as one of them. */
+#define NS_FOR_A_READ 3000
+#define BYTES_IN_A_NS 2
 /* A JVM that has not started after so many looks is looked at once a second. */
 #define QUICK_LOOKS 64
 
@@ -85,6 +88,7 @@ static void attach(struct opd_vm *vm)
 
 	jvm->memory = &vm->memory;
 	jvm->arch = build->machine == EM_AARCH64 ? &opd_aarch64 : &opd_x86_64;
+	jvm->wants_only_innermost = vm->wants_only_innermost;
 	jvm->bytes = &shared.bytes;
 	jvm->codelets = g_array_new(FALSE, FALSE, sizeof(struct opd_jvm_codelet));
 	opd_jvm_history_init(&jvm->methods, &opd_jvm_method_ops, jvm);
@@ -109,6 +113,7 @@ static void detach(struct opd_vm *vm)
 	g_array_unref(machine->frames);
 	opd_jvm_history_clear(&machine->jvm.blobs);
 	opd_jvm_history_clear(&machine->jvm.methods);
+	opd_jvm_forget_classes(&machine->jvm);
 	g_array_unref(machine->jvm.codelets);
 	g_free(machine->problem);
 	g_free(machine);
@@ -118,6 +123,8 @@ static void forget(struct machine *machine, uint64_t time)
 {
 	opd_jvm_history_forget(&machine->jvm.blobs, time);
 	opd_jvm_history_forget(&machine->jvm.methods, time);
+	if (time)
+		opd_jvm_forget_classes(&machine->jvm);
 }
 
 static void make_room(void)
@@ -189,8 +196,6 @@ static void capture(struct opd_vm *vm, const struct opd_record *record,
 		return;
 	}
 
-	uint64_t used = op_clock(CLOCK_THREAD_CPUTIME_ID);
-
 	if (get_ready(vm, record->time, false)) {
 		struct opd_registers registers =
 			opd_registers_from_perf(arch, sample->register_mask, sample->registers);
@@ -202,7 +207,9 @@ static void capture(struct opd_vm *vm, const struct opd_record *record,
 		forget(machine, 0);
 		make_room();
 	}
-	shared.credit -= (int64_t)(op_clock(CLOCK_THREAD_CPUTIME_ID) - used);
+	shared.credit -= (int64_t)((OPD_REMOTE_READS - vm->memory.reads_left) * NS_FOR_A_READ +
+				   (OPD_REMOTE_BYTES - vm->memory.bytes_left + sample->stack_size) /
+					   BYTES_IN_A_NS);
 }
 
 static void drop_notes(struct machine *machine)

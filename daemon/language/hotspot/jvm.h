@@ -6,7 +6,7 @@
 #include "daemon/language/hotspot/layout.h"
 #include "daemon/unwind/arch.h"
 
-#define OPD_JVM_REMEMBERED_CLASSES 128
+#define OPD_JVM_REMEMBERED_CLASSES 512
 /* About what the allocator and a table add to each thing that is cached. */
 #define OPD_JVM_OVERHEAD 64
 
@@ -14,8 +14,9 @@ struct opd_jvm {
 	struct opd_remote *memory;
 	const struct opd_arch *arch;
 	struct opd_jvm_layout layout;
-	size_t *bytes;	 /* What the caches take. Other JVMs add to it too. */
-	uint64_t time;	 /* That of the sample in hand. */
+	size_t *bytes; /* What the caches take. Other JVMs add to it too. */
+	uint64_t time; /* That of the sample in hand. */
+	bool wants_only_innermost;
 	bool is_walking; /* Addresses are those of its frames, and not any words of its stack. */
 
 	struct opd_jvm_frees frees;
@@ -24,8 +25,11 @@ struct opd_jvm {
 	struct opd_jvm_class {
 		uint64_t pool, seen;
 		uint64_t identity; /* It is 0 if there was no class. */
-		uint64_t name, source, pool_length, holder;
-		bool is_placed, is_permanent; /* Whether the second is known yet. */
+		uint64_t source, pool_length, holder;
+		char *name; /* As in com/shop/Cart. */
+		/* The rest is read when a method of it is, and not for a mere look. */
+		bool is_described, is_permanent;
+		char *file;
 	} classes[OPD_JVM_REMEMBERED_CLASSES];
 	GArray *codelets; /* The parts of the interpreter, by address. */
 };

@@ -377,6 +377,13 @@ enum opd_jvm_reading opd_jvm_read_layout(struct opd_jvm_layout *layout,
 					 const struct opd_jvm_build *build, uint64_t bias,
 					 struct opd_remote *memory, char **problem)
 {
+	uint64_t queue = 0;
+	bool can_tell =
+		opd_remote_read(memory, layout->interpreter_variable, &queue, sizeof(queue));
+
+	if (can_tell && !queue)
+		return OPD_JVM_NOT_STARTED;
+
 	g_autoptr(GHashTable) entries =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autofree struct description *description = g_new0(struct description, 1);
@@ -390,14 +397,16 @@ enum opd_jvm_reading opd_jvm_read_layout(struct opd_jvm_layout *layout,
 	uint64_t variable = value_of(description, INTERPRETER);
 
 	*layout = (struct opd_jvm_layout){
+		.interpreter_variable = variable,
 		.interpreter = fetch(description, 0, INTERPRETER),
 		.sweeps = build->sweeps ? bias + build->sweeps : 0,
 		.marking_epoch = build->marking_epoch ? bias + build->marking_epoch : 0,
 	};
 	if (!layout->interpreter)
 		return OPD_JVM_NOT_STARTED;
-	/* Only now is it sure that the constructors have run. */
-	read_tables(description, build, bias);
+	/* Only once there is an interpreter is it sure that the constructors have run. */
+	if (queue != layout->interpreter)
+		read_tables(description, build, bias);
 
 	g_autofree char *reason = fill_in(description, layout);
 
@@ -429,7 +438,8 @@ uint64_t opd_jvm_field_at(const struct opd_jvm_layout *layout, enum opd_jvm_fiel
 {
 	struct opd_jvm_place place = layout->fields[field];
 
-	return address ? extend(place,
+	return address && place.size
+		       ? extend(place,
 				opd_remote_number(memory, address + place.offset, place.size))
 		       : 0;
 }

@@ -125,7 +125,7 @@ struct opd_jvm_layout {
 	uint64_t heap;		       /* That of Java's objects. */
 	uint64_t counters;	       /* The performance counters, or 0. */
 	/* The addresses of variables. The last two may be 0. */
-	uint64_t may_redefine, sweeps, marking_epoch;
+	uint64_t interpreter_variable, may_redefine, sweeps, marking_epoch;
 };
 
 /* Returns NULL unless @elf is HotSpot. g_free() releases the result. */
@@ -138,6 +138,7 @@ enum opd_jvm_reading {
 	OPD_JVM_READY,
 };
 
+/* @layout starts zeroed, and keeps what makes the next try cheap. */
 enum opd_jvm_reading opd_jvm_read_layout(struct opd_jvm_layout *layout,
 					 const struct opd_jvm_build *build, uint64_t bias,
 					 struct opd_remote *memory, char **problem);

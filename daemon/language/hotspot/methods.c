@@ -28,6 +28,8 @@ struct glance {
 	struct opd_jvm_class *class;
 	uint64_t bytecodes, bytecode_size, lines_size;
 	char name[LONGEST_SYMBOL + 1];
+	uint8_t bytes[OPD_JVM_LARGEST_STRUCTURE]; /* From the start of its ConstMethod. */
+	const uint8_t *lines; /* Its table of lines, if all of that is among @bytes. */
 };
 
 /* Cuts a long text. Freed memory seldom passes for a Symbol, since no name has a null byte. */
@@ -55,31 +57,72 @@ static uint64_t symbol_in_pool(struct opd_jvm *jvm, const struct opd_jvm_class *
 	return index && index < class->pool_length ? opd_remote_number(jvm->memory, slot, 8) : 0;
 }
 
+static char *keep_text(struct opd_jvm *jvm, char *text)
+{
+	*jvm->bytes += strlen(text) + OPD_JVM_OVERHEAD;
+	return text;
+}
+
+static void drop_text(struct opd_jvm *jvm, char *text)
+{
+	*jvm->bytes -= text ? strlen(text) + OPD_JVM_OVERHEAD : 0;
+	g_free(text);
+}
+
+static void forget_class(struct opd_jvm *jvm, struct opd_jvm_class *class)
+{
+	drop_text(jvm, class->name);
+	drop_text(jvm, class->file);
+	*class = (struct opd_jvm_class){ 0 };
+}
+
+void opd_jvm_forget_classes(struct opd_jvm *jvm)
+{
+	for (size_t i = 0; i < OPD_JVM_REMEMBERED_CLASSES; i++)
+		forget_class(jvm, &jvm->classes[i]);
+}
+
+/* A class can be trusted to be permanent if it was read before anything had been unloaded. */
+static bool has_stayed(const struct opd_jvm *jvm, const struct opd_jvm_class *class)
+{
+	const struct opd_jvm_history *methods = &jvm->methods;
+
+	return class->is_permanent && !methods->needs_looks && !methods->calm_since &&
+	       methods->checked > class->seen;
+}
+
 /* The methods of a class that are looked at together share one look at the class. */
 static struct opd_jvm_class *find_class(struct opd_jvm *jvm, uint64_t pool, uint64_t time)
 {
 	struct opd_jvm_class *class =
 		&jvm->classes[XXH3_64bits(&pool, sizeof(pool)) % OPD_JVM_REMEMBERED_CLASSES];
 	const struct opd_jvm_layout *layout = &jvm->layout;
-	uint8_t bytes[OPD_JVM_LARGEST_STRUCTURE] = { 0 };
 	char name[LONGEST_SYMBOL + 1];
 
-	if (class->pool == pool && class->seen >= time && class->identity)
+	if (class->pool == pool && class->identity &&
+	    (class->seen >= time || has_stayed(jvm, class)))
 		return class;
-	*class = (struct opd_jvm_class){ .pool = pool, .seen = op_now() };
+
+	uint8_t bytes[OPD_JVM_LARGEST_STRUCTURE] = { 0 };
+	uint64_t now = op_now();
+
 	if (!opd_remote_read(jvm->memory, pool, bytes, layout->sizes[OPD_JVM_CONSTANT_POOL]))
 		return NULL;
 
 	uint64_t holder = opd_jvm_field_in(layout, OPD_JVM_POOL_HOLDER, bytes);
 
-	class->holder = holder;
-	class->pool_length = opd_jvm_field_in(layout, OPD_JVM_POOL_LENGTH, bytes);
-	class->source = opd_jvm_field_in(layout, OPD_JVM_POOL_SOURCE_INDEX, bytes) |
-			opd_jvm_read(jvm, OPD_JVM_CLASS_SOURCE_INDEX, holder);
-	class->name = opd_jvm_read(jvm, OPD_JVM_CLASS_NAME, holder);
-	if (!read_symbol(jvm, class->name, name))
+	if (!read_symbol(jvm, opd_jvm_read(jvm, OPD_JVM_CLASS_NAME, holder), name))
 		return NULL;
-	class->identity = XXH3_64bits_withSeed(name, strlen(name), pool) | 1;
+	forget_class(jvm, class);
+	*class = (struct opd_jvm_class){
+		.pool = pool,
+		.seen = now,
+		.identity = XXH3_64bits_withSeed(name, strlen(name), pool) | 1,
+		.source = opd_jvm_field_in(layout, OPD_JVM_POOL_SOURCE_INDEX, bytes),
+		.pool_length = opd_jvm_field_in(layout, OPD_JVM_POOL_LENGTH, bytes),
+		.holder = holder,
+		.name = keep_text(jvm, g_strdup(name)),
+	};
 	return class;
 }
 
@@ -107,24 +150,40 @@ static bool has_permanent_loader(struct opd_jvm *jvm, uint64_t holder)
 	return false;
 }
 
-static bool is_permanent(struct opd_jvm *jvm, struct opd_jvm_class *class)
+/* Returns false if the process could not be read to the end. */
+static bool describe_class(struct opd_jvm *jvm, struct opd_jvm_class *class)
 {
-	if (!class->is_placed)
-		class->is_permanent = has_permanent_loader(jvm, class->holder);
-	class->is_placed = true;
-	return class->is_permanent;
+	char source[LONGEST_SYMBOL + 1];
+
+	if (class->is_described)
+		return true;
+
+	uint64_t index =
+		class->source | opd_jvm_read(jvm, OPD_JVM_CLASS_SOURCE_INDEX, class->holder);
+	bool is_permanent = has_permanent_loader(jvm, class->holder);
+	const char *slash = strrchr(class->name, '/');
+	int folder = slash ? (int)(slash + 1 - class->name) : 0;
+
+	if (read_symbol(jvm, symbol_in_pool(jvm, class, index), source))
+		class->file =
+			keep_text(jvm, g_strdup_printf("%.*s%s", folder, class->name, source));
+	else if (!opd_jvm_is_readable(jvm))
+		return false;
+	class->is_permanent = is_permanent;
+	class->is_described = true;
+	return true;
 }
 
 static void glance_at(struct opd_jvm *jvm, uint64_t address, uint64_t time, struct glance *glance)
 {
 	const struct opd_jvm_layout *layout = &jvm->layout;
 	size_t header = layout->sizes[OPD_JVM_CONST_METHOD];
-	uint8_t bytes[OPD_JVM_LARGEST_STRUCTURE], lines[HASHED_LINES];
+	uint8_t *bytes = glance->bytes, lines[HASHED_LINES];
 
 	glance->identity = 0;
 
 	uint64_t constant = opd_jvm_read(jvm, OPD_JVM_METHOD_CONST, address);
-	size_t got = opd_remote_read_some(jvm->memory, constant, bytes, sizeof(bytes));
+	size_t got = opd_remote_read_some(jvm->memory, constant, bytes, sizeof(glance->bytes));
 	uint64_t size = 8 * opd_jvm_field_in(layout, OPD_JVM_CONST_WORDS, bytes);
 
 	glance->bytecodes = constant + header;
@@ -137,6 +196,7 @@ static void glance_at(struct opd_jvm *jvm, uint64_t address, uint64_t time, stru
 	glance->lines_size = opd_jvm_field_in(layout, OPD_JVM_CONST_FLAGS, bytes) & HAS_LINES
 				     ? MIN(size - lines_start, LONGEST_LINE_TABLE)
 				     : 0;
+	glance->lines = lines_start + glance->lines_size <= got ? bytes + lines_start : NULL;
 	glance->class = find_class(jvm, opd_jvm_field_in(layout, OPD_JVM_CONST_POOL, bytes), time);
 
 	uint64_t name_index = opd_jvm_field_in(layout, OPD_JVM_CONST_NAME_INDEX, bytes);
@@ -177,12 +237,12 @@ static int compare_lines(const void *a, const void *b)
 /* Each entry is the step from the one before: 5 bits of bytecodes and 3 of lines, or an escape. */
 static bool read_lines(struct opd_jvm *jvm, const struct glance *glance, GArray *lines)
 {
-	g_autofree uint8_t *bytes = g_malloc(glance->lines_size);
-	struct op_cursor in = op_cursor_over(bytes, glance->lines_size);
+	g_autofree uint8_t *bytes = glance->lines ? NULL : g_malloc(glance->lines_size);
+	struct op_cursor in = op_cursor_over(bytes ? bytes : glance->lines, glance->lines_size);
 	struct opd_jvm_line entry = { 0 };
 
-	if (!opd_remote_read(jvm->memory, glance->bytecodes + glance->bytecode_size, bytes,
-			     in.left))
+	if (bytes && !opd_remote_read(jvm->memory, glance->bytecodes + glance->bytecode_size, bytes,
+				      in.left))
 		return false;
 	for (uint8_t step; (step = op_take_u8(&in));) {
 		entry.index += (uint16_t)(step == LINE_ESCAPE ? take_signed(&jvm->layout, &in)
@@ -210,25 +270,21 @@ static struct opd_jvm_tenant *read_method(void *data, uint64_t address, uint64_t
 {
 	struct opd_jvm *jvm = data;
 	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct opd_jvm_line));
-	char class[LONGEST_SYMBOL + 1], source[LONGEST_SYMBOL + 1];
 	struct glance glance;
 
 	glance_at(jvm, address, time, &glance);
-	if (!glance.identity || !read_symbol(jvm, glance.class->name, class) ||
+	if (!glance.identity || !describe_class(jvm, glance.class) ||
 	    !read_lines(jvm, &glance, lines))
 		return NULL;
 
-	bool has_source =
-		read_symbol(jvm, symbol_in_pool(jvm, glance.class, glance.class->source), source);
-
-	const char *slash = strrchr(class, '/');
+	g_autofree char *class = g_strdup(glance.class->name);
 	size_t lines_size = lines->len * sizeof(struct opd_jvm_line);
 	struct opd_jvm_method *method = g_malloc(sizeof(*method) + lines_size);
 
 	*method = (struct opd_jvm_method){
 		.tenant = { .start = address,
 			    .size = 1,
-			    .is_permanent = is_permanent(jvm, glance.class) },
+			    .is_permanent = glance.class->is_permanent },
 		.identity = glance.identity,
 		.references = 1,
 		.all_bytes = jvm->bytes,
@@ -239,13 +295,11 @@ static struct opd_jvm_tenant *read_method(void *data, uint64_t address, uint64_t
 	if (lines_size)
 		memcpy(method->lines, lines->data, lines_size);
 	method->first_line = opd_jvm_line_of(method, 0);
-	if (has_source)
-		method->file = g_strdup_printf("%.*s%s", slash ? (int)(slash + 1 - class) : 0,
-					       class, source);
+	method->file = g_strdup(glance.class->file);
 	drop_serial(class);
 	method->name = g_strconcat(g_strdelimit(class, "/", '.'), ".", glance.name, NULL);
 	method->bytes = sizeof(*method) + lines_size + strlen(method->name) +
-			(has_source ? strlen(method->file) : 0) + 2 * OPD_JVM_OVERHEAD;
+			(method->file ? strlen(method->file) : 0) + 2 * OPD_JVM_OVERHEAD;
 	*method->all_bytes += method->bytes;
 	return &method->tenant;
 }

@@ -42,5 +42,7 @@ struct opd_jvm_method *opd_jvm_find_method(struct opd_jvm *jvm, uint64_t address
 struct opd_jvm_method *opd_jvm_find_live_method(struct opd_jvm *jvm, uint64_t address,
 						uint64_t time);
 
+void opd_jvm_forget_classes(struct opd_jvm *jvm);
+
 /* Returns the line of the bytecode at @index, or 0. */
 uint32_t opd_jvm_line_of(const struct opd_jvm_method *method, uint32_t index);
