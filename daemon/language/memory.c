@@ -10,7 +10,7 @@
 
 #define REOPEN_NS (100 * OP_MILLISECOND)
 
-/* A process that is ending refuses too, so it takes two refusals by a living one to be sure. */
+/* A process that is ending refuses too, so it takes two, some time apart, to be sure. */
 static void open_memory(struct opd_vm_memory *memory)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/mem", memory->tid);
@@ -23,6 +23,8 @@ static void open_memory(struct opd_vm_memory *memory)
 	bool is_refused = memory->fd < 0 && op_read_thread_status(memory->tid, &status) &&
 			  status.state != 'Z';
 
+	if (is_refused && memory->was_refused && op_now() < memory->next_open)
+		return;
 	memory->next_open = op_now() + (memory->is_denied ? OP_SECOND : REOPEN_NS);
 	memory->is_denied = is_refused && memory->was_refused;
 	memory->was_refused = is_refused;
@@ -33,7 +35,7 @@ static size_t fetch(void *data, uint64_t address, void *buffer, size_t size)
 	struct opd_vm_memory *memory = data;
 
 	/* A brief thread, such as a JVM has at its start, is no reason to wait with the others. */
-	bool has_new_way = !memory->was_refused && memory->tid != memory->opened_by;
+	bool has_new_way = !memory->is_denied && memory->tid != memory->opened_by;
 
 	if (memory->fd < 0 && (has_new_way || op_now() >= memory->next_open))
 		open_memory(memory);

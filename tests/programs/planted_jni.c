@@ -1,8 +1,10 @@
 /* The native methods of Planted.java. */
 #include <jni.h>
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
+JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, void *reserved);
 JNIEXPORT jlong JNICALL Java_Planted_inC(JNIEnv *java, jclass class, jlong x);
 JNIEXPORT void JNICALL Java_Planted_die(JNIEnv *java, jclass class);
 JNIEXPORT void JNICALL Java_Planted_holdParent(JNIEnv *java, jclass class, jboolean is_held);
@@ -33,4 +35,17 @@ JNIEXPORT void JNICALL Java_Planted_holdParent(JNIEnv *java, jclass class, jbool
 	(void)java;
 	(void)class;
 	kill(getppid(), is_held ? SIGSTOP : SIGCONT);
+}
+
+/* As an agent, the library keeps the JVM busy for 0.8 s before that has an interpreter. */
+JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, char *options, void *reserved)
+{
+	volatile unsigned long sink = 1;
+
+	(void)vm;
+	(void)options;
+	(void)reserved;
+	while (clock() < CLOCKS_PER_SEC / 10 * 8)
+		sink = work_in_c(sink);
+	return JNI_OK;
 }

@@ -162,6 +162,12 @@ def test_a_jvm_that_is_killed_keeps_its_names(user, java):
     expect_whole(stacks_of(user))
 
 
+def test_a_jvm_that_is_slow_to_start_is_read_once_it_has(user):
+    agent = f"-agentpath:{user / 'libplanted.so'}"
+    record(user, FIRST / "bin/java", agent, "Planted", "split", 300)
+    expect_between(200, count(stacks_of(user), r"Planted\.(sixty|thirty|ten)$"))
+
+
 def test_a_stack_that_is_deeper_than_the_copy_is_cut(user):
     record(user, FIRST / "bin/java", "Planted", "deep", 500)
     stacks = stacks_of(user)

@@ -34,8 +34,12 @@
 /* The time is reckoned from the reads, since a thread's CPU clock costs as much as one of them. */
 #define NS_FOR_A_READ 3000
 #define BYTES_IN_A_NS 2
-/* A JVM that has not started after so many looks is looked at once a second. */
+/*
+ * After so many looks at its description, a JVM gets one a second. It takes only a few reads to see
+ * that it has not started or cannot be read, and such looks do not count.
+ */
 #define QUICK_LOOKS 64
+#define FEW_READS 32
 
 /* A machine frame that has been stepped out of. */
 struct note {
@@ -138,6 +142,14 @@ static void make_room(void)
 	}
 }
 
+static bool is_library_readable(struct opd_vm *vm)
+{
+	const struct opd_jvm_build *build = vm->build;
+	uint8_t byte;
+
+	return opd_remote_read(&vm->memory, vm->bias + build->exports[OPD_JVM_STRUCTS], &byte, 1);
+}
+
 static bool has_layout(struct opd_vm *vm, uint64_t time)
 {
 	struct machine *machine = vm->state;
@@ -146,14 +158,17 @@ static bool has_layout(struct opd_vm *vm, uint64_t time)
 	if (machine->is_ready || vm->problem || time <= machine->last_look + pause)
 		return machine->is_ready;
 	machine->last_look = op_now();
-	machine->looks++;
 
+	size_t reads = vm->memory.reads_left;
 	enum opd_jvm_reading reading = opd_jvm_read_layout(
 		&machine->jvm.layout, vm->build, vm->bias, &vm->memory, &machine->problem);
 
+	bool lacks_description = reading == OPD_JVM_NOT_DESCRIBED && is_library_readable(vm);
+
+	machine->looks += lacks_description || reads - vm->memory.reads_left > FEW_READS;
 	machine->is_ready = reading == OPD_JVM_READY;
 	vm->problem = machine->problem;
-	if (reading == OPD_JVM_NOT_DESCRIBED && pause)
+	if (lacks_description && pause)
 		vm->problem =
 			"this HotSpot does not describe its structures in a way that is known";
 	return machine->is_ready;
@@ -238,15 +253,11 @@ static bool step(struct opd_vm *vm, const struct opd_record *record, struct opd_
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared.lock);
 	struct machine *machine = vm->state;
 	struct note note = { .address = walker->address };
-	const struct opd_jvm_build *build = vm->build;
-	uint8_t byte;
 
 	if (walker->arch != machine->jvm.arch)
 		return false;
-	if (get_ready(vm, record->time, true)
-		    ? !opd_jvm_has_code(&machine->jvm, walker->address)
-		    : opd_remote_read(&vm->memory, vm->bias + build->exports[OPD_JVM_STRUCTS],
-				      &byte, 1))
+	if (get_ready(vm, record->time, true) ? !opd_jvm_has_code(&machine->jvm, walker->address)
+					      : is_library_readable(vm))
 		return false;
 	begin_step(machine, record, walker);
 	if (machine->frames->len > OPD_DEEPEST_STACK) {
