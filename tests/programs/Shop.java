@@ -2,23 +2,26 @@
 public class Shop {
 	static long sink;
 
-	static long sixty(long h) {
-		for (int i = 0; i < 600000; i++) h = (h * 31 + i) % 1000003; // the hot line
+	static long sixty(long h, int n) {
+		for (int i = 0; i < 6 * n; i++) h = (h * 31 + i) % 1000003; // the hot line
 		return h;
 	}
 
-	static long thirty(long h) {
-		for (int i = 0; i < 300000; i++) h = (h * 31 + i) % 1000003;
+	static long thirty(long h, int n) {
+		for (int i = 0; i < 3 * n; i++) h = (h * 31 + i) % 1000003;
 		return h;
 	}
 
-	static long ten(long h) {
-		for (int i = 0; i < 100000; i++) h = (h * 31 + i) % 1000003;
+	static long ten(long h, int n) {
+		for (int i = 0; i < n; i++) h = (h * 31 + i) % 1000003;
 		return h;
 	}
 
+	// The rounds vary in length, so that they cannot keep step with the samples.
 	static void split() {
-		sink = ten(thirty(sixty(sink)));
+		int n = 50000 + (int) (sink % 100000);
+
+		sink = ten(thirty(sixty(sink, n), n), n);
 	}
 
 	static void doze() throws InterruptedException {
