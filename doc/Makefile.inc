@@ -44,4 +44,5 @@ dist_doc_DATA = \
 	doc/privacy.md \
 	doc/privileges.md \
 	doc/services.md \
-	doc/stacks.md
+	doc/stacks.md \
+	doc/waits.md

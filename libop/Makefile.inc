@@ -91,6 +91,7 @@ libop_libop_a_SOURCES = \
 	libop/store/reader.c libop/store/reader.h \
 	libop/store/retention.c libop/store/retention.h \
 	libop/store/schema.h \
+	libop/store/stretch.c libop/store/stretch.h \
 	libop/store/session.c libop/store/session.h \
 	libop/store/store.c libop/store/store.h \
 	libop/store/tables.c libop/store/tables.h \

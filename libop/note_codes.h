@@ -54,6 +54,7 @@
 	X(UNSEEN_EXITS, "unseen-exits", WARNING) \
 	X(HOOK_OVERHEAD, "hook-overhead", INFO) \
 	X(UNSEEN_WAITS, "unseen-waits", WARNING) \
+	X(PARTIAL_PATH, "partial-path", WARNING) \
 	X(NOT_SAMPLED, "not-sampled", WARNING) \
 	/* Stacks. */ \
 	X(NO_STACKS, "no-stacks", WARNING) \

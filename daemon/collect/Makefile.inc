@@ -14,6 +14,12 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/series.c daemon/collect/series.h \
 	daemon/collect/stack_holes.c daemon/collect/stack_holes.h \
 	daemon/collect/kinds/address_space.c daemon/collect/kinds/address_space.h \
+	daemon/collect/path/charge.c daemon/collect/path/charge.h \
+	daemon/collect/path/critical.c daemon/collect/path/critical.h \
+	daemon/collect/path/follower.c daemon/collect/path/follower.h \
+	daemon/collect/path/lanes.c daemon/collect/path/lanes.h \
+	daemon/collect/path/paths.c daemon/collect/path/paths.h \
+	daemon/collect/path/grid.h \
 	daemon/collect/kinds/deferred_rows.c daemon/collect/kinds/deferred_rows.h \
 	daemon/collect/kinds/heap.c daemon/collect/kinds/heap.h \
 	daemon/collect/kinds/kind.h \

@@ -84,6 +84,7 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 		.series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free),
 		.deepest_stack = options->deepest_stack,
 		.images = options->images,
+		.spool_directory = options->series.store->images,
 		.is_paused = options->starts_paused,
 		.knows_idle_task = options->is_live && op_sees_all_processes(),
 	};

@@ -21,6 +21,7 @@ struct opd_recording {
 	size_t deepest_stack;	   /* The most frames that a stack may have. */
 	const char *const *images; /* The patterns of the images to keep, or NULL for all. */
 	uint64_t clock_offset;	   /* Added to a record's time, it gives nanoseconds since 1970. */
+	int spool_directory;	   /* Where files without a name may be made. */
 	bool is_paused;		   /* A program has paused recording. The marks set this. */
 	bool knows_idle_task;	   /* No task but the idle one has the pid 0 in the records. */
 };

@@ -478,6 +478,15 @@ uint64_t opd_series_ended_files(const struct opd_series *series)
 	return series->ended_files;
 }
 
+void opd_series_add_stretch(struct opd_series *series, struct op_stretch stretch,
+			    const struct opd_located_sample *labelled)
+{
+	if (!is_writable(series, stretch.end))
+		return;
+	stretch.context = intern_context(series, labelled);
+	op_writer_add_stretch(series->writer, &stretch);
+}
+
 static uint64_t limit(uint64_t wanted, uint64_t most)
 {
 	return wanted ? MIN(wanted, most) : most;

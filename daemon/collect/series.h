@@ -64,6 +64,10 @@ bool opd_series_add_process(struct opd_series *series, uint64_t time,
 /* Returns how many of its segments have ended. */
 uint64_t opd_series_ended_files(const struct opd_series *series);
 
+/* Stores @stretch under the context of @labelled, of which nothing else is read. */
+void opd_series_add_stretch(struct opd_series *series, struct op_stretch stretch,
+			    const struct opd_located_sample *labelled);
+
 /* Adds @amount to @counter of the account. */
 void opd_series_count(struct opd_series *series, uint64_t time, enum op_counter counter,
 		      uint64_t amount);

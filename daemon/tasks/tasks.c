@@ -67,6 +67,11 @@ void opd_tasks_set_command(struct opd_tasks *tasks, uint32_t pid)
 	g_hash_table_add(tasks->table.commands, GUINT_TO_POINTER(pid));
 }
 
+bool opd_tasks_is_command(const struct opd_tasks *tasks, uint32_t pid)
+{
+	return g_hash_table_contains(tasks->table.commands, GUINT_TO_POINTER(pid));
+}
+
 /* Adds a thread whose birth no record has told of. */
 static struct opd_thread *discover_thread(struct opd_tasks *tasks, struct opd_process *process,
 					  uint32_t tid)

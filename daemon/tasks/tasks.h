@@ -27,6 +27,9 @@ void opd_tasks_spool_in(struct opd_tasks *tasks, int directory);
 /* Declares that @pid is a process that the user launched or named. */
 void opd_tasks_set_command(struct opd_tasks *tasks, uint32_t pid);
 
+/* Whether @pid was declared so, and no fork has given it to another process since. */
+bool opd_tasks_is_command(const struct opd_tasks *tasks, uint32_t pid);
+
 /* Learns the running process @pid from /proc. */
 void opd_tasks_scan(struct opd_tasks *tasks, uint32_t pid, uint64_t time);
 

@@ -27,6 +27,7 @@ enum op_block_type {
 	OP_BLOCK_HASHES,
 	OP_BLOCK_PLACES,
 	OP_BLOCK_PROCESSES,
+	OP_BLOCK_STRETCHES,
 };
 
 struct op_block_head {

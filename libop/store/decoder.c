@@ -18,6 +18,7 @@
 
 #include "libop/store/block.h"
 #include "libop/store/fields.h"
+#include "libop/store/stretch.h"
 
 #define MOST_ENTRIES (1U << 20) /* In one block. */
 #define DEEPEST_STACK 16384
@@ -480,6 +481,19 @@ static void decode_processes(struct op_decoder *decoder, struct op_cursor *in)
 	}
 }
 
+static void decode_stretches(struct op_decoder *decoder, struct op_cursor *in)
+{
+	for (uint64_t last = 0; in->left && decoder->visitor->stretch;) {
+		struct op_stretch stretch;
+		uint64_t context = op_take_stretch(in, &stretch, &last);
+
+		if (in->failed)
+			break;
+		stretch.context = translate_context(decoder, context);
+		decoder->visitor->stretch(decoder->visitor->data, &stretch);
+	}
+}
+
 static void (*const payload_decoders[])(struct op_decoder *decoder, struct op_cursor *in) = {
 	[OP_BLOCK_IMAGES] = decode_images,	 [OP_BLOCK_SYMBOLS] = decode_symbols,
 	[OP_BLOCK_BASES] = decode_bases,	 [OP_BLOCK_FRAMES] = decode_frames,
@@ -488,7 +502,7 @@ static void (*const payload_decoders[])(struct op_decoder *decoder, struct op_cu
 	[OP_BLOCK_ALIASES] = decode_aliases,	 [OP_BLOCK_CODE] = decode_code,
 	[OP_BLOCK_MARKS] = decode_marks,	 [OP_BLOCK_FUNCTIONS] = decode_functions,
 	[OP_BLOCK_HASHES] = decode_hashes,	 [OP_BLOCK_PLACES] = decode_places,
-	[OP_BLOCK_PROCESSES] = decode_processes,
+	[OP_BLOCK_PROCESSES] = decode_processes, [OP_BLOCK_STRETCHES] = decode_stretches,
 };
 
 bool op_decode_block(struct op_decoder *decoder, unsigned type, struct op_cursor payload,

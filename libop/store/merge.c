@@ -161,6 +161,18 @@ static void copy_mark(void *data, const struct op_mark *mark)
 		op_writer_add_mark(merger->writer, mark);
 }
 
+static void copy_stretch(void *data, const struct op_stretch *stretch)
+{
+	struct merger *merger = data;
+	struct op_stretch copy = *stretch;
+
+	if (merger->header->is_rolled_up ||
+	    (merger->sieve && !merger->sieve->keeps_stretch(merger->data, merger->source, stretch)))
+		return;
+	copy.context = copy_context(merger, stretch->context);
+	op_writer_add_stretch(merger->writer, &copy);
+}
+
 static void copy_processes(const struct merger *merger, const struct op_processes *processes)
 {
 	OP_EACH(const struct op_process, process, processes->list) {
@@ -205,6 +217,7 @@ enum op_file_state op_merge(struct op_writer *writer, const struct op_header *he
 		.row = copy_row,
 		.counter = copy_counter,
 		.mark = copy_mark,
+		.stretch = copy_stretch,
 		.processes = processes,
 		.data = &merger,
 	};

@@ -11,6 +11,8 @@ struct op_sieve {
 	bool (*keeps_mark)(void *data, const struct op_mark *mark);
 	/* It is asked after all rows. */
 	bool (*keeps_process)(void *data, const struct op_process *process);
+	bool (*keeps_stretch)(void *data, const struct op_tables *tables,
+			      const struct op_stretch *stretch);
 	/* Whether to copy the names of an @image that no kept row is in. */
 	bool (*keeps_names)(void *data, const struct op_tables *tables, uint32_t image);
 	/* Receives the counters, which are then not copied. */

@@ -210,6 +210,9 @@ static inline bool op_script_has_source(const char *path)
 #define OP_PLACEHOLDER_NOT_SAMPLED "[not sampled]"
 #define OP_PLACEHOLDER_UNSEEN_WAIT "[unseen wait]"
 #define OP_PLACEHOLDER_LOST "[lost]"
+#define OP_PLACEHOLDER_OUTSIDE_WAKER "[outside waker]"
+#define OP_PLACEHOLDER_UNKNOWN_WAKER "[unknown waker]"
+#define OP_PLACEHOLDER_UNKNOWN_PATH "[unknown path]"
 #define OP_PLACEHOLDER_UNREAD "[unread scripts]"
 
 /* An executable ELF load segment. */
@@ -402,6 +405,22 @@ struct op_mark {
 	uint64_t type, time, run, iteration, tid;
 	int64_t value;
 	const char *name;
+};
+
+enum op_stretch_part {
+	OP_STRETCH_RUNNING,
+	OP_STRETCH_RUNNABLE,
+	OP_STRETCH_BLOCKED,
+	OP_STRETCH_LOST,
+	OP_STRETCH_CRITICAL, /* On the critical path, in any of the states above. */
+	OP_STRETCH_PARTS
+};
+
+/* How a thread spent some time, in no known order. Times are in nanoseconds since 1970. */
+struct op_stretch {
+	uint32_t context;
+	uint64_t start, end;
+	uint64_t ns[OP_STRETCH_PARTS];
 };
 
 /* The account of a recording. Counters add up over time, files and runs. */

@@ -14,6 +14,8 @@ struct op_visitor {
 			uint64_t amount);
 	void *data;
 	void (*mark)(void *data, const struct op_mark *mark);
+	/* It may be NULL. The context of a stretch is like that of a row. */
+	void (*stretch)(void *data, const struct op_stretch *stretch);
 	struct op_processes *processes; /* It gets the entries of processes, unless it is NULL. */
 	/*
 	 * Keeps contexts out of @tables, which would otherwise grow with every process of a long

@@ -27,6 +27,7 @@
 #include "libop/store/block.h"
 #include "libop/store/definitions.h"
 #include "libop/store/fields.h"
+#include "libop/store/stretch.h"
 
 /* Room for some hundred blocks of counters, and the part of it that is for the last one. */
 #define RESERVED_BYTES (32U << 10)
@@ -45,10 +46,12 @@ struct op_writer {
 	struct op_pairs counters; /* (bucket, run * OP_COUNTERS + counter) */
 	GArray *amounts;	  /* The sum of each counter, by its id. */
 	uint64_t first_bucket, last_bucket;
-	GByteArray *mark_blocks; /* The whole blocks of marks since the last flush. */
+	GByteArray *mark_blocks; /* The whole blocks of marks and stretches since the last flush. */
 	GByteArray *marks;	 /* The payload of the next block of marks. */
 	/* The last mark in that payload. The next is stored relative to it. */
 	struct op_mark last_mark;
+	GByteArray *stretches; /* The payload of the next block of stretches. */
+	uint64_t last_stretch; /* As op_put_stretch() takes it. */
 
 	GByteArray *processes; /* The payload of the next block of processes. */
 
@@ -74,6 +77,7 @@ struct op_writer *op_writer_new(int fd, const struct op_header *header)
 	writer->first_bucket = UINT64_MAX;
 	writer->payload = g_byte_array_new();
 	writer->marks = g_byte_array_new();
+	writer->stretches = g_byte_array_new();
 	writer->processes = g_byte_array_new();
 	writer->mark_blocks = g_byte_array_new();
 	writer->encoded = g_byte_array_new();
@@ -107,6 +111,7 @@ void op_writer_free(struct op_writer *writer)
 	op_definitions_free(writer->definitions);
 	g_byte_array_unref(writer->payload);
 	g_byte_array_unref(writer->marks);
+	g_byte_array_unref(writer->stretches);
 	g_byte_array_unref(writer->processes);
 	g_byte_array_unref(writer->mark_blocks);
 	g_byte_array_unref(writer->encoded);
@@ -174,6 +179,22 @@ void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark)
 	writer->last_mark = *mark;
 	if (writer->marks->len >= OP_BYTES_A_BLOCK)
 		encode_marks(writer);
+}
+
+static void encode_stretches(struct op_writer *writer)
+{
+	if (writer->stretches->len)
+		op_put_block(writer->mark_blocks, OP_BLOCK_STRETCHES, writer->stretches);
+	writer->last_stretch = 0;
+}
+
+void op_writer_add_stretch(struct op_writer *writer, const struct op_stretch *stretch)
+{
+	use_bucket(writer, stretch->start);
+	use_bucket(writer, MAX(stretch->start, op_sub_saturating(stretch->end, 1)));
+	op_put_stretch(writer->stretches, stretch, &writer->last_stretch);
+	if (writer->stretches->len >= OP_BYTES_A_BLOCK)
+		encode_stretches(writer);
 }
 
 /* Like definitions, processes are kept for the next try if a flush fails. */
@@ -320,6 +341,7 @@ static void encode_figures(struct op_writer *writer)
 {
 	encode_rows(writer);
 	encode_marks(writer);
+	encode_stretches(writer);
 	g_byte_array_append(writer->encoded, writer->mark_blocks->data, writer->mark_blocks->len);
 	g_byte_array_set_size(writer->mark_blocks, 0);
 	encode_counters(writer);

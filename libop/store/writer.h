@@ -34,6 +34,9 @@ void op_writer_add_mark(struct op_writer *writer, const struct op_mark *mark);
 /* Adds an entry of a process, or what is now known of one that was added before. */
 void op_writer_add_process(struct op_writer *writer, const struct op_process *process);
 
+/* Adds @stretch, with its times to the microsecond. */
+void op_writer_add_stretch(struct op_writer *writer, const struct op_stretch *stretch);
+
 /* Adds @amount to @counter of @run, in the bucket of @time. */
 void op_writer_count(struct op_writer *writer, uint64_t time, uint64_t run, enum op_counter counter,
 		     uint64_t amount);

@@ -26,6 +26,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/output/html/code.c libpp/output/html/code.h \
 	libpp/output/html/diff.c \
 	libpp/output/html/html.h \
+	libpp/output/html/lanes.c libpp/output/html/lanes.h \
 	libpp/output/html/page.c libpp/output/html/page.h \
 	libpp/output/html/profile.c \
 	libpp/output/json/json.c libpp/output/json/json.h \
@@ -48,7 +49,7 @@ libpp_libpp_a_SOURCES += \
 
 # The HTML page's modules become one script, so each comes after those that it imports.
 PAGE_MODULES = $(addprefix libpp/output/html/page/,data.js dom.js format.js calls.js table.js \
-	flame.js timeline.js tasks.js code.js quality.js chrome.js profile.js diff.js main.js)
+	flame.js timeline.js lanes.js tasks.js code.js quality.js chrome.js profile.js diff.js main.js)
 PAGE_FILES = libpp/output/html/page/page.html libpp/output/html/page/page.css
 EXTRA_DIST += $(PAGE_MODULES) $(PAGE_FILES)
 CLEANFILES += page.js page_files.c

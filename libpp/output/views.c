@@ -12,6 +12,7 @@
 #include "libpp/output/timeline.h"
 #include "libpp/output/xml/xml.h"
 #include "libpp/profile/scripts.h"
+#include "libpp/profile/wall/idle.h"
 #include "libpp/view/unnamed.h"
 
 #define USUAL_TREE_LINES 60
@@ -341,7 +342,7 @@ const struct pp_view pp_views[PP_VIEWS] = {
 		.needs = { .stacks = true,
 			   .inlines = true,
 			   .retain = PP_LABEL_PROCESS | PP_LABEL_THREAD | PP_LABEL_TIME |
-				     PP_LABEL_SERVICE | PP_LABEL_HOST,
+				     PP_LABEL_SERVICE | PP_LABEL_HOST | PP_LABEL_COMMAND | PP_LABEL_STRETCHES,
 			   .merge = PP_TASK_LABELS,
 			   .most_slices = PP_MOST_PAGE_SLICES,
 			   .adds_levels = true,
@@ -381,6 +382,9 @@ struct pp_needs pp_report_prepare(struct pp_report *report, struct pp_spec *spec
 
 	if (report->view->prepare)
 		report->view->prepare(report, spec, &needs);
+	/* A program that reads a report gets all of it, and so does one who asks for functions. */
+	needs.sets_idle_aside = report->format & (PP_FORMAT_TEXT | PP_FORMAT_HTML) &&
+				!report->filters_stacks && !report->symbols.include;
 	spec->wants_span |= needs.most_slices;
 	needs.inlines = (needs.inlines || report->inlines) && !report->no_inlines;
 	return needs;
@@ -416,6 +420,12 @@ bool pp_report_write(const struct pp_report *report, const struct pp_rows *rows,
 		op_note(profile->notes, OP_NOTE_NO_STACKS,
 			"%s has no call stacks; record them with operf -g",
 			profile->selection->title);
+
+	g_autofree char *aside = pp_describe_set_aside(profile);
+
+	if (aside && (report->format != PP_FORMAT_TEXT || report->text.no_header))
+		op_note(profile->notes, OP_NOTE_ROWS_HIDDEN,
+			"set aside: %s; --measure=wall-time shows all threads", aside);
 
 	OP_AUTO(pp_calls) calls =
 		report->view->source == PP_FROM_CALLS ? pp_calls_new(rows, options) : NULL;

@@ -20,4 +20,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/profile/run_log.c libpp/profile/run_log.h \
 	libpp/profile/scripts.c libpp/profile/scripts.h \
 	libpp/profile/stable_names.c libpp/profile/stable_names.h \
+	libpp/profile/wall/idle.c libpp/profile/wall/idle.h \
+	libpp/profile/wall/path_notes.c libpp/profile/wall/path_notes.h \
+	libpp/profile/wall/unknown_path.c libpp/profile/wall/unknown_path.h \
 	libpp/profile/weights.c libpp/profile/weights.h

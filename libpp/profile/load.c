@@ -16,6 +16,7 @@ static void read_files(struct pp_loader *loader, const GPtrArray *files)
 	}
 	op_end_progress();
 	pp_loader_settle_levels(loader);
+	pp_loader_add_unknown_path(loader);
 	pp_loader_add_empty_rows(loader);
 }
 

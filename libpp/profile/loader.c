@@ -20,6 +20,8 @@
 #include "libop/store/kinds/kinds.h"
 #include "libop/text.h"
 #include "libpp/profile/attribution.h"
+#include "libpp/profile/wall/idle.h"
+#include "libpp/profile/wall/unknown_path.h"
 #include "libpp/select/levels.h"
 
 #define REJECTED UINT32_MAX
@@ -51,6 +53,8 @@ struct pp_loader {
 
 	struct pp_levels *levels;
 	uint64_t level_time; /* The start of the latest bucket in the window that has been read. */
+	struct pp_unknown_path *unknown_path;
+	struct pp_idle *idle;
 
 	/* The rest describes the file that is being read. */
 	const struct op_reader *reader;
@@ -63,7 +67,8 @@ struct pp_loader {
 	int count_column;      /* The column with a row's samples. */
 	int weight_column;     /* The column with their weight, or else @count_column. */
 	int timed_column, time_column; /* Those of a struct op_timed, or -1. */
-	uint64_t half_bucket;	       /* Half the length of its buckets. */
+	bool sets_idle_aside;
+	uint64_t half_bucket; /* Half the length of its buckets. */
 };
 
 static bool is_same_series(const struct op_header *a, const struct op_header *b)
@@ -333,6 +338,7 @@ static void take_row(void *data, const struct op_row *row)
 		op_account_time(&series->account, row->values[loader->count_column],
 				row->values[loader->weight_column], timed_part(loader, row));
 	}
+	pp_unknown_path_see_row(loader->unknown_path, row);
 	if (!wanted)
 		return;
 
@@ -344,6 +350,26 @@ static void take_row(void *data, const struct op_row *row)
 		if (wanted & (op_is_level(series_at(loader, place)->measure) ? LEVELS : FLOWS))
 			add_row(loader, row, *context, place);
 	}
+	if (loader->sets_idle_aside && *context != REJECTED)
+		pp_idle_add(loader->idle, loader->profile->tables,
+			    op_reader_context(loader->reader, row->context), row);
+}
+
+static void take_stretch(void *data, const struct op_stretch *stretch)
+{
+	struct pp_loader *loader = data;
+	struct op_stretch kept = *stretch;
+
+	if (!pp_selects_stretch(loader->profile, op_reader_context(loader->reader, kept.context),
+				&kept))
+		return;
+
+	uint32_t *context = &OP_SLOT(loader->contexts, uint32_t, kept.context);
+
+	if (!*context)
+		*context = narrow_context(loader, kept.context);
+	kept.context = *context;
+	g_array_append_val(loader->profile->stretches, kept);
 }
 
 static bool is_new_mark(struct pp_loader *loader, const struct op_mark *mark)
@@ -395,6 +421,8 @@ static void take_counter(void *data, uint64_t time, uint64_t run, enum op_counte
 		pp_recorded_count(&series->recorded, &count, &loader->profile->request,
 				  loader->profile->selection->window);
 	}
+	pp_unknown_path_count(loader->unknown_path, &count,
+			      loader->labels & PP_LABEL_RUN ? number_run(loader, run) : 0);
 	loader->last_run = run;
 	loader->profile->last_bucket = MAX(loader->profile->last_bucket, time);
 	if (!(loader->labels & PP_LABEL_RUN))
@@ -477,6 +505,9 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 	/* The idle task runs cycles, but uses no CPU time. */
 	if (op_counts_cycles(header) && !header->imported_from)
 		labels |= PP_LABEL_IDLE;
+	loader->sets_idle_aside = pp_sets_idle_aside(&profile->request, header);
+	if (loader->sets_idle_aside)
+		labels |= PP_LABEL_THREAD;
 	g_array_set_size(loader->contexts, 0);
 	loader->reader = reader;
 	loader->labels = labels;
@@ -490,6 +521,7 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 	loader->reading = has_level(measures) ? reading : reading & FLOWS;
 	if (loader->reading & LEVELS)
 		pp_levels_turn_to(loader->levels, loader->recording, header, path);
+	pp_unknown_path_begin(loader->unknown_path, loader->recording, loader->series);
 	note_times(profile, measures);
 	if (header->is_rolled_up)
 		note_roll_up(profile, header, labels);
@@ -498,11 +530,13 @@ static void read_blocks(struct pp_loader *loader, struct op_reader *reader, cons
 			g_string_chunk_insert(profile->tables->strings, header->vmlinux);
 
 	struct op_processes *processes = labels & PP_LABEL_COMMAND ? profile->processes : NULL;
+	__typeof__(take_stretch) *stretch = labels & PP_LABEL_STRETCHES ? take_stretch : NULL;
 	enum op_file_state state =
 		op_reader_read(reader, &(struct op_visitor){ .tables = profile->tables,
 							     .row = take_row,
 							     .counter = take_counter,
 							     .mark = take_mark,
+							     .stretch = stretch,
 							     .processes = processes,
 							     .data = loader,
 							     .leaves_contexts = true });
@@ -610,6 +644,11 @@ static struct pp_row empty_row(const struct pp_loader *loader, uint32_t index)
 	return row;
 }
 
+void pp_loader_add_unknown_path(struct pp_loader *loader)
+{
+	pp_unknown_path_add_rows(loader->unknown_path, loader->rows);
+}
+
 void pp_loader_add_empty_rows(struct pp_loader *loader)
 {
 	const struct pp_profile *profile = loader->profile;
@@ -657,6 +696,8 @@ struct pp_loader *pp_loader_new(struct pp_profile *profile, struct pp_rejected *
 		.rows = OP_SLOTS_NEW(struct pp_row),
 		.contexts = OP_SLOTS_NEW(uint32_t),
 		.series = OP_SLOTS_NEW(uint32_t),
+		.unknown_path = pp_unknown_path_new(profile),
+		.idle = pp_idle_new(),
 	};
 	loader->levels = pp_levels_new(add_change, loader);
 	if (profile->request.ignores_stacks && !filters_images(&profile->request))
@@ -679,6 +720,8 @@ void pp_loader_free(struct pp_loader *loader)
 	op_pairs_clear(&loader->mark_moments);
 	op_pairs_clear(&loader->marks);
 	pp_levels_free(loader->levels);
+	pp_unknown_path_free(loader->unknown_path);
+	pp_idle_free(loader->idle);
 	g_free(loader);
 }
 
@@ -701,5 +744,7 @@ GArray *pp_loader_take_rows(struct pp_loader *loader)
 	loader->rows = OP_SLOTS_NEW(struct pp_row);
 	op_pairs_clear(&loader->keys);
 	pp_attribute_rows(loader->profile, rows, loader->rejected);
+	loader->profile->set_aside =
+		pp_idle_remove_rows(loader->idle, loader->profile->tables, rows);
 	return rows;
 }

@@ -42,6 +42,9 @@ const struct op_measure *pp_loader_lacking_measure(const struct pp_loader *loade
  */
 void pp_loader_settle_levels(struct pp_loader *loader);
 
+/* Once all files are read, gives critical-time the time of the recordings that have no path. */
+void pp_loader_add_unknown_path(struct pp_loader *loader);
+
 /* Gives a row without a cost to each measure that is 0 throughout, since that is a result too. */
 void pp_loader_add_empty_rows(struct pp_loader *loader);
 

@@ -3,6 +3,7 @@
 #include "libop/patterns.h"
 #include "libop/store/account_notes.h"
 #include "libpp/profile/scripts.h"
+#include "libpp/profile/wall/path_notes.h"
 
 #define NOTABLE_PERCENT 10
 
@@ -271,6 +272,7 @@ struct op_notes *pp_rows_notes(const struct pp_rows *rows)
 	struct op_notes *notes = explain_accounts(rows->profile, rows);
 
 	note_unnamed_code(rows, notes);
+	pp_note_critical_path(rows, notes);
 	op_notes_extend(notes, rows->profile->notes);
 	return notes;
 }

@@ -1,5 +1,7 @@
 #include "libpp/profile/profile.h"
 
+#include "libop/store/kinds/wall.h"
+
 #include <math.h>
 
 #include "libop/store/fields.h"
@@ -26,6 +28,7 @@ struct pp_profile *pp_profile_new(const struct pp_request *request, GError **err
 	profile->tables = op_tables_new();
 	profile->processes = op_processes_new();
 	profile->series = g_ptr_array_new_with_free_func(free_series);
+	profile->stretches = OP_SLOTS_NEW(struct op_stretch);
 	profile->marks = OP_SLOTS_NEW(struct op_mark);
 	profile->images = g_ptr_array_new_with_free_func(free_image);
 	profile->notes = op_notes_new();
@@ -57,6 +60,7 @@ static void clear_profile(void *pointer)
 	op_processes_free(profile->processes);
 	g_ptr_array_unref(profile->series);
 	g_array_unref(profile->marks);
+	g_array_unref(profile->stretches);
 	g_clear_pointer(&profile->script_stacks, g_array_unref);
 	g_clear_pointer(&profile->scripts, g_hash_table_unref);
 	op_notes_free(profile->notes);
@@ -126,6 +130,21 @@ bool pp_is_clock(const struct pp_series *series)
 {
 	return series->header.kind == OP_KIND_SAMPLES &&
 	       g_str_equal(pp_series_unit(series), OP_UNIT_NANOSECONDS);
+}
+
+bool pp_is_critical_time(const struct pp_series *series)
+{
+	return series->header.kind == OP_KIND_WALL && series->measure &&
+	       series->measure->columns == OP_COLUMN_BIT(OP_WALL_CRITICAL);
+}
+
+bool pp_selects_stretch(const struct pp_profile *profile, const struct op_context *context,
+			const struct op_stretch *stretch)
+{
+	struct pp_window window = profile->selection->window;
+
+	return stretch->end > window.start && stretch->start < window.end &&
+	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS;
 }
 
 bool pp_is_same_quantity(const struct pp_series *a, const struct pp_series *b)

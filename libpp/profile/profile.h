@@ -31,6 +31,12 @@ struct pp_series {
 	unsigned files, growing_files, abandoned_files, damaged_blocks;
 };
 
+/* The idle threads that have no rows, and their part of the selected wall time. */
+struct pp_set_aside {
+	unsigned threads;
+	uint64_t ns, all_ns;
+};
+
 struct pp_profile {
 	struct pp_request request;
 	struct pp_selection *selection;
@@ -41,6 +47,9 @@ struct pp_profile {
 	GArray *marks;			/* struct op_mark, with runs numbered as in the rows. */
 	GPtrArray *images;    /* struct pp_image, by its id in @tables. Slot 0 is unused. */
 	uint64_t last_bucket; /* When the latest bucket that was read began. */
+	GArray *stretches; /* struct op_stretch. It is empty unless PP_LABEL_STRETCHES is retained.
+			    */
+	struct pp_set_aside set_aside;
 	/* The stack for a row of CPU time without samples, if the request allows such rows. */
 	uint32_t unsampled_stack;
 	GArray *script_stacks; /* What scripts.c knows of each stack. */
@@ -65,6 +74,13 @@ const char *pp_series_unit(const struct pp_series *series);
 
 /* Whether @series samples CPU time: it is of a clock, or of cycles that were turned into time. */
 bool pp_is_clock(const struct pp_series *series);
+
+/* Whether @series is the time on the critical path. */
+bool pp_is_critical_time(const struct pp_series *series);
+
+/* Whether the specification of @profile accepts @stretch, which is of @context. */
+bool pp_selects_stretch(const struct pp_profile *profile, const struct op_context *context,
+			const struct op_stretch *stretch);
 
 /* Whether two series measure the same: CPU time, or one measure of one event. */
 bool pp_is_same_quantity(const struct pp_series *a, const struct pp_series *b);

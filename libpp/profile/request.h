@@ -22,8 +22,9 @@ enum pp_label {
 	PP_LABEL_SERVICE = 4096,
 	PP_LABEL_INSTANCE = 8192,
 	PP_LABEL_HOST = 16384,
-	PP_LABEL_IDLE = 32768,	    /* Rows of the idle task have the thread name PP_IDLE_TASK. */
-	PP_LABEL_COMMAND = 1 << 20, /* A profile that retains it gets the entries of processes. */
+	PP_LABEL_IDLE = 32768,	      /* Rows of the idle task have the thread name PP_IDLE_TASK. */
+	PP_LABEL_COMMAND = 1 << 20,   /* A profile that retains it gets the entries of processes. */
+	PP_LABEL_STRETCHES = 1 << 24, /* A profile that retains it gets the stretches of threads. */
 };
 
 #define PP_IDLE_TASK "[idle]"
@@ -61,6 +62,8 @@ struct pp_request {
 	bool allow_empty;  /* A profile without rows is no error. */
 	bool allows_idle;  /* Nor is it if time was recorded. Each series then has a class. */
 	bool follows_stacks; /* Rows stay with their application, whatever is merged. */
+	/* A server's idle threads are left out, unless a measure or a thread is asked for. */
+	bool sets_idle_aside;
 	enum pp_interpreter interpreter;
 	struct pp_search search;     /* The loader sets its store and its notes. */
 	const char *const *measures; /* As pp_choose_measures() takes them. */

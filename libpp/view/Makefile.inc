@@ -2,6 +2,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/view/call_costs.c libpp/view/call_costs.h \
 	libpp/view/groups.c libpp/view/groups.h \
 	libpp/view/iterations.c libpp/view/iterations.h \
+	libpp/view/lanes.c libpp/view/lanes.h \
 	libpp/view/listing.c libpp/view/listing.h \
 	libpp/view/needs.c libpp/view/needs.h \
 	libpp/view/summary.c libpp/view/summary.h \

@@ -8,6 +8,7 @@ void pp_apply_needs(const struct pp_needs *needs, struct pp_request *request,
 	request->allow_empty |= needs->allow_empty;
 	request->ignores_stacks = needs->ignores_stacks;
 	request->adds_levels = needs->adds_levels;
+	request->sets_idle_aside = needs->sets_idle_aside;
 	request->most_slices = needs->most_slices;
 	request->retain |= needs->retain;
 	request->merge |= needs->merge;

@@ -15,9 +15,10 @@
 struct pp_needs {
 	bool stacks;  /* Whole stacks are resolved, and not only the frames that were sampled. */
 	bool inlines; /* Inlined functions are calls of their own. */
-	bool allow_empty;    /* There is something to show even if no row is selected. */
-	bool ignores_stacks; /* It has no use even for the frames that were sampled. */
-	bool adds_levels;    /* Unless the user names measures, it takes all levels too. */
+	bool allow_empty;     /* There is something to show even if no row is selected. */
+	bool ignores_stacks;  /* It has no use even for the frames that were sampled. */
+	bool adds_levels;     /* Unless the user names measures, it takes all levels too. */
+	bool sets_idle_aside; /* As in a struct pp_request. */
 	enum pp_interpreter interpreter; /* It holds unless the user asks to see that code. */
 	unsigned most_slices; /* If not 0, rows are summed in at most so many slices of time. */
 

@@ -3,6 +3,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/captures.c \
 	tests/unit/daemon/collector.c \
 	tests/unit/daemon/cpython.c \
+	tests/unit/daemon/critical.c \
 	tests/unit/daemon/decode.c \
 	tests/unit/daemon/derive.c \
 	tests/unit/daemon/jit.c \

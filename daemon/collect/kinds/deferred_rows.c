@@ -26,8 +26,8 @@ struct opd_deferred_rows {
 	uint64_t last_serial;
 	uint32_t last_labels;
 
-	/* The frames of the row that is being added. */
-	struct opd_location unfolded[OPD_MOST_FRAMES];
+	/* The frames of the row that is being added, which may have a placeholder on top. */
+	struct opd_location unfolded[OPD_MOST_FRAMES + 1];
 };
 
 struct opd_deferred_rows *opd_deferred_rows_new(const struct opd_recording *recording)
@@ -95,6 +95,14 @@ uint32_t opd_deferred_rows_placeholder(struct opd_deferred_rows *rows, const cha
 	return id;
 }
 
+uint32_t opd_deferred_rows_top(struct opd_deferred_rows *rows, uint32_t stack,
+			       const char *placeholder)
+{
+	uint32_t alone = opd_deferred_rows_placeholder(rows, placeholder);
+
+	return op_pairs_intern(&rows->stacks, stack, rows->stacks.items[alone].second);
+}
+
 struct opd_row_key opd_deferred_rows_key(struct opd_deferred_rows *rows,
 					 const struct opd_thread *thread, uint32_t stack)
 {
@@ -140,4 +148,17 @@ void opd_deferred_rows_add(struct opd_deferred_rows *rows, uint64_t time, struct
 		rows->unfolded[sample.depth++] = g_array_index(rows->locations, struct opd_location,
 							       rows->stacks.items[id].second);
 	opd_series_add(rows->recording->series->pdata[0], &sample);
+}
+
+void opd_deferred_rows_add_stretch(struct opd_deferred_rows *rows, struct op_stretch stretch)
+{
+	struct opd_located_sample labelled = {
+		.context_key = { stretch.context },
+		.describe = copy_labels,
+		.data = op_context_at(rows->labels, stretch.context),
+	};
+
+	stretch.start += rows->recording->clock_offset;
+	stretch.end += rows->recording->clock_offset;
+	opd_series_add_stretch(rows->recording->series->pdata[0], stretch, &labelled);
 }

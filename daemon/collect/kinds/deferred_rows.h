@@ -30,6 +30,10 @@ uint32_t opd_deferred_rows_intern(struct opd_deferred_rows *rows, struct opd_sta
 /* Returns the id of the stack whose only frame is @placeholder, one of OP_PLACEHOLDER_*. */
 uint32_t opd_deferred_rows_placeholder(struct opd_deferred_rows *rows, const char *placeholder);
 
+/* Returns the id of @stack with @placeholder as one more frame, its innermost. */
+uint32_t opd_deferred_rows_top(struct opd_deferred_rows *rows, uint32_t stack,
+			       const char *placeholder);
+
 /* Returns the key for the stack with the id @stack and the labels that @thread has now. */
 struct opd_row_key opd_deferred_rows_key(struct opd_deferred_rows *rows,
 					 const struct opd_thread *thread, uint32_t stack);
@@ -37,3 +41,6 @@ struct opd_row_key opd_deferred_rows_key(struct opd_deferred_rows *rows,
 /* Adds @values, one for each column, to the row of @key in the bucket that holds @time. */
 void opd_deferred_rows_add(struct opd_deferred_rows *rows, uint64_t time, struct opd_row_key key,
 			   const uint64_t *values);
+
+/* Stores @stretch, whose context is the labels of a key. */
+void opd_deferred_rows_add_stretch(struct opd_deferred_rows *rows, struct op_stretch stretch);

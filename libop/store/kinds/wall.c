@@ -25,6 +25,11 @@ static const struct op_measure measures[] = {
 	  .unit = OP_UNIT_NANOSECONDS,
 	  .title = "preempted ms",
 	  .columns = OP_COLUMN_BIT(OP_WALL_PREEMPTED) },
+	{ .name = "critical-time",
+	  .unit = OP_UNIT_NANOSECONDS,
+	  .title = "critical ms",
+	  .columns = OP_COLUMN_BIT(OP_WALL_CRITICAL),
+	  .window_caveat = "has the part of this time that held back the end of the whole run" },
 	{ 0 },
 };
 
@@ -103,6 +108,7 @@ const struct op_kind_ops op_wall_kind = {
 		[OP_WALL_CPU] = { "cpu", OP_UNIT_NANOSECONDS },
 		[OP_WALL_BLOCKED] = { "blocked", OP_UNIT_NANOSECONDS },
 		[OP_WALL_PREEMPTED] = { "preempted", OP_UNIT_NANOSECONDS },
+		[OP_WALL_CRITICAL] = { "critical", OP_UNIT_NANOSECONDS },
 	},
 	.first_columns = OP_WALL_PREEMPTED + 1,
 	.measures = measures,

@@ -8,6 +8,7 @@ enum op_wall_column {
 	OP_WALL_CPU = 2,
 	OP_WALL_BLOCKED,
 	OP_WALL_PREEMPTED,
+	OP_WALL_CRITICAL, /* The time on the critical path. It is no part of the weight. */
 };
 
 /* What a thread waits for. These numbers are part of the format. */

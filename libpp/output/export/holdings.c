@@ -229,6 +229,14 @@ static char *describe_mark(const struct op_mark *mark)
 			       mark->value, mark->name);
 }
 
+/* Two stretches of a thread may have the same times only if one is of the critical path. */
+static char *describe_stretch(const struct op_tables *tables, const struct op_stretch *stretch)
+{
+	return g_strdup_printf("stretch %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
+			       op_context_at(tables, stretch->context)->tid, stretch->start,
+			       stretch->end, stretch->ns[OP_STRETCH_CRITICAL]);
+}
+
 struct held_file {
 	struct pp_holdings *holdings;
 	struct op_tables *tables;
@@ -261,14 +269,24 @@ static void hold_count(void *data, uint64_t time, uint64_t run, enum op_counter 
 			.time = time, .run = run, .counter = counter, .amount = amount });
 }
 
-static void hold_mark(void *data, const struct op_mark *mark)
+/* Takes over @text. */
+static void hold_text(GHashTable *marks, char *text)
 {
-	GHashTable *marks = ((struct held_file *)data)->holdings->marks;
-	char *text = describe_mark(mark);
-
 	g_hash_table_insert(
 		marks, text,
 		GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(marks, text)) + 1));
+}
+
+static void hold_mark(void *data, const struct op_mark *mark)
+{
+	hold_text(((struct held_file *)data)->holdings->marks, describe_mark(mark));
+}
+
+static void hold_stretch(void *data, const struct op_stretch *stretch)
+{
+	const struct held_file *file = data;
+
+	hold_text(file->holdings->marks, describe_stretch(file->tables, stretch));
 }
 
 static void hold_account(struct pp_holdings *holdings, const struct pp_counts *account)
@@ -318,6 +336,7 @@ void pp_holdings_add(struct pp_holdings *holdings, struct op_reader *reader)
 						     .row = hold_row,
 						     .counter = hold_count,
 						     .mark = hold_mark,
+						     .stretch = hold_stretch,
 						     .processes = holdings->processes,
 						     .data = &file });
 	hold_account(holdings, &file.account);
@@ -401,15 +420,27 @@ uint64_t *pp_holdings_subtract_account(struct pp_holdings *holdings,
 	return rest;
 }
 
-bool pp_holdings_subtract_mark(struct pp_holdings *holdings, const struct op_mark *mark)
+/* Takes over @text. Returns whether it is not held. */
+static bool subtract_text(GHashTable *marks, char *text)
 {
-	g_autofree char *text = describe_mark(mark);
-	size_t held = GPOINTER_TO_SIZE(g_hash_table_lookup(holdings->marks, text));
+	size_t held = GPOINTER_TO_SIZE(g_hash_table_lookup(marks, text));
 
 	if (held)
-		g_hash_table_insert(holdings->marks, g_steal_pointer(&text),
-				    GSIZE_TO_POINTER(held - 1));
+		g_hash_table_insert(marks, text, GSIZE_TO_POINTER(held - 1));
+	else
+		g_free(text);
 	return !held;
+}
+
+bool pp_holdings_subtract_mark(struct pp_holdings *holdings, const struct op_mark *mark)
+{
+	return subtract_text(holdings->marks, describe_mark(mark));
+}
+
+bool pp_holdings_subtract_stretch(struct pp_holdings *holdings, const struct op_tables *tables,
+				  const struct op_stretch *stretch)
+{
+	return subtract_text(holdings->marks, describe_stretch(tables, stretch));
 }
 
 static bool lacks_aliases(struct pp_holdings *holdings, const struct op_tables *tables, uint32_t id)

@@ -57,7 +57,7 @@ struct pp_holdings {
 	GArray *values;		 /* By row, its columns and then its unmatched samples. */
 	struct pp_counts counts;
 	struct pp_counts wall_time; /* The sum for each run, at the time 0. */
-	GHashTable *marks;	    /* How often each is held, by its text. */
+	GHashTable *marks;	    /* How often each mark or stretch is held, by its text. */
 
 	/* The file that is being read, and the id in @tables for each of its own. */
 	const struct op_header *header;
@@ -92,6 +92,10 @@ uint64_t *pp_holdings_subtract_account(struct pp_holdings *holdings,
 
 /* Returns whether @mark is not held. */
 bool pp_holdings_subtract_mark(struct pp_holdings *holdings, const struct op_mark *mark);
+
+/* Returns whether @stretch is not held. */
+bool pp_holdings_subtract_stretch(struct pp_holdings *holdings, const struct op_tables *tables,
+				  const struct op_stretch *stretch);
 
 /* Whether @tables know more of the image @id than is held, and held rows may need that. */
 bool pp_holdings_lack_names(struct pp_holdings *holdings, const struct op_tables *tables,

@@ -152,6 +152,19 @@ static bool sift_mark(void *data, const struct op_mark *mark)
 	return is_new;
 }
 
+static bool sift_stretch(void *data, const struct op_tables *tables,
+			 const struct op_stretch *stretch)
+{
+	struct sifting *sifting = data;
+	const struct pp_profile *profile = sifting->profile;
+	bool is_new =
+		pp_selects_stretch(profile, op_context_at(tables, stretch->context), stretch) &&
+		pp_holdings_subtract_stretch(sifting->holdings, tables, stretch);
+
+	sifting->result.has_anything |= is_new;
+	return is_new;
+}
+
 static bool wants_names(void *data, const struct op_tables *tables, uint32_t image)
 {
 	struct sifting *sifting = data;
@@ -223,6 +236,7 @@ struct pp_increment pp_write_increment(struct op_writer *writer, struct op_reade
 	static const struct op_sieve sieve = {
 		.keeps_row = sift_row,
 		.keeps_mark = sift_mark,
+		.keeps_stretch = sift_stretch,
 		.keeps_process = sift_process,
 		.keeps_names = wants_names,
 		.counter = take_count,

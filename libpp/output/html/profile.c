@@ -13,6 +13,7 @@
 
 #include "libop/store/fields.h"
 #include "libpp/output/html/code.h"
+#include "libpp/output/html/lanes.h"
 #include "libpp/output/text/quality.h"
 #include "libpp/profile/classes.h"
 #include "libpp/profile/notes.h"
@@ -72,6 +73,13 @@ static struct slices cut_time(const struct pp_rows *rows)
 	return slices;
 }
 
+static struct pp_window time_of(struct slices slices)
+{
+	uint64_t start = slices.slicing.origin;
+
+	return (struct pp_window){ start, start + slices.count * slices.slicing.length_ns };
+}
+
 /* Adds the node for @call, or for @application itself if that is 0. */
 static uint32_t add_node(struct writer *writer, uint32_t parent, const char *application,
 			 uint32_t call)
@@ -103,8 +111,9 @@ static uint32_t number_node(struct writer *writer, const char *application, uint
 	return node;
 }
 
-static uint32_t number_context(struct writer *writer, uint32_t id)
+static uint32_t number_context(void *data, uint32_t id)
 {
+	struct writer *writer = data;
 	uint32_t number = op_pairs_intern(&writer->contexts, id, 0);
 
 	if (number > json_object_array_length(writer->context_list)) {
@@ -277,6 +286,7 @@ void pp_write_html(FILE *out, const struct pp_calls *calls, const struct pp_html
 	add_heading(page.data, calls->rows, slices);
 	add_events(pp_json_array(page.data, "events"), calls->rows, slices);
 	add_rows(&writer, code, slices);
+	pp_page_add_lanes(&page, calls->profile, time_of(slices), number_context, &writer);
 	pp_page_capture(page.data, "quality", write_quality, calls);
 	op_pairs_clear(&writer.nodes);
 	op_pairs_clear(&writer.contexts);

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "libop/store/kinds/wall.h"
 #include "libop/text.h"
 #include "libpp/profile/scripts.h"
+#include "libpp/profile/wall/idle.h"
 #include "libpp/profile/weights.h"
 #include "libpp/view/timeline.h"
 
@@ -284,11 +286,43 @@ void pp_text_describe_events(FILE *out, const struct pp_rows *rows, const char *
 	}
 }
 
+/* Whether @series has whole runs of a command with their paths, and some had several threads. */
+static bool is_parallel_command(const struct pp_profile *profile, const struct pp_series *series)
+{
+	const uint64_t *counters = series->account.counters;
+
+	return series->header.kind == OP_KIND_WALL &&
+	       series->header.column_count > OP_WALL_CRITICAL &&
+	       op_target_is_launched(series->header.target) &&
+	       !profile->request.spec->values[PP_TAG_TIME] && counters[OP_COUNT_WALL_NS] &&
+	       counters[OP_COUNT_THREADS] > series->recorded.recordings.count;
+}
+
+static void describe_threads(FILE *out, const struct pp_profile *profile, const char *prefix)
+{
+	const struct pp_series *first = profile->series->pdata[0];
+	const uint64_t *counters = first->account.counters;
+	g_autofree char *aside = pp_describe_set_aside(profile);
+	bool shows_path = false;
+
+	if (aside)
+		fprintf(out, "%sSet aside: %s; --measure=wall-time shows all\n", prefix, aside);
+	if (!is_parallel_command(profile, first))
+		return;
+	OP_EACH(struct pp_series, series, profile->series)
+		shows_path |= pp_is_critical_time(series);
+	fprintf(out, "%sThreads: %" PRIu64 ", of which %.2f were running on average%s\n", prefix,
+		counters[OP_COUNT_THREADS],
+		(double)counters[OP_COUNT_CPU_NS] / (double)counters[OP_COUNT_WALL_NS],
+		shows_path ? "" : "; --measure=critical-time shows what held the end back");
+}
+
 void pp_text_describe(FILE *out, const struct pp_rows *rows, const char *prefix)
 {
 	struct pp_coverage coverage = pp_rows_coverage(rows);
 
 	pp_text_describe_events(out, rows, prefix);
+	describe_threads(out, rows->profile, prefix);
 	if (!coverage.recorded_ns)
 		return;
 

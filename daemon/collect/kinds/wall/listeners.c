@@ -1,6 +1,8 @@
 #include "daemon/collect/kinds/wall/listeners.h"
 
-static const struct opd_wall_listener *const all[OPD_MOST_LISTENERS + 1] = { NULL };
+#include "daemon/collect/path/follower.h"
+
+static const struct opd_wall_listener *const all[OPD_MOST_LISTENERS + 1] = { &opd_path_follower };
 
 void opd_listeners_init(struct opd_listeners *listeners, struct opd_recording *recording,
 			struct opd_deferred_rows *rows)

@@ -67,6 +67,17 @@
  */
 
 /**
+ * One thread. Its stretches are runs of numbers, in microseconds: when each begins after the first
+ * slice does, its length, and then its parts.
+ * @typedef {object} LaneData
+ * @property {string} [name] Its command in a few words, if it is the first thread of a process.
+ * @property {string} [command]
+ * @property {number[]} contexts The last is the one in which it ended.
+ * @property {number[]} states The parts are running, runnable, blocked and lost.
+ * @property {number[]} critical The one part is the time on the critical path.
+ */
+
+/**
  * @typedef {object} ProfileOnly
  * @property {"profile"} view
  * @property {string} title
@@ -76,6 +87,7 @@
  * @property {Event[]} events
  * @property {Context[]} contexts
  * @property {Slices} timeline
+ * @property {{list: LaneData[], leftOut: number}} [lanes]
  * @property {Rows} rows
  * @property {Listing[]} listings
  * @property {Instruction[]} instructions

@@ -8,6 +8,7 @@ import { byId, inputById, make, meter, onKeys, selectById, sum } from "./dom.js"
 import { Flame } from "./flame.js";
 import { formatAmount, formatCost, formatCount, formatShare, imageName } from "./format.js";
 import { formatOrigin, nameLabel } from "./format.js";
+import { Lanes } from "./lanes.js";
 import { qualityBlocks } from "./quality.js";
 import { Table } from "./table.js";
 import { TaskFilter } from "./tasks.js";
@@ -56,6 +57,7 @@ export class ProfilePage {
   #sums;
   #flame;
   #timeline;
+  #lanes;
   #tasks;
   #tables;
 
@@ -70,6 +72,7 @@ export class ProfilePage {
     this.#tree = CallTree.read(data);
     this.#sums = new Sums(this.#tree, this.#funcs, data.rows, []);
     this.#timeline = new Timeline(data.timeline, filter);
+    this.#lanes = new Lanes(data);
     this.#tasks = new TaskFilter(data.contexts, filter);
     this.#flame = new Flame({
       figures: (frame) => this.#figures(frame),
@@ -139,6 +142,7 @@ export class ProfilePage {
       if (isInTime(row)) byContext[rows.contexts[row]] += rows.weights[row];
     }
     const admitted = this.#tasks.update(byContext);
+    this.#lanes.show(this.#timeline.range, admitted);
     this.#taskRows = eventRows.filter((row) => admitted[rows.contexts[row]]);
     this.#rows = this.#taskRows.filter(isInTime);
 
