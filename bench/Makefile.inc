@@ -4,4 +4,4 @@ bench_replay_SOURCES = bench/replay.c
 bench_replay_LDADD = $(LIBOPD) $(LIBOP)
 bench_unwind_SOURCES = bench/unwind.c
 bench_unwind_LDADD = $(LIBOPD) $(LIBOP)
-EXTRA_DIST += $(wildcard $(srcdir)/bench/*.py $(srcdir)/bench/*.c)
+EXTRA_DIST += $(wildcard $(srcdir)/bench/*.py $(srcdir)/bench/*.c $(srcdir)/bench/*.cc)

@@ -10,5 +10,5 @@ install-data-local:
 		$(INSTALL_DATA) $(srcdir)/completion/opsight.bash "$(DESTDIR)$(completiondir)/$$name" || exit; \
 	done
 
-uninstall-local: uninstall-agent-links
+uninstall-local: uninstall-agent-links uninstall-platforms
 	for name in $(COMPLETED); do rm -f "$(DESTDIR)$(completiondir)/$$name"; done

@@ -68,6 +68,11 @@ struct opd_sample {
 	size_t stack_size;
 	bool has_stack_end; /* The copy stops short of its limit, at a page that is absent. */
 	bool is_shed;	    /* The recorder was behind, and kept only the top of the copy. */
+	/*
+	 * The runtime has walked the stack, and made no copy. @chain has the address and the stack
+	 * pointer of each frame, up to the root or, if it @is_on_fiber, to the fiber's first.
+	 */
+	bool is_walked, is_on_fiber;
 	/* What BPF or a language module read of a virtual machine, or NULL. Aligned to 8. */
 	const void *capture;
 	size_t capture_size;
@@ -93,6 +98,10 @@ enum opd_thread_state {
 struct opd_block {
 	uint64_t serial; /* Identifies the block within its process, or is a mapping's tag. */
 	uint64_t size;
+	/* See daemon/runtime/stack.h. A sample without registers has the stack that had this key.
+	 */
+	uint64_t stack_key, salt;
+	bool lacks_stack, lacks_capture;
 };
 
 /* What one call path of a traced thread has gained since it was last reported. */

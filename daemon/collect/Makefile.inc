@@ -13,6 +13,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/script_stack.c daemon/collect/script_stack.h \
 	daemon/collect/series.c daemon/collect/series.h \
 	daemon/collect/stack_holes.c daemon/collect/stack_holes.h \
+	daemon/collect/unreached.c daemon/collect/unreached.h \
 	daemon/collect/kinds/address_space.c daemon/collect/kinds/address_space.h \
 	daemon/collect/path/charge.c daemon/collect/path/charge.h \
 	daemon/collect/path/critical.c daemon/collect/path/critical.h \
@@ -22,6 +23,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/path/grid.h \
 	daemon/collect/kinds/deferred_rows.c daemon/collect/kinds/deferred_rows.h \
 	daemon/collect/kinds/heap.c daemon/collect/kinds/heap.h \
+	daemon/collect/kinds/heap_stacks.c daemon/collect/kinds/heap_stacks.h \
 	daemon/collect/kinds/kind.h \
 	daemon/collect/kinds/kinds.c daemon/collect/kinds/kinds.h \
 	daemon/collect/kinds/marks.c daemon/collect/kinds/marks.h \

@@ -20,6 +20,7 @@
 #include "daemon/collect/order.h"
 #include "daemon/collect/precise_stack.h"
 #include "daemon/collect/process_log.h"
+#include "daemon/collect/unreached.h"
 #include "daemon/tasks/services/services.h"
 #include "libop/host.h"
 #include "libop/privilege/failures.h"
@@ -148,6 +149,11 @@ static uint64_t real_time(const struct opd_collector *collector)
 void opd_collector_set_command(struct opd_collector *collector, uint32_t pid)
 {
 	opd_tasks_set_command(collector->recording.tasks, pid);
+}
+
+void opd_collector_set_channel(struct opd_collector *collector, struct opr_head *head)
+{
+	collector->recording.channel = head;
 }
 
 void opd_collector_scan(struct opd_collector *collector, uint32_t pid)
@@ -310,6 +316,10 @@ static void apply(struct opd_collector *collector, const struct opd_record *reco
 					    collector->recording.tasks);
 		if (record->type == OPD_MAPPING)
 			opd_locator_note_mapping(collector->recording.locator, record);
+		if (record->type == OPD_MAPPING && collector->options.is_live &&
+		    opd_kind_needs((enum op_kind)collector->options.headers->kind)
+			    ->runtime->is_preloaded)
+			opd_count_unreached(&collector->recording, record);
 		store_exec_samples(collector, 0);
 	}
 	if (collector->recording.services)

@@ -33,6 +33,7 @@ struct opd_collector_options {
 
 struct opd_collector;
 struct opd_kind_ops;
+struct opr_head;
 
 /* What @options points to must outlive the collector. */
 struct opd_collector *opd_collector_new(const struct opd_collector_options *options);
@@ -46,6 +47,9 @@ void opd_collector_set_clock(struct opd_collector *collector, uint64_t time, uin
 
 /* Says that @pid is a process that the user launched or named. */
 void opd_collector_set_command(struct opd_collector *collector, uint32_t pid);
+
+/* Has the steps for the heap's runtime put behind @head, which must last while records come. */
+void opd_collector_set_channel(struct opd_collector *collector, struct opr_head *head);
 
 /* Reads from /proc a process that was running before its records began. */
 void opd_collector_scan(struct opd_collector *collector, uint32_t pid);

@@ -74,6 +74,7 @@ struct opd_locator {
 	 */
 	struct opd_walk walk;
 	size_t walked_count;
+	enum opd_walk_ending walk_ending;
 	struct opd_walked_frame walked[OPD_DEEPEST_STACK];
 	struct opd_location unmerged[OPD_DEEPEST_STACK];
 };
@@ -337,6 +338,32 @@ static bool may_need_more_stack(enum opd_walk_ending ending)
 	       ending == OPD_WALK_BAD_ADDRESS;
 }
 
+/* Does what opd_walk_stack() does, for a sample that has its frames already. */
+static size_t take_walked(struct opd_locator *locator, const struct opd_sample *sample, size_t most,
+			  enum opd_walk_ending *ending)
+{
+	size_t count = 0;
+
+	*ending = sample->is_on_fiber ? OPD_WALK_FIBER : OPD_WALK_WHOLE;
+	for (; count < sample->chain_length / 2; count++) {
+		uint64_t address = sample->chain[2 * count];
+
+		if (count == most || !locate_user(locator, address, count).image) {
+			*ending = count == most ? OPD_WALK_TOO_DEEP : OPD_WALK_BAD_ADDRESS;
+			break;
+		}
+
+		struct opd_walked_frame *frame = &locator->walked[count];
+
+		frame->address = address;
+		frame->is_return = count;
+		frame->registers.known = 0;
+		opd_register_set(&frame->registers, locator->arch->stack_pointer,
+				 sample->chain[2 * count + 1]);
+	}
+	return count;
+}
+
 /*
  * Walks the user stack from @address. For a sample in user code, the walk's first frame is the leaf
  * again.
@@ -375,8 +402,9 @@ static enum op_counter add_user_frames(struct opd_locator *locator, const struct
 	walk.chain = callers_in(sample, PERF_CONTEXT_USER, &walk.chain_length);
 	walk.is_chain_full = locator->depth - first + 1 + walk.chain_length >= PERF_MAX_STACK_DEPTH;
 
-	size_t count =
-		opd_walk_stack(&walk, locator->walked, most - locator->depth + first, &ending);
+	size_t room = most - locator->depth + first;
+	size_t count = sample->is_walked ? take_walked(locator, sample, room, &ending)
+					 : opd_walk_stack(&walk, locator->walked, room, &ending);
 
 	for (size_t i = first; i < count; i++) {
 		const struct opd_walked_frame *frame = &locator->walked[i];
@@ -385,10 +413,9 @@ static enum op_counter add_user_frames(struct opd_locator *locator, const struct
 			frame->address ? locate_user(locator, frame->address, frame->is_return)
 				       : (struct opd_location){ .image = locator->skipped };
 	}
-	if (locator->vm) {
-		locator->walk = walk;
-		locator->walked_count = count;
-	}
+	locator->walk = walk;
+	locator->walked_count = count;
+	locator->walk_ending = ending;
 	locator->is_on_fiber = ending == OPD_WALK_FIBER;
 	if (locator->holes && sample->has_stack_end && may_need_more_stack(ending))
 		opd_stack_holes_fill(locator->holes,
@@ -604,6 +631,14 @@ struct opd_stack opd_locate_user_stack(struct opd_locator *locator, const struct
 	struct opd_record user = in_user_code(locator, record);
 
 	return opd_locate_stack(locator, &user, thread, most);
+}
+
+struct opd_last_walk opd_locator_last_walk(const struct opd_locator *locator)
+{
+	return (struct opd_last_walk){ .walk = &locator->walk,
+				       .frames = locator->walked,
+				       .count = locator->walked_count,
+				       .ending = locator->walk_ending };
 }
 
 struct opd_stack opd_locate_skid(struct opd_locator *locator, const struct opd_record *record,

@@ -7,7 +7,7 @@
 #include "daemon/collect/script_stack.h"
 #include "daemon/tasks/kernel.h"
 #include "daemon/tasks/tasks.h"
-#include "daemon/unwind/arch.h"
+#include "daemon/unwind/walk.h"
 
 /* A stack may end in [truncated], and in the marker of scripts that could not be read. */
 #define OPD_MOST_FRAMES (OPD_DEEPEST_STACK + 2)
@@ -60,6 +60,16 @@ struct opd_stack opd_locate_stack(struct opd_locator *locator, const struct opd_
 /* Returns up to @most user frames, from the registers and stack of @record alone. */
 struct opd_stack opd_locate_user_stack(struct opd_locator *locator, const struct opd_record *record,
 				       struct opd_thread *thread, size_t most);
+
+/* The walk of the user stack in the last result. It lasts as long as that, and its record, do. */
+struct opd_last_walk {
+	const struct opd_walk *walk;
+	const struct opd_walked_frame *frames;
+	size_t count; /* 0 if there was none. */
+	enum opd_walk_ending ending;
+};
+
+struct opd_last_walk opd_locator_last_walk(const struct opd_locator *locator);
 
 /*
  * Locates a sample whose interrupt came late, in the mode that its event does not count. An event

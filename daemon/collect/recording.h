@@ -9,12 +9,14 @@
 #include "daemon/tasks/cgroups.h"
 
 struct opd_services;
+struct opr_head;
 
 struct opd_recording {
 	struct opd_tasks *tasks;
 	struct opd_cgroups *cgroups;
 	struct opd_services *services; /* NULL unless the recording is live. */
 	struct opd_locator *locator;
+	struct opr_head *channel; /* NULL unless there is one with a table of steps. */
 	/* A header and a struct opd_series for each event. Only samples can have more than one. */
 	const struct op_header *headers;
 	GPtrArray *series;

@@ -104,7 +104,7 @@ struct opd_script_sink {
 	bool was_read_later;
 };
 
-/* is_likely_name(), capture(), step() and sweep() may be NULL. */
+/* is_likely_name(), capture(), brief(), step() and sweep() may be NULL. */
 struct opd_language_ops {
 	const char *name; /* As in "[unknown Python function]". */
 	/* capture() may run beside step() and give_frames(). Only attach() may then set a problem.
@@ -134,6 +134,8 @@ struct opd_language_ops {
 
 	/* Appends to the empty @capture what give_frames() will need for the sample of @record. */
 	void (*capture)(struct opd_vm *vm, const struct opd_record *record, GByteArray *capture);
+	/* Writes what the heap's runtime needs to make such captures itself. It takes no lock. */
+	void (*brief)(const struct opd_vm *vm, void *briefing);
 	/*
 	 * Moves @walker from a frame in generated code to its caller, and sets *@ending as the
 	 * steps of steps.h do. Returns false, with @walker unchanged, if the code is not the

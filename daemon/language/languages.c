@@ -29,7 +29,6 @@ struct opd_languages {
 	struct opd_ahead *ahead;
 	struct opd_scripts *scripts;
 	uint64_t applied_until; /* The time of the last record that the collector has applied. */
-	size_t capturing;	/* How many machines in @table need captures. */
 };
 
 struct opd_languages *opd_languages_new_with(const struct opd_language_ops *const *modules)
@@ -63,7 +62,6 @@ static void detach(struct opd_languages *languages, struct opd_machine *machine)
 	struct opd_process *process = machine->process;
 	struct opd_image *image = machine->vm.image;
 
-	languages->capturing -= needs_captures(machine);
 	opd_script_user_forget(&machine->scripts);
 	opd_script_home_clear(&machine->scripts.home);
 	g_mutex_lock(&languages->table.changes);
@@ -207,7 +205,6 @@ static void consider(struct opd_languages *languages, struct opd_process *proces
 						     .began = find_beginning(languages, process),
 						     .home = opd_read_script_home(process->pid) };
 	machine->last_used = op_now();
-	languages->capturing += needs_captures(machine);
 	process->references++;
 	process->vm = &machine->vm;
 }
@@ -350,12 +347,18 @@ struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
 
 bool opd_languages_need_captures(const struct opd_languages *languages, uint32_t pid)
 {
-	if (!languages || !pid)
-		return languages && languages->capturing;
-
-	const struct opd_machine *machine = find(languages, pid);
+	const struct opd_machine *machine = languages ? find(languages, pid) : NULL;
 
 	return machine && needs_captures(machine);
+}
+
+bool opd_languages_brief(const struct opd_languages *languages, uint32_t pid, void *briefing)
+{
+	const struct opd_vm *vm = &find(languages, pid)->vm;
+
+	if (vm->ops->brief)
+		vm->ops->brief(vm, briefing);
+	return vm->ops->brief;
 }
 
 bool opd_languages_have_haste(struct opd_languages *languages)

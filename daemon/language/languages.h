@@ -64,8 +64,11 @@ struct opd_record *opd_languages_capture_one(struct opd_languages *languages,
 bool opd_languages_capture_promptly(struct opd_languages *languages,
 				    const struct opd_record *record, GByteArray *capture);
 
-/* Whether the process @pid, or any if that is 0, has a machine that takes captures. */
+/* Whether the process @pid has a machine that takes captures. @languages may be NULL. */
 bool opd_languages_need_captures(const struct opd_languages *languages, uint32_t pid);
+
+/* Calls brief() of that machine. Returns false if it has no such operation. */
+bool opd_languages_brief(const struct opd_languages *languages, uint32_t pid, void *briefing);
 
 /* Whether any machine needs a prompt reader. Any thread may call this, and @languages may be NULL.
  */

@@ -1,6 +1,7 @@
 #include "daemon/run/preload.h"
 
 #include <gelf.h>
+#include <sys/auxv.h>
 
 #include "daemon/runtime/channel.h"
 #include "libop/elf/elf.h"
@@ -62,6 +63,18 @@ static char *find_runtime(const char *name, GError **error)
 	return NULL;
 }
 
+/* Returns the name under which the runtime at @path is found only by loaders that can use it. */
+static char *name_for_loaders(const char *path)
+{
+	g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+	g_autofree char *link = g_strdup_printf("%s/platforms/%s-%s", folder,
+						(const char *)getauxval(AT_PLATFORM), name);
+
+	/* There are links only where a platform is called what its architecture is. */
+	return access(link, R_OK) ? g_strdup(path)
+				  : g_strdup_printf("%s/platforms/${PLATFORM}-%s", folder, name);
+}
+
 static char **prepend(char **environment, const char *variable, const char *item)
 {
 	g_autofree char *list = g_strjoin(":", item, g_environ_getenv(environment, variable), NULL);
@@ -89,7 +102,10 @@ char **opd_runtime_environment(const struct opd_runtime_needs *runtime, const ch
 	environment = g_environ_setenv(environment, OPR_RUNTIME_VARIABLE, path, TRUE);
 	if (!runtime->is_preloaded)
 		return environment;
-	environment = prepend(environment, "LD_PRELOAD", path);
+
+	g_autofree char *name = name_for_loaders(path);
+
+	environment = prepend(environment, "LD_PRELOAD", name);
 	/* AddressSanitizer would refuse to be loaded second. */
 	return prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
 }

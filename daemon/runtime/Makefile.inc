@@ -4,7 +4,7 @@ runtimedir = $(exec_prefix)/lib/opsight
 runtime_DATA = libopsight-marks.so libopsight-heap.so libopsight-trace.so
 CLEANFILES += $(runtime_DATA)
 
-RUNTIME_SHARED = daemon/runtime/link.c daemon/runtime/marks.c \
+RUNTIME_SHARED = daemon/runtime/link.c daemon/runtime/marks.c daemon/runtime/ring.c \
 	daemon/runtime/channel.h daemon/runtime/link.h
 RUNTIME_ENTRY_POINTS = daemon/runtime/heap.c \
 	daemon/runtime/functions.c daemon/runtime/functions.h \
@@ -13,7 +13,11 @@ RUNTIME_ENTRY_POINTS = daemon/runtime/heap.c \
 	daemon/runtime/thunks.c daemon/runtime/thunks.h
 RUNTIME_HEAP = $(RUNTIME_ENTRY_POINTS) \
 	daemon/runtime/blocks.c daemon/runtime/sampler.c daemon/runtime/snapshot.c \
-	daemon/runtime/blocks.h daemon/runtime/sampler.h daemon/runtime/snapshot.h
+	daemon/runtime/blocks.h daemon/runtime/sampler.h daemon/runtime/snapshot.h \
+	daemon/runtime/own_stack.c daemon/runtime/python.c daemon/runtime/sent.c \
+	daemon/runtime/own_stack.h daemon/runtime/python.h daemon/runtime/sent.h \
+	daemon/runtime/unload.c daemon/runtime/walk.c daemon/runtime/walk.h \
+	daemon/runtime/stack.h daemon/language/cpython/capture.h
 RUNTIME_TRACE = daemon/runtime/jumps.c daemon/runtime/trace.c daemon/runtime/unload.c \
 	daemon/runtime/trace.h
 EXTRA_DIST += $(RUNTIME_SHARED) $(RUNTIME_HEAP) $(RUNTIME_TRACE) daemon/runtime/LICENSE
@@ -29,5 +33,27 @@ libopsight-heap.so: $(RUNTIME_SHARED) $(RUNTIME_HEAP) daemon/runtime/opsight.h
 	$(LINK_RUNTIME)
 libopsight-trace.so: $(RUNTIME_SHARED) $(RUNTIME_TRACE) daemon/runtime/opsight.h
 	$(LINK_RUNTIME)
+
+# LD_PRELOAD names these links by ${PLATFORM}, which only glibc's loader expands. So musl's finds
+# nothing, and says nothing. That of a 32-bit program gets an empty library, and does not complain.
+ARCHITECTURE = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+PLATFORMS = $(ARCHITECTURE) $(if $(filter x86_64,$(ARCHITECTURE)),haswell xeon_phi)
+OTHER_PLATFORMS = $(if $(filter x86_64,$(ARCHITECTURE)),i586 i686)
+
+platforms: daemon/runtime/Makefile.inc
+	$(AM_V_GEN)rm -rf $@ && mkdir $@ && for name in libopsight-heap.so libopsight-trace.so; do \
+		for each in $(PLATFORMS); do ln -s ../$$name $@/$$each-$$name || exit; done; \
+		for each in $(OTHER_PLATFORMS); do ln -s empty-32 $@/$$each-$$name || exit; done; done
+	$(AM_V_at)$(if $(OTHER_PLATFORMS),$(CC) -m32 -shared -nostdlib -s -xc /dev/null -o $@/empty-32 \
+		&& chmod -x $@/empty-32)
+all-local: platforms
+install-exec-local: platforms
+	$(MKDIR_P) "$(DESTDIR)$(runtimedir)/platforms"
+	cp -Pf platforms/* "$(DESTDIR)$(runtimedir)/platforms"
+	chmod -R a+rX "$(DESTDIR)$(runtimedir)/platforms"
+uninstall-platforms:
+	rm -rf "$(DESTDIR)$(runtimedir)/platforms"
+mostlyclean-local:
+	rm -rf platforms
 
 include daemon/runtime/opagent/Makefile.inc

@@ -11,10 +11,12 @@
 
 #include "daemon/runtime/blocks.h"
 
-#include <sched.h>
+#include <errno.h>
 #include <sys/mman.h>
 
 #define FIRST_CAPACITY 256
+#define MOST_SPINS 100
+#define NAP_NS 100000
 
 struct opr_block {
 	const void *address;
@@ -35,8 +37,14 @@ static struct opr_shard *lock_shard(const void *address)
 		&opr_blocks.shards[(size_t)(opr_filter_count(address) - opr_blocks.filter) %
 				   OPR_SHARDS];
 
-	while (__atomic_exchange_n(&shard->lock, 1, __ATOMIC_ACQUIRE))
-		sched_yield();
+	for (unsigned tries = 0; __atomic_exchange_n(&shard->lock, 1, __ATOMIC_ACQUIRE); tries++) {
+		int number = errno;
+
+		/* Its holder must have been preempted. */
+		if (tries > MOST_SPINS)
+			opr_sleep_on(&shard->lock, 1, NAP_NS);
+		errno = number;
+	}
 	return shard;
 }
 

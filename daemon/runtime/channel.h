@@ -2,7 +2,7 @@
 /*
  * The channel is memory that the collector shares with all profiled programs:
  *
- *     head     the terms, counters, and a table of who owns each slot
+ *     head     the terms, counters, and a table of who owns each slot | steps, for --heap
  *     slot 0   struct opr_slot | ring of records | call tree, if calls are traced
  *     slot 1   ...
  *
@@ -12,9 +12,8 @@
  * and the collector moves @read after it has copied one. A record never wraps around, and padding
  * fills the end of the ring instead.
  *
- * An interpreter's frames are not in the copy of the stack. So while one is recorded, a thread
- * holds still after it has sent an allocation: it sets @is_held, rings the bell, and sleeps until
- * the collector has read those frames and cleared the flag.
+ * A thread that needs the collector sets its slot's @call and rings the bell. The collector clears
+ * @call when it has done what was asked.
  *
  * The collector has its own mapping, so what was sent survives if the program is killed. The
  * program can overwrite any of it, so the collector checks all that it reads.
@@ -31,14 +30,15 @@
 /* Its value is "COOKIE:PATH", with the cookie in hexadecimal. */
 #define OPR_CHANNEL_VARIABLE "OPSIGHT_CHANNEL"
 #define OPR_RUNTIME_VARIABLE "OPSIGHT_RUNTIME"
-#define OPR_VERSION 1
+#define OPR_VERSION 2
 #define OPR_PAGE 65536 /* A multiple of every machine's page size. */
-#define OPR_HEAD_SIZE (2 * OPR_PAGE)
+#define OPR_HEAD_SIZE (UINT64_C(3) * OPR_PAGE)
 #define OPR_MOST_SLOTS 4096
 #define OPR_MOST_NODES (1U << 18)
 #define OPR_DEEPEST_PATH 1024
 #define OPR_LONGEST_NAME 255
 #define OPR_TIMED_CALLS 256
+#define OPR_BRIEFING_WORDS 32
 
 #define OPR_OWN_LINE __attribute__((aligned(64)))
 #define OPR_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
@@ -49,7 +49,8 @@
 struct opr_terms {
 	uint64_t cookie; /* A random number that proves the file to be this channel. */
 	uint64_t version;
-	uint64_t collector, pid_namespace; /* The collector's pid, and its namespace's inode. */
+	uint64_t pid_namespace; /* The inode of the collector's. */
+	uint64_t head_size;	/* With the table of steps (stack.h), if there is one. */
 	uint64_t slot_count, slot_size, ring_size;
 	uint64_t heap_period; /* The mean bytes between heap samples, or 0 for none. */
 	uint64_t stack_size;  /* The bytes of stack to copy with each. */
@@ -72,6 +73,8 @@ enum opr_tally {
 struct opr_owner {
 	uint32_t is_taken, pid, tid;
 	uint64_t since; /* When it took the slot, or 0 until the slot is ready. */
+	uint64_t
+		forked_at; /* When its process began, or 0 if that has checked its pid namespace. */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps writers apart */
@@ -80,7 +83,9 @@ struct opr_head {
 	OPR_OWN_LINE uint64_t pause_changes; /* Odd while recording is paused. */
 	/* The collector keeps raising @heartbeat, so that a waiting thread can tell it is alive. */
 	OPR_OWN_LINE uint64_t heartbeat, is_closed;
-	OPR_OWN_LINE uint32_t has_interpreter, bell;
+	uint64_t last_heartbeat; /* A thread gave up waiting at this one, so no other need wait. */
+	uint32_t listener; /* The kernel sets FUTEX_OWNER_DIED here when the collector dies. */
+	OPR_OWN_LINE uint32_t bell;
 	OPR_OWN_LINE uint64_t iterations, tallies[OPR_TALLIES];
 	uint64_t hook_ticks; /* What the hooks take for OPR_TIMED_CALLS calls. */
 	uint32_t slots_used; /* No slot from this index on has ever been taken. */
@@ -91,7 +96,7 @@ struct opr_head {
 enum opr_record_type {
 	OPR_PADDING,	/* Reaches to the end of the ring, and may be only 8 bytes long. */
 	OPR_MARK,	/* enum opsight_mark, an iteration or a value; then a name. */
-	OPR_ALLOCATION, /* Serial, size, register mask, bytes of stack; then registers and stack. */
+	OPR_ALLOCATION, /* Serial, size, a stack's key or 0; then struct opr_stack, if it is new. */
 	OPR_RELEASE,	/* Serial; or a mapping's tag and size. */
 	OPR_TRACE_TOTALS, /* A node, its calls and its ticks so far, and the label. */
 	/* Like OPR_TRACE_TOTALS, for the running node, with the time since the last hook added. */
@@ -128,12 +133,29 @@ struct opr_node {
 /* The node without a function below the root. It has a flat node for each function. */
 #define OPR_CUT_NODE 1
 
+/* What a thread wants of the collector. For all but the first two, it sleeps until it is done. */
+enum opr_call {
+	OPR_NO_CALL,
+	OPR_RING_FILLS,
+	OPR_AWAITS_ROOM,
+	OPR_AWAITS_READING,   /* The allocation @held_serial lacks its stack or script frames. */
+	OPR_AWAITS_COLLECTOR, /* All until now is to be processed, and @briefing filled in. */
+};
+
+/* The virtual machine that the collector has found in a process. */
+enum opr_machine {
+	OPR_NO_MACHINE,
+	OPR_MACHINE_ON_STACK, /* Its frames are in the stack, and named soon after, as a JVM's are.
+			       */
+	OPR_PYTHON,
+};
+
 struct opr_slot {
 	OPR_OWN_LINE uint64_t written;
 	OPR_OWN_LINE uint64_t read;
-	uint32_t is_native; /* The collector has found that the thread need not hold still. */
-	uint32_t is_held;
+	uint32_t call, machine;
 	uint64_t held_serial; /* The allocation in which the thread stands, or 0. */
+	uint64_t briefing[OPR_BRIEFING_WORDS]; /* How the machine's frames are laid out. */
 
 	/*
 	 * New calls belong to @label, which is iteration << 1 | is_paused. @changes is a sequence
@@ -145,6 +167,11 @@ struct opr_slot {
 	uint64_t last_tick;   /* The time since this tick is still owed to the node @current. */
 	uint32_t current, node_count;
 };
+
+static inline uint64_t opr_slot_offset(const struct opr_terms *terms, uint64_t index)
+{
+	return terms->head_size + index * terms->slot_size;
+}
 
 static inline uint8_t *opr_ring(struct opr_slot *slot)
 {

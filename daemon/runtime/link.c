@@ -5,33 +5,39 @@
  * takes.
  *
  * A fork is noticed without any hook, even if it bypasses libc. The kernel wipes opr_process in the
- * child, so its pid no longer matches the thread's, and the thread takes a slot of its own.
+ * child, so its pid no longer matches the thread's, and the thread takes a slot of its own. The
+ * hooks only tell that libc made the child, and so knows its id without a system call.
  *
- * A thread whose ring is full waits, because losing records would falsify the figures. It must not
- * hang, though. It gives up when the collector has closed, is gone, or has shown no heartbeat for
- * three seconds, and does not wait again until the heartbeat has changed.
+ * A thread that needs the collector waits, because losing records would falsify the figures. It
+ * must not hang, though. It gives up when the collector has closed, has died, or has shown no
+ * heartbeat for three seconds. No thread waits again until the heartbeat has changed.
  */
 
 #include "daemon/runtime/link.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define NAP_NS 200000
-#define LONGEST_HOLD_NS 50000000 /* Before the next look at the heartbeat. */
+#define NAP_NS 1000000
+#define LONGEST_SLEEP_NS 100000000 /* Before the next look at the heartbeat. */
 #define TIMEOUT_NS UINT64_C(3000000000)
 #define SLOT_TIMEOUT_NS UINT64_C(200000000)
+/* The most address space that is taken for a moment, on the way to a slot. */
+#define LONGEST_HOP (8 << 20)
 
 struct opr_head *opr_head;
 struct opr_terms opr_terms;
 struct opr_process opr_process;
 OPR_THREAD_LOCAL struct opr_thread opr_thread;
+
+/* The process is in another pid namespace, so the collector cannot use its ids. */
+static bool is_foreign;
 
 _Static_assert(sizeof(struct opr_head) <= OPR_HEAD_SIZE, "the head overlaps the first slot");
 
@@ -46,6 +52,50 @@ void *opr_map(size_t size)
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	return start == MAP_FAILED ? NULL : start;
+}
+
+bool opr_resize(struct opr_area *area, size_t size)
+{
+	int number = errno;
+	long start = syscall(SYS_mremap, area->start, area->size, size, (long)MREMAP_MAYMOVE, 0L);
+
+	errno = number;
+	if (start != -1)
+		*area = (struct opr_area){ (void *)start, size };
+	return start != -1;
+}
+
+/*
+ * The descriptor is closed, and its path may be out of reach by now. mremap() with an old size of 0
+ * makes a second, longer mapping of the same file, of which only the end is kept. That starts from
+ * the nearest slot that is mapped, and is repeated if the way is long.
+ */
+void *opr_map_shared(uint64_t offset, size_t size)
+{
+	uint64_t index = (offset - opr_terms.head_size) / opr_terms.slot_size + 1, at = 0;
+	char *from = NULL;
+
+	while (!from && index--)
+		from = (char *)OPR_LOAD(opr_process.views[index].slot);
+	if (from)
+		at = opr_slot_offset(&opr_terms, index);
+	else
+		from = (char *)opr_head;
+	for (bool is_first = true; is_first || at < offset; is_first = false) {
+		size_t hop = offset - at < LONGEST_HOP ? offset - at : LONGEST_HOP;
+		struct opr_area next = { .start = from };
+		bool is_mapped = opr_resize(&next, hop + size);
+
+		if (!is_first)
+			syscall(SYS_munmap, from, size);
+		if (!is_mapped)
+			return NULL;
+		if (hop)
+			syscall(SYS_munmap, next.start, hop);
+		from = (char *)next.start + hop;
+		at += hop;
+	}
+	return from;
 }
 
 /* The collector's pid may be another process's by now, so the file must prove what it is. */
@@ -66,11 +116,53 @@ static struct opr_head *map_head(const char *variable)
 		return NULL;
 	if (syscall(SYS_pread64, fd, &terms, sizeof(terms), 0L) == sizeof(terms) &&
 	    terms.cookie == cookie && terms.version == OPR_VERSION) {
-		head = mmap(NULL, OPR_HEAD_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		head = mmap(NULL, terms.head_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 		opr_terms = terms;
 	}
 	syscall(SYS_close, fd);
 	return head == MAP_FAILED ? NULL : head;
+}
+
+/* The id of a thread's CPU clock is made of its own id, which libc has noted. */
+static uint32_t own_tid(void)
+{
+	clockid_t clock;
+
+	if (opr_process.is_bare_clone || pthread_getcpuclockid(pthread_self(), &clock))
+		return (uint32_t)syscall(SYS_gettid);
+	return ~(uint32_t)clock >> 3;
+}
+
+static void begin_process(uint32_t pid)
+{
+	opr_process.code_epoch = opr_now() << 22 ^ pid;
+	opr_process.epoch = opr_process.code_epoch | 1;
+	OPR_STORE(opr_process.pid, pid);
+}
+
+/* The first process of a new pid namespace is known by its pid. The collector finds any other. */
+static void begin_child(void)
+{
+	if (!opr_head || OPR_LOAD(opr_process.pid))
+		return;
+	opr_process.is_bare_clone = !opr_thread.is_forking;
+
+	uint32_t pid = opr_thread.is_forking ? own_tid() : (uint32_t)getpid();
+
+	is_foreign |= pid == 1;
+	opr_process.forked_at = opr_now();
+	begin_process(pid);
+}
+
+static void before_fork(void)
+{
+	opr_thread.is_forking = true;
+}
+
+static void after_fork(void)
+{
+	begin_child();
+	opr_thread.is_forking = false;
 }
 
 bool opr_connect(void)
@@ -85,188 +177,125 @@ bool opr_connect(void)
 	const char *variable = secure_getenv(OPR_CHANNEL_VARIABLE);
 
 	opr_head = variable ? map_head(variable) : NULL;
-	if (opr_head) {
-		opr_wipe_on_fork(&opr_process, sizeof(opr_process));
-		OPR_ADD(opr_head->tallies[OPR_PROGRAMS], 1);
-	}
-	return opr_head;
+	if (!opr_head)
+		return false;
+
+	struct stat space;
+
+	/* The slots' mappings are made from this one, and take over its advice. */
+	madvise(opr_head, opr_terms.head_size, MADV_DONTDUMP);
+	opr_wipe_on_fork(&opr_process, sizeof(opr_process));
+	is_foreign = stat("/proc/self/ns/pid", &space) ? getpid() == 1
+						       : space.st_ino != opr_terms.pid_namespace;
+	begin_process((uint32_t)getpid());
+	OPR_ADD(opr_head->tallies[OPR_PROGRAMS], 1);
+	return true;
 }
 
 __attribute__((constructor(101))) static void connect_at_start(void)
 {
 	int number = errno;
 
-	opr_connect();
+	opr_thread.is_busy = true;
+	if (opr_connect())
+		pthread_atfork(before_fork, after_fork, after_fork);
+	opr_thread.is_busy = false;
 	errno = number;
 }
 
-/*
- * Returns false if the collector is gone or has been silent for @timeout. *@heartbeat and *@since
- * are the caller's record of the last beat, and start as 0.
- */
-static bool is_collector_alive(uint64_t *heartbeat, uint64_t *since, uint64_t timeout)
+static bool is_collector_gone(void)
 {
-	uint64_t now = opr_now(), beat = OPR_LOAD(opr_head->heartbeat);
+	return opr_has_ended() ||
+	       OPR_LOAD(opr_head->heartbeat) == OPR_LOAD(opr_head->last_heartbeat);
+}
 
-	if (beat != *heartbeat) {
-		*heartbeat = beat;
-		*since = now;
+bool opr_await(enum opr_call call)
+{
+	uint32_t *word = &opr_thread.slot->call;
+	uint64_t heartbeat = 0, silence = 0;
+
+	if (!is_collector_gone()) {
+		OPR_ADD(opr_head->bell, 1);
+		opr_wake(&opr_head->bell);
 	}
-	if (beat == opr_thread.dead_heartbeat || OPR_LOAD(opr_head->is_closed) ||
-	    now - *since > timeout || (kill((pid_t)opr_terms.collector, 0) && errno == ESRCH)) {
-		opr_thread.dead_heartbeat = beat;
-		return false;
+	while (call != OPR_RING_FILLS && OPR_LOAD(*word) == call) {
+		uint64_t start = opr_now(), beat = OPR_LOAD(opr_head->heartbeat);
+
+		silence = beat == heartbeat ? silence : 0;
+		heartbeat = beat;
+		if (silence > TIMEOUT_NS)
+			OPR_STORE(opr_head->last_heartbeat, heartbeat);
+		if (is_collector_gone()) {
+			OPR_STORE(*word, OPR_RING_FILLS);
+			return false;
+		}
+		opr_sleep_on(word, call, LONGEST_SLEEP_NS);
+
+		/* Time in which this thread was stopped too, as by Ctrl-Z, does not count. */
+		uint64_t slept = opr_now() - start;
+
+		silence += slept < 2 * (uint64_t)LONGEST_SLEEP_NS ? slept : LONGEST_SLEEP_NS;
 	}
 	return true;
 }
 
-/* Does the same, and sleeps briefly if the collector is alive. */
-static bool wait_for_collector(uint64_t *heartbeat, uint64_t *since, uint64_t timeout)
+bool opr_call(enum opr_call call)
 {
-	if (!is_collector_alive(heartbeat, since, timeout))
-		return false;
-	syscall(SYS_nanosleep, &(struct timespec){ 0, NAP_NS }, NULL);
-	return true;
+	OPR_STORE(opr_thread.slot->call, call);
+	return opr_await(call);
 }
 
-/*
- * The descriptor is closed, and its path may be out of reach by now. mremap() with an old size of 0
- * makes a second, longer mapping of the same file, of which only the slot is kept.
- */
-static struct opr_slot *map_slot(uint32_t index)
-{
-	size_t offset = OPR_HEAD_SIZE + index * opr_terms.slot_size;
-	char *whole = mremap(opr_head, 0, offset + opr_terms.slot_size, MREMAP_MAYMOVE);
-
-	if (whole == MAP_FAILED)
-		return NULL;
-	munmap(whole, offset);
-	madvise(whole + offset, opr_terms.slot_size, MADV_DONTDUMP);
-	return (struct opr_slot *)(void *)(whole + offset);
-}
-
+/* Returns false if no slot is free. The thread may still have none, for lack of memory. */
 static bool take_slot(void)
 {
 	for (uint32_t index = 0; index < opr_terms.slot_count; index++) {
 		struct opr_owner *owner = &opr_head->owners[index];
+		struct opr_view *view = &opr_process.views[index];
 
 		if (OPR_LOAD(owner->is_taken) ||
 		    __atomic_exchange_n(&owner->is_taken, 1, __ATOMIC_ACQ_REL))
 			continue;
-		if (!opr_process.slots[index])
-			opr_process.slots[index] = map_slot(index);
+		if (!view->slot)
+			OPR_STORE(view->slot, opr_map_shared(opr_slot_offset(&opr_terms, index),
+							     sizeof(*view->slot)));
+		if (!view->slot || !opr_open_ring(view)) {
+			OPR_STORE(owner->is_taken, 0);
+			return true;
+		}
 		for (uint32_t used = 0; used <= index;) {
 			if (__atomic_compare_exchange_n(&opr_head->slots_used, &used, index + 1,
 							false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
 				break;
 		}
+		opr_thread.view = view;
+		opr_thread.slot = view->slot;
+		opr_thread.since = opr_now();
 		owner->pid = opr_thread.pid;
-		owner->tid = (uint32_t)syscall(SYS_gettid);
-		OPR_STORE(owner->since, opr_now());
-		opr_thread.index = index;
-		opr_thread.slot = opr_process.slots[index];
+		owner->tid = own_tid();
+		owner->forked_at = opr_process.forked_at;
+		OPR_STORE(owner->since, opr_thread.since);
 		return true;
 	}
 	return false;
 }
 
-static void begin_process(void)
-{
-	struct stat space;
-
-	opr_process.is_foreign = stat("/proc/self/ns/pid", &space)
-					 ? getpid() == 1
-					 : space.st_ino != opr_terms.pid_namespace;
-	OPR_ADD(opr_process.epoch, OPR_EPOCH_STEP);
-	OPR_STORE(opr_process.pid, (uint32_t)getpid());
-}
-
 bool opr_join(void)
 {
+	if (OPR_LIKELY(opr_thread.pid && opr_thread.pid == opr_process.pid))
+		return opr_thread.slot;
 	if (!opr_connect())
 		return false;
-	if (!OPR_LOAD(opr_process.pid))
-		begin_process();
-	if (opr_thread.pid == opr_process.pid)
-		return opr_thread.slot;
-	opr_thread = (struct opr_thread){ .is_busy = opr_thread.is_busy, .pid = opr_process.pid };
+	begin_child();
+	opr_thread = (struct opr_thread){ .is_busy = opr_thread.is_busy,
+					  .is_forking = opr_thread.is_forking,
+					  .pid = opr_process.pid };
 
 	/* Slots of threads that have ended are soon freed. */
-	uint64_t heartbeat = 0, since = 0, end = opr_now() + SLOT_TIMEOUT_NS;
+	uint64_t end = opr_now() + SLOT_TIMEOUT_NS;
 
-	while (!opr_process.is_foreign && !take_slot() && opr_now() < end &&
-	       wait_for_collector(&heartbeat, &since, SLOT_TIMEOUT_NS))
-		continue;
+	while (!is_foreign && !take_slot() && opr_now() < end && !is_collector_gone())
+		opr_sleep_on(&(uint32_t){ 0 }, 0, NAP_NS);
 	if (!opr_thread.slot)
 		OPR_ADD(opr_head->tallies[OPR_UNRECORDED_THREADS], 1);
 	return opr_thread.slot;
-}
-
-static size_t record_size(size_t extra)
-{
-	return (sizeof(struct opr_record) + extra + 7) / 8 * 8;
-}
-
-struct opr_record *opr_reserve(size_t extra)
-{
-	struct opr_slot *slot = opr_thread.slot;
-	uint64_t at = slot->written % opr_terms.ring_size, size = record_size(extra);
-	uint64_t padding = at + size > opr_terms.ring_size ? opr_terms.ring_size - at : 0;
-	uint64_t heartbeat = 0, since = 0;
-
-	while (slot->written + padding + size - OPR_LOAD(slot->read) > opr_terms.ring_size) {
-		if (!wait_for_collector(&heartbeat, &since, TIMEOUT_NS)) {
-			OPR_ADD(opr_head->tallies[OPR_LOST_RECORDS], 1);
-			return NULL;
-		}
-	}
-	if (padding) {
-		uint32_t *words = (uint32_t *)(void *)(opr_ring(slot) + at);
-
-		words[0] = (uint32_t)padding;
-		words[1] = OPR_PADDING;
-		OPR_STORE(slot->written, slot->written + padding);
-	}
-	return (struct opr_record *)(void *)(opr_ring(slot) + (padding ? 0 : at));
-}
-
-void opr_commit(struct opr_record *record, size_t extra)
-{
-	record->size = (uint32_t)record_size(extra);
-	OPR_STORE(opr_thread.slot->written, opr_thread.slot->written + record_size(extra));
-}
-
-void opr_commit_allocation(struct opr_record *record, size_t extra)
-{
-	struct opr_slot *slot = opr_thread.slot;
-	uint64_t heartbeat = 0, since = 0;
-
-	if (!OPR_LOAD(opr_head->has_interpreter) || OPR_LOAD(slot->is_native)) {
-		opr_commit(record, extra);
-		return;
-	}
-	OPR_STORE(slot->held_serial, record->values[0]);
-	OPR_STORE(slot->is_held, 1);
-	opr_commit(record, extra);
-	OPR_ADD(opr_head->bell, 1);
-	opr_wake(&opr_head->bell);
-	while (OPR_LOAD(slot->is_held) && OPR_LOAD(opr_head->has_interpreter)) {
-		/* This spares all other threads the timeout, until the collector is back. */
-		if (!is_collector_alive(&heartbeat, &since, TIMEOUT_NS))
-			OPR_STORE(opr_head->has_interpreter, 0);
-		else
-			opr_sleep_on(&slot->is_held, 1, LONGEST_HOLD_NS);
-	}
-	OPR_STORE(slot->held_serial, 0);
-	OPR_STORE(slot->is_held, 0);
-}
-
-void opr_send(struct opr_record record)
-{
-	struct opr_record *place = opr_reserve(0);
-
-	if (place) {
-		*place = record;
-		opr_commit(place, 0);
-	}
 }

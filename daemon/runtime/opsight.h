@@ -57,17 +57,28 @@ OPSIGHT_FUNCTION_ opsight_marker_ opsight_find_(void)
 	return OPSIGHT_CAST_(opsight_marker_, found);
 }
 
-OPSIGHT_FUNCTION_ void opsight_mark_(int mark, const char *name, int64_t value)
+OPSIGHT_FUNCTION_ opsight_marker_ opsight_get_(void)
 {
 	static opsight_marker_ known;
 	static int has_looked;
-	opsight_marker_ marker;
 
 	if (!__atomic_load_n(&has_looked, __ATOMIC_ACQUIRE)) {
 		__atomic_store_n(&known, opsight_find_(), __ATOMIC_RELAXED);
 		__atomic_store_n(&has_looked, 1, __ATOMIC_RELEASE);
 	}
-	marker = __atomic_load_n(&known, __ATOMIC_RELAXED);
+	return __atomic_load_n(&known, __ATOMIC_RELAXED);
+}
+
+/* By its first mark, the program may be in a sandbox where no library can be loaded. */
+static __attribute__((constructor, no_instrument_function)) void opsight_start_(void)
+{
+	opsight_get_();
+}
+
+OPSIGHT_FUNCTION_ void opsight_mark_(int mark, const char *name, int64_t value)
+{
+	opsight_marker_ marker = opsight_get_();
+
 	if (marker)
 		marker(mark, name, value);
 }

@@ -7,7 +7,7 @@
  * period), and the collector weighs it by the inverse. With a period of 1, all blocks are sampled.
  *
  * A sampled block gets a serial number, is remembered (blocks.c), and is sent with the thread's
- * registers and stack (snapshot.c). When it is freed, the serial is sent again.
+ * stack (snapshot.c). When it is freed, the serial is sent again.
  */
 
 #include "daemon/runtime/sampler.h"
@@ -15,6 +15,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "daemon/runtime/own_stack.h"
 #include "daemon/runtime/snapshot.h"
 
 #define LN_2 0.6931471805599453
@@ -51,6 +52,10 @@ static uint64_t draw_interval(void)
 /* Decides on an allocation that opr_count_down() refused, and draws the next interval. */
 static bool is_chosen(size_t size)
 {
+	if (opr_has_ended()) {
+		opr_bytes_until_sample = UINT64_MAX;
+		return false;
+	}
 	if (opr_terms.heap_period == 1)
 		return true;
 	if (!random_state) {
@@ -79,6 +84,7 @@ void *opr_sample(void *block, size_t size)
 	if (opr_thread.is_busy)
 		return block;
 	opr_thread.is_busy = true;
+	opr_find_first_stack();
 	if (opr_connect() && is_chosen(size) && block && !opr_is_paused() && opr_join())
 		record_block(block, size);
 	opr_thread.is_busy = false;
@@ -108,7 +114,6 @@ void opr_end_block(uint64_t serial, const void *kept)
 	else if (opr_join())
 		opr_send((struct opr_record){
 			.type = OPR_RELEASE,
-			.time = opr_now(),
 			.values = { serial },
 		});
 	opr_thread.is_busy = false;
@@ -148,6 +153,7 @@ __attribute__((constructor(102))) static void begin(void)
 	int number = errno;
 
 	opr_thread.is_busy = true;
+	opr_find_first_stack();
 	pthread_atfork(NULL, NULL, redraw_in_child);
 	opr_wipe_on_fork(&opr_blocks, sizeof(opr_blocks));
 	opr_thread.is_busy = false;

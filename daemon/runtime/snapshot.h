@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sends registers and stack, so that the walk happens in the collector. */
+/* Sends a sampled allocation with what the collector needs to know its stack. */
 #pragma once
 
 #include <stdbool.h>

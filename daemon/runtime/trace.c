@@ -14,6 +14,8 @@
  *     25      exit g     f/g += 15
  *     30      exit f     f += 5
  *
+ * The tree and the shadow stack start small, and double when they are full.
+ *
  * No call is dropped at a limit. Calls deeper than OPR_DEEPEST_PATH are counted side by side under
  * a node without a function. Once the tree is full, a new path is counted in its function's flat
  * node below OPR_CUT_NODE. The flat node also counts the open calls, for the depth of recursion.
@@ -27,7 +29,7 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/runtime/link.h"
 
@@ -35,6 +37,8 @@
 #define MOST_OPEN_CALLS (1U << 20)
 /* The other nodes are kept for flat ones. */
 #define MOST_PATH_NODES (OPR_MOST_NODES / 4 * 3)
+#define FIRST_NODES 512
+#define FIRST_OPEN_CALLS 256
 #define TIMINGS 5
 
 /* An entry of the shadow stack. */
@@ -47,7 +51,7 @@ struct call {
 /* This is private memory, so the child of a fork still has the calls that were open at the fork. */
 struct shadow {
 	uint32_t buckets[BUCKETS]; /* A hash table of nodes, by parent and function. */
-	struct call calls[MOST_OPEN_CALLS];
+	struct call calls[];
 };
 
 struct tracer {
@@ -55,6 +59,7 @@ struct tracer {
 	struct opr_slot *slot;
 	struct opr_node *nodes;
 	struct shadow *shadow;
+	uint32_t node_room, call_room; /* How many of each are mapped. */
 	uint32_t open;	  /* The index of the innermost open call. calls[0] is the root. */
 	uint32_t excess;  /* Open calls that did not fit on the shadow stack. */
 	uint32_t changed; /* The head of the list of nodes that changed under this label. */
@@ -77,6 +82,42 @@ static inline uint64_t current_epoch(void)
 	       __atomic_load_n(pause_changes, __ATOMIC_RELAXED);
 }
 
+static size_t shadow_size(uint32_t calls)
+{
+	return sizeof(struct shadow) + calls * sizeof(struct call);
+}
+
+/* The mapping begins a slot's length before the nodes, where a page begins. */
+static size_t tree_size(uint32_t nodes)
+{
+	return sizeof(struct opr_slot) + nodes * sizeof(struct opr_node);
+}
+
+static struct opr_node *nodes_in(const struct opr_area *tree)
+{
+	return (struct opr_node *)(void *)((char *)tree->start + tree_size(0));
+}
+
+static bool grow_tree(void)
+{
+	if (self.node_room == OPR_MOST_NODES ||
+	    !opr_resize(&opr_thread.view->tree, tree_size(2 * self.node_room)))
+		return false;
+	self.nodes = nodes_in(&opr_thread.view->tree);
+	self.node_room *= 2;
+	return true;
+}
+
+__attribute__((noinline)) static bool grow_shadow(void)
+{
+	if (self.excess || self.call_room == MOST_OPEN_CALLS ||
+	    !opr_resize(&opr_thread.view->own, shadow_size(2 * self.call_room)))
+		return false;
+	self.shadow = opr_thread.view->own.start;
+	self.call_room *= 2;
+	return true;
+}
+
 /* Returns the node of @function below @parent, or 0 if it is new and there are @most already. */
 static uint32_t intern_node(uint32_t parent, uint64_t function, uint32_t most)
 {
@@ -85,7 +126,8 @@ static uint32_t intern_node(uint32_t parent, uint64_t function, uint32_t most)
 
 	while (id && (self.nodes[id].function != function || self.nodes[id].parent != parent))
 		id = self.nodes[id].next_in_bucket;
-	if (id || self.slot->node_count >= most)
+	if (id || self.slot->node_count >= most ||
+	    (self.slot->node_count >= self.node_room && !grow_tree()))
 		return id;
 	id = self.slot->node_count;
 	self.nodes[id] = (struct opr_node){
@@ -147,12 +189,13 @@ static inline void switch_to(uint32_t next, uint64_t now)
 
 static inline uint32_t push(uint64_t function, uintptr_t stack_pointer, uint32_t site)
 {
+	bool has_room = OPR_LIKELY(self.open + 1 < self.call_room) || grow_shadow();
 	struct call *top = &self.shadow->calls[self.open];
 	uint32_t id = self.nodes[top->node].last_child;
 
 	if (self.nodes[id].function != function)
 		id = find_child(top->node, function);
-	if (!OPR_LIKELY(self.open < MOST_OPEN_CALLS - 1)) {
+	if (!OPR_LIKELY(has_room)) {
 		self.excess++;
 		return id;
 	}
@@ -188,6 +231,8 @@ static void begin_tree(struct opr_slot *slot, struct opr_node *nodes, struct sha
 		.slot = slot,
 		.nodes = nodes,
 		.shadow = shadow,
+		.node_room = FIRST_NODES,
+		.call_room = FIRST_OPEN_CALLS,
 		.pid = self.pid,
 	};
 	nodes[0].is_changed = true; /* it ends the list */
@@ -197,8 +242,17 @@ static void begin_tree(struct opr_slot *slot, struct opr_node *nodes, struct sha
 }
 
 /* Measures what the hooks cost, by running them on a scratch tree. */
-static void time_hooks(struct shadow *shadow)
+__attribute__((constructor)) static void time_hooks(void)
 {
+	int number = errno;
+	bool is_wanted = opr_connect() && !OPR_LOAD(opr_head->hook_ticks);
+	struct shadow *shadow = is_wanted ? opr_map(shadow_size(FIRST_OPEN_CALLS)) : NULL;
+
+	errno = number;
+	if (!shadow)
+		return;
+
+	struct tracer before = self;
 	void (*volatile enter)(void *, void *) = __cyg_profile_func_enter;
 	void (*volatile leave)(void *, void *) = __cyg_profile_func_exit;
 	struct opr_slot slot = { 0 };
@@ -210,7 +264,6 @@ static void time_hooks(struct shadow *shadow)
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	begin_tree(&slot, nodes, shadow);
 	self.is_timing = true;
-	opr_thread.is_busy = false;
 	for (int timing = 0; timing < TIMINGS; timing++) {
 		uint64_t start = opr_tick(&opr_terms);
 
@@ -221,34 +274,44 @@ static void time_hooks(struct shadow *shadow)
 		start = opr_tick(&opr_terms) - start;
 		best = start < best ? start : best;
 	}
-	opr_thread.is_busy = true;
-	self.slot = NULL;
+	self = before;
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	munmap(shadow, shadow_size(FIRST_OPEN_CALLS));
 	OPR_STORE(opr_head->hook_ticks, best);
+}
+
+/* Maps the tree and the shadow stack of @view, or shrinks those of its last thread. */
+static bool open_areas(struct opr_view *view)
+{
+	uint64_t slot = opr_slot_offset(&opr_terms, (uint64_t)(view - opr_process.views));
+	size_t tree = tree_size(FIRST_NODES), shadow = shadow_size(FIRST_OPEN_CALLS);
+
+	if (view->tree.start)
+		opr_resize(&view->tree, tree);
+	else
+		view->tree =
+			(struct opr_area){ opr_map_shared(slot + opr_terms.ring_size, tree), tree };
+	if (view->own.start)
+		munmap(view->own.start, view->own.size);
+	view->own = (struct opr_area){ opr_map(shadow), shadow };
+	return view->tree.start && view->own.start;
 }
 
 /* Takes a slot in this process. After a fork, the open calls are entered again, uncounted. */
 static void start(void)
 {
 	struct tracer old = self;
-	bool has_slot = opr_join();
-	void **shadow = &opr_process.shadows[opr_thread.index];
+	struct opr_view *view = opr_join() ? opr_thread.view : NULL;
 
 	self = (struct tracer){ .epoch = current_epoch(), .pid = opr_process.pid };
-	if (!has_slot)
+	if (!view)
 		return;
-	*shadow = *shadow ? *shadow : opr_map(sizeof(struct shadow));
-	if (!*shadow) {
+	if (!open_areas(view)) {
 		OPR_ADD(opr_head->tallies[OPR_UNRECORDED_THREADS], 1);
 		return;
 	}
 	pause_changes = &opr_head->pause_changes;
-	if (!OPR_LOAD(opr_head->hook_ticks)) {
-		memset(*shadow, 0, BUCKETS * sizeof(uint32_t));
-		time_hooks(*shadow);
-	}
-	memset(*shadow, 0, BUCKETS * sizeof(uint32_t));
-	begin_tree(opr_thread.slot, opr_nodes(opr_thread.slot, &opr_terms), *shadow);
+	begin_tree(view->slot, nodes_in(&view->tree), view->own.start);
 	for (uint32_t i = 1; old.slot && i <= old.open; i++)
 		OPR_STORE(self.slot->current,
 			  push(old.shadow->calls[i].function, old.shadow->calls[i].stack_pointer,
@@ -408,10 +471,16 @@ void opr_leave_to(uint32_t count)
 
 void opr_leave_below(uintptr_t stack_pointer)
 {
+	if (!self.open || !begin_hook())
+		return;
+
 	uint32_t count = self.open;
 
 	while (count && self.shadow->calls[count].stack_pointer < stack_pointer)
 		count--;
-	if (count < self.open)
-		opr_leave_to(count);
+	if (count < self.open) {
+		self.excess = 0;
+		pop_to(count);
+	}
+	end_hook();
 }

@@ -6,6 +6,8 @@
  * each slot is therefore given the time of the unloading, and the calls that it has not yet sent
  * are looked up as of that time. The epoch is raised too, so each thread sends them at its next
  * hook, before it counts any call in a new library.
+ *
+ * The heap's runtime stops using the steps and the keys of stacks that it had before (stack.h).
  */
 
 #include <dlfcn.h>
@@ -22,7 +24,7 @@ static void tell_threads(uint64_t start)
 	uint64_t now = opr_now();
 
 	for (uint32_t index = 0; index < used && index < OPR_MOST_SLOTS; index++) {
-		struct opr_slot *slot = OPR_LOAD(opr_process.slots[index]);
+		struct opr_slot *slot = OPR_LOAD(opr_process.views[index].slot);
 
 		if (!slot || !OPR_LOAD(opr_head->owners[index].since) ||
 		    opr_head->owners[index].pid != opr_process.pid)
@@ -35,6 +37,7 @@ static void tell_threads(uint64_t start)
 			  opr_time_of_calls(slot, time > changed ? time : changed + 1));
 	}
 	OPR_ADD(opr_process.epoch, OPR_EPOCH_STEP);
+	OPR_ADD(opr_process.code_epoch, OPR_EPOCH_STEP);
 }
 
 OPR_EXPORT int opr_dlclose(void *library) __asm__("dlclose");

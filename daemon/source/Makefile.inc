@@ -6,6 +6,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/sources.c daemon/source/sources.h \
 	daemon/source/channel/bell.c daemon/source/channel/bell.h \
 	daemon/source/channel/channel.c daemon/source/channel/channel.h \
+	daemon/source/channel/held.c daemon/source/channel/held.h \
 	daemon/source/channel/slot.c daemon/source/channel/slot.h \
 	daemon/source/perf/attr.c daemon/source/perf/attr.h \
 	daemon/source/perf/counters.c daemon/source/perf/counters.h \

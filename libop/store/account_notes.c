@@ -362,8 +362,18 @@ static void note_runtime(const struct op_account *account, struct op_notes *note
 		  "they were over 32 deep, or came after 65536 different ones" },
 		{ OP_COUNT_UNRECORDED_PROGRAMS, OP_NOTE_UNRECORDED_PROGRAMS,
 		  "programs that did not load the runtime",
-		  "a program is missing if it is static or setuid, runs as another user, or has "
-		  "its environment cleared" },
+		  "a program is missing if it is setuid, runs as another user, or has its "
+		  "environment cleared" },
+		{ OP_COUNT_STATIC_PROGRAMS, OP_NOTE_UNRECORDED_PROGRAMS,
+		  "programs that are linked statically",
+		  "they are missing, since no library can be loaded into them; link them "
+		  "dynamically" },
+		{ OP_COUNT_MUSL_PROGRAMS, OP_NOTE_UNRECORDED_PROGRAMS,
+		  "programs that are linked with musl",
+		  "they are missing, since the runtime needs glibc; build them with that" },
+		{ OP_COUNT_32_BIT_PROGRAMS, OP_NOTE_UNRECORDED_PROGRAMS, "32-bit programs",
+		  "they are missing, since the runtime is a 64-bit library; build them for 64 "
+		  "bits" },
 		{ OP_COUNT_OWN_ALLOCATORS, OP_NOTE_OWN_ALLOCATOR,
 		  "programs with a malloc or operator new of their own",
 		  "it is linked into the program, or is in a library that could not be hooked; its "

@@ -377,8 +377,13 @@ def runtime():
         sent(1, 10 * at, mark, at, 0, 0, extra=b"name\0\0\0\0")
         for at, mark in enumerate([1, 3, 5, 6, 7, 4, 2, 1, 2], 1)
     )
-    state = words(*[0x7000] * 8, 0x1010, 0x7010, 0x1020)
-    heap = sent(2, 15, 1, 9000, 0x1FF, 16, extra=state) + sent(2, 16, 2, 8, 0, 0)
+    registers = words(*[0x7000] * 8, 0x1010)
+    copy = struct.pack("<QQIIII", 0x1FF, 5, 0, 0, 0, 16) + registers + words(0x7010, 0x1020)
+    listed = (
+        struct.pack("<QQIIII", 0x1FF, 5, 1, 2, 8, 0) + registers + words(*[0x1010, 0x7000] * 2, 0)
+    )
+    heap = sent(2, 15, 1, 9000, 0, 0, extra=copy) + sent(2, 16, 2, 8, 77, 0, extra=listed)
+    heap += sent(2, 17, 3, 8, 77, 0) + sent(2, 18, 4, 8, 78, 0)
     nodes = b"".join(
         struct.pack("<QQQII32x", function, 3, 50, parent, 1)
         for function, parent in [(0, 0), (0, 0), (0x1010, 0), (0x1020, 2)]

@@ -10,10 +10,11 @@
 
 static void *volatile kept;
 
-static void scribble(uint8_t *start)
+static void scribble(uint8_t *start, long size)
 {
 	for (int i = 0; i < 200; i++)
-		start[random() % (i % 2 ? STRETCH : 400)] = (uint8_t)random();
+		start[random() % (i % 2 ? (size < STRETCH ? size : STRETCH) : 400)] =
+			(uint8_t)random();
 }
 
 int main(int argc, char **argv)
@@ -26,10 +27,13 @@ int main(int argc, char **argv)
 	kept = malloc(100);
 	while (maps && fgets(line, sizeof(line), maps)) {
 		if (strstr(line, "memfd:opsight")) {
-			scribble((uint8_t *)strtoul(line, NULL, 16));
+			char *rest;
+			unsigned long start = strtoul(line, &rest, 16);
+
+			scribble((uint8_t *)start, (long)(strtoul(rest + 1, NULL, 16) - start));
 			found++;
 		}
 	}
 	usleep(200000);
-	_exit(found == 2 ? 0 : 1);
+	_exit(found >= 3 ? 0 : 1);
 }

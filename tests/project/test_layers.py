@@ -43,6 +43,8 @@ MAY_INCLUDE = {
     "pp/top": [*PROFILE, "libpp/view", "libpp/live", "cli"],
     "pp": [*OUTPUT, "cli", "pp/shared", "pp/top"],
 }
+# These describe what code outside the recorder sends to it.
+STANDING_ALONE = ["daemon/language/cpython/capture.h"]
 FRONT_ENDS = ["cli", "daemon/cmd", "daemon/runtime/jvmti", "pp", "pp/shared", "pp/top"]
 
 SOURCES = {
@@ -70,6 +72,9 @@ def includes(path):
 def test_includes_point_one_way(layer):
     for path in sources(layer):
         for header in includes(path):
+            if header in STANDING_ALONE:
+                assert not includes(header)
+                continue
             assert layer_of(header) in [layer, *MAY_INCLUDE[layer]], f"{path} includes {header}"
         if layer != "libpp/image":
             assert not re.search(r"#include <(bfd|dis-asm)\.h>", SOURCES[path]), path

@@ -204,7 +204,7 @@ def test_attach(anyone, is_contained):
 def test_a_stalled_recorder_holds_up_only_one_allocation(user):
     user.write(
         "app.py",
-        """import threading, time
+        """import ctypes, threading, time
 for _ in range(100):
     bytearray(1 << 24)
     time.sleep(0.01)
@@ -213,7 +213,7 @@ input()
 waits = 0
 for _ in range(3):
     start = time.monotonic()
-    thread = threading.Thread(target=bytearray, args=(1 << 24,))
+    thread = threading.Thread(target=ctypes.CDLL(None).malloc, args=(1 << 24,))
     thread.start()
     thread.join()
     waits += time.monotonic() - start > 3

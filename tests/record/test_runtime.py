@@ -89,7 +89,7 @@ def test_senseless_options_are_refused(work, options, cause):
 
 
 def test_the_runtime_needs_libc_alone(work):
-    libraries = list((work.installed / "lib/opsight").iterdir())
+    libraries = list((work.installed / "lib/opsight").glob("*.so"))
     assert len(libraries) == 3
     for library in libraries:
         needed = [

@@ -37,7 +37,7 @@
 #include <math.h>
 
 #include "daemon/collect/kinds/address_space.h"
-#include "daemon/collect/kinds/deferred_rows.h"
+#include "daemon/collect/kinds/heap_stacks.h"
 #include "daemon/runtime/mapping_tag.h"
 #include "libop/pairs.h"
 #include "libop/store/kinds/heap.h"
@@ -84,6 +84,7 @@ struct arena {
 struct heap {
 	struct opd_recording *recording;
 	struct opd_deferred_rows *rows;
+	struct opd_heap_stacks *stacks;
 	GHashTable *arenas;  /* By pid. */
 	GQueue ended;	     /* The arenas whose levels have yet to fall, the earliest first. */
 	bool keeps_levels;   /* The command or the recording has ended. */
@@ -264,22 +265,6 @@ static void drop_ended(struct heap *heap, uint64_t time)
 	}
 }
 
-/* The innermost frames are the runtime's own, and are left out. */
-static struct opd_row_key key_of_allocation(struct heap *heap, const struct opd_record *record)
-{
-	const struct opd_recording *recording = heap->recording;
-	struct opd_thread *thread = opd_tasks_thread(recording->tasks, record);
-	struct opd_stack stack =
-		opd_locate_user_stack(recording->locator, record, thread, recording->deepest_stack);
-	const struct opd_image *runtime = stack.frames->image;
-
-	opd_recording_count_stack(recording, record->time, stack, 1);
-	for (; stack.depth > 1 && stack.frames->image == runtime; stack.depth--)
-		stack.frames++;
-	return opd_deferred_rows_key(heap->rows, thread,
-				     opd_deferred_rows_intern(heap->rows, stack, record->time));
-}
-
 /* Returns the id of the site of @key in @arena. */
 static uint32_t intern_site(struct arena *arena, struct opd_row_key key)
 {
@@ -303,7 +288,7 @@ static void keep_block(struct arena *arena, uint64_t serial, const struct block 
 static void take_allocation(struct heap *heap, const struct opd_record *record)
 {
 	struct arena *arena = get_arena(heap, record->pid);
-	struct opd_row_key key = key_of_allocation(heap, record);
+	struct opd_row_key key = opd_heap_stacks_find(heap->stacks, record);
 	uint64_t size = record->block.size, period = heap->recording->headers->period;
 	double scale = period > 1 ? -1 / expm1(-((double)size + 1) / (double)period) : 1;
 	struct block block = {
@@ -367,7 +352,7 @@ static void take_mapping(struct heap *heap, const struct opd_record *record)
 	struct arena *arena = get_arena(heap, record->pid);
 	struct mapping_change change = { .heap = heap, .arena = arena, .time = record->time };
 	uint32_t site = record->type == OPD_ALLOCATION
-				? intern_site(arena, key_of_allocation(heap, record))
+				? intern_site(arena, opd_heap_stacks_find(heap->stacks, record))
 				: 0;
 
 	opd_address_space_apply(arena->space, record, site, change_mapped, &change);
@@ -405,6 +390,7 @@ static void after_tasks(void *state, const struct opd_record *record)
 	struct heap *heap = state;
 	bool is_of_block = record->type == OPD_ALLOCATION || record->type == OPD_RELEASE;
 
+	opd_heap_stacks_forget(heap->stacks, record);
 	if (is_of_block && opr_is_mapping_tag(record->block.serial))
 		take_mapping(heap, record);
 	else if (record->type == OPD_ALLOCATION)
@@ -463,6 +449,7 @@ static void *create(struct opd_recording *recording)
 		.sums = OP_SLOTS_NEW(struct sum),
 		.random = g_rand_new_with_seed(1),
 	};
+	heap->stacks = opd_heap_stacks_new(recording, heap->rows);
 	return heap;
 }
 
@@ -474,6 +461,7 @@ static void free_heap(void *state)
 	g_queue_clear_full(&heap->ended, free_arena);
 	g_array_unref(heap->sums);
 	g_rand_free(heap->random);
+	opd_heap_stacks_free(heap->stacks);
 	opd_deferred_rows_free(heap->rows);
 	g_free(heap);
 }

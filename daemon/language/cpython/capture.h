@@ -4,7 +4,7 @@
  * of a sample. It has raw values only: the program follows the offsets in a probe, and knows no
  * version. All of it comes from the profiled process, and is not to be trusted.
  *
- * The BPF program includes this file too, so it uses nothing of the C library.
+ * The heap's runtime makes the same for an allocation. Both include this file, so it stands alone.
  */
 #pragma once
 
@@ -32,6 +32,16 @@ struct opd_cpython_probe {
 	uint16_t object_size; /* The length of a bytes or str object. */
 };
 
+/* The runtime must not read past an object's end, so it needs to know more. */
+struct opd_cpython_briefing {
+	struct opd_cpython_probe probe;
+	uint16_t minor;
+	uint16_t object_type;
+	uint16_t bytes_data, str_data;
+	uint16_t code_head;  /* A code object has at least so many bytes, a multiple of 8. */
+	uint16_t code_bytes; /* The object with its instructions. Absent from 3.11 on. */
+};
+
 struct opd_cpython_raw_frame {
 	uint64_t address;
 	uint64_t code;	      /* With its two tag bits cleared. */
@@ -54,7 +64,7 @@ enum opd_cpython_ending {
 
 /* Without BPF, the recorder makes captures itself. */
 enum opd_cpython_origin {
-	OPD_CPYTHON_BY_BPF,
+	OPD_CPYTHON_BY_BPF, /* Or by the runtime, which is as sure. */
 	OPD_CPYTHON_READ_AT_ONCE,
 	OPD_CPYTHON_READ_LATE, /* The thread has had time to run on. */
 };

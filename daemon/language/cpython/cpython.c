@@ -87,6 +87,23 @@ static void capture(struct opd_vm *vm, const struct opd_record *record, GByteArr
 			 vm->wants_only_innermost ? OPD_CPYTHON_FLAT_FRAMES : SIZE_MAX, bytes);
 }
 
+static void brief(const struct opd_vm *vm, void *briefing)
+{
+	const struct opd_cpython_build *build = vm->build;
+	const struct opd_cpython_offsets *at = &build->layout.at;
+	bool is_inline = build->layout.minor > 10;
+
+	*(struct opd_cpython_briefing *)briefing = (struct opd_cpython_briefing){
+		.probe = opd_cpython_probe_of(&build->layout, build->runtime + vm->bias),
+		.minor = (uint16_t)build->layout.minor,
+		.object_type = at->object_type,
+		.bytes_data = at->bytes_data,
+		.str_data = at->str_ascii_data,
+		.code_head = (uint16_t)(is_inline ? at->code_bytecode : at->code_lines + 8),
+		.code_bytes = is_inline ? OPD_CPYTHON_ABSENT : at->code_bytecode,
+	};
+}
+
 static void give_frames(struct opd_vm *vm, const struct opd_script_sample *sample,
 			struct opd_script_sink *sink)
 {
@@ -115,5 +132,6 @@ const struct opd_language_ops opd_cpython_ops = {
 	.detach = detach,
 	.sweep = sweep,
 	.capture = capture,
+	.brief = brief,
 	.give_frames = give_frames,
 };

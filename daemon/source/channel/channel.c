@@ -4,12 +4,16 @@
  * call tree there. slot.c reads one slot, and this file decides when.
  *
  * All rings are emptied before each advance of the collector. A record that was written before the
- * horizon is thus always in order with the kernel's records. The rings are also polled, more often
- * while they fill. A thread whose ring is full waits for as long as the heartbeat in the head shows
- * that the recorder is alive. Only a thread that holds still in an allocation wakes the recorder.
+ * horizon is thus always in order with the kernel's records. A thread whose ring fills, or
+ * that needs something else, leaves a call in its slot and rings the bell. That has the sources
+ * catch up at once. The slots are polled too, since the bell is made only once a slot has been
+ * taken.
  *
  * A thread may be killed at any moment, so it never gives its slot back. The channel observes the
  * kernel's exit and exec records, reads the last of the slot, and frees it.
+ *
+ * A forked process cannot ask which pid namespace it is in. So its slot is read only once the
+ * horizon has passed the fork, and only if the kernel has told of that pid.
  *
  * Call trees are read every 0.1 to 2 s. A delta from a tree has the time of the reading, but its
  * thread may have ended before then, by a record that has not been seen yet. So deltas wait here
@@ -26,15 +30,17 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "daemon/runtime/stack.h"
 #include "daemon/source/channel/bell.h"
-#include "daemon/source/channel/slot.h"
+#include "daemon/source/channel/held.h"
 #include "daemon/source/sources.h"
 #include "libop/files.h"
 
-/* A poll has the rings emptied if more than one part in so many of any ring is in use. */
-#define FILLING_FRACTION 8
 #define SHORTEST_POLL_INTERVAL OP_MILLISECOND
 #define LONGEST_POLL_INTERVAL (50 * OP_MILLISECOND)
+/* While a JVM is recorded, whose code must be named before it is freed. */
+#define MACHINE_POLL_INTERVAL (10 * OP_MILLISECOND)
+#define MOST_PIDS (1 << 22)
 /* The time until the next reading of the trees grows with the deltas that the last one gave. */
 #define TREE_INTERVAL_A_DELTA 20000
 #define SHORTEST_TREE_INTERVAL (100 * OP_MILLISECOND)
@@ -49,8 +55,10 @@ struct channel {
 	struct opd_tick_clock first_clock; /* The rate of the ticks is measured from here. */
 	uint64_t poll_interval;
 	bool is_stopped;
-	struct opd_bell *bell; /* NULL until an interpreter's heap is recorded. */
-	size_t held_bytes;     /* What held threads have sent since the last advance. */
+	struct opd_bell *bell; /* NULL until a slot is taken. */
+	struct opd_held_reader reader;
+	uint8_t forked[MOST_PIDS / 8]; /* A bit for each pid that a fork has given out. */
+	uint64_t knows_forks_since;    /* No fork record is missing from then on. */
 
 	GPtrArray *deltas;   /* Records from the trees that wait for the horizon. */
 	uint64_t next_trees; /* When the trees are to be read again. */
@@ -59,6 +67,7 @@ struct channel {
 	uint64_t execs;	   /* The programs that have been started. */
 	/* The sums over the slots that have been freed. */
 	uint64_t traced_calls, bad_slots;
+	uint64_t foreign_slots; /* Freed or not. */
 };
 
 static struct channel *channel_of(const struct opd_source *source)
@@ -68,7 +77,7 @@ static struct channel *channel_of(const struct opd_source *source)
 
 static off_t offset_of(const struct channel *channel, uint64_t slot)
 {
-	return (off_t)(OPR_HEAD_SIZE + slot * channel->terms.slot_size);
+	return (off_t)opr_slot_offset(&channel->terms, slot);
 }
 
 static void *map(const struct channel *channel, off_t offset, size_t size)
@@ -110,32 +119,19 @@ static struct opd_slot *owned_slot(struct channel *channel, uint32_t index)
 		slot->since = slot->shared ? OPR_LOAD(owner->since) : 0;
 		slot->pid = OPR_LOAD(owner->pid);
 		slot->tid = OPR_LOAD(owner->tid);
+		slot->forked_at = MIN(OPR_LOAD(owner->forked_at), op_now());
 	}
 	return slot->since ? slot : NULL;
 }
 
-/* Gives the last of @records a capture if its thread holds still in it, and lets that go on. */
-static void serve_held_thread(struct channel *channel, struct opd_slot *slot, GPtrArray *records)
+/* Tells the thread of @slot that its @call is done, unless it has made another by now. */
+static void answer(const struct opd_slot *slot, uint32_t call)
 {
-	struct opd_record *last = records->len ? records->pdata[records->len - 1] : NULL;
-	struct opr_slot *shared = slot->shared;
-
-	if (last && last->type == OPD_ALLOCATION &&
-	    last->block.serial == OPR_LOAD(shared->held_serial)) {
-		last = opd_languages_capture_one(opd_collector_languages(channel->source.collector),
-						 last);
-		records->pdata[records->len - 1] = last;
-		channel->held_bytes += opd_record_size(last);
-		/* The thread may have given up waiting. */
-		if (last->block.serial != OPR_LOAD(shared->held_serial)) {
-			last->sample.capture = NULL;
-			last->sample.capture_size = 0;
-		}
-	} else if (!slot->is_bad) {
-		return;
-	}
-	OPR_STORE(shared->is_held, 0);
-	opr_wake(&shared->is_held);
+	if (call &&
+	    __atomic_compare_exchange_n(&slot->shared->call, &call, OPR_NO_CALL, false,
+					__ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) &&
+	    call != OPR_RING_FILLS)
+		opr_wake(&slot->shared->call);
 }
 
 static void emit_ring(struct channel *channel, struct opd_slot *slot,
@@ -144,10 +140,37 @@ static void emit_ring(struct channel *channel, struct opd_slot *slot,
 	g_autoptr(GPtrArray) records = g_ptr_array_new();
 
 	opd_slot_drain(slot, clock, records);
-	if (channel->bell)
-		serve_held_thread(channel, slot, records);
+
+	struct opd_record *last = records->len ? records->pdata[records->len - 1] : NULL;
+	uint32_t call = OPR_LOAD(slot->shared->call);
+	bool is_held = last && last->type == OPD_ALLOCATION &&
+		       (last->block.lacks_stack || last->block.lacks_capture) &&
+		       last->block.serial == OPR_LOAD(slot->shared->held_serial);
+
+	if (is_held)
+		records->pdata[records->len - 1] =
+			opd_complete_allocation(&channel->reader, slot, last);
+	if (call == OPR_AWAITS_READING ? is_held || slot->is_bad || slot->is_foreign
+				       : call != OPR_AWAITS_COLLECTOR)
+		answer(slot, call);
 	OP_EACH(struct opd_record, record, records)
 		opd_source_emit(&channel->source, record);
+}
+
+/* Whether it is known by @horizon which pid namespace the owner of @slot is in. */
+static bool check_owner(struct channel *channel, struct opd_slot *slot, uint64_t horizon)
+{
+	uint32_t pid = slot->pid % MOST_PIDS;
+
+	if (slot->forked_at > horizon)
+		return false;
+	if (slot->forked_at > channel->knows_forks_since &&
+	    !(channel->forked[pid / 8] >> pid % 8 & 1)) {
+		slot->is_foreign = true;
+		channel->foreign_slots++;
+	}
+	slot->forked_at = 0;
+	return true;
 }
 
 /* Emits the waiting deltas up to @horizon: those of the owner of @slot, or all if that is NULL. */
@@ -194,6 +217,10 @@ static void observe(struct opd_source *source, const struct opd_record *record)
 {
 	struct channel *channel = channel_of(source);
 
+	if (record->type == OPD_FORK && record->pid != record->parent.pid)
+		channel->forked[record->pid % MOST_PIDS / 8] |= (uint8_t)(1U << record->pid % 8);
+	if (record->type == OPD_LOST_TASK_RECORDS)
+		channel->knows_forks_since = MAX(channel->knows_forks_since, record->time);
 	if (record->type != OPD_EXEC && record->type != OPD_EXIT)
 		return;
 	channel->execs += record->type == OPD_EXEC;
@@ -216,12 +243,10 @@ static void before_advance(struct opd_source *source, uint64_t horizon)
 			   (channel->is_stopped || clock.time >= channel->next_trees);
 	guint waiting = channel->deltas->len;
 
-	channel->held_bytes = 0;
-	OPR_ADD(channel->head->heartbeat, 1);
 	for (uint32_t index = slots_used(channel); index--;) {
 		struct opd_slot *slot = owned_slot(channel, index);
 
-		if (!slot)
+		if (!slot || !check_owner(channel, slot, horizon))
 			continue;
 
 		uint64_t changes = OPR_LOAD(slot->shared->changes);
@@ -238,44 +263,16 @@ static void before_advance(struct opd_source *source, uint64_t horizon)
 	emit_deltas(channel, NULL, channel->is_stopped ? UINT64_MAX : horizon);
 }
 
-static bool is_any_ring_filling(struct channel *channel)
+static void start(struct opd_source *source)
 {
-	for (uint32_t index = slots_used(channel); index--;) {
-		const struct opd_slot *slot = owned_slot(channel, index);
+	struct channel *channel = channel_of(source);
 
-		if (slot && OPR_LOAD(slot->shared->written) - slot->read >
-				    channel->terms.ring_size / FILLING_FRACTION)
-			return true;
-	}
-	return false;
-}
-
-/* Tells the threads whether to hold still in their allocations, and serves those that do. */
-static void attend_interpreters(struct channel *channel)
-{
-	struct opd_languages *languages = opd_collector_languages(channel->source.collector);
-
-	if (!channel->bell && channel->terms.heap_period &&
-	    opd_languages_need_captures(languages, 0))
-		channel->bell = opd_bell_new(&channel->head->bell);
-	if (!channel->bell)
-		return;
-	opd_bell_answer(channel->bell);
-	OPR_STORE(channel->head->has_interpreter,
-		  !channel->is_stopped && opd_languages_need_captures(languages, 0));
-	for (uint32_t index = slots_used(channel); index--;) {
-		struct opd_slot *slot = owned_slot(channel, index);
-
-		if (!slot)
-			continue;
-		OPR_STORE(slot->shared->is_native,
-			  !opd_languages_need_captures(languages, slot->pid));
-		if (OPR_LOAD(slot->shared->is_held)) {
-			struct opd_tick_clock clock = read_clock(channel);
-
-			emit_ring(channel, slot, &clock);
-		}
-	}
+	channel->knows_forks_since = op_now();
+	channel->reader.languages = opd_collector_languages(source->collector);
+	if (channel->terms.heap_period)
+		opd_collector_set_channel(source->collector, channel->head);
+	if (channel->is_preloaded)
+		channel->bell = opd_bell_new(channel->head);
 }
 
 static int get_fd(const struct opd_source *source)
@@ -283,32 +280,68 @@ static int get_fd(const struct opd_source *source)
 	return channel_of(source)->bell ? opd_bell_fd(channel_of(source)->bell) : -1;
 }
 
-/* The interval drops to nothing while a ring is filling, and otherwise grows by an eighth. */
+/*
+ * Whether the rings are to be read now. The heap's always are, since the runtime copies its stacks
+ * until it gets steps. Notes in @waiting when each thread that awaits the collector took its slot.
+ */
+static bool look_at_slots(struct channel *channel, uint64_t *waiting, uint32_t count)
+{
+	bool is_due = false;
+
+	for (uint32_t index = 0; index < count; index++) {
+		const struct opd_slot *slot = owned_slot(channel, index);
+		uint32_t call = slot ? OPR_LOAD(slot->shared->call) : OPR_NO_CALL;
+
+		waiting[index] = call == OPR_AWAITS_COLLECTOR ? slot->since : 0;
+		is_due |= call || (slot && channel->terms.heap_period &&
+				   OPR_LOAD(slot->shared->written) != slot->read);
+	}
+	return is_due;
+}
+
+/* Tells all threads of their machines, and lets the @waiting go on. Returns whether any is a JVM.
+ */
+static bool brief_threads(struct channel *channel, const uint64_t *waiting, uint32_t count)
+{
+	bool has_haste = false;
+
+	for (uint32_t index = 0; index < count; index++) {
+		const struct opd_slot *slot = owned_slot(channel, index);
+		bool waits = slot && waiting[index] == slot->since;
+
+		if (slot && channel->terms.heap_period)
+			has_haste |= opd_tell_of_machine(&channel->reader, slot, waits) ==
+				     OPR_MACHINE_ON_STACK;
+		if (waits)
+			answer(slot, OPR_AWAITS_COLLECTOR);
+	}
+	return has_haste;
+}
+
+/* The interval starts short, for the sake of brief programs, and grows by an eighth each time. */
 static uint64_t poll_rings(struct opd_source *source)
 {
 	struct channel *channel = channel_of(source);
 	bool are_trees_due = channel->terms.traces_calls && op_now() >= channel->next_trees;
+	uint32_t count = slots_used(channel);
+	uint64_t waiting[OPR_MOST_SLOTS];
 
-	OPR_ADD(channel->head->heartbeat, 1);
-	attend_interpreters(channel);
-
-	bool is_filling = is_any_ring_filling(channel);
-
-	if (is_filling)
-		channel->poll_interval = 0;
-	else
-		channel->poll_interval = CLAMP(channel->poll_interval * 9 / 8,
-					       SHORTEST_POLL_INTERVAL, LONGEST_POLL_INTERVAL);
-	if (is_filling || are_trees_due ||
-	    channel->held_bytes > channel->terms.ring_size / FILLING_FRACTION)
+	if (count && !channel->bell)
+		channel->bell = opd_bell_new(channel->head);
+	if (channel->bell)
+		opd_bell_answer(channel->bell);
+	if (look_at_slots(channel, waiting, count) || are_trees_due)
 		opd_sources_catch_up(source->peers);
+	channel->poll_interval = CLAMP(channel->poll_interval * 9 / 8, SHORTEST_POLL_INTERVAL,
+				       LONGEST_POLL_INTERVAL);
+	if (brief_threads(channel, waiting, count))
+		channel->poll_interval = MIN(channel->poll_interval, MACHINE_POLL_INTERVAL);
 	return op_now() + channel->poll_interval;
 }
 
 static void stop(struct opd_source *source, G_GNUC_UNUSED struct opd_cpu_usage usage)
 {
 	channel_of(source)->is_stopped = true;
-	OPR_STORE(channel_of(source)->head->has_interpreter, 0);
 }
 
 /* Reports only at the end, since until then a program may be about to load the runtime. */
@@ -322,7 +355,8 @@ static void report_counters(struct opd_source *source)
 	const uint64_t *tallies = channel->head->tallies;
 	uint64_t counters[OP_COUNTERS] = {
 		[OP_COUNT_LOST_RUNTIME_RECORDS] = OPR_LOAD(tallies[OPR_LOST_RECORDS]),
-		[OP_COUNT_UNRECORDED_THREADS] = OPR_LOAD(tallies[OPR_UNRECORDED_THREADS]),
+		[OP_COUNT_UNRECORDED_THREADS] =
+			OPR_LOAD(tallies[OPR_UNRECORDED_THREADS]) + channel->foreign_slots,
 		[OP_COUNT_OWN_ALLOCATORS] = OPR_LOAD(tallies[OPR_OWN_ALLOCATORS]),
 		[OP_COUNT_MISSED_CALLS] = OPR_LOAD(tallies[OPR_MISSED_CALLS]),
 		[OP_COUNT_UNSEEN_EXITS] = OPR_LOAD(tallies[OPR_UNSEEN_EXITS]),
@@ -337,9 +371,15 @@ static void report_counters(struct opd_source *source)
 		counters[OP_COUNT_BAD_RUNTIME_RECORDS] += channel->slots[index].is_bad;
 	}
 	counters[OP_COUNT_HOOK_NS] = (uint64_t)MIN(hook_ns * (double)traced_calls, 0x1p62);
+
+	const uint64_t *counted = opd_collector_account(source->collector, 0)->counters;
+	uint64_t explained = counted[OP_COUNT_STATIC_PROGRAMS] + counted[OP_COUNT_MUSL_PROGRAMS] +
+			     counted[OP_COUNT_32_BIT_PROGRAMS];
+
 	if (channel->is_preloaded)
 		counters[OP_COUNT_UNRECORDED_PROGRAMS] =
-			op_sub_saturating(channel->execs, OPR_LOAD(tallies[OPR_PROGRAMS]));
+			op_sub_saturating(op_sub_saturating(channel->execs, explained),
+					  OPR_LOAD(tallies[OPR_PROGRAMS]));
 	for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
 		opd_collector_count_all(source->collector, counter, counters[counter]);
 }
@@ -359,15 +399,17 @@ static void free_channel(struct opd_source *source)
 	}
 	if (channel->head) {
 		OPR_STORE(channel->head->is_closed, 1);
-		munmap(channel->head, OPR_HEAD_SIZE);
+		munmap(channel->head, channel->terms.head_size);
 	}
 	g_ptr_array_unref(channel->deltas);
+	op_close(&channel->reader.memory.fd);
 	op_close(&channel->fd);
 	g_free(channel);
 }
 
 static const struct opd_source_ops ops = {
 	.free = free_channel,
+	.start = start,
 	.stop = stop,
 	.fd = get_fd,
 	.before_advance = before_advance,
@@ -395,7 +437,7 @@ static struct opr_terms choose_terms(const struct opd_source_options *options)
 	struct opr_terms terms = {
 		.cookie = op_random_number(),
 		.version = OPR_VERSION,
-		.collector = (uint64_t)getpid(),
+		.head_size = OPR_HEAD_SIZE + (options->heap_period ? OPR_STEPS_SIZE : 0),
 		.ring_size = needs->ring_size,
 		.heap_period = options->heap_period,
 		.stack_size = options->stack_size,
@@ -409,8 +451,8 @@ static struct opr_terms choose_terms(const struct opd_source_options *options)
 			  (needs->traces_calls ? OPR_MOST_NODES * sizeof(struct opr_node) : 0);
 	/* The limit on the size of files applies to a memfd too. */
 	getrlimit(RLIMIT_FSIZE, &limit);
-	terms.slot_count = MIN(OPR_MOST_SLOTS,
-			       op_sub_saturating(limit.rlim_cur, OPR_HEAD_SIZE) / terms.slot_size);
+	terms.slot_count = MIN(OPR_MOST_SLOTS, op_sub_saturating(limit.rlim_cur, terms.head_size) /
+						       terms.slot_size);
 	return terms;
 }
 
@@ -433,6 +475,7 @@ struct opd_source *opd_channel_open(const struct opd_source_options *options, GE
 	OP_AUTO(opd_source) source = &channel->source;
 
 	source->ops = &ops;
+	channel->reader.memory.fd = -1;
 	channel->terms = choose_terms(options);
 	channel->is_preloaded = opd_kind_needs(options->kind)->runtime->is_preloaded;
 	channel->deltas = g_ptr_array_new_with_free_func(g_free);
@@ -446,7 +489,7 @@ struct opd_source *opd_channel_open(const struct opd_source_options *options, GE
 	if (channel->fd >= 0 &&
 	    !ftruncate(channel->fd, offset_of(channel, channel->terms.slot_count)) &&
 	    !fcntl(channel->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-		channel->head = map(channel, 0, OPR_HEAD_SIZE);
+		channel->head = map(channel, 0, channel->terms.head_size);
 	if (!channel->head) {
 		op_fail_errno(error, "cannot make memory to share with the program");
 		return NULL;

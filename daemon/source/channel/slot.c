@@ -24,6 +24,8 @@
 
 #include <string.h>
 
+#include "daemon/runtime/stack.h"
+#include "libop/bytes.h"
 #include "libop/pairs.h"
 
 /* Below the deepest path come a node for the callers left out, and one for the function. */
@@ -136,25 +138,39 @@ static bool take_totals(struct opd_slot *slot, const struct opd_tick_clock *cloc
 	return true;
 }
 
-/* Fills in @record, which then points at the registers and the stack in @payload. */
-static bool decode_allocation(const struct opr_record *sent, const uint8_t *payload,
-			      struct opd_record *record)
+/* Fills in @record, which then points into @payload. */
+static bool decode_allocation(const struct opd_slot *slot, const struct opr_record *sent,
+			      const uint8_t *payload, struct opd_record *record)
 {
-	uint64_t size = sent->values[1], mask = sent->values[2], stack_size = sent->values[3];
-	size_t room = sent->size - sizeof(*sent);
-	size_t register_bytes = (size_t)__builtin_popcountll(mask) * sizeof(uint64_t);
+	struct op_cursor in = op_cursor_over(payload, sent->size - sizeof(*sent));
+	struct opd_sample *sample = &record->sample;
+	struct opr_stack stack;
 
-	if (register_bytes > room || stack_size > room - register_bytes || size > LARGEST_BLOCK)
-		return false;
 	record->type = OPD_ALLOCATION;
-	record->block = (struct opd_block){ .serial = sent->values[0], .size = size };
-	record->sample = (struct opd_sample){
-		.registers = (const void *)payload,
-		.register_mask = mask,
-		.stack = payload + register_bytes,
-		.stack_size = stack_size,
+	record->block = (struct opd_block){
+		.serial = sent->values[0],
+		.size = sent->values[1],
+		.stack_key = sent->values[2],
 	};
-	return true;
+	if (in.left < sizeof(stack) || record->block.size > LARGEST_BLOCK)
+		return !in.left && record->block.size <= LARGEST_BLOCK;
+	memcpy(&stack, op_take(&in, sizeof(stack)), sizeof(stack));
+	record->block.salt = stack.salt;
+	record->block.lacks_stack = stack.flags & OPR_LACKS_STACK;
+	record->block.lacks_capture = stack.flags & OPR_LACKS_CAPTURE;
+	sample->register_mask = stack.register_mask;
+	sample->registers = op_take(&in, (uint64_t)__builtin_popcountll(stack.register_mask) *
+						 sizeof(uint64_t));
+	sample->chain = op_take(&in, (uint64_t)stack.frame_count * sizeof(struct opr_frame));
+	sample->chain_length = 2 * (size_t)stack.frame_count;
+	sample->is_walked = stack.frame_count;
+	sample->is_on_fiber = stack.flags & OPR_ENDS_AT_FIBER;
+	sample->capture = op_take(&in, sample->capture_size = stack.capture_size);
+	sample->stack = op_take(&in, sample->stack_size = stack.copy_size);
+	sample->has_stack_end = !sample->is_walked && !record->block.lacks_stack &&
+				stack.copy_size < slot->terms->stack_size;
+	return !in.failed && !(stack.capture_size % 8) &&
+	       (stack.register_mask || !sample->is_walked);
 }
 
 /*
@@ -165,20 +181,20 @@ static bool take_record(struct opd_slot *slot, const struct opd_tick_clock *cloc
 			const struct opr_record *sent, const uint8_t *payload, GPtrArray *records)
 {
 	struct opd_record record = { .pid = slot->pid, .tid = slot->tid, .time = sent->time };
-	char name[OPR_LONGEST_NAME + 1] = "";
+	char name[OPR_LONGEST_NAME + 1];
+	size_t length = MIN(sent->size - sizeof(*sent), OPR_LONGEST_NAME);
 
 	switch (sent->type) {
 	case OPR_MARK:
 		record.type = OPD_MARK;
 		record.mark.type = sent->values[0];
 		record.mark.value = sent->values[1];
-		record.text =
-			memcpy(name, payload, MIN(sent->size - sizeof(*sent), OPR_LONGEST_NAME));
+		record.text = memcpy(name, payload, length);
+		name[length] = '\0';
 		break;
 	case OPR_ALLOCATION:
-		if (!slot->terms->heap_period || !decode_allocation(sent, payload, &record))
+		if (!slot->terms->heap_period || !decode_allocation(slot, sent, payload, &record))
 			return false;
-		record.sample.has_stack_end = record.sample.stack_size < slot->terms->stack_size;
 		break;
 	case OPR_RELEASE:
 		record.type = OPD_RELEASE;
@@ -221,7 +237,7 @@ void opd_slot_drain(struct opd_slot *slot, const struct opd_tick_clock *clock, G
 	uint64_t now = op_now();
 
 	slot->is_bad |= written - slot->read > slot->terms->ring_size || written % 8;
-	while (!slot->is_bad && slot->read != written)
+	while (!slot->is_bad && !slot->is_foreign && slot->read != written)
 		slot->is_bad = !take_entry(slot, clock, written, now, records);
 	/* A bad slot is emptied too, so that its thread never waits for room. */
 	slot->read = written;
@@ -248,7 +264,7 @@ void opd_slot_read_tree(struct opd_slot *slot, const struct opd_tick_clock *cloc
 	uint32_t count = OPR_LOAD(slot->shared->node_count);
 
 	slot->is_bad = slot->is_bad || !copy_nodes(slot, count);
-	if (slot->is_bad || !count || (changes % 2 && !has_ended))
+	if (slot->is_bad || slot->is_foreign || !count || (changes % 2 && !has_ended))
 		return;
 
 	g_autofree struct totals *totals = g_new0(struct totals, count);

@@ -19,6 +19,8 @@ struct opd_slot {
 	uint64_t read;	       /* The bytes that have been read from its ring. */
 	GArray *nodes;	       /* The checked copy of its call tree, or NULL. */
 	uint64_t traced_calls; /* The calls in its deltas so far, less those during a pause. */
+	uint64_t forked_at;    /* As in struct opr_owner, until its pid has been checked. */
+	bool is_foreign;       /* Its ids are of another pid namespace, so nothing in it is used. */
 	bool is_bad;	       /* It has held something that the runtime would never write. */
 };
 

@@ -211,6 +211,9 @@ static void add_account(json_object *event, const struct op_account *account)
 		"parser_restarts",
 		"outage_ns",
 		"outage_cpu_ns",
+		"static_programs",
+		"musl_programs",
+		"programs_32_bit",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_OUTAGE] = "outage",	      [OP_GAP_FILTERED] = "filtered",
