@@ -17,7 +17,8 @@
  * capture() reads ahead, into the caches, and attaches nothing to the record.
  *
  * The caches of all JVMs share one bound, and so one lock. When they are full, what has not been
- * sampled for the longest is dropped.
+ * sampled for the longest is dropped. They grow beyond their usual size only to hold what was
+ * sampled in the last seconds, which the collector may still need.
  */
 
 #include "daemon/language/hotspot/hotspot.h"
@@ -26,7 +27,9 @@
 #include "daemon/unwind/walker.h"
 
 #define HASTE_NS (10 * OP_MILLISECOND)
-#define MOST_BYTES (12 << 20)
+#define USUAL_BYTES ((size_t)4 << 20)
+#define MOST_BYTES ((size_t)12 << 20)
+#define NEEDED_NS (2 * OP_SECOND)
 #define LONGEST_KEPT_NS (64 * OP_SECOND)
 /* Reading ahead holds up the rings, so it may take this much time at once, and a quarter in all. */
 #define MOST_CREDIT_NS (100 * (int64_t)OP_MILLISECOND)
@@ -63,10 +66,10 @@ struct machine {
 static struct {
 	GMutex lock;
 	GList *machines;
-	size_t bytes;
+	size_t bytes, room; /* Things are dropped when the first is above the second. */
 	int64_t credit;
 	uint64_t credited_at;
-} shared;
+} shared = { .room = USUAL_BYTES };
 
 static bool is_likely_name(const char *name)
 {
@@ -133,13 +136,15 @@ static void forget(struct machine *machine, uint64_t time)
 
 static void make_room(void)
 {
-	if (shared.bytes <= MOST_BYTES)
+	if (shared.bytes <= shared.room)
 		return;
-	for (uint64_t age = LONGEST_KEPT_NS; age && shared.bytes > MOST_BYTES / 4 * 3;) {
+	for (uint64_t age = LONGEST_KEPT_NS;
+	     age && shared.bytes > (age > NEEDED_NS ? USUAL_BYTES : MOST_BYTES) / 4 * 3;) {
 		age = age > HASTE_NS ? age / 2 : 0;
 		for (const GList *each = shared.machines; each; each = each->next)
 			forget(each->data, age ? op_sub_saturating(op_now(), age) : UINT64_MAX);
 	}
+	shared.room = CLAMP(shared.bytes / 3 * 4, USUAL_BYTES, MOST_BYTES);
 }
 
 static bool is_library_readable(struct opd_vm *vm)
