@@ -2,6 +2,7 @@
 
 #include "libop/patterns.h"
 #include "libop/store/account_notes.h"
+#include "libop/store/kinds/kinds.h"
 #include "libpp/profile/scripts.h"
 #include "libpp/profile/wall/path_notes.h"
 
@@ -99,6 +100,45 @@ static void note_unnamed_code(const struct pp_rows *rows, struct op_notes *notes
 				"%.0f%% of the samples are in generated code of %s that has no "
 				"names; %s",
 				percent, application, advice_for(rows, application));
+	}
+}
+
+static bool has_go(const struct op_tables *tables)
+{
+	for (uint32_t id = 1; id < tables->images->len; id++) {
+		if (op_image_at(tables, id)->image.is_go)
+			return true;
+	}
+	return false;
+}
+
+/* A goroutine that waits has left its thread, so no thread's stack leads to it. */
+static void note_goroutines(const struct pp_rows *rows, struct op_notes *notes)
+{
+	const struct pp_profile *profile = rows->profile;
+
+	if (!has_go(profile->tables))
+		return;
+	PP_EACH_ROW(row, rows) {
+		const struct pp_series *series = profile->series->pdata[row->series_index];
+		uint32_t stack = row->stack;
+
+		if (!op_kind_of(&series->header)->covers_elapsed_time || !series->measure ||
+		    series->measure->is_on_cpu)
+			continue;
+		while (stack && !pp_frame_image(profile, op_stack_frame(profile->tables, stack))
+					 ->entry->image.is_go)
+			stack = op_stack_caller(profile->tables, stack);
+		if (!stack)
+			continue;
+		op_note(notes, OP_NOTE_HOW_TO_READ,
+			"goroutines that wait for a channel, a lock, a timer or the network are "
+			"not "
+			"seen; the time under runtime.schedule is that of Go's idle threads, and "
+			"Go's "
+			"own block profile, which opimport reads, has the waits on channels and "
+			"locks");
+		return;
 	}
 }
 
@@ -273,6 +313,7 @@ struct op_notes *pp_rows_notes(const struct pp_rows *rows)
 
 	note_unnamed_code(rows, notes);
 	pp_note_critical_path(rows, notes);
+	note_goroutines(rows, notes);
 	op_notes_extend(notes, rows->profile->notes);
 	return notes;
 }
