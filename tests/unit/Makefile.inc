@@ -12,6 +12,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/kernel.c \
 	tests/unit/daemon/kinds.c \
 	tests/unit/daemon/levels.c \
+	tests/unit/daemon/processes.c \
 	tests/unit/daemon/ring.c \
 	tests/unit/daemon/rules.c \
 	tests/unit/daemon/scripts.c \

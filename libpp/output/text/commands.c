@@ -194,7 +194,7 @@ char *pp_commands_shorten(const struct pp_commands *commands, const struct op_pr
 
 	kept[0] = name;
 	qsort(words, count - 1, sizeof(*words), compare_worth);
-	for (size_t i = 0; i < MIN(count - 1, MOST_TRIED); i++) {
+	for (size_t i = 0, tried = MIN(count - 1, MOST_TRIED); i < tried; i++) {
 		struct word word = words[i];
 		ssize_t excess = growth(kept, count, &word) - room;
 		/* A title is written for people, so any word of it says something. */
@@ -204,6 +204,13 @@ char *pp_commands_shorten(const struct pp_commands *commands, const struct op_pr
 		if (i &&
 		    ((is_noise && !process->title) || excess > 0 || is_among(words, i, word.text)))
 			continue;
+		/* The mark before the best word shows that the line is short, so the last can go.
+		 */
+		if (excess > 0 && word.place > 1 && word.place + 1 < count) {
+			count = word.place + 1;
+			excess -= (ssize_t)GAP_WIDTH + 1;
+			tried = 1;
+		}
 		if (excess > 0) {
 			word.text = cut = g_strconcat(
 				GAP,
