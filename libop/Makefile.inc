@@ -76,6 +76,7 @@ libop_libop_a_SOURCES = \
 	libop/store/definitions.c libop/store/definitions.h \
 	libop/store/fields.c libop/store/fields.h \
 	libop/store/kept.c libop/store/kept.h \
+	libop/store/kinds/accesses.c libop/store/kinds/accesses.h \
 	libop/store/kinds/amounts.c libop/store/kinds/amounts.h \
 	libop/store/kinds/heap.c libop/store/kinds/heap.h \
 	libop/store/kinds/kinds.c libop/store/kinds/kinds.h \

@@ -45,8 +45,8 @@ static const struct cli_command command = {
 	.name = "opimport",
 	.usage = "[OPTION...] FILE\nMake a session from perf.data, the text of perf script, a "
 		 "pprof\n"
-		 "profile, folded stacks, or OProfile's oprofile_data folder. \"-\" is standard\n"
-		 "input.\n",
+		 "profile, folded stacks, a raw MemProf profile, or OProfile's oprofile_data\n"
+		 "folder. \"-\" is standard input.\n",
 	.options = options,
 	.shows_progress = true,
 };
@@ -117,6 +117,10 @@ int main(int argc, char **argv)
 			"give one file to import, as in \"opimport perf.data\"");
 		return cli_fail(error);
 	}
+
+	g_autofree char *input_folder = g_path_get_dirname(arguments[0]);
+
+	import.input_folder = input_folder;
 	if (!apply_options(&import, arguments[0], &error) ||
 	    !opd_import_path(arguments[0], &import, &result, &error))
 		return cli_fail(error);

@@ -5,6 +5,9 @@ daemon_libopd_a_SOURCES += \
 	daemon/import/options.h \
 	daemon/import/tally.c daemon/import/tally.h \
 	daemon/import/unpack.c daemon/import/unpack.h \
+	daemon/import/memprof/memprof.c \
+	daemon/import/memprof/raw.c daemon/import/memprof/raw.h \
+	daemon/import/memprof/search.c daemon/import/memprof/search.h \
 	daemon/import/named/counts.c daemon/import/named/counts.h \
 	daemon/import/named/folded.c \
 	daemon/import/named/lines.c daemon/import/named/lines.h \

@@ -36,6 +36,7 @@ const struct opd_format *opd_recognise_folder(const char *path);
 
 bool opd_import_perf(struct opd_job *job, struct op_cursor bytes, GError **error);
 bool opd_import_oprofile(struct opd_job *job, const char *path, GError **error);
+bool opd_import_memprof(struct opd_job *job, struct op_cursor bytes, GError **error);
 bool opd_import_folded(struct opd_job *job, struct op_cursor bytes, GError **error);
 
 bool opd_is_script(struct op_cursor bytes);

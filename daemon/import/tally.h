@@ -10,6 +10,7 @@ struct opd_tally {
 	struct op_account account;
 	struct op_writer *writer;
 	struct op_tables *tables;
+	uint64_t totals[OP_MOST_COLUMNS];
 };
 
 /* Creates the sample file for @header. Frames, stacks and contexts are interned in its @tables. */
@@ -21,6 +22,9 @@ OP_DEFINE_AUTO(opd_tally, opd_tally_free)
 /* Adds @count samples, each of the header's period. Fails past the limits of a sample file. */
 bool opd_tally_add(struct opd_tally *tally, uint32_t context, uint32_t stack, uint64_t count,
 		   GError **error);
+
+/* Does the same for a @row with a value for each column of the header. */
+bool opd_tally_add_row(struct opd_tally *tally, const struct op_row *row, GError **error);
 
 /* Completes the file, with the counters of the account. */
 bool opd_tally_finish(struct opd_tally *tally, GError **error);

@@ -222,7 +222,7 @@ static struct op_coverage imported_coverage(const struct op_account *account)
 	struct op_coverage coverage = { .is_time = weighs_time(account->header),
 					.sampled = account->counters[OP_COUNT_WEIGHT] };
 
-	if (op_kind_of(account->header)->has_own_measures) {
+	if (account->header->kind) {
 		const char *unit = account->header->columns[OP_WEIGHT_COLUMN].unit;
 
 		coverage.is_time = g_str_equal(unit, OP_UNIT_NANOSECONDS);

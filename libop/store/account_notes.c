@@ -412,6 +412,9 @@ void op_account_notes(const struct op_account *account, struct op_notes *notes)
 	note_losses(account, notes);
 	if (account->header->imported_from) {
 		note_import(account, notes);
+		if (account->header->kind)
+			op_kind_of(account->header)
+				->explain(account->header, account->counters, notes);
 		return;
 	}
 	if (!account->header->kind)

@@ -42,6 +42,7 @@ enum op_kind {
 	OP_KIND_HEAP,
 	OP_KIND_TRACE,
 	OP_KIND_AMOUNTS,
+	OP_KIND_ACCESSES,
 	OP_KINDS
 };
 
@@ -88,6 +89,7 @@ static inline bool op_target_is_launched(uint64_t target)
 #define OP_FROM_FOLDED "folded stacks"
 #define OP_FROM_SCRIPT "perf script"
 #define OP_FROM_PPROF "pprof"
+#define OP_FROM_MEMPROF "MemProf"
 
 enum op_unwind {
 	OP_UNWIND_NONE,

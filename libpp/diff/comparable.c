@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 
+#include "libop/store/kinds/kinds.h"
 #include "libop/text.h"
 
 static bool is_folded(const struct pp_series *series)
@@ -23,7 +24,8 @@ static bool is_same_figure(const struct pp_series *a, const struct pp_series *b)
 	/* Folded stacks have one figure, however the import found it best to store. */
 	if (is_folded(a) && is_folded(b))
 		return true;
-	return a->header.kind == b->header.kind &&
+	return (a->header.kind == b->header.kind || (op_kind_of(&a->header)->weighs_allocations &&
+						     op_kind_of(&b->header)->weighs_allocations)) &&
 	       (a->measure == b->measure ||
 		(a->measure && b->measure && g_str_equal(a->measure->name, b->measure->name))) &&
 	       g_str_equal(pp_series_unit(a), pp_series_unit(b));

@@ -14,7 +14,8 @@
 #define MOST_UNPLACED_PERCENT 50
 
 /* A function's code is the same in whichever application it ran. */
-const struct pp_needs pp_annotate_needs = { .merge = PP_APPLICATION_LABELS, .figures = PP_SUMS };
+const struct pp_needs pp_annotate_needs = { .merge = PP_APPLICATION_LABELS,
+					    .figures = PP_ANY_JOIN };
 
 struct annotator {
 	const struct pp_annotate_options *options;
@@ -30,6 +31,13 @@ static void clear_annotator(struct annotator *annotator)
 	pp_annotation_clear(&annotator->annotation);
 	g_hash_table_unref(annotator->used_patterns);
 	g_hash_table_unref(annotator->written);
+}
+
+/* A mean or an extreme is no part of a whole, but what it was taken over is. */
+static double share_of(struct pp_cost part, struct pp_cost whole)
+{
+	return pp_cost_adds_up(whole) ? pp_cost_percent(part, whole)
+				      : op_percent(part.count, whole.count);
 }
 
 static bool file_matches(const char *pattern, const char *path)
@@ -236,7 +244,7 @@ static void write_image(struct annotator *annotator, struct pp_image *image, jso
 	if (unread.count)
 		op_note(annotator->notes, OP_NOTE_NO_CODE,
 			"%.1f%% of the samples are in %s, whose code is not shown: %s",
-			pp_cost_percent(unread, symbols->totals[0]), image->path, error->message);
+			share_of(unread, symbols->totals[0]), image->path, error->message);
 }
 
 /* The images come in the order of their costliest functions. */
@@ -305,7 +313,7 @@ static bool write_source_or_assembly(struct annotator *annotator, GError **error
 	const struct pp_symbols *symbols = annotator->symbols;
 	g_autofree struct pp_cost *unplaced = g_new0(struct pp_cost, symbols->rows->class_count);
 	g_autoptr(GPtrArray) files = pp_list_files(symbols, unplaced);
-	double unplaced_percent = pp_cost_percent(unplaced[0], symbols->totals[0]);
+	double unplaced_percent = share_of(unplaced[0], symbols->totals[0]);
 
 	if (annotator->options->form == PP_ANNOTATE_SOURCE || is_script_first(symbols) ||
 	    (unplaced_percent < MOST_UNPLACED_PERCENT && pp_first_file_exists(files)))

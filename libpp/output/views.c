@@ -346,6 +346,7 @@ const struct pp_view pp_views[PP_VIEWS] = {
 			   .merge = PP_TASK_LABELS,
 			   .most_slices = PP_MOST_PAGE_SLICES,
 			   .adds_levels = true,
+			   .has_menu = true,
 			   .figures = PP_SUMS },
 		.keeps_all_functions = true,
 		.write = write_page,

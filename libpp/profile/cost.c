@@ -4,7 +4,12 @@
 
 static uint64_t mean_of(struct pp_cost cost)
 {
-	return cost.count ? (cost.sum + cost.count / 2) / cost.count : 0;
+	if (!cost.count)
+		return 0;
+	if (g_str_equal(cost.measure->unit, OP_UNIT_MILLIONTHS))
+		return (uint64_t)MIN((double)cost.sum * OP_MILLIONTHS / (double)cost.count + 0.5,
+				     0x1p63);
+	return (cost.sum + cost.count / 2) / cost.count;
 }
 
 struct pp_cost pp_cost_of(const struct op_measure *measure, const uint64_t *values)

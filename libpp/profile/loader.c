@@ -479,14 +479,23 @@ static bool has_level(const GPtrArray *measures)
 	return false;
 }
 
+static const char *const *wanted_measures(const struct pp_request *request,
+					  const struct op_header *header)
+{
+	static const char *const all[] = { "all", NULL };
+	bool takes_all = request->has_menu && op_kind_of(header)->offers_all_measures;
+
+	return !request->measures && takes_all ? all : request->measures;
+}
+
 static void read_blocks(struct pp_loader *loader, struct op_reader *reader, const char *path,
 			unsigned reading, bool will_read_again)
 {
 	struct pp_profile *profile = loader->profile;
 	const struct op_header *header = op_reader_header(reader);
 	int weight = op_header_find_column(header, OP_COLUMN_WEIGHT);
-	g_autoptr(GPtrArray) measures =
-		pp_choose_measures(header, profile->request.measures, profile->request.figures);
+	g_autoptr(GPtrArray) measures = pp_choose_measures(
+		header, wanted_measures(&profile->request, header), profile->request.figures);
 
 	if (profile->request.adds_levels && !profile->request.measures)
 		pp_add_levels(header, measures);

@@ -67,6 +67,7 @@ struct pp_request {
 	enum pp_interpreter interpreter;
 	struct pp_search search;     /* The loader sets its store and its notes. */
 	const char *const *measures; /* As pp_choose_measures() takes them. */
+	bool has_menu;		     /* The output shows one measure at a time. */
 	enum pp_figures figures;     /* The measures that the output is able to show. */
 };
 

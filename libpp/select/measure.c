@@ -1,5 +1,7 @@
-/* Each kind lists its measures, and no two kinds share the name of one. Imported amounts bring
- * their own. */
+/*
+ * Each kind lists its measures, and imported amounts bring their own. Where two kinds share the
+ * name of a measure, they mean the same by it.
+ */
 
 #include "libpp/select/measure.h"
 
@@ -58,9 +60,10 @@ static const struct op_measure *find(const char *name)
  * Returns the measure that an output reads for @name. One that shows stacks adds up the callees
  * itself, so for a sum that includes them it reads the measure listed before it, which does not.
  */
-static const struct op_measure *find_for(const char *name, enum pp_figures figures)
+static const struct op_measure *find_for(enum op_kind kind, const char *name,
+					 enum pp_figures figures)
 {
-	const struct op_measure *measure = find(name);
+	const struct op_measure *measure = find_in(kind, name);
 
 	if (measure && measure->has_callees && measure->join == OP_JOIN_SUM &&
 	    figures != PP_FUNCTION_FIGURES)
@@ -93,7 +96,7 @@ GPtrArray *pp_choose_measures(const struct op_header *header, const char *const 
 		EACH_MEASURE(measure, kind) {
 			if (op_has_measure(header, measure) &&
 			    (is_all ? needed_for(measure) <= figures
-				    : measure == find_for(*names, figures)))
+				    : measure == find_for(kind, *names, figures)))
 				add_new(chosen, measure);
 		}
 		for (size_t i = OP_WEIGHT_COLUMN; i < own_columns; i++) {
@@ -132,10 +135,19 @@ const char *pp_recording_option(const char *name)
 	return op_kind_at(kind_with(name))->option;
 }
 
+static bool is_in_any(unsigned kinds, const char *name)
+{
+	for (enum op_kind kind = 0; kind < OP_KINDS; kind++) {
+		if (kinds & 1U << kind && find_in(kind, name))
+			return true;
+	}
+	return false;
+}
+
 bool pp_check_measure(const char *name, unsigned kinds, const GPtrArray *own,
 		      enum pp_figures figures, GError **error)
 {
-	const struct op_measure *wanted = find_for(name, figures);
+	const struct op_measure *wanted = find_for(kind_with(name), name, figures);
 	g_autoptr(GPtrArray) present = g_ptr_array_new();
 
 	if (!g_ascii_strcasecmp(name, ALL) || !g_ascii_strcasecmp(name, OP_COLUMN_SAMPLES))
@@ -145,7 +157,7 @@ bool pp_check_measure(const char *name, unsigned kinds, const GPtrArray *own,
 			return true;
 		g_ptr_array_add(present, other);
 	}
-	if (wanted && kinds & 1U << kind_with(name))
+	if (wanted && is_in_any(kinds, name))
 		return needed_for(wanted) <= figures ||
 		       op_fail(error, OP_ERROR_USAGE,
 			       "%s does not add up along a stack, so this output cannot show it; "
@@ -161,6 +173,10 @@ bool pp_check_measure(const char *name, unsigned kinds, const GPtrArray *own,
 
 	g_autofree char *list = op_join(present, ", ");
 
+	if (wanted && !pp_recording_option(name))
+		return op_fail(error, OP_ERROR_USAGE,
+			       "%s comes from opimport of a MemProf profile; this session has %s",
+			       wanted->name, list);
 	if (wanted)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "%s is recorded by operf %s; this session has %s", wanted->name,

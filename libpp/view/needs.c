@@ -13,6 +13,7 @@ void pp_apply_needs(const struct pp_needs *needs, struct pp_request *request,
 	request->retain |= needs->retain;
 	request->merge |= needs->merge;
 	request->separate |= needs->separate;
+	request->has_menu = needs->has_menu;
 	request->figures = needs->figures;
 	if (request->interpreter == PP_INTERPRETER_HIDDEN)
 		request->interpreter = needs->interpreter;

@@ -25,7 +25,8 @@ struct pp_needs {
 	/* Sets of enum pp_label, with the meanings that they have in a struct pp_request. */
 	unsigned retain, merge, separate;
 
-	enum pp_figures figures;     /* Which measures the output can show. */
+	bool has_menu;		 /* It shows one measure at a time, and lets its reader choose. */
+	enum pp_figures figures; /* Which measures the output can show. */
 	const char *const *measures; /* What to load in place of the user's measures, or NULL. */
 };
 

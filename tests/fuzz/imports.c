@@ -11,8 +11,11 @@ static void import(uint8_t choice, const char *path, struct op_cursor bytes)
 {
 	OP_AUTO(op_notes) notes = op_notes_new();
 	g_autoptr(GPtrArray) summaries = g_ptr_array_new_with_free_func(g_free);
+	static const char *const folders[] = { "programs", NULL };
 	struct opd_import_options options = { .directory = SESSIONS,
 					      .keep = OPD_KEEP_NONE,
+					      .origin.folders = folders,
+					      .searches_only_folders = true,
 					      .first_is_program = choice >> 7 };
 	struct opd_import_result result = { .notes = notes, .summaries = summaries };
 	g_autoptr(GError) error = NULL;
@@ -54,6 +57,46 @@ FUZZ(pprof)
 
 	if (opd_is_pprof(in))
 		import(choice, NULL, in);
+}
+
+/* Writes an ELF file that has nothing but a segment of code and the build id "fuzz". */
+static void write_program(void)
+{
+	struct program {
+		Elf64_Ehdr header;
+		Elf64_Phdr segments[2];
+		Elf64_Nhdr note;
+		char name_and_id[12];
+	} program = {
+		.header = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
+					 ELFDATA2LSB, EV_CURRENT },
+			    .e_type = ET_DYN,
+			    .e_machine = EM_X86_64,
+			    .e_version = EV_CURRENT,
+			    .e_phoff = offsetof(struct program, segments),
+			    .e_ehsize = sizeof(Elf64_Ehdr),
+			    .e_phentsize = sizeof(Elf64_Phdr),
+			    .e_phnum = 2 },
+		.segments = { { .p_type = PT_LOAD, .p_flags = PF_X, .p_filesz = 128 },
+			      { .p_type = PT_NOTE,
+				.p_offset = offsetof(struct program, note),
+				.p_filesz = sizeof(Elf64_Nhdr) + 8,
+				.p_align = 4 } },
+		.note = { .n_namesz = 4, .n_descsz = 4, .n_type = NT_GNU_BUILD_ID },
+		.name_and_id = "GNU\0fuzz",
+	};
+
+	write_file("programs/app", op_cursor_over(&program, sizeof(program)));
+}
+
+FUZZ(memprof)
+{
+	uint8_t choice = op_take_u8(&in);
+
+	if (in.left >= 8 && !memcmp(in.at, "\x81rforpm\xff", 8)) {
+		write_program();
+		import(choice, NULL, in);
+	}
 }
 
 /* The abi file, the log, and then the name and the contents of each sample file. */

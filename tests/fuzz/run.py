@@ -16,7 +16,7 @@ USUAL_RUNS = 20000
 FEWER_RUNS = {
     **dict.fromkeys("samples perf_data oprofile folded jitdump perf_map runtime".split(), 1500),
     **dict.fromkeys("elf go_program control quantities settings deriver".split(), 1500),
-    **dict.fromkeys(["perf_script", "pprof", "cpython", "hotspot"], 1500),
+    **dict.fromkeys(["perf_script", "pprof", "memprof", "cpython", "hotspot"], 1500),
     "event_spec": 100,
 }
 # Stack depth counts as coverage, and varies with addresses. Some containers cannot fix those.

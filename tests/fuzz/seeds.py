@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 
 import made_jvm
+import memprof_data
 import perf_data
 import pprof_data
 from made_session import record, text, varints
@@ -21,6 +22,8 @@ KINDS = {
     " least-lifetime greatest-lifetime",
     3: "samples weight depth",
     4: "samples space objects",
+    5: "samples weight accesses cold least-size greatest-size lifetime least-lifetime"
+    " greatest-lifetime",
 }
 
 
@@ -65,6 +68,8 @@ def sample_file(kind, first_image=()):
         6: varints(1, 4, 0, 0, 1, 1, 2, 0, 0, 0, 1),
         7: varints(1) + record(context) + record({**context, 4: 8, 11: 2}),
         8: varints(3, 0, 0, 2, 1, 1, 2, 2, 1, 4, *[1, 20, 300] * len(measures)),
+        17: record({1: 7, 3: 10**18, 4: mark, 5: 1, 8: "/app", 9: "/app -a " + "b/c " * 20})
+        + record({1: 7, 3: mark, 7: 3, 10: "app: idle"}),
         13: b"".join(
             varints(sort, step, 1, frame, 7, value) + text("n")
             for sort, step, frame, value in [(0, mark, 1, 10), (1, 5, 0, 3), (0, 10, 1, 60)]
@@ -170,6 +175,16 @@ def pprof():
     cpu = made("samples/count", "cpu/nanoseconds", period_type="cpu/nanoseconds")
     heap = made("a/count", "b/bytes", "a/ms", period_type="s/bytes", usual="b", packed=False)
     return in_every_view(cpu, heap)
+
+
+def memprof():
+    segments = (0x1000, 0x2000, 0x1000, b"fuzz"), (0x7000, 0x8000, 0x6000, b"library")
+    sites = [
+        memprof_data.Site([0x1010, 0x1020, 0x7010], 2, 4096, 3, 2000, 2),
+        memprof_data.Site([0x1010, 0x9000, 0x1F00], 9, 8, 700, 0),
+    ]
+    old, new = (memprof_data.dump(segments, sites, version) for version in (4, 5))
+    return in_every_view(old) + [b"\1" + new, b"\1" + old + new]
 
 
 def oprofile():
@@ -425,6 +440,7 @@ SEEDS = {
     "folded": folded,
     "perf_script": perf_script,
     "pprof": pprof,
+    "memprof": memprof,
     "jitdump": jitdump,
     "perf_map": perf_map,
     "gopclntab": gopclntab,

@@ -38,10 +38,8 @@ struct op_measure {
 	 * a moment, whose rises and falls are stored. Reports give it as of the end of their time.
 	 */
 	uint32_t falls;
-	/* The name of the highest of its columns, if that is not the kind's own in that place. */
-	const char *column_name;
 	enum op_join_rule join;
-	unsigned divisor; /* The column that a mean is divided by. */
+	unsigned divisor; /* The column that a mean is divided by. It may be in millionths. */
 
 	bool has_callees;  /* A function's figure includes the functions that it calls. */
 	bool is_of_calls;  /* An arc has only what was counted at its callee, and nothing below. */
@@ -59,7 +57,7 @@ static inline bool op_is_level(const struct op_measure *measure)
 }
 
 struct op_kind_ops {
-	const char *option; /* The option of operf that records it. NULL for samples. */
+	const char *option; /* The option of operf that records it. NULL for samples and imports. */
 	const char *event, *description;
 	struct op_column columns[OP_MOST_COLUMNS];
 	/* If not 0, earlier versions wrote only so many, and a file may lack any after those. */
@@ -74,6 +72,8 @@ struct op_kind_ops {
 	bool traces_calls;
 	/* Each column of a file after its samples is a measure, with the column's name and unit. */
 	bool has_own_measures;
+	/* Its measures say little alone, so an output with a menu of measures has them all. */
+	bool offers_all_measures;
 
 	const char *total_title;    /* What the weights add up to, in the account. */
 	const char *running_caveat; /* What the figures lack while the program runs, or NULL. */

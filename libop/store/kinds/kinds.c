@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "libop/store/kinds/accesses.h"
 #include "libop/store/kinds/amounts.h"
 #include "libop/store/kinds/heap.h"
 #include "libop/store/kinds/trace.h"
@@ -13,7 +14,7 @@ static const struct op_kind_ops samples = { .measures = (const struct op_measure
 static const struct op_kind_ops *const kinds[OP_KINDS] = {
 	[OP_KIND_SAMPLES] = &samples,	      [OP_KIND_WALL] = &op_wall_kind,
 	[OP_KIND_HEAP] = &op_heap_kind,	      [OP_KIND_TRACE] = &op_trace_kind,
-	[OP_KIND_AMOUNTS] = &op_amounts_kind,
+	[OP_KIND_AMOUNTS] = &op_amounts_kind, [OP_KIND_ACCESSES] = &op_accesses_kind,
 };
 
 const struct op_kind_ops *op_kind_at(enum op_kind kind)
@@ -55,9 +56,7 @@ bool op_has_measure(const struct op_header *header, const struct op_measure *mea
 	size_t last = g_bit_storage(measure->columns | measure->falls) - 1;
 
 	return last < header->column_count &&
-	       !g_strcmp0(header->columns[last].name,
-			  measure->column_name ? measure->column_name
-					       : op_kind_of(header)->columns[last].name);
+	       !g_strcmp0(header->columns[last].name, op_kind_of(header)->columns[last].name);
 }
 
 uint32_t op_level_columns(const struct op_header *header)

@@ -12,6 +12,7 @@
  */
 
 #include "libop/store/fields.h"
+#include "libop/store/kinds/kinds.h"
 #include "libpp/output/html/code.h"
 #include "libpp/output/html/lanes.h"
 #include "libpp/output/text/quality.h"
@@ -221,6 +222,40 @@ static void add_events(json_object *array, const struct pp_rows *rows, struct sl
 	}
 }
 
+/* Returns the class of @rows whose measure is the sum of @columns of @kind, or else -1. */
+static ssize_t find_sum(const struct pp_rows *rows, uint64_t kind, uint32_t columns)
+{
+	for (size_t i = 0; i < rows->class_count; i++) {
+		const struct pp_series *series = pp_class_at(rows, i)->series;
+
+		if (series->header.kind == kind && series->measure &&
+		    series->measure->columns == columns && !op_is_level(series->measure))
+			return (ssize_t)i;
+	}
+	return -1;
+}
+
+/* A mean does not add up, so the page divides two of its sums after it has filtered them. */
+static void add_ratios(json_object *array, const struct pp_rows *rows)
+{
+	const struct op_header *header = &pp_class_at(rows, 0)->series->header;
+
+	for (const struct op_measure *mean = op_kind_of(header)->measures; mean->name; mean++) {
+		ssize_t dividend = find_sum(rows, header->kind, mean->columns);
+		ssize_t divisor = find_sum(rows, header->kind, OP_COLUMN_BIT(mean->divisor));
+
+		if (mean->join != OP_JOIN_MEAN || dividend < 0 || divisor < 0)
+			continue;
+
+		json_object *ratio = pp_json_append(array);
+
+		pp_json_text(ratio, "name", mean->name);
+		pp_json_text(ratio, "unit", mean->unit);
+		pp_json_number(ratio, "dividend", (uint64_t)dividend);
+		pp_json_number(ratio, "divisor", (uint64_t)divisor);
+	}
+}
+
 /* The page shows the local time of the report, wherever it is opened. */
 static void add_clock(json_object *clock, struct slices slices)
 {
@@ -285,6 +320,7 @@ void pp_write_html(FILE *out, const struct pp_calls *calls, const struct pp_html
 
 	add_heading(page.data, calls->rows, slices);
 	add_events(pp_json_array(page.data, "events"), calls->rows, slices);
+	add_ratios(pp_json_array(page.data, "ratios"), calls->rows);
 	add_rows(&writer, code, slices);
 	pp_page_add_lanes(&page, calls->profile, time_of(slices), number_context, &writer);
 	pp_page_capture(page.data, "quality", write_quality, calls);

@@ -71,8 +71,16 @@ char *pp_margin_counts(const struct pp_annotation *annotation, const struct pp_c
 static bool reaches(const struct pp_annotation *annotation, const struct pp_cost *counts,
 		    const struct pp_cost *whole, double percent)
 {
-	return counts &&
-	       pp_costs_reach(counts, whole, annotation->symbols->rows->class_count, percent);
+	size_t classes = annotation->symbols->rows->class_count;
+
+	/* A low mean can be just what is sought, so it hides no line and makes none hot. */
+	for (size_t i = 0; counts && i < classes; i++) {
+		if (pp_cost_adds_up(annotation->symbols->totals[i])
+			    ? pp_cost_percent(counts[i], whole[i]) >= percent
+			    : counts[i].count && percent < HOT_PERCENT)
+			return true;
+	}
+	return false;
 }
 
 static const char *colour_of(const struct pp_annotation *annotation, const struct pp_cost *counts,

@@ -85,6 +85,7 @@
  * @property {string | null} host
  * @property {string} started
  * @property {Event[]} events
+ * @property {(ValueType & {dividend: number, divisor: number})[]} ratios Each divides two events.
  * @property {Context[]} contexts
  * @property {Slices} timeline
  * @property {{list: LaneData[], leftOut: number}} [lanes]

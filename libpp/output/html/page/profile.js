@@ -50,6 +50,8 @@ export class ProfilePage {
   #matches = null;
   #self = new Costs(0);
   #inclusive = new Costs(0);
+  /** @type {Column<Func>[]} */
+  #ratioColumns = [];
   #tab = TABS[0];
   #data;
   #funcs;
@@ -153,6 +155,7 @@ export class ProfilePage {
     this.#self = this.#sums.selfByFunction();
     this.#inclusive = this.#sums.totalBy((id) => id);
     this.#self.round(this.#inclusive);
+    this.#divide((row) => admitted[rows.contexts[row]] && isInTime(row));
     const isAll = level ? this.#whole === eventWeight : this.#rows.length === eventRows.length;
     byId("total").textContent = formatCost(this.#sums.total.at(0), this.#valueType);
     byId("total-of").textContent =
@@ -166,6 +169,27 @@ export class ProfilePage {
     this.#showFlame();
     this.#search();
     this.#choose(this.#chosen);
+  }
+
+  /**
+   * Makes a column of each ratio, for a function together with its callees.
+   * @param {(row: number) => unknown} isChosen
+   */
+  #divide(isChosen) {
+    const { rows, ratios } = this.#data;
+    const totals = (/** @type {number} */ event) => {
+      const own = [...rows.events.keys()].filter((at) => rows.events[at] === event && isChosen(at));
+      return new Sums(this.#sums.tree, this.#funcs, rows, own).totalBy((id) => id).weights;
+    };
+    this.#ratioColumns = ratios.map(({ name, unit, dividend, divisor }) => {
+      const [above, below] = [totals(dividend), totals(divisor)];
+      const scale = unit === "millionths" ? 1e6 : 1;
+      const key = (/** @type {Func} */ { id }) =>
+        below[id] ? (scale * above[id]) / below[id] : -1;
+      const cell = (/** @type {Func} */ func) =>
+        key(func) < 0 ? "" : formatAmount(key(func), unit);
+      return { title: name, style: "number", key, cell };
+    });
   }
 
   #hottest() {
@@ -237,6 +261,7 @@ export class ProfilePage {
       ...this.#costColumns("Self %", "Self", this.#self, this.#whole),
       ...this.#countColumns(this.#self),
       ...this.#costColumns("Total %", "Total", this.#inclusive, this.#whole),
+      ...this.#ratioColumns,
       NAME_COLUMN,
       IMAGE_COLUMN,
     ];
