@@ -27,6 +27,7 @@ dist_doc_DATA = \
 	doc/format.md \
 	doc/glossary.md \
 	doc/guide.md \
+	doc/heap.md \
 	doc/html.md \
 	doc/html.png \
 	doc/import.md \

@@ -114,10 +114,11 @@ static uintptr_t bind_inwards(const struct pass *pass, const char *name, bool is
 		return 0;
 	if (is_call)
 		return find_real(pass, name);
+	if (!pass->ours)
+		return 0;
 
 	/* Any other address is bound already, and is wrong only if it is one of ours. */
-	struct opr_object ours =
-		pass->ours ? opr_open_object(pass->ours) : (struct opr_object){ 0 };
+	struct opr_object ours = opr_open_object(pass->ours);
 	const ElfW(Sym) *symbol = opr_find_definition(&ours, name, NULL);
 
 	return symbol && bound == pass->ours->l_addr + symbol->st_value ? find_real(pass, name) : 0;

@@ -49,7 +49,7 @@ static inline size_t size_of(const struct hook *hook, const uintptr_t *with)
 static inline void *new_block(const struct hook *hook, const uintptr_t *with, uintptr_t result)
 {
 	if (hook->shape.is_indirect)
-		return (int)result ? NULL : *(void **)with[0];
+		return (int)result || !with[0] ? NULL : *(void **)with[0];
 	return (void *)result;
 }
 
@@ -178,12 +178,13 @@ __attribute__((noinline)) static uintptr_t run(const struct hook *hook, const ui
 	each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
 #define SIXTY_FOUR(each, n)                                                                        \
 	EIGHT(each, n##0)                                                                          \
-	EIGHT(each, n##1) EIGHT(each, n##2) EIGHT(each, n##3) EIGHT(each, n##4) EIGHT(each, n##5)  \
-		EIGHT(each, n##6) EIGHT(each, n##7)
+	EIGHT(each, n##1)                                                                          \
+	EIGHT(each, n##2) EIGHT(each, n##3) EIGHT(each, n##4) EIGHT(each, n##5) EIGHT(each, n##6)  \
+		EIGHT(each, n##7)
 #define ALL(each)                                                                                  \
 	SIXTY_FOUR(each, 00)                                                                       \
-	SIXTY_FOUR(each, 01) SIXTY_FOUR(each, 02) SIXTY_FOUR(each, 03) SIXTY_FOUR(each, 04)        \
-		SIXTY_FOUR(each, 05)
+	SIXTY_FOUR(each, 01)                                                                       \
+	SIXTY_FOUR(each, 02) SIXTY_FOUR(each, 03) SIXTY_FOUR(each, 04) SIXTY_FOUR(each, 05)
 
 #define DEFINE_THUNK(n)                                                                            \
 	static uintptr_t thunk_##n(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,             \

@@ -327,7 +327,7 @@ static double sample_weight(const struct pp_comparison *comparison, enum pp_side
 	/* Waits and traced calls are timed exactly, but no run repeats to the nanosecond. */
 	if (g_str_equal(model->measure->unit, OP_UNIT_NANOSECONDS))
 		return (double)MAX(period, OP_MILLISECOND);
-	if (period <= 1)
+	if (period <= 1 || model->measure->is_exact)
 		return 0;
 	if (g_str_equal(model->measure->unit, OP_UNIT_BYTES) || !total.count)
 		return (double)period;

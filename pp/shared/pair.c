@@ -137,9 +137,8 @@ static void note_durations(const struct pair *pair)
 }
 
 /* Whoever compares two windows of a heap may be after a leak, which a rate does not show. */
-static void note_levels(const struct pair *pair)
+static void note_levels(const struct pp_profile *profile)
 {
-	const struct pp_profile *profile = pair->queries[PP_AFTER].profile;
 	const struct pp_series *series = profile->series->pdata[0];
 
 	if (!profile->request.measures && profile->request.slicing.length_ns &&
@@ -246,7 +245,8 @@ bool pair_load(struct pair *pair, GError **error)
 
 	if (!pair->is_by_share)
 		note_durations(pair);
-	note_levels(pair);
+	note_levels(before->profile);
+	note_levels(after->profile);
 
 	struct pp_comparison_options options = {
 		.calls = after->calls,

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define FUNCTION __attribute__((noipa))
+#define FUNCTION __attribute__((noinline))
 
 static void *volatile kept;
 

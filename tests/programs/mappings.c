@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define FUNCTION __attribute__((noipa)) static
+#define FUNCTION __attribute__((noinline)) static
 #define M ((size_t)1 << 20)
 #define USABLE (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)

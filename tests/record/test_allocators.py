@@ -53,6 +53,15 @@ def test_mappings_are_those_of_the_program_alone(work, library):
     assert only(work.figures("live-bytes"), "large_block", *made) == {"large_block": 100 * MIB}
 
 
+def test_a_diff_takes_mappings_as_exact(work):
+    for size in 1, 2:
+        call = f"mmap(0, {size} << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)"
+        work.write("small.c", f"#include <sys/mman.h>\nint main(void) {{ return !{call}; }}")
+        work.compile("small", "small.c")
+        work.run("operf", "--heap", "./small")
+    assert "Total: 100.0% more" in work.out("opdiff", "--measure=mapped-bytes")
+
+
 PLUGIN = """#include <stdlib.h>
     #include <string.h>
     #include <sys/mman.h>

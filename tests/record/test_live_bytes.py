@@ -1,6 +1,7 @@
 """The measure live-bytes: of a program that runs, that has ended, and whose recorder was killed."""
 
 import json
+import pathlib
 import re
 import subprocess
 import time
@@ -122,6 +123,13 @@ def test_a_report_has_the_last_run_and_a_diff_has_each(work):
         work.run("operf", "--heap=1", "--repeat=2", "sh", "-c", "exec ./server <in")
     assert held(work) == holding(5000)
     assert re.search(r"3000 B +5000 B .* more +remember_client", work.out("opdiff", LIVE))
+
+
+def test_a_session_without_levels_opens_and_says_so(work):
+    old = f"--session-dir={pathlib.Path(__file__).parents[1] / 'data/format-1/heap'}"
+    assert "live-bytes" not in work.out("opreport", "-l", "--measure=all", old)
+    assert '"live-bytes"' not in work.out("opreport", "--html", old)
+    assert "without live-bytes" in work.error("opreport", LIVE, old)
 
 
 def test_a_running_process_is_told_what_works(work):

@@ -75,12 +75,14 @@ static const struct op_measure measures[] = {
 	{ .name = "mmap-bytes",
 	  .unit = OP_UNIT_BYTES,
 	  .title = "mmap bytes",
-	  .columns = OP_COLUMN_BIT(OP_HEAP_MAPPED) },
+	  .columns = OP_COLUMN_BIT(OP_HEAP_MAPPED),
+	  .is_exact = true },
 	{ .name = "mapped-bytes",
 	  .unit = OP_UNIT_BYTES,
 	  .title = "mapped bytes",
 	  .columns = OP_COLUMN_BIT(OP_HEAP_MAPPED),
-	  .falls = OP_COLUMN_BIT(OP_HEAP_UNMAPPED) },
+	  .falls = OP_COLUMN_BIT(OP_HEAP_UNMAPPED),
+	  .is_exact = true },
 	{ 0 },
 };
 

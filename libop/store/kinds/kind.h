@@ -46,6 +46,7 @@ struct op_measure {
 	bool counts_calls; /* A row's calls count even where the figure is 0. */
 	bool has_stored_count;	   /* A row may have a figure without any sample. */
 	bool is_on_cpu;		   /* It is a time that no wait adds to. */
+	bool is_exact;		   /* It is not estimated, whatever the period. */
 	bool awaits_exit;	   /* A process adds to it only when it ends. */
 	const char *window_caveat; /* What the figure means when time: narrows it, or NULL. */
 };

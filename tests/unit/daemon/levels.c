@@ -155,7 +155,8 @@ static void fill(struct made_space *made, int start, int size, int site)
 
 static void change_at_random(struct made_space *made, GRand *random)
 {
-	enum opr_mapping_change change = g_rand_int_range(random, OPR_MAP, OPR_MOVE_TO + 1);
+	enum opr_mapping_change change =
+		(enum opr_mapping_change)g_rand_int_range(random, OPR_MAP, OPR_MOVE_TO + 1);
 	int start = g_rand_int_range(random, 0, PAGES - 8), size = g_rand_int_range(random, 1, 8);
 	bool has_stack = change == OPR_MAP || change == OPR_COMMIT || change == OPR_MOVE_TO;
 	int site = has_stack ? g_rand_int_range(random, 1, SITES + 1) : 0;
