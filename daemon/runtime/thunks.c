@@ -179,8 +179,8 @@ __attribute__((noinline)) static uintptr_t run(const struct hook *hook, const ui
 #define SIXTY_FOUR(each, n)                                                                        \
 	EIGHT(each, n##0)                                                                          \
 	EIGHT(each, n##1)                                                                          \
-	EIGHT(each, n##2) EIGHT(each, n##3) EIGHT(each, n##4) EIGHT(each, n##5) EIGHT(each, n##6)  \
-		EIGHT(each, n##7)
+	EIGHT(each, n##2)                                                                          \
+	EIGHT(each, n##3) EIGHT(each, n##4) EIGHT(each, n##5) EIGHT(each, n##6) EIGHT(each, n##7)
 #define ALL(each)                                                                                  \
 	SIXTY_FOUR(each, 00)                                                                       \
 	SIXTY_FOUR(each, 01)                                                                       \

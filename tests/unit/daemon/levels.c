@@ -1,5 +1,8 @@
 /* Live and mapped bytes, on made-up records against a plain model. */
 
+#include <signal.h>
+#include <sys/resource.h>
+
 #include "daemon/collect/kinds/address_space.h"
 #include "daemon/runtime/mapping_tag.h"
 #include "libop/store/kinds/kinds.h"
@@ -123,6 +126,34 @@ TEST(a_level_ends_with_its_process_or_program, "/levels/processes")
 	}
 	check_window(fixture, truth, 0, BUCKETS);
 	check_window(fixture, truth, 20, 21);
+}
+
+TEST(a_level_is_right_again_after_a_write_has_failed, "/levels/failed-write")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	sighandler_t handler = signal(SIGXFSZ, SIG_IGN);
+	struct rlimit usual;
+	uint64_t truth[BUCKETS];
+
+	begin(fixture);
+	feed_block(fixture, OPD_ALLOCATION, 10, PID, (struct opd_block){ 1, 100 });
+	flush_at(fixture, OP_BUCKET_NS);
+	feed_block(fixture, OPD_RELEASE, OP_BUCKET_NS + 1, PID, (struct opd_block){ 1 });
+	feed_block(fixture, OPD_ALLOCATION, OP_BUCKET_NS + 2, PID, (struct opd_block){ 2, 7 });
+	opd_collector_advance(fixture->collector, 2 * OP_BUCKET_NS);
+	getrlimit(RLIMIT_FSIZE, &usual);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 1, usual.rlim_max });
+
+	bool is_written = opd_collector_flush(fixture->collector, NULL);
+
+	setrlimit(RLIMIT_FSIZE, &usual);
+	signal(SIGXFSZ, handler);
+	g_assert_false(is_written);
+	for (uint64_t bucket = 2; bucket < BUCKETS; bucket++) {
+		truth[bucket] = 7;
+		flush_at(fixture, (bucket + 1) * OP_BUCKET_NS);
+	}
+	check_window(fixture, truth, 4, BUCKETS);
 }
 
 static void count_change(void *sums, uint32_t site, int64_t change)
