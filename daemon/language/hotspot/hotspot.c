@@ -34,9 +34,6 @@
 /* Reading ahead holds up the rings, so it may take this much time at once, and a quarter in all. */
 #define MOST_CREDIT_NS (100 * (int64_t)OP_MILLISECOND)
 #define CREDIT_DIVISOR 4
-/* The time is reckoned from the reads, since a thread's CPU clock costs as much as one of them. */
-#define NS_FOR_A_READ 3000
-#define BYTES_IN_A_NS 2
 /*
  * After so many looks at its description, a JVM gets one a second. It takes only a few reads to see
  * that it has not started or cannot be read, and such looks do not count.
@@ -216,6 +213,8 @@ static void capture(struct opd_vm *vm, const struct opd_record *record,
 		return;
 	}
 
+	uint64_t used = op_clock(CLOCK_THREAD_CPUTIME_ID);
+
 	if (get_ready(vm, record->time, false)) {
 		struct opd_registers registers =
 			opd_registers_from_perf(arch, sample->register_mask, sample->registers);
@@ -227,9 +226,7 @@ static void capture(struct opd_vm *vm, const struct opd_record *record,
 		forget(machine, 0);
 		make_room();
 	}
-	shared.credit -= (int64_t)((OPD_REMOTE_READS - vm->memory.reads_left) * NS_FOR_A_READ +
-				   (OPD_REMOTE_BYTES - vm->memory.bytes_left + sample->stack_size) /
-					   BYTES_IN_A_NS);
+	shared.credit -= (int64_t)(op_clock(CLOCK_THREAD_CPUTIME_ID) - used);
 }
 
 static void drop_notes(struct machine *machine)
