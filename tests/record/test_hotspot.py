@@ -249,7 +249,11 @@ def has_samples(work, least):
 
 @needs_root
 def test_the_stacks_of_javac_are_whole(work, java, record_property):
-    work.run("operf", "-g", java.with_name("javac"), "-d", ".", work.source("Planted.java"))
+    """A few native stacks are cut as the JVM starts, so the run must be long enough beside them."""
+    body = "(java.util.List<String> l) { return l.stream().map(s -> s + 1).count(); }"
+    work.write("Many.java", "class Many {%s}" % "".join(f"long m{i}{body}" for i in range(200)))
+    sources = work.source("Planted.java"), "Many.java"
+    work.run("operf", "-g", java.with_name("javac"), "-d", ".", *sources)
     stacks = stacks_of(work)
     cut = {stack: n for stack, n in stacks.items() if re.search(r"\[(truncated|unknown)", stack)}
     whole = 100 - 100 * sum(cut.values()) / sum(stacks.values())

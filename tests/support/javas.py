@@ -103,7 +103,8 @@ def expect_split(work, *arguments):
     rows = work.symbols(*arguments)
     named = {row.name: row.samples for row in rows}
     whole = sum(named.get(f"Planted.{name}", 0) for name in (*SPLIT, "split"))
-    whole += sum(row.samples for row in rows if re.search(r"\[(unknown Java|jit)", row.name))
+    unsure = r"\[(unknown Java|jit|loop in or below Planted)"
+    whole += sum(row.samples for row in rows if re.search(unsure, row.name))
     expect_between(150, whole, context=str(rows[:8]))
     found = {name: 100 * named.get(f"Planted.{name}", 0) / whole for name in SPLIT}
     expect_near(found, SPLIT, abs=3, context=str(rows[:8]))
