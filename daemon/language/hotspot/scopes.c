@@ -287,7 +287,7 @@ static size_t cut_at_loop(struct opd_jvm *jvm, const struct chain *chain,
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < count && !*is_open; i++) {
+	for (size_t i = 0; i < count && i < chain->depth && !*is_open; i++) {
 		const struct link *link = &chain->links[i];
 		struct opd_jvm_outline outline = opd_jvm_outline(jvm, link->method, link->index);
 
