@@ -7,7 +7,9 @@ static size_t chain_bytes(const struct opd_sample *sample)
 
 static size_t register_bytes(const struct opd_sample *sample)
 {
-	return (size_t)__builtin_popcountll(sample->register_mask) * sizeof(uint64_t);
+	return sample->register_mask
+		       ? (size_t)__builtin_popcountll(sample->register_mask) * sizeof(uint64_t)
+		       : 0;
 }
 
 /* There is no default, so the compiler asks about each new type. */

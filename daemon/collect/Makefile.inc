@@ -12,6 +12,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/recording.c daemon/collect/recording.h \
 	daemon/collect/script_stack.c daemon/collect/script_stack.h \
 	daemon/collect/series.c daemon/collect/series.h \
+	daemon/collect/shared_callers.h \
 	daemon/collect/stack_holes.c daemon/collect/stack_holes.h \
 	daemon/collect/unreached.c daemon/collect/unreached.h \
 	daemon/collect/kinds/address_space.c daemon/collect/kinds/address_space.h \

@@ -291,6 +291,9 @@ static void expect_service(const struct opd_recording *recording, const struct o
 static void apply(struct opd_collector *collector, const struct opd_record *record)
 {
 	switch (record->type) {
+	case OPD_ALLOCATION:
+	case OPD_RELEASE:
+		return;
 	case OPD_MARK:
 		opd_marks_apply(collector->marks, record);
 		break;

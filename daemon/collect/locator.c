@@ -347,8 +347,10 @@ static size_t take_walked(struct opd_locator *locator, const struct opd_sample *
 	*ending = sample->is_on_fiber ? OPD_WALK_FIBER : OPD_WALK_WHOLE;
 	for (; count < sample->chain_length / 2; count++) {
 		uint64_t address = sample->chain[2 * count];
+		bool is_code = (address > locator->last.start && address < locator->last.end) ||
+			       locate_user(locator, address, count).image;
 
-		if (count == most || !locate_user(locator, address, count).image) {
+		if (count == most || !is_code) {
 			*ending = count == most ? OPD_WALK_TOO_DEEP : OPD_WALK_BAD_ADDRESS;
 			break;
 		}

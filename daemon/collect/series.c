@@ -26,6 +26,7 @@
 #include "daemon/collect/series.h"
 
 #include "daemon/collect/naming.h"
+#include "daemon/collect/shared_callers.h"
 #include "daemon/tasks/jit/jit.h"
 #include "daemon/tasks/kernel.h"
 #include "libop/store/fields.h"
@@ -75,6 +76,8 @@ struct opd_series {
 	struct id_cache images;	  /* By the image's serial. */
 	struct id_cache contexts; /* By a sample's context_key. */
 	GArray *stack_ids;	  /* By a sample's stack_key. */
+	/* The frames of the last stack with a key that was new, and its ids from the root on. */
+	GArray *last_frames, *last_path;
 	GPtrArray *waiting_rows;
 	bool is_held_open;   /* It has levels, and the kind is not asking for its end. */
 	bool has_lost_rows;  /* It has levels, and a write has failed. */
@@ -103,6 +106,7 @@ static void drop_segment(struct opd_series *series)
 	g_array_set_size(series->images.ids, 0);
 	g_array_set_size(series->contexts.ids, 0);
 	g_array_set_size(series->stack_ids, 0);
+	g_array_set_size(series->last_frames, 0);
 	series->has_lost_rows = false;
 	series->opening_load = 0;
 }
@@ -119,6 +123,8 @@ struct opd_series *opd_series_new(const struct opd_series_options *options,
 	series->images.ids = OP_SLOTS_NEW(uint32_t);
 	series->contexts.ids = OP_SLOTS_NEW(uint32_t);
 	series->stack_ids = OP_SLOTS_NEW(uint32_t);
+	series->last_frames = g_array_new(FALSE, FALSE, sizeof(struct opd_location));
+	series->last_path = OP_SLOTS_NEW(uint32_t);
 	series->frame_ids = OP_SLOTS_NEW(uint32_t);
 	series->waiting_rows = g_ptr_array_new_with_free_func(g_free);
 	return series;
@@ -179,6 +185,8 @@ void opd_series_free(struct opd_series *series)
 	g_array_unref(series->images.ids);
 	g_array_unref(series->contexts.ids);
 	g_array_unref(series->stack_ids);
+	g_array_unref(series->last_frames);
+	g_array_unref(series->last_path);
 	g_array_unref(series->frame_ids);
 	g_ptr_array_unref(series->waiting_rows);
 	g_clear_pointer(&series->cycle_ns, g_array_unref);
@@ -322,18 +330,42 @@ static const uint32_t *intern_frames(struct opd_series *series,
 	return ids;
 }
 
+/* The images of a stack with a key last as long as the series does, so they can be compared later.
+ */
+static uint32_t intern_keyed_stack(struct opd_series *series,
+				   const struct opd_located_sample *sample)
+{
+	struct opd_located_sample inner = *sample;
+	size_t level = opd_count_shared_callers(sample->frames, sample->depth,
+						(void *)series->last_frames->data,
+						series->last_frames->len);
+	uint32_t *path = &OP_SLOT(series->last_path, uint32_t, sample->depth) - sample->depth;
+
+	inner.depth -= level;
+
+	const uint32_t *frames = intern_frames(series, &inner);
+
+	for (size_t i = inner.depth; i--; level++)
+		path[level + 1] =
+			op_intern_stack(op_writer_tables(series->writer), path[level], frames[i]);
+	g_array_append_vals(g_array_set_size(series->last_frames, 0), sample->frames,
+			    (guint)sample->depth);
+	return path[level];
+}
+
 static uint32_t intern_stack(struct opd_series *series, const struct opd_located_sample *sample)
 {
-	if (sample->stack_key && OP_SLOT(series->stack_ids, uint32_t, sample->stack_key))
-		return OP_SLOT(series->stack_ids, uint32_t, sample->stack_key);
+	if (sample->stack_key) {
+		uint32_t *id = &OP_SLOT(series->stack_ids, uint32_t, sample->stack_key);
+
+		return *id = *id ? *id : intern_keyed_stack(series, sample);
+	}
 
 	const uint32_t *frames = intern_frames(series, sample);
 	uint32_t stack = 0;
 
 	for (size_t i = sample->depth; i--;)
 		stack = op_intern_stack(op_writer_tables(series->writer), stack, frames[i]);
-	if (sample->stack_key)
-		OP_SLOT(series->stack_ids, uint32_t, sample->stack_key) = stack;
 	return stack;
 }
 

@@ -104,13 +104,46 @@ def test_a_static_child_gets_its_own_reason(work):
     assert "linked statically: 1;" in said and "did not load" not in said
 
 
+def recorder_processes(work, recorder, command):
+    children = map(int, work.out("pgrep", "-P", recorder.pid).split())
+    return [recorder.pid, *(pid for pid in children if pid != command)]
+
+
+def test_python_sends_known_stacks_without_the_recorder(work):
+    """A thread that had to wait for a stopped recorder would give up after 3 s."""
+    work.write(
+        "app.py",
+        """import os, time
+def allocate(): bytearray(1 << 24)
+for turn in range(60):
+    if turn == 30:
+        print(os.getpid(), flush=True)
+        os.read(0, 1)
+        start = time.monotonic()
+    allocate()
+    time.sleep(0.01 * (turn < 30))
+print(time.monotonic() - start < 3, flush=True)""",
+    )
+    recorder = work.start("operf", "--heap", pythons.SYSTEM, "app.py", stdin=subprocess.PIPE)
+    stopped = recorder_processes(work, recorder, int(recorder.stdout.readline()))
+    try:
+        for each in stopped:
+            os.kill(each, signal.SIGSTOP)
+        print(file=recorder.stdin, flush=True)
+        assert recorder.stdout.readline() == "True\n"
+    finally:
+        for each in stopped:
+            os.kill(each, signal.SIGCONT)
+    work.finish(recorder)
+    assert work.inclusive("alloc-bytes")["allocate"] >> 24 == 60
+
+
 def test_a_program_that_is_stopped_with_the_recorder_loses_nothing(work):
     work.provide("heap", "heap.cc", "-w", compiler="g++")
     script = "echo $$; read go; exec ./heap churn 300000"
     recorder = work.start("operf", "--heap=1", "sh", "-c", script, stdin=subprocess.PIPE)
     pid = int(recorder.stdout.readline())
-    stopped = [recorder.pid, *map(int, work.out("pgrep", "-P", recorder.pid).split())]
-    stopped.remove(pid)
+    stopped = recorder_processes(work, recorder, pid)
     try:
         for each in stopped:
             os.kill(each, signal.SIGSTOP)

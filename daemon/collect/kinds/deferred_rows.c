@@ -11,8 +11,12 @@
 
 #include "daemon/collect/kinds/deferred_rows.h"
 
+#include "daemon/collect/shared_callers.h"
 #include "daemon/unwind/walker.h"
 #include "libop/store/tables.h"
+
+/* A stack may have a placeholder on top. */
+#define LONGEST_PATH (OPD_MOST_FRAMES + 1)
 
 struct opd_deferred_rows {
 	const struct opd_recording *recording;
@@ -26,8 +30,14 @@ struct opd_deferred_rows {
 	uint64_t last_serial;
 	uint32_t last_labels;
 
-	/* The frames of the row that is being added, which may have a placeholder on top. */
-	struct opd_location unfolded[OPD_MOST_FRAMES + 1];
+	/*
+	 * The last stack that was interned or unfolded, which the next mostly shares its callers
+	 * with.
+	 * @path has the ids from the root on, and they rise. Its frames end where @unfolded does.
+	 */
+	size_t depth;
+	uint32_t path[LONGEST_PATH];
+	struct opd_location unfolded[LONGEST_PATH];
 };
 
 struct opd_deferred_rows *opd_deferred_rows_new(const struct opd_recording *recording)
@@ -53,12 +63,40 @@ void opd_deferred_rows_free(struct opd_deferred_rows *rows)
 	g_free(rows);
 }
 
+static void extend_path(struct opd_deferred_rows *rows, uint32_t id)
+{
+	rows->path[rows->depth++] = id;
+	rows->unfolded[LONGEST_PATH - rows->depth] =
+		g_array_index(rows->locations, struct opd_location, rows->stacks.items[id].second);
+}
+
+/* Makes the stack @id the path. */
+static void unfold(struct opd_deferred_rows *rows, uint32_t id)
+{
+	uint32_t inner[LONGEST_PATH];
+	size_t count = 0;
+
+	for (;; id = (uint32_t)rows->stacks.items[id].first) {
+		while (rows->depth && rows->path[rows->depth - 1] > id)
+			rows->depth--;
+		if (!id || (rows->depth && rows->path[rows->depth - 1] == id))
+			break;
+		inner[count++] = id;
+	}
+	while (count)
+		extend_path(rows, inner[--count]);
+}
+
 uint32_t opd_deferred_rows_intern(struct opd_deferred_rows *rows, struct opd_stack stack,
 				  uint64_t time)
 {
-	uint32_t id = 0;
+	rows->depth =
+		opd_count_shared_callers(stack.frames, stack.depth,
+					 rows->unfolded + LONGEST_PATH - rows->depth, rows->depth);
 
-	for (size_t i = stack.depth; i--;) {
+	uint32_t id = rows->depth ? rows->path[rows->depth - 1] : 0;
+
+	for (size_t i = stack.depth - rows->depth; i--;) {
 		struct opd_location location = stack.frames[i];
 		uint32_t known = rows->frames.count;
 
@@ -76,6 +114,7 @@ uint32_t opd_deferred_rows_intern(struct opd_deferred_rows *rows, struct opd_sta
 			opd_image_ref(location.image)->is_deferred = true;
 		}
 		id = op_pairs_intern(&rows->stacks, id, frame);
+		extend_path(rows, id);
 	}
 	return id;
 }
@@ -135,7 +174,6 @@ void opd_deferred_rows_add(struct opd_deferred_rows *rows, uint64_t time, struct
 	struct op_context context = *op_context_at(rows->labels, key.labels);
 	struct opd_located_sample sample = {
 		.time = time + rows->recording->clock_offset,
-		.frames = rows->unfolded,
 		.stack_key = key.stack,
 		.values = values,
 		.context_key = { key.labels, key.iteration },
@@ -144,9 +182,9 @@ void opd_deferred_rows_add(struct opd_deferred_rows *rows, uint64_t time, struct
 	};
 
 	context.iteration = key.iteration;
-	for (uint64_t id = key.stack; id; id = rows->stacks.items[id].first)
-		rows->unfolded[sample.depth++] = g_array_index(rows->locations, struct opd_location,
-							       rows->stacks.items[id].second);
+	unfold(rows, key.stack);
+	sample.frames = rows->unfolded + LONGEST_PATH - rows->depth;
+	sample.depth = rows->depth;
 	opd_series_add(rows->recording->series->pdata[0], &sample);
 }
 

@@ -42,6 +42,7 @@
 #include "libop/pairs.h"
 #include "libop/store/kinds/heap.h"
 
+#define YOUNG_BLOCKS 256
 #define LAST_MOMENT_NS (500 * OP_MILLISECOND)
 
 struct site {
@@ -61,6 +62,11 @@ struct block {
 	uint32_t next_free;
 };
 
+struct young_block {
+	uint64_t serial;
+	uint32_t index; /* 0 if the entry is free. */
+};
+
 /* What one site has for its row in the latest bucket. */
 struct sum {
 	struct arena *arena;
@@ -74,7 +80,10 @@ struct arena {
 	GArray *sites;		  /* By id. */
 	GArray *blocks;		  /* struct block, from the index 1 on. */
 	uint32_t first_free;	  /* The index of the first free entry, or 0. */
-	GHashTable *indexes;	  /* That of each live block, by its serial. */
+	/* That of each live block, by its serial. Most blocks die young, and get only into @young.
+	 */
+	GHashTable *indexes;
+	struct young_block young[YOUNG_BLOCKS];
 	uint64_t live;
 	uint64_t peak, peak_number, peak_time; /* The most that @live has been, and when. */
 	struct opd_address_space *space;
@@ -89,14 +98,20 @@ struct heap {
 	GQueue ended;	     /* The arenas whose levels have yet to fall, the earliest first. */
 	bool keeps_levels;   /* The command or the recording has ended. */
 	uint64_t rotated_at; /* When the latest sample file was begun, or 0 for the first. */
+	struct arena *last_arena; /* That of @last_pid, or NULL. */
+	uint32_t last_pid;
+	GArray *likely_sites; /* By stack, the id of the site that it last had in any arena. */
 	GArray *sums;
 	uint64_t bucket; /* The number of the bucket that @sums are for. */
 	GRand *random;
 };
 
-static struct arena *find_arena(const struct heap *heap, uint32_t pid)
+static struct arena *find_arena(struct heap *heap, uint32_t pid)
 {
-	return g_hash_table_lookup(heap->arenas, GUINT_TO_POINTER(pid));
+	if (!heap->last_arena || heap->last_pid != pid)
+		heap->last_arena = g_hash_table_lookup(heap->arenas, GUINT_TO_POINTER(pid));
+	heap->last_pid = pid;
+	return heap->last_arena;
 }
 
 static guint hash_serial(const void *serial)
@@ -134,9 +149,10 @@ static void free_arena(void *pointer)
 /* Rounds up as often as the fraction says, so that sums have no bias. */
 static uint64_t round_randomly(struct heap *heap, double value)
 {
-	double whole = floor(MIN(value, 0x1p62));
+	int64_t whole = (int64_t)MIN(value, 0x1p62);
+	double fraction = value - (double)whole;
 
-	return (uint64_t)whole + (value > whole && g_rand_double(heap->random) < value - whole);
+	return (uint64_t)whole + (fraction > 0 && g_rand_int(heap->random) < fraction * 0x1p32);
 }
 
 /* Returns the site with @id, after saving what it had at the arena's latest peak. */
@@ -192,15 +208,16 @@ static uint64_t *row_of(struct heap *heap, struct arena *arena, uint32_t id, uin
 static void end_block(struct heap *heap, struct arena *arena, const struct block *block,
 		      uint64_t time, uint64_t freed)
 {
-	double lifetime_us = (double)op_sub_saturating(time, block->time) / 1000;
+	uint64_t lifetime_ns = op_sub_saturating(time, block->time);
+	double lifetime_us = (double)lifetime_ns / 1000;
 	uint64_t *row = row_of(heap, arena, block->site, time);
 
 	row[OP_HEAP_LIFETIMES] += block->count;
 	row[OP_HEAP_TOTAL_LIFETIME] += round_randomly(heap, lifetime_us * (double)block->count);
 	row[OP_HEAP_LEAST_LIFETIME] = op_aggregate(OP_AGGREGATE_LEAST, row[OP_HEAP_LEAST_LIFETIME],
-						   (uint64_t)lifetime_us + 1);
+						   lifetime_ns / 1000 + 1);
 	row[OP_HEAP_GREATEST_LIFETIME] =
-		MAX(row[OP_HEAP_GREATEST_LIFETIME], (uint64_t)ceil(lifetime_us));
+		MAX(row[OP_HEAP_GREATEST_LIFETIME], (lifetime_ns + 999) / 1000);
 	row[OP_HEAP_LIVE_OUT] += freed;
 	visit_site(arena, block->site)->live -= freed;
 	arena->live -= freed;
@@ -237,6 +254,7 @@ static void end_arena(struct heap *heap, struct arena *arena, uint64_t time)
 			opd_deferred_rows_add(heap->rows, arena->peak_time, site->key, values);
 	}
 	arena->end = time;
+	heap->last_arena = NULL;
 }
 
 /* Stores the levels of @arena as falls at @time. With a @sign of -1, they are an opening level. */
@@ -266,13 +284,16 @@ static void drop_ended(struct heap *heap, uint64_t time)
 }
 
 /* Returns the id of the site of @key in @arena. */
-static uint32_t intern_site(struct arena *arena, struct opd_row_key key)
+static uint32_t intern_site(struct heap *heap, struct arena *arena, struct opd_row_key key)
 {
-	uint32_t id =
-		op_pairs_intern(&arena->site_ids, opd_pack(key.labels, key.stack), key.iteration);
+	uint32_t *id = &OP_SLOT(heap->likely_sites, uint32_t, key.stack);
 
-	OP_SLOT(arena->sites, struct site, id).key = key;
-	return id;
+	if (*id && *id <= arena->site_ids.count &&
+	    !memcmp(&g_array_index(arena->sites, struct site, *id).key, &key, sizeof(key)))
+		return *id;
+	*id = op_pairs_intern(&arena->site_ids, opd_pack(key.labels, key.stack), key.iteration);
+	OP_SLOT(arena->sites, struct site, *id).key = key;
+	return *id;
 }
 
 static void keep_block(struct arena *arena, uint64_t serial, const struct block *block)
@@ -282,7 +303,27 @@ static void keep_block(struct arena *arena, uint64_t serial, const struct block 
 
 	arena->first_free = entry->next_free;
 	*entry = *block;
-	g_hash_table_insert(arena->indexes, GSIZE_TO_POINTER(serial), GUINT_TO_POINTER(index));
+
+	struct young_block *young = &arena->young[serial % YOUNG_BLOCKS];
+
+	if (young->index)
+		g_hash_table_insert(arena->indexes, GSIZE_TO_POINTER(young->serial),
+				    GUINT_TO_POINTER(young->index));
+	*young = (struct young_block){ serial, index };
+}
+
+/* Forgets the index of the block with @serial, and returns it, or 0. */
+static uint32_t take_index(struct arena *arena, uint64_t serial)
+{
+	struct young_block *young = &arena->young[serial % YOUNG_BLOCKS];
+	void *index = GUINT_TO_POINTER(young->index);
+
+	if (index && young->serial == serial)
+		young->index = 0;
+	else if (!g_hash_table_steal_extended(arena->indexes, GSIZE_TO_POINTER(serial), NULL,
+					      &index))
+		return 0;
+	return GPOINTER_TO_UINT(index);
 }
 
 static void take_allocation(struct heap *heap, const struct opd_record *record)
@@ -295,7 +336,7 @@ static void take_allocation(struct heap *heap, const struct opd_record *record)
 		.time = record->time,
 		.bytes = round_randomly(heap, scale * (double)size),
 		.count = round_randomly(heap, scale),
-		.site = intern_site(arena, key),
+		.site = intern_site(heap, arena, key),
 	};
 	uint64_t *row = row_of(heap, arena, block.site, record->time);
 
@@ -319,17 +360,16 @@ static void take_allocation(struct heap *heap, const struct opd_record *record)
 static void take_release(struct heap *heap, const struct opd_record *record)
 {
 	struct arena *arena = find_arena(heap, record->pid);
-	void *index;
+	uint32_t index = arena ? take_index(arena, record->block.serial) : 0;
 
-	if (!arena || !g_hash_table_steal_extended(
-			      arena->indexes, GSIZE_TO_POINTER(record->block.serial), NULL, &index))
+	if (!index)
 		return;
 
-	struct block *block = &g_array_index(arena->blocks, struct block, GPOINTER_TO_UINT(index));
+	struct block *block = &g_array_index(arena->blocks, struct block, index);
 
 	end_block(heap, arena, block, record->time, block->bytes);
 	*block = (struct block){ .next_free = arena->first_free };
-	arena->first_free = GPOINTER_TO_UINT(index);
+	arena->first_free = index;
 }
 
 struct mapping_change {
@@ -351,9 +391,10 @@ static void take_mapping(struct heap *heap, const struct opd_record *record)
 {
 	struct arena *arena = get_arena(heap, record->pid);
 	struct mapping_change change = { .heap = heap, .arena = arena, .time = record->time };
-	uint32_t site = record->type == OPD_ALLOCATION
-				? intern_site(arena, opd_heap_stacks_find(heap->stacks, record))
-				: 0;
+	uint32_t site =
+		record->type == OPD_ALLOCATION
+			? intern_site(heap, arena, opd_heap_stacks_find(heap->stacks, record))
+			: 0;
 
 	opd_address_space_apply(arena->space, record, site, change_mapped, &change);
 }
@@ -446,6 +487,7 @@ static void *create(struct opd_recording *recording)
 		.recording = recording,
 		.rows = opd_deferred_rows_new(recording),
 		.arenas = g_hash_table_new_full(NULL, NULL, NULL, free_arena),
+		.likely_sites = OP_SLOTS_NEW(uint32_t),
 		.sums = OP_SLOTS_NEW(struct sum),
 		.random = g_rand_new_with_seed(1),
 	};
@@ -459,6 +501,7 @@ static void free_heap(void *state)
 
 	g_hash_table_unref(heap->arenas);
 	g_queue_clear_full(&heap->ended, free_arena);
+	g_array_unref(heap->likely_sites);
 	g_array_unref(heap->sums);
 	g_rand_free(heap->random);
 	opd_heap_stacks_free(heap->stacks);

@@ -12,16 +12,28 @@ struct known {
 	bool is_unmapped;
 };
 
-/* The stacks that one thread has sent under a key. */
+struct entry {
+	uint64_t key;
+	struct known known;
+	uint32_t next; /* The id of the key that followed this one last time. */
+};
+
+/*
+ * The stacks that one thread has sent under a key. Programs repeat themselves, so the last
+ * successor is tried first, which spares a cache miss in the hash table.
+ */
 struct dictionary {
 	struct op_pairs keys;
-	GArray *stacks;
+	GArray *entries; /* By id. */
+	uint32_t last;
 };
 
 struct opd_heap_stacks {
 	const struct opd_recording *recording;
 	struct opd_deferred_rows *rows;
 	GHashTable *dictionaries; /* By tid. */
+	struct dictionary *last;  /* That of @last_tid, or NULL. */
+	uint32_t last_tid;
 };
 
 static void free_dictionary(void *pointer)
@@ -29,7 +41,7 @@ static void free_dictionary(void *pointer)
 	struct dictionary *dictionary = pointer;
 
 	op_pairs_clear(&dictionary->keys);
-	g_array_unref(dictionary->stacks);
+	g_array_unref(dictionary->entries);
 	g_free(dictionary);
 }
 
@@ -93,7 +105,17 @@ static uint64_t step_for(const struct opd_arch *arch, const struct opd_site *sit
 			      opd_rule_for_register(rule, rule->return_register)) &&
 		    (!pointer || put_saved(&step, OPR_STEP_FRAME_POINTER, pointer));
 
-	return fits && !opd_rule_for_register(rule, arch->stack_pointer) ? step : 0;
+	return fits ? step : 0;
+}
+
+/* Steps by the plain @rule. Returns false unless that leaves the stack pointer at the CFA. */
+static bool take_step(struct opd_walker *walker, const struct opd_rule *rule)
+{
+	const uint64_t *values = walker->registers.values;
+	uint64_t cfa = values[rule->cfa_register] + (uint64_t)rule->cfa_offset;
+
+	return opd_step_by_rule(walker, rule) == OPD_WALK_GOES_ON &&
+	       values[walker->arch->stack_pointer] == cfa;
 }
 
 /* Gives the runtime the steps that repeat the walk of @stack, as far as plain rules do. */
@@ -116,7 +138,7 @@ static void teach_steps(const struct opd_recording *recording, const struct opd_
 		if (is_last && last.ending == OPD_WALK_WHOLE &&
 		    (site.is_outermost || site.is_start_code))
 			opr_add_step(head, address ^ salt, step_of_kind(OPR_ROOT));
-		if (!step || opd_step_by_rule(&walker, site.rule) != OPD_WALK_GOES_ON ||
+		if (!step || !take_step(&walker, site.rule) ||
 		    (is_last ? !stack->is_on_fiber : walker.address != last.frames[i + 1].address))
 			return;
 		opr_add_step(head, address ^ salt, step);
@@ -148,23 +170,37 @@ static struct known locate(struct opd_heap_stacks *stacks, const struct opd_reco
 
 static struct dictionary *get_dictionary(struct opd_heap_stacks *stacks, uint32_t tid)
 {
-	struct dictionary *dictionary =
-		g_hash_table_lookup(stacks->dictionaries, GUINT_TO_POINTER(tid));
+	if (!stacks->last || stacks->last_tid != tid)
+		stacks->last = g_hash_table_lookup(stacks->dictionaries, GUINT_TO_POINTER(tid));
+	stacks->last_tid = tid;
+	if (!stacks->last) {
+		stacks->last = g_new0(struct dictionary, 1);
+		stacks->last->entries = g_array_set_size(OP_SLOTS_NEW(struct entry), 1);
+		g_hash_table_insert(stacks->dictionaries, GUINT_TO_POINTER(tid), stacks->last);
+	}
+	return stacks->last;
+}
 
-	if (dictionary)
-		return dictionary;
-	dictionary = g_new0(struct dictionary, 1);
-	dictionary->stacks = OP_SLOTS_NEW(struct known);
-	g_hash_table_insert(stacks->dictionaries, GUINT_TO_POINTER(tid), dictionary);
-	return dictionary;
+static struct known *intern_key(struct dictionary *dictionary, uint64_t key)
+{
+	struct entry *entries = (struct entry *)(void *)dictionary->entries->data;
+	uint32_t id = entries[dictionary->last].next;
+
+	if (entries[id].key != key)
+		id = entries[dictionary->last].next = op_pairs_intern(&dictionary->keys, key, 0);
+	dictionary->last = id;
+
+	struct entry *entry = &OP_SLOT(dictionary->entries, struct entry, id);
+
+	entry->key = key;
+	return &entry->known;
 }
 
 static struct known look_up(struct opd_heap_stacks *stacks, const struct opd_record *record,
 			    struct opd_thread *thread)
 {
-	struct dictionary *dictionary = get_dictionary(stacks, record->tid);
-	uint32_t id = op_pairs_intern(&dictionary->keys, record->block.stack_key, 0);
-	struct known *known = &OP_SLOT(dictionary->stacks, struct known, id);
+	struct known *known =
+		intern_key(get_dictionary(stacks, record->tid), record->block.stack_key);
 
 	if (record->sample.is_walked)
 		*known = locate(stacks, record, thread);
@@ -193,6 +229,8 @@ struct opd_row_key opd_heap_stacks_find(struct opd_heap_stacks *stacks,
 
 void opd_heap_stacks_forget(struct opd_heap_stacks *stacks, const struct opd_record *record)
 {
-	if (record->type == OPD_EXIT || record->type == OPD_EXEC)
-		g_hash_table_remove(stacks->dictionaries, GUINT_TO_POINTER(record->tid));
+	if (record->type != OPD_EXIT && record->type != OPD_EXEC)
+		return;
+	g_hash_table_remove(stacks->dictionaries, GUINT_TO_POINTER(record->tid));
+	stacks->last = NULL;
 }

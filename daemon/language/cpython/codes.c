@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "daemon/language/cpython/lines.h"
 #include "daemon/language/language.h"
 
 /* What the allocator and the set add to a code with its three strings and its range. */
@@ -370,6 +371,25 @@ uint64_t opd_cpython_codes_offset_of(const struct opd_cpython_codes *codes,
 					    : NULL;
 
 	return range && range->code == code ? pointer - range->start : UINT64_MAX;
+}
+
+uint32_t opd_cpython_codes_line(struct opd_cpython_codes *codes,
+				const struct opd_cpython_code *code, uint64_t offset)
+{
+	size_t index =
+		offset * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (G_N_ELEMENTS(code->recent) - 1);
+
+	if (offset >= UINT32_MAX)
+		return 0;
+	if (code->recent[index].offset_plus_one != offset + 1) {
+		struct opd_cpython_code *own = g_hash_table_lookup(codes->all, code);
+
+		own->recent[index].offset_plus_one = (uint32_t)offset + 1;
+		own->recent[index].line = opd_cpython_line(
+			codes->layout->minor, op_cursor_over(code->lines, code->lines_size),
+			code->first_line, offset);
+	}
+	return code->recent[index].line;
 }
 
 /* Without the GIL, from 3.14 on, each thread runs a copy of its own. An array has them by index. */

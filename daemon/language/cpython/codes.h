@@ -20,6 +20,10 @@ struct opd_cpython_code {
 	uint8_t *lines;
 	size_t lines_size;
 	uint64_t first_seen, last_seen; /* It was at its address at both times. */
+	/* Lines that were looked up lately, since the table can be read only from its start. */
+	struct {
+		uint32_t offset_plus_one, line;
+	} recent[8];
 };
 
 struct opd_cpython_codes;
@@ -68,6 +72,10 @@ void opd_cpython_codes_search(struct opd_cpython_codes *codes, struct opd_remote
 /* Returns how far @pointer is into the instructions of @code or a known copy, or UINT64_MAX. */
 uint64_t opd_cpython_codes_offset_of(const struct opd_cpython_codes *codes,
 				     const struct opd_cpython_code *code, uint64_t pointer);
+
+/* Returns the line at @offset in the instructions of @code, or 0. */
+uint32_t opd_cpython_codes_line(struct opd_cpython_codes *codes,
+				const struct opd_cpython_code *code, uint64_t offset);
 
 /* Returns how far @frame has got in the instructions of its @code, or UINT64_MAX. */
 uint64_t opd_cpython_codes_offset(struct opd_cpython_codes *codes, struct opd_remote *memory,

@@ -13,8 +13,6 @@
 
 #include "daemon/language/cpython/frames.h"
 
-#include "daemon/language/cpython/lines.h"
-
 #define CONVINCING_STACK_BYTES 1024
 
 /* The parts of a capture. */
@@ -105,12 +103,9 @@ static void give_code(struct giver *giver, size_t at, const struct opd_cpython_c
 		.function = code->function,
 		.file = code->file,
 		.first_line = code->first_line,
+		.line = opd_cpython_codes_line(giver->loops->codes, code, offset),
 	};
 
-	if (offset != UINT64_MAX)
-		frame.line = opd_cpython_line(giver->layout->minor,
-					      op_cursor_over(code->lines, code->lines_size),
-					      code->first_line, offset);
 	giver->is_done = !giver->sink->add(giver->sink, at, &frame);
 	giver->doubt_at = SIZE_MAX;
 }
@@ -260,6 +255,10 @@ static bool is_borne_out(const struct opd_cpython_loops *loops, const struct cap
 
 static void vote(const struct opd_cpython_loops *loops, const struct capture *capture)
 {
+	/* Allocations need no votes, and the runtime's own walk has no registers to learn from. */
+	if (loops->sample->record->type == OPD_ALLOCATION)
+		return;
+
 	size_t loop = opd_cpython_next_loop(loops, 0);
 	const struct opd_cpython_code *code = code_at(loops, capture, next_frame(capture, 0));
 

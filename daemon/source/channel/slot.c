@@ -216,12 +216,15 @@ static bool take_entry(struct opd_slot *slot, const struct opd_tick_clock *clock
 		       uint64_t now, GPtrArray *records)
 {
 	/* No entry wraps around the end of the ring. The writer pads up to there instead. */
-	uint64_t at = slot->read % slot->terms->ring_size;
+	uint64_t at = slot->read & (slot->terms->ring_size - 1);
 	uint64_t room = MIN(written - slot->read, slot->terms->ring_size - at);
 	const uint8_t *start = opr_ring(slot->shared) + at;
 	struct opr_record sent = { 0 };
 
-	memcpy(&sent, start, MIN(room, sizeof(sent)));
+	if (room >= sizeof(sent))
+		memcpy(&sent, start, sizeof(sent));
+	else
+		memcpy(&sent, start, room);
 	if (!sent.size || sent.size % 8 || sent.size > room)
 		return false;
 	slot->read += sent.size;
