@@ -11,6 +11,8 @@
 
 #include <xxhash.h>
 
+#include "daemon/language/hotspot/frees.h"
+
 #define FREE_SEGMENT 0xff
 #define MAP_WINDOW 1024
 #define LARGEST_BLOB (64 << 20)

@@ -14,8 +14,6 @@
 
 #include "daemon/language/hotspot/frees.h"
 
-#include "daemon/language/hotspot/jvm.h"
-
 #define FIRST_WITHOUT_SWEEPER 20
 #define FIRST_MARKING_EPOCH 2 /* It grows by one at the start of a marking, and at its end. */
 #define MOST_COUNTER_BYTES (256 << 10)

@@ -1,7 +1,6 @@
 /* What the files of the module share about one JVM. */
 #pragma once
 
-#include "daemon/language/hotspot/frees.h"
 #include "daemon/language/hotspot/history.h"
 #include "daemon/language/hotspot/layout.h"
 #include "daemon/unwind/arch.h"
@@ -9,6 +8,21 @@
 #define OPD_JVM_REMEMBERED_CLASSES 512
 /* About what the allocator and a table add to each thing that is cached. */
 #define OPD_JVM_OVERHEAD 64
+
+/* A number in the JVM that starts at 0 and only grows. */
+struct opd_jvm_counter {
+	uint64_t value;
+	uint64_t since;		 /* When it was first seen with @value. */
+	uint64_t one_less_since; /* When it was first seen with at least @value - 1. */
+};
+
+/* What frees.c has read. It starts zeroed. */
+struct opd_jvm_frees {
+	struct opd_jvm_counter collections, unloads, sweeps, markings, compiles;
+	/* The addresses of two performance counters, or 0. */
+	uint64_t unloads_address, compiles_address;
+	bool has_sought_all;
+};
 
 struct opd_jvm {
 	struct opd_remote *memory;

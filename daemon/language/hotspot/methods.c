@@ -13,6 +13,8 @@
 
 #include <xxhash.h>
 
+#include "daemon/language/hotspot/frees.h"
+
 #define HAS_LINES 1 /* Among the flags of a ConstMethod. */
 #define LINE_ESCAPE 0xff
 #define LONGEST_SYMBOL 1000
