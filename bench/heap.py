@@ -79,10 +79,15 @@ def show_default(program: str, rounds: int) -> None:
     )
 
 
+def median_of(runs: list[Times]) -> Times:
+    columns: list[list[float]] = [list(column) for column in zip(*runs)]
+    return Times(*(statistics.median(column) for column in columns))
+
+
 def show_all(program: str, rounds: int) -> None:
     times = take_turns(program, ["alone", "operf --heap=1", "heaptrack"], rounds)
     count = int(run("opreport", "--measure=alloc-count", "-n").split()[0])
-    medians = {way: Times(*map(statistics.median, zip(*each))) for way, each in times.items()}
+    medians = {way: median_of(each) for way, each in times.items()}
     alone = medians.pop("alone")
     print(f"{program}, {count:,} allocations in {alone.wall:.2f} s, medians of {rounds}:")
     for way, each in medians.items():

@@ -71,9 +71,8 @@ static void ask_for_briefing(void)
 		return;
 	memcpy(&given, opr_thread.slot->briefing, sizeof(given));
 
-	bool is_usable = opr_has_machine(OPR_PYTHON) &&
-			 given.probe.runtime == (uintptr_t)python_runtime && python_own_state &&
-			 (python_current_state || python_old_current_state);
+	bool is_usable =
+		opr_has_machine(OPR_PYTHON) && given.probe.runtime == (uintptr_t)python_runtime;
 
 	if (is_usable && OPR_LOAD(standing) == UNASKED)
 		briefing = given;
@@ -101,8 +100,13 @@ static inline uint64_t word(uint64_t object, uint16_t offset)
 static bool find_state(uint64_t *state)
 {
 	const struct opd_cpython_probe *at = &briefing.probe;
-	uint64_t current = (uintptr_t)(python_current_state ? python_current_state()
-							    : python_old_current_state());
+	void *(*get_current)(void) =
+		python_current_state ? python_current_state : python_old_current_state;
+
+	if (!get_current || !python_own_state)
+		return false;
+
+	uint64_t current = (uintptr_t)get_current();
 
 	*state = current;
 	if (current && briefing.minor >= FIRST_WITH_OWN_CURRENT)

@@ -170,6 +170,7 @@ bool opr_send_allocation(uint64_t serial, uint64_t size)
 	const uint64_t *registers = allocation.registers;
 	enum outcome outcome = NEEDS_COPY;
 
+	memset(allocation.registers, 0, sizeof(allocation.registers));
 	SAVE_REGISTERS(allocation.registers);
 	allocation.serial = serial;
 	allocation.size = size;

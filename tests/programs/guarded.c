@@ -25,7 +25,7 @@
 #define STACK ((size_t)256 << 10)
 #define GUARD ((size_t)64 << 10)
 #define BLOCK 1000
-#define PLANTED __attribute__((noinline, noclone))
+#define PLANTED __attribute__((noinline, used))
 #define ALLOW(name)                                                                                \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                     \
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
