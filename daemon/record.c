@@ -19,6 +19,7 @@ static bool has_sample(const struct opd_record *record)
 	case OPD_SAMPLE:
 	case OPD_SWITCH_STACK:
 	case OPD_POLLED_STACK:
+	case OPD_WAKE_UP:
 	case OPD_ALLOCATION:
 	case OPD_TRACE_DELTA:
 		return true;
@@ -35,6 +36,8 @@ static bool has_sample(const struct opd_record *record)
 	case OPD_THROTTLE:
 	case OPD_UNTHROTTLE:
 	case OPD_SWITCH:
+	case OPD_WAIT_CALL:
+	case OPD_THREAD_STATUS:
 	case OPD_MARK:
 	case OPD_ARGUMENTS:
 	case OPD_RELEASE:

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "libop/base.h"
+#include "libop/store/kinds/wall.h"
 
 #define OPD_LONGEST_BUILD_ID 20
 
@@ -30,6 +30,9 @@ enum opd_record_type {
 	OPD_SWITCH,	       /* @change. */
 	OPD_SWITCH_STACK,      /* @sample, taken just before the thread's next switch. */
 	OPD_POLLED_STACK,      /* @sample, read from a blocked thread, and @poll_start. */
+	OPD_WAIT_CALL,	       /* @call, and the name of its object or NULL in @text. */
+	OPD_WAKE_UP,	       /* @waking, and in @sample the waker's stack if that was taken. */
+	OPD_THREAD_STATUS,     /* @status. */
 	OPD_MARK,	       /* @mark, and the name of a range or counter in @text. */
 	OPD_ALLOCATION,	       /* @block, and the allocating stack in @sample. */
 	OPD_ARGUMENTS,	       /* @arguments, and in @text what they were when read. */
@@ -94,6 +97,38 @@ enum opd_thread_state {
 	OPD_PREEMPTED,
 };
 
+/* Why a thread is blocked, or is about to be. */
+struct opd_wait_call {
+	enum op_wait_reason reason;
+	const char *name;    /* The interned name of the system call, or NULL. */
+	uint64_t address;    /* That of a lock, or 0. */
+	uint64_t poll_start; /* When the read of /proc began, or 0 if this comes with the switch. */
+};
+
+/* The thread of the record, or an interrupt that landed on it, wakes another. */
+struct opd_waking {
+	uint32_t woken_tid;
+	enum op_waker waker; /* OP_WAKER_THREAD stands for any thread of a program. */
+	bool is_exiting;
+	char name[16];
+};
+
+enum opd_found_state {
+	OPD_NOT_ASKED,
+	OPD_FOUND_GONE, /* It has ended, or has left the target. */
+	OPD_FOUND_ALIVE,
+	OPD_FOUND_BLOCKED,
+	OPD_FOUND_RUNNABLE,
+};
+
+/* What /proc said of a thread between @poll_start and the time of the record. */
+struct opd_thread_status {
+	enum opd_found_state state;
+	bool has_run_queue;
+	uint64_t run_queue_ns; /* How long it has waited for a CPU since it began. */
+	uint64_t poll_start;
+};
+
 /* A sampled heap block. */
 struct opd_block {
 	uint64_t serial; /* Identifies the block within its process, or is a mapping's tag. */
@@ -127,6 +162,7 @@ struct opd_record {
 			struct opd_sample sample;
 			union {
 				struct opd_block block;
+				struct opd_waking waking;
 				struct opd_trace_delta trace;
 				uint64_t poll_start; /* The read lasted until @time. */
 			};
@@ -145,6 +181,8 @@ struct opd_record {
 			bool is_one_string;  /* @text is then not quoted. */
 			bool is_cut;
 		} arguments;
+		struct opd_wait_call call;
+		struct opd_thread_status status;
 		struct opd_mapped mapped;
 		struct {
 			uint32_t pid, tid;

@@ -248,14 +248,23 @@ GArray *op_read_cpu_times(void)
 	return times;
 }
 
-uint64_t op_read_run_queue_time(uint32_t tid)
+bool op_read_run_queue(uint32_t tid, uint64_t *nanoseconds)
 {
 	g_autofree char *text = op_read_text("/proc/%u/schedstat", tid);
 	uint64_t running_and_waiting[2] = { 0 };
 
 	if (text)
 		parse_numbers(text, running_and_waiting, G_N_ELEMENTS(running_and_waiting));
-	return running_and_waiting[1];
+	*nanoseconds = running_and_waiting[1];
+	return text;
+}
+
+uint64_t op_read_run_queue_time(uint32_t tid)
+{
+	uint64_t nanoseconds;
+
+	op_read_run_queue(tid, &nanoseconds);
+	return nanoseconds;
 }
 
 char *op_cgroup_root(void)

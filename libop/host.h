@@ -69,6 +69,9 @@ bool op_is_guest(void);
 /* Returns how long the thread @tid has waited for a CPU, or 0 if the kernel does not say. */
 uint64_t op_read_run_queue_time(uint32_t tid);
 
+/* The same, but returns whether the kernel did say. */
+bool op_read_run_queue(uint32_t tid, uint64_t *nanoseconds);
+
 /* Returns where the cgroup hierarchy that perf_event uses is mounted, or NULL. */
 char *op_cgroup_root(void);
 

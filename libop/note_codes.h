@@ -55,6 +55,7 @@
 	X(HOOK_OVERHEAD, "hook-overhead", INFO) \
 	X(UNSEEN_WAITS, "unseen-waits", WARNING) \
 	X(PARTIAL_PATH, "partial-path", WARNING) \
+	X(UNSEEN_WAKERS, "unseen-wakers", WARNING) \
 	X(NOT_SAMPLED, "not-sampled", WARNING) \
 	/* Stacks. */ \
 	X(NO_STACKS, "no-stacks", WARNING) \

@@ -30,6 +30,8 @@ static const struct poptOption view_options[] = {
 		 "range, file or line"),
 	CLI_FLAG("frames", 0, &given.views[PP_VIEW_ITERATIONS],
 		 "give the times of marked frames, and explain the slowest"),
+	CLI_FLAG("waits", 0, &given.views[PP_VIEW_WAITS],
+		 "list the waits of --wall by place and reason, with who ended them"),
 	CLI_FLAG("quality", 0, &given.views[PP_VIEW_QUALITY], "account for all time and samples"),
 	CLI_FLAG("sessions", 0, &given.views[PP_VIEW_SESSIONS], "list the stored sessions"),
 	CLI_FLAG("html", 0, &given.views[PP_VIEW_PAGE],
@@ -142,8 +144,8 @@ static bool choose_view(struct pp_report *report, const struct query *query, GEr
 	if (__builtin_popcount(named) > 1 ||
 	    (given.xml && !(report->view->formats & PP_FORMAT_XML)))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "choose one view: -l, -d, -c, --tree, --by, --frames, --quality, "
-			       "--sessions or --html; XML has the first three");
+			       "choose one view: -l, -d, -c, --tree, --by, --frames, --waits, "
+			       "--quality, --sessions or --html; XML has the first three");
 	return true;
 }
 

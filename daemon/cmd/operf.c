@@ -101,11 +101,15 @@ static bool check_kind(const char *const *argv, GError **error)
 	if (given.wall + !!given.heap + given.trace > 1)
 		return op_fail(error, OP_ERROR_USAGE,
 			       "--wall, --heap and --trace exclude each other");
-	if (needs->follows_threads && (typed_events || given.separate_cpu || given.per_cpu ||
-				       given.system_wide || typed_settings[OP_SET_CGROUP]))
+	if (needs->events != OPD_CHOSEN_EVENTS &&
+	    (typed_events || given.separate_cpu || given.per_cpu))
+		return op_fail(
+			error, OP_ERROR_USAGE,
+			"%s follows threads, and excludes --events, --separate-cpu and --per-cpu",
+			option);
+	if (needs->follows_threads && (given.system_wide || typed_settings[OP_SET_CGROUP]))
 		return op_fail(error, OP_ERROR_USAGE,
-			       "%s follows threads, and excludes --events, --separate-cpu, "
-			       "--per-cpu, --cgroup and --system-wide",
+			       "%s follows threads, and excludes --cgroup and --system-wide",
 			       option);
 	if ((is_preloaded || given.start_paused) &&
 	    (!*argv || given.system_wide || typed_settings[OP_SET_PID] ||

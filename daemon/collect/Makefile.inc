@@ -33,4 +33,11 @@ daemon_libopd_a_SOURCES += \
 	daemon/collect/kinds/wall/listener.h \
 	daemon/collect/kinds/wall/listeners.c daemon/collect/kinds/wall/listeners.h \
 	daemon/collect/kinds/wall/polled_stack.c daemon/collect/kinds/wall/polled_stack.h \
+	daemon/collect/kinds/wall/reasons.c daemon/collect/kinds/wall/reasons.h \
+	daemon/collect/kinds/wall/rows.c daemon/collect/kinds/wall/rows.h \
+	daemon/collect/kinds/wall/run_queue.c daemon/collect/kinds/wall/run_queue.h \
+	daemon/collect/kinds/wall/stacks.c daemon/collect/kinds/wall/stacks.h \
+	daemon/collect/kinds/wall/stand_ins.c daemon/collect/kinds/wall/stand_ins.h \
+	daemon/collect/kinds/wall/timeline.c daemon/collect/kinds/wall/timeline.h \
+	daemon/collect/kinds/wall/polls.h \
 	daemon/collect/kinds/wall/wall.c daemon/collect/kinds/wall/wall.h

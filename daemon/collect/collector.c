@@ -81,6 +81,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 		.tasks = tasks,
 		.cgroups = opd_cgroups_new(options->is_live),
 		.locator = opd_locator_new(tasks, collector->kernel, arch, options->origin),
+		.kernel = collector->kernel,
+		.image_directory = options->series.store->images,
 		.headers = options->headers,
 		.series = g_ptr_array_new_with_free_func((GDestroyNotify)opd_series_free),
 		.deepest_stack = options->deepest_stack,

@@ -17,6 +17,8 @@ struct opd_recording {
 	struct opd_services *services; /* NULL unless the recording is live. */
 	struct opd_locator *locator;
 	struct opr_head *channel; /* NULL unless there is one with a table of steps. */
+	struct opd_kernel *kernel;
+	int image_directory; /* The open images/ of the store. */
 	/* A header and a struct opd_series for each event. Only samples can have more than one. */
 	const struct op_header *headers;
 	GPtrArray *series;

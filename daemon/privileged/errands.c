@@ -4,6 +4,7 @@
 #include "daemon/privileged/sources.h"
 #include "daemon/source/bpf/load.h"
 #include "daemon/source/perf/hotplug.h"
+#include "daemon/source/scheduler/attach.h"
 #include "daemon/tasks/kallsyms.h"
 #include "daemon/tasks/vdso.h"
 #include "libop/event/refusal.h"
@@ -33,6 +34,7 @@ const struct op_errand_rule opd_recorder_errands[] = {
 	{ op_perf_open_errand, only_observes },
 	{ op_has_filter_errand },
 	{ opd_hotplug_errand },
+	{ opd_scheduler_attach_errand },
 	{ opd_bpf_load_errand },
 	{ opd_bpf_link_errand },
 	{ opd_bpf_tracers_errand },

@@ -6,6 +6,7 @@
 #include "daemon/source/bpf/forecast.h"
 #include "daemon/source/perf/sizes.h"
 #include "daemon/source/perf/source.h"
+#include "daemon/source/scheduler/source.h"
 #include "daemon/tasks/services/rules.h"
 #include "daemon/unwind/walker.h"
 #include "libop/event/probe.h"
@@ -352,9 +353,12 @@ struct opd_recorder *opd_plan_open_recorder(struct opd_plan *plan, struct op_sto
 
 	options->expects_python = opd_expects_python(options, plan->options.command);
 
+	struct opd_source *scheduler =
+		opd_takes_switch_stacks(options) ? opd_scheduler_source_open(options) : NULL;
 	struct opd_source *perf = opd_perf_source_open(options, error);
 
 	if (!perf) {
+		g_clear_pointer(&scheduler, opd_source_free);
 		g_clear_pointer(&channel, opd_source_free);
 		return NULL;
 	}
@@ -362,6 +366,8 @@ struct opd_recorder *opd_plan_open_recorder(struct opd_plan *plan, struct op_sto
 	struct opd_sources *sources = opd_sources_new();
 
 	opd_sources_add(sources, perf);
+	if (scheduler)
+		opd_sources_add(sources, scheduler);
 	if (opd_kind_needs(options->kind)->polled_stacks)
 		opd_sources_add(sources, opd_blocked_source_new(options));
 	plan->options.collector.logs_processes =

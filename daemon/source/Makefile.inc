@@ -25,3 +25,4 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/perf/source.c daemon/source/perf/source.h
 
 include daemon/source/bpf/Makefile.inc
+include daemon/source/scheduler/Makefile.inc

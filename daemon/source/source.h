@@ -17,6 +17,15 @@
 #include "daemon/collect/collector.h"
 #include "daemon/collect/kinds/kinds.h"
 
+/* A ring besides those of perf_event, which their drain thread empties in each pass. */
+struct opd_tap {
+	int fd; /* It is readable when a pass should be made soon. */
+	/* Adds results of opd_record_copy(). Earlier records that take @queued_bytes still wait. */
+	void (*drain)(struct opd_tap *tap, GPtrArray *records, size_t queued_bytes);
+	void *data;
+	bool has_switch_stacks; /* It gives those, so perf_event need not. */
+};
+
 /* What is to be recorded. Every source of a recording gets the same options. */
 struct opd_source_options {
 	enum op_kind kind;
@@ -31,6 +40,7 @@ struct opd_source_options {
 	uint64_t heap_period; /* The mean bytes between sampled allocations, or 0 for none. */
 	bool starts_paused;   /* Nothing is stored until a program resumes. */
 	bool expects_python;  /* The BPF program is to be there from the start. */
+	struct opd_tap *tap;  /* It gives wake-ups. NULL if there are none. */
 	/* The memory that the rings of all CPUs can lock, or 0 if it has not been measured. */
 	uint64_t lockable_bytes;
 };

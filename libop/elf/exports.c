@@ -2,6 +2,7 @@
 
 #define HASH_HEADER_BYTES 16
 #define LONGEST_CHAIN_BYTES 1024
+#define LARGEST_TABLE_FOR_DATA (8 << 20)
 #define PIECE_BYTES (2048 * sizeof(Elf64_Sym))
 #define MOST_NAMESAKES 8
 
@@ -108,4 +109,26 @@ uint64_t op_elf_find_local(struct op_elf *file, const char *name)
 		}
 	}
 	return address;
+}
+
+const char *op_elf_name_data(const struct op_elf *file, uint64_t address, uint64_t *offset)
+{
+	GElf_Shdr header;
+	GElf_Sym symbol;
+	Elf_Scn *section = op_elf_section(file, ".symtab", &header);
+
+	if (!section || header.sh_size > LARGEST_TABLE_FOR_DATA)
+		section = op_elf_section(file, ".dynsym", &header);
+
+	Elf_Data *data = section && header.sh_size <= LARGEST_TABLE_FOR_DATA
+				 ? elf_getdata(section, NULL)
+				 : NULL;
+
+	for (int i = 1; data && gelf_getsym(data, i, &symbol); i++) {
+		*offset = address - symbol.st_value;
+		if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
+		    *offset < symbol.st_size)
+			return elf_strptr(file->elf, header.sh_link, symbol.st_name);
+	}
+	return NULL;
 }

@@ -1,4 +1,4 @@
-/* Finds single symbols by name, of data as well as of code. */
+/* Finds single symbols, of data as well as of code. */
 #pragma once
 
 #include "libop/elf/elf.h"
@@ -15,3 +15,9 @@ bool op_elf_find_symbol(const struct op_elf *file, const char *name, GElf_Sym *s
  * in pieces, and keeps nothing of them.
  */
 uint64_t op_elf_find_local(struct op_elf *file, const char *name);
+
+/*
+ * Returns the name of the variable that holds the link-time @address, and sets the @offset in it.
+ * Returns NULL if there is none, or if the table is very large. The name lasts as long as @file.
+ */
+const char *op_elf_name_data(const struct op_elf *file, uint64_t address, uint64_t *offset);

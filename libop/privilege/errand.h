@@ -11,7 +11,7 @@
 
 #define OP_PARSER_NAME "op-parser"
 #define OP_LARGEST_PARCEL (128 << 10)
-#define OP_PARCEL_FDS 4
+#define OP_PARCEL_FDS 20
 
 /* What goes to an errand, or comes back from it. */
 struct op_parcel {

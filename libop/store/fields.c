@@ -105,6 +105,13 @@ static const struct field context_fields[] = {
 	FIELD(op_context, service),
 	FIELD(op_context, instance),
 	FIELD(op_context, host),
+	FIELD(op_context, wait_reason),
+	FIELD(op_context, wait_call),
+	FIELD(op_context, wait_object),
+	FIELD(op_context, wait_address),
+	FIELD(op_context, waker),
+	FIELD(op_context, waker_name),
+	FIELD(op_context, wait_link),
 };
 
 static const struct field process_fields[] = {

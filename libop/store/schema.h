@@ -211,6 +211,10 @@ static inline bool op_script_has_source(const char *path)
 #define OP_PLACEHOLDER_DAMAGED "[damaged]"
 #define OP_PLACEHOLDER_NOT_SAMPLED "[not sampled]"
 #define OP_PLACEHOLDER_UNSEEN_WAIT "[unseen wait]"
+#define OP_PLACEHOLDER_UNSEEN_WAKER "[unseen waker]"
+#define OP_PLACEHOLDER_OUTSIDER "[not recorded]"
+#define OP_PLACEHOLDER_NEW_THREAD "[new thread]"
+#define OP_PLACEHOLDER_EXIT "[exit]"
 #define OP_PLACEHOLDER_LOST "[lost]"
 #define OP_PLACEHOLDER_OUTSIDE_WAKER "[outside waker]"
 #define OP_PLACEHOLDER_UNKNOWN_WAKER "[unknown waker]"
@@ -374,6 +378,16 @@ struct op_context {
 	const char *service;
 	const char *instance; /* The pod, container or unit that is one replica of the service. */
 	const char *host;
+
+	/* Only rows of waits have these. The numbers are those of kinds/wall.h. */
+	uint64_t wait_reason;
+	const char *wait_call;	 /* The system call. */
+	const char *wait_object; /* A path, a socket, or the symbol of a lock. */
+	uint64_t wait_address;	 /* That of a lock. */
+	uint64_t waker;
+	const char *waker_name;
+	/* It is the same in the rows of some waits and in those of the threads that ended them. */
+	uint64_t wait_link;
 };
 
 enum op_process_flag {
@@ -496,6 +510,7 @@ enum op_counter {
 	OP_COUNT_STATIC_PROGRAMS,
 	OP_COUNT_MUSL_PROGRAMS,
 	OP_COUNT_32_BIT_PROGRAMS,
+	OP_COUNT_UNSEEN_WAKER_NS,
 	OP_COUNTERS
 };
 

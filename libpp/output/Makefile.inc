@@ -1,6 +1,7 @@
 libpp_libpp_a_SOURCES += \
 	libpp/output/annotate.c libpp/output/annotate.h \
 	libpp/output/iterations.c libpp/output/iterations.h \
+	libpp/output/waits.c libpp/output/waits.h \
 	libpp/output/timeline.c libpp/output/timeline.h \
 	libpp/output/views.c libpp/output/views.h \
 	libpp/output/diff/diff.h \

@@ -10,6 +10,7 @@
 #include "libpp/output/text/symbols.h"
 #include "libpp/output/text/tree.h"
 #include "libpp/output/timeline.h"
+#include "libpp/output/waits.h"
 #include "libpp/output/xml/xml.h"
 #include "libpp/profile/scripts.h"
 #include "libpp/profile/wall/idle.h"
@@ -20,6 +21,8 @@
 #define LINES_BESIDE_A_TREE 6
 #define USUAL_LISTED_PERCENT 0.1
 #define USUAL_LISTINGS 100
+#define USUAL_WAITS 20
+#define USUAL_WAIT_PERCENT 0.1
 
 #define TEXT_OR_JSON (PP_FORMAT_TEXT | PP_FORMAT_JSON)
 
@@ -238,6 +241,27 @@ static bool write_iterations(struct pp_report_job *job, GError **error)
 	return true;
 }
 
+/* Without a threshold, text has only the longest waits. */
+static bool write_waits(struct pp_report_job *job, G_GNUC_UNUSED GError **error)
+{
+	OP_AUTO(pp_waits) waits = pp_waits_new(job->calls);
+	bool is_cut = !job->report->has_threshold && !job->json;
+	double least = is_cut ? USUAL_WAIT_PERCENT : job->report->symbols.threshold;
+	guint count = 0;
+
+	OP_EACH(struct pp_wait, wait, waits->all)
+		count += op_percent(wait->ns, waits->total_ns) >= least &&
+			 (!is_cut || count < USUAL_WAITS);
+	if (job->json)
+		pp_json_waits(job->json, waits, count);
+	else
+		pp_write_waits(&job->text, waits, count);
+	if (is_cut && count < waits->all->len)
+		op_note(job->notes, OP_NOTE_ROWS_HIDDEN,
+			"%u shorter rows are not shown; -t 0 shows all", waits->all->len - count);
+	return true;
+}
+
 /* Every JSON document of a profile has the account, so this view adds only what needs names. */
 static bool write_quality(struct pp_report_job *job, G_GNUC_UNUSED GError **error)
 {
@@ -369,6 +393,19 @@ const struct pp_view pp_views[PP_VIEWS] = {
 		.keeps_all_functions = true,
 		.prepare = prepare_timeline,
 		.write = write_timeline,
+	},
+	[PP_VIEW_WAITS] = {
+		.name = "waits",
+		.formats = TEXT_OR_JSON,
+		.needs = { .stacks = true,
+			   .inlines = true,
+			   .retain = PP_LABEL_WAIT,
+			   .merge = PP_TASK_LABELS,
+			   .figures = PP_ANY_JOIN,
+			   .measures = pp_wait_measures },
+		.has_fixed_order = true,
+		.keeps_all_functions = true,
+		.write = write_waits,
 	},
 };
 

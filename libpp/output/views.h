@@ -22,6 +22,7 @@ enum pp_view_id {
 	PP_VIEW_PAGE,
 	PP_VIEW_SESSIONS,
 	PP_VIEW_TIMELINE,
+	PP_VIEW_WAITS,
 	PP_VIEWS
 };
 

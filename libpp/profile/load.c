@@ -1,6 +1,7 @@
 #include "libpp/profile/load.h"
 
 #include "libop/progress.h"
+#include "libop/store/kinds/wall.h"
 #include "libpp/profile/classes.h"
 #include "libpp/profile/weights.h"
 #include "libpp/select/late_names.h"
@@ -55,6 +56,18 @@ static void drop_negative_counts(struct op_account *account)
 	}
 }
 
+static void note_unseen_wakers(const struct pp_profile *profile, const struct pp_series *series)
+{
+	if (series->header.kind != OP_KIND_WALL || !series->measure ||
+	    series->measure->columns != OP_COLUMN_BIT(OP_WALL_CAUSED))
+		return;
+
+	g_autofree char *text = op_explain_unseen_wakers(&series->header, series->account.counters);
+
+	if (text)
+		op_note(profile->notes, OP_NOTE_UNSEEN_WAKERS, "%s", text);
+}
+
 /* Returns whether @items had any rows of the idle task. */
 static bool drop_idle_rows(const struct pp_profile *profile, GArray *items)
 {
@@ -100,6 +113,7 @@ struct pp_rows *pp_load_finish(struct pp_profile *profile, struct pp_loader *loa
 		return NULL;
 	OP_EACH(struct pp_series, series, profile->series) {
 		drop_negative_counts(&series->account);
+		note_unseen_wakers(profile, series);
 		OP_EACH(struct pp_series, other, profile->series)
 			op_account_set_beside(&series->account, &other->header);
 	}

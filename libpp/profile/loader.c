@@ -201,6 +201,17 @@ static bool is_idle_task(const struct op_context *context)
 	       !g_strcmp0(context->application, OP_KERNEL_PATH);
 }
 
+static void keep_wait_labels(const struct op_context *whole, struct op_context *kept)
+{
+	kept->wait_reason = whole->wait_reason;
+	kept->wait_call = whole->wait_call;
+	kept->wait_object = whole->wait_object;
+	kept->wait_address = whole->wait_address;
+	kept->waker = whole->waker;
+	kept->waker_name = whole->waker_name;
+	kept->wait_link = whole->wait_link;
+}
+
 /* Returns the profile's context for the file's context @id, or REJECTED. */
 static uint32_t narrow_context(struct pp_loader *loader, uint32_t id)
 {
@@ -234,6 +245,8 @@ static uint32_t narrow_context(struct pp_loader *loader, uint32_t id)
 	kept.host = loader->labels & PP_LABEL_HOST ? whole->host : NULL;
 	kept.range = loader->labels & PP_LABEL_RANGE ? whole->range : NULL;
 	kept.iteration = loader->labels & PP_LABEL_ITERATION ? whole->iteration : 0;
+	if (loader->labels & PP_LABEL_WAIT)
+		keep_wait_labels(whole, &kept);
 	if (loader->labels & PP_LABEL_RUN)
 		kept.run = number_run(loader, whole->run ? whole->run : loader->last_run);
 	return op_intern_context(loader->profile->tables, &kept);

@@ -23,6 +23,7 @@ enum pp_label {
 	PP_LABEL_INSTANCE = 8192,
 	PP_LABEL_HOST = 16384,
 	PP_LABEL_IDLE = 32768,	      /* Rows of the idle task have the thread name PP_IDLE_TASK. */
+	PP_LABEL_WAIT = 1 << 16,      /* The reason of a wait, and its waker. */
 	PP_LABEL_COMMAND = 1 << 20,   /* A profile that retains it gets the entries of processes. */
 	PP_LABEL_STRETCHES = 1 << 24, /* A profile that retains it gets the stretches of threads. */
 };

@@ -7,6 +7,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/view/needs.c libpp/view/needs.h \
 	libpp/view/summary.c libpp/view/summary.h \
 	libpp/view/symbol_entry.c libpp/view/symbol_entry.h \
+	libpp/view/waits.c libpp/view/waits.h \
 	libpp/view/timeline.c libpp/view/timeline.h \
 	libpp/view/tree.c libpp/view/tree.h \
 	libpp/view/unnamed.c libpp/view/unnamed.h

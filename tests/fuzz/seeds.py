@@ -14,7 +14,7 @@ from made_session import record, text, varints
 from perf_data import words
 
 TESTS = pathlib.Path(__file__).resolve().parent.parent
-VIEWS = range(13)
+VIEWS = range(14)
 KINDS = {
     0: "samples weight",
     1: "samples weight cpu blocked preempted",

@@ -186,6 +186,22 @@ def test_wall_time_splits_as_the_program_timed_it(arm_anyone, flags):
     expect_near(arm_anyone.inclusive("blocked-time")["sleeper"], 800e6, rel=0.02)
 
 
+def test_a_lock_has_its_symbol_and_its_holder(arm_root):
+    arm_root.provide("causes", "causes.c")
+    arm_root.run("operf", "--wall", "./causes", "lock")
+    wait = next(
+        row for row in arm_root.json("opreport", "--waits")["rows"] if row["call"] == "futex"
+    )
+    assert wait["objects"][0]["name"] == "table_lock" and wait["kernel_functions"]
+    assert "take" in [function["name"] for function in wait["place"]]
+    if (
+        "opsight_waking"
+        not in arm_root.shell("grep -ao opsight_waking $(command -v operf) || :").stdout
+    ):
+        pytest.skip("the wakers need a build with BPF")
+    assert "hold_long" in [function["name"] for function in wait["wakers"][0]["place"]]
+
+
 def test_heap_figures_are_exact(arm_user):
     arm_user.provide("heap", "heap.cc", "-w", compiler="g++")
     arm_user.run("operf", "--heap=1", "./heap")

@@ -330,6 +330,18 @@ def test_advice_on_yama(ann, sysctl, scope, script):
     assert "nanosleep" in longest_wait(ann)
 
 
+def test_wake_ups_are_seen_without_tracefs(root):
+    root.compile("causes", "causes.c")
+    hidden = "umount -a -t tracefs,debugfs; operf --wall -F 100 ./causes socket"
+    root.run("unshare", "-m", "sh", "-c", hidden)
+    rows = root.json("opreport", "--waits")["rows"]
+    wait = next(row for row in rows if row["reason"] == "socket")
+    assert wait["objects"][0]["name"].startswith("TCP") and wait["kernel_functions"]
+    assert "produce" in [function["name"] for function in wait["wakers"][0]["place"]]
+    sleep = next(row for row in rows if row["reason"] == "timer")
+    assert sleep["wakers"][0]["waker"] == "timer"
+
+
 def test_advice_on_locked_memory(ann, sysctl):
     sysctl(PARANOIA, 2)
     sysctl("kernel.perf_event_mlock_kb", 0)

@@ -26,7 +26,9 @@ def test_sleeping_and_computing_split_as_planted(anyone, flags):
         expect_near(wall[name] / total, timed[name] / total, abs=0.03, context=wall)
     expect_near(wall["main"] / total, 1, abs=0.03)
     expect_near(anyone.inclusive("cpu-time")["computer"], 400e6, rel=0.1)
-    expect_near(anyone.inclusive("blocked-time")["sleeper"], timed["sleeper"], rel=0.03)
+    # The stopwatch also has the waits for a CPU that follow the sleeps.
+    expect_near(anyone.inclusive("wait-time")["sleeper"], timed["sleeper"], rel=0.03)
+    expect_near(anyone.inclusive("blocked-time")["sleeper"], 600e6, rel=0.03)
 
 
 @pytest.mark.alone

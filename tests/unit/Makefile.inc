@@ -11,6 +11,7 @@ tests_unit_tests_SOURCES = \
 	tests/unit/daemon/jvm_history.c \
 	tests/unit/daemon/kernel.c \
 	tests/unit/daemon/kinds.c \
+	tests/unit/daemon/waits.c \
 	tests/unit/daemon/levels.c \
 	tests/unit/daemon/processes.c \
 	tests/unit/daemon/ring.c \

@@ -17,6 +17,7 @@
 
 /* A stack may have a placeholder on top. */
 #define LONGEST_PATH (OPD_MOST_FRAMES + 1)
+#define RECENT_THREADS 1024
 
 struct opd_deferred_rows {
 	const struct opd_recording *recording;
@@ -26,9 +27,11 @@ struct opd_deferred_rows {
 	GHashTable *placeholders; /* The stack of each placeholder, by its name. */
 	struct op_tables *labels; /* Only its contexts are used. */
 
-	/* Keys come in runs for one thread, so the labels of the last one are remembered. */
-	uint64_t last_serial;
-	uint32_t last_labels;
+	/* The labels of recent threads, by the low bits of their serials. */
+	struct recent_thread {
+		uint64_t serial;
+		uint32_t labels;
+	} recent[RECENT_THREADS];
 
 	/*
 	 * The last stack that was interned or unfolded, which the next mostly shares its callers
@@ -142,20 +145,47 @@ uint32_t opd_deferred_rows_top(struct opd_deferred_rows *rows, uint32_t stack,
 	return op_pairs_intern(&rows->stacks, stack, rows->stacks.items[alone].second);
 }
 
+uint32_t opd_deferred_rows_join(struct opd_deferred_rows *rows, uint32_t outer, uint32_t inner)
+{
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+	for (uint64_t id = inner; id; id = rows->stacks.items[id].first)
+		g_array_append_val(frames, rows->stacks.items[id].second);
+	for (guint i = frames->len; i--;)
+		outer = op_pairs_intern(&rows->stacks, outer, g_array_index(frames, uint64_t, i));
+	return outer;
+}
+
+const struct op_context *opd_deferred_rows_labels(const struct opd_deferred_rows *rows,
+						  uint32_t labels)
+{
+	return op_context_at(rows->labels, labels);
+}
+
+uint32_t opd_deferred_rows_intern_labels(struct opd_deferred_rows *rows,
+					 const struct op_context *context)
+{
+	return op_intern_context(rows->labels, context);
+}
+
 struct opd_row_key opd_deferred_rows_key(struct opd_deferred_rows *rows,
 					 const struct opd_thread *thread, uint32_t stack)
 {
-	if (rows->last_serial != thread->serial) {
+	struct recent_thread *recent = &rows->recent[thread->serial % RECENT_THREADS];
+
+	if (recent->serial != thread->serial) {
 		struct op_context context = { 0 };
 
 		opd_recording_describe(rows->recording, thread, &context);
 		context.iteration = 0;
-		rows->last_labels = op_intern_context(rows->labels, &context);
+		if (thread->cgroup)
+			context.cgroup = opd_cgroups_find(rows->recording->cgroups, thread->cgroup);
+		recent->labels = op_intern_context(rows->labels, &context);
 		/* In the middle of an exec, the program is yet to come and the serial will stay. */
-		rows->last_serial = thread->process->application ? thread->serial : 0;
+		recent->serial = thread->process->application ? thread->serial : 0;
 	}
 	return (struct opd_row_key){ .stack = stack,
-				     .labels = rows->last_labels,
+				     .labels = recent->labels,
 				     .iteration = thread->marked.iteration };
 }
 

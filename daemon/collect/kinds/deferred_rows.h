@@ -34,6 +34,16 @@ uint32_t opd_deferred_rows_placeholder(struct opd_deferred_rows *rows, const cha
 uint32_t opd_deferred_rows_top(struct opd_deferred_rows *rows, uint32_t stack,
 			       const char *placeholder);
 
+/* Returns the stack that has the frames of @inner inside those of @outer. */
+uint32_t opd_deferred_rows_join(struct opd_deferred_rows *rows, uint32_t outer, uint32_t inner);
+
+/* These turn the labels of a key into a context and back, for a kind that adds labels of its own.
+ */
+const struct op_context *opd_deferred_rows_labels(const struct opd_deferred_rows *rows,
+						  uint32_t labels);
+uint32_t opd_deferred_rows_intern_labels(struct opd_deferred_rows *rows,
+					 const struct op_context *context);
+
 /* Returns the key for the stack with the id @stack and the labels that @thread has now. */
 struct opd_row_key opd_deferred_rows_key(struct opd_deferred_rows *rows,
 					 const struct opd_thread *thread, uint32_t stack);

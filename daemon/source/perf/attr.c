@@ -130,10 +130,10 @@ struct perf_event_attr opd_switch_attr(const struct opd_source_options *options,
 		attr.sample_period = 1;
 		attr.sample_type =
 			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		attr.exclude_callchain_kernel = 1;
+		attr.exclude_callchain_kernel = options->tap != NULL;
 		attr.sample_regs_user = opd_native_arch()->perf_registers;
 		attr.sample_stack_user = (uint32_t)options->stack_size;
 	}
-	set_common(&attr, options, false, features);
+	set_common(&attr, options, opd_samples_whole_cpus(options->target), features);
 	return attr;
 }

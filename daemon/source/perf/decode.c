@@ -292,6 +292,7 @@ static bool decode_other(struct decoder *decoder, uint32_t type)
 		record->time = op_take_u64(&decoder->in);
 		return true;
 	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
 		record->type = OPD_SWITCH;
 		record->change.state = state_after_switch(decoder->misc);
 		return true;

@@ -57,6 +57,7 @@ struct opd_drain {
 	struct opd_captures *captures;
 	struct opd_languages *languages; /* It takes captures, or is NULL. */
 	struct opd_sources *sources;	 /* They foresee task records, unless this is NULL. */
+	struct opd_tap *tap;		 /* It may be NULL. */
 	struct opd_prompt *prompt;
 	GQueue batches;
 	size_t queued_bytes;
@@ -89,6 +90,8 @@ static void make_pass(struct opd_drain *drain, bool even_if_empty)
 		opd_ring_drain(ring, batch.records);
 	}
 	pair(drain, batch.records, batch.horizon);
+	if (drain->tap)
+		drain->tap->drain(drain->tap, batch.records, drain->queued_bytes);
 
 	uint64_t haste_ns = opd_languages_capture(drain->languages, batch.records);
 
@@ -139,6 +142,8 @@ static void list_descriptors(const struct opd_drain *drain, GArray *polled, bool
 		entry.fd = is_watched ? g_array_index(ring->fds, int, ring->hung_up) : -1;
 		g_array_append_val(polled, entry);
 	}
+	entry.fd = drain->tap ? drain->tap->fd : -1;
+	g_array_append_val(polled, entry);
 	entry.fd = opd_prompt_fd(drain->prompt);
 	g_array_append_val(polled, entry);
 	entry.fd = opd_captures_fd(drain->captures);
@@ -303,6 +308,13 @@ void opd_drain_tell(struct opd_drain *drain, struct opd_sources *sources)
 {
 	g_mutex_lock(&drain->lock);
 	drain->sources = sources;
+	g_mutex_unlock(&drain->lock);
+}
+
+void opd_drain_use_tap(struct opd_drain *drain, struct opd_tap *tap)
+{
+	g_mutex_lock(&drain->lock);
+	drain->tap = tap;
 	g_mutex_unlock(&drain->lock);
 }
 

@@ -24,6 +24,9 @@ struct opd_drain *opd_drain_start(GPtrArray *rings, struct opd_captures *capture
 				  uint64_t shortest_ns, size_t most_bytes);
 void opd_drain_free(struct opd_drain *drain);
 
+/* From now on, each pass also empties @tap, which outlives the drain. */
+void opd_drain_use_tap(struct opd_drain *drain, struct opd_tap *tap);
+
 /* From now on, each pass gives its samples the captures of @languages, which outlive the drain. */
 void opd_drain_use_languages(struct opd_drain *drain, struct opd_languages *languages);
 

@@ -154,6 +154,7 @@ static void report_loss(struct opd_ring *ring, uint64_t lost_total, uint64_t tim
 	struct opd_record loss = {
 		.type = type_of_loss(ring),
 		.event = ring->event,
+		.cpu = ring->cpu,
 		.time = time,
 		.lost = op_sub_saturating(lost_total, ring->lost_reported),
 	};

@@ -134,6 +134,7 @@ static uint64_t wanted_for_samples(const struct opd_source_options *options,
 bool opd_takes_switch_stacks(const struct opd_source_options *options)
 {
 	return opd_kind_needs(options->kind)->switch_records &&
+	       !(options->tap && options->tap->has_switch_stacks) &&
 	       ((struct op_event_spec *)options->events->pdata[0])->scope & OP_SCOPE_KERNEL;
 }
 

@@ -362,6 +362,7 @@ struct opd_source *opd_perf_source_open(const struct opd_source_options *options
 	perf->drain = opd_drain_start(rings->list, perf->captures,
 				      is_relaxed ? RELAXED_PASS_NS : PROMPT_PASS_NS,
 				      is_relaxed ? SMALL_QUEUE_BYTES : LARGE_QUEUE_BYTES);
+	opd_drain_use_tap(perf->drain, options->tap);
 	listen_for_hotplug(perf);
 	return &perf->source;
 }

@@ -30,6 +30,23 @@ static const struct op_measure measures[] = {
 	  .title = "critical ms",
 	  .columns = OP_COLUMN_BIT(OP_WALL_CRITICAL),
 	  .window_caveat = "has the part of this time that held back the end of the whole run" },
+	{ .name = "caused-wait-time",
+	  .unit = OP_UNIT_NANOSECONDS,
+	  .title = "caused ms",
+	  .columns = OP_COLUMN_BIT(OP_WALL_CAUSED) },
+	{ .name = "wait-count",
+	  .unit = OP_UNIT_COUNT,
+	  .title = "waits",
+	  .columns = OP_COLUMN_BIT(OP_WALL_WAITS) },
+	{ .name = "ended-wait-time",
+	  .unit = OP_UNIT_NANOSECONDS,
+	  .title = "ended ms",
+	  .columns = OP_COLUMN_BIT(OP_WALL_ENDED) },
+	{ .name = "longest-wait",
+	  .unit = OP_UNIT_NANOSECONDS,
+	  .title = "longest ms",
+	  .columns = OP_COLUMN_BIT(OP_WALL_LONGEST),
+	  .join = OP_JOIN_GREATEST },
 	{ 0 },
 };
 
@@ -63,7 +80,8 @@ static const struct {
 	  "is waiting with approximate stacks: it began before the recording, or its stack was "
 	  "dropped; the durations are exact",
 	  "is waiting with approximate stacks, found by looking at the threads now and then; the "
-	  "durations are exact, and with the right to sample the kernel the stacks are too" },
+	  "durations are exact, and with the right to sample the kernel the stacks are too; root "
+	  "also sees who ends each wait" },
 	{ OP_COUNT_UNSEEN_WAIT_NS, OP_NOTE_UNSEEN_WAITS, OP_LARGE_PERCENT,
 	  "is in " OP_PLACEHOLDER_UNSEEN_WAIT ": those waits were too brief to look at, or this "
 	  "user may not read the process's memory" },
@@ -75,6 +93,21 @@ static const struct {
 	{ OP_COUNT_LOST_NS, OP_NOTE_LOST_SWITCHES, OP_NOTICEABLE_PERCENT,
 	  "is in " OP_PLACEHOLDER_LOST ": the kernel dropped records of context switches" },
 };
+
+char *op_explain_unseen_wakers(const struct op_header *header, const uint64_t *counters)
+{
+	double percent =
+		op_percent(counters[OP_COUNT_UNSEEN_WAKER_NS], counters[OP_COUNT_BLOCKED_NS]);
+
+	if (percent < OP_NOTICEABLE_PERCENT)
+		return NULL;
+	return g_strdup_printf(
+		"who ended %.0f%% of the blocked time is unknown: %s", MIN(percent, 100),
+		header->standing & OP_STANDING_ROOT || !(header->scope & OP_SCOPE_KERNEL_DENIED)
+			? "wake-ups need CAP_BPF and a kernel that suits it, and are dropped while "
+			  "the recorder is behind"
+			: "only root sees wake-ups and the kernel's stacks; " OP_USE_SUDO);
+}
 
 static void explain(const struct op_header *header, const uint64_t *counters,
 		    struct op_notes *notes)
@@ -109,6 +142,10 @@ const struct op_kind_ops op_wall_kind = {
 		[OP_WALL_BLOCKED] = { "blocked", OP_UNIT_NANOSECONDS },
 		[OP_WALL_PREEMPTED] = { "preempted", OP_UNIT_NANOSECONDS },
 		[OP_WALL_CRITICAL] = { "critical", OP_UNIT_NANOSECONDS },
+		[OP_WALL_CAUSED] = { "caused", OP_UNIT_NANOSECONDS },
+		[OP_WALL_WAITS] = { "waits", OP_UNIT_COUNT },
+		[OP_WALL_ENDED] = { "ended", OP_UNIT_NANOSECONDS },
+		[OP_WALL_LONGEST] = { "longest", OP_UNIT_NANOSECONDS, OP_AGGREGATE_GREATEST },
 	},
 	.first_columns = OP_WALL_PREEMPTED + 1,
 	.measures = measures,

@@ -3,12 +3,18 @@
 
 #include "libop/store/kinds/kind.h"
 
-/* A sample is a tick of the clock, or a wait. The weight is wall time: the sum of these columns. */
+/* A sample is a tick of the clock, or a wait. The weight is wall time: the sum of the first three.
+ */
 enum op_wall_column {
 	OP_WALL_CPU = 2,
 	OP_WALL_BLOCKED,
 	OP_WALL_PREEMPTED,
 	OP_WALL_CRITICAL, /* The time on the critical path. It is no part of the weight. */
+	OP_WALL_CAUSED,	  /* The blocked time of others that the row's thread ended there. */
+	/* The waits that ended: how many, the sum of their whole lengths, and the greatest. */
+	OP_WALL_WAITS,
+	OP_WALL_ENDED,
+	OP_WALL_LONGEST,
 };
 
 /* What a thread waits for. These numbers are part of the format. */
@@ -46,3 +52,6 @@ enum op_waker {
 };
 
 extern const struct op_kind_ops op_wall_kind;
+
+/* Returns a note on the waits whose wakers were not seen, or NULL if there are hardly any. */
+char *op_explain_unseen_wakers(const struct op_header *header, const uint64_t *counters);

@@ -214,6 +214,7 @@ static void add_account(json_object *event, const struct op_account *account)
 		"static_programs",
 		"musl_programs",
 		"programs_32_bit",
+		"unseen_waker_ns",
 	};
 	static const char *const gap_keys[OP_GAPS] = {
 		[OP_GAP_OUTAGE] = "outage",	      [OP_GAP_FILTERED] = "filtered",

@@ -149,6 +149,7 @@ static void write_kind(struct pp_text *text, const struct op_account *account)
 		{ .counter = OP_COUNT_PREEMPTED_NS, .label = "Preempted" },
 		{ .counter = OP_COUNT_APPROXIMATE_NS, .label = "Waits with approximate stacks" },
 		{ .counter = OP_COUNT_UNSEEN_WAIT_NS, .label = "Waits without stacks" },
+		{ .counter = OP_COUNT_UNSEEN_WAKER_NS, .label = "Waits without wakers" },
 		{ .counter = OP_COUNT_NOT_SAMPLED_NS, .label = "CPU time without samples" },
 		{ .counter = OP_COUNT_LOST_NS, .label = "Time with lost switches" },
 		{ .counter = OP_COUNT_HOOK_NS, .label = "Time in the hooks" },

@@ -91,7 +91,7 @@ TEST(time_around_a_dropped_switch_is_not_called_waiting, "/kinds/lost-switch")
 	feed(fixture, (struct opd_record){ .type = OPD_LOST_SWITCHES, .time = 1200, .lost = 1 });
 	end(fixture, 1700);
 	g_assert_cmpuint(total_of(fixture, "blocked-time"), ==, 30);
-	g_assert_cmpuint(counter_of(fixture, OP_COUNT_LOST_NS), ==, 1500);
+	g_assert_cmpuint(counter_of(fixture, OP_COUNT_LOST_NS), ==, 1570);
 	g_assert_cmpuint(total_of(fixture, "wall-time"), ==, 1699);
 }
 

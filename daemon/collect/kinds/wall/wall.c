@@ -1,601 +1,583 @@
 /*
- * Context switches divide a thread's time into three states: running, blocked and preempted. Each
- * thread has a timeline, which holds its present state and how far its time has been accounted for.
- * To "settle" a timeline is to account for its time up to some moment. That happens at each switch,
- * before a record changes the thread's labels, at each flush, and when the thread ends.
+ * Takes each record to the timeline of its thread (timeline.c), and decides how far a timeline may
+ * be settled when its thread gives no record.
  *
- * Off-CPU time is exact, since switch records bound it. A wait is stored under the first of these
- * stacks that exists:
+ * Silence proves little. The kernel drops records when a ring is full, and a thread whose exit was
+ * dropped would seem to run for ever. Without wake-ups, a thread that seems blocked may have been
+ * woken long ago. So a flush settles such a thread only as far as something is known of it, and
+ * /proc is asked about it now and then. One that is gone ends where it was last heard of.
  *
- *   1. The stack at the switch, which the kernel gives only to privileged users.
- *   2. A stack that was polled from /proc during the wait (daemon/source/blocked.c).
- *   3. A guess. For a preemption, that is the thread's last clock sample. A blocked wait of under
- *      two poll intervals may escape the polls, and gets the stack of the last such wait that had
- * one.
- *   4. The placeholder [unseen wait].
- *
- * Time under the second and third is also counted as approximate.
- *
- * On-CPU time is stored by the clock samples, one period for each. Running adds to the timeline's
- * unsampled_ns, and each sample subtracts its period. Whatever builds up beyond two periods, or is
- * left when the thread ends, is stored as [not sampled]. That is mostly time in a kernel that the
- * user may not sample, and the time of threads that end within a period.
- *
- * If the kernel drops switch records, the state is unknown until the thread's next switch or
- * sample, and the time between is stored as [lost]. Waits in the middle of an exec are put off
- * until the new program is mapped, so that they carry its name, and are stored as [unseen wait].
- *
- * So every nanosecond of a thread is stored once, and its rows add up to its wall time. They exceed
- * that only if its samples stand for more CPU time than it had. While recording is paused, the same
- * amounts are counted as paused instead.
- *
- * For example, with a period of 1 ms, a thread that starts at 0:
- *
- *   ms    record                 what is stored                 unsampled_ns
- *   1.0   sample in compute()    1 ms of CPU in compute()       -1.0 ms
- *   1.4   stack in read()                                       -1.0 ms
- *   1.4   switch out, blocked                                    0.4 ms
- *   9.4   switch in              8 ms blocked in read()          0.4 ms
- *   9.7   exit                   0.7 ms of CPU, [not sampled]    0
+ * The kernel does not say whose switches it dropped, so after such a loss the state of every thread
+ * is unknown until its next switch or sample, or until /proc shows it to be blocked.
  */
 
 #include "daemon/collect/kinds/wall/wall.h"
 
-#include "daemon/collect/kinds/deferred_rows.h"
 #include "daemon/collect/kinds/marks.h"
-#include "daemon/collect/kinds/wall/listeners.h"
-#include "daemon/collect/kinds/wall/polled_stack.h"
-#include "libop/store/kinds/wall.h"
+#include "daemon/collect/kinds/wall/stacks.h"
+#include "daemon/collect/kinds/wall/timeline.h"
+#include "libop/pairs.h"
 
-/* A poll nearly always finds a wait that is longer than this. */
-#define BRIEF_WAIT (2 * OPD_POLL_INTERVAL)
-/* A thread's samples may lag this far behind its CPU time by chance. */
+/* A clock that follows a thread keeps step with it. One of a whole CPU hits it only by chance. */
 #define MOST_UNSAMPLED_PERIODS 2
-
-/* Stacks are ids of the deferred rows, or 0 for none. */
-struct timeline {
-	uint32_t pid, tid;
-	uint64_t settled;     /* All time before this is accounted for. */
-	int64_t unsampled_ns; /* The settled CPU time, less what samples have stored. */
-
-	/* The present state. */
-	enum opd_thread_state state;
-	uint64_t since;
-	uint32_t stack;	     /* The stack of this wait. */
-	bool is_approximate; /* @stack was polled. */
-	bool was_polled;     /* A poll was asked for, whether or not it gave a stack. */
-	bool is_lost;	     /* A switch may be missing, so @state cannot be trusted. */
-
-	uint32_t next_stack;	  /* The stack of the switch that is about to be recorded. */
-	uint32_t last_sampled;	  /* The stack of the last clock sample. */
-	uint32_t last_brief_wait; /* The stack of the last brief blocked wait that had one. */
-
-	/* Settled waits that are not stored yet, because the thread's new program is not known. */
-	uint64_t blocked_in_exec, preempted_in_exec;
-};
+#define MOST_UNSAMPLED_PERIODS_BY_CPU 64
+/* A blocked thread is asked about each time that its wait has grown by this part. */
+#define PART_BETWEEN_QUESTIONS 4
+#define SHORTEST_SILENCE (2 * OPD_POLL_INTERVAL)
+#define LONGEST_SILENCE (OP_SECOND / 2)
+/* If no answer comes for this long, a wait is stored without one. */
+#define LONGEST_PATIENCE (5 * OP_SECOND)
 
 struct opd_wall {
-	struct opd_recording *recording;
-	struct opd_deferred_rows *rows;
-	GHashTable *timelines; /* By tid. */
-	struct opd_listeners listeners;
+	struct opd_timelines all;
+	struct opd_wait_stacks *stacks;
+	GHashTable *lines; /* The struct opd_timeline of each tid. */
+	struct opd_poll_terms terms;
+	bool is_by_cpu;		 /* The clock is that of whole CPUs. */
+	uint64_t stopped;	 /* When the recording of switches ended, or UINT64_MAX. */
+	GArray *last_switches;	 /* The time of the last switch on each CPU. */
+	uint64_t last_task_loss; /* When exits may last have been dropped, or 0. */
 };
 
-/* Where one sort of time goes, besides the weight. */
-struct time_class {
-	enum op_wall_column column; /* 0 if it has none. */
-	enum op_counter counter;
-};
+#define EACH_LINE(line, entries, wall)                                                             \
+	for (g_hash_table_iter_init(entries, (wall)->lines);                                       \
+	     g_hash_table_iter_next(entries, NULL, (void **)&(line));)
 
-static const struct time_class blocked_time = { OP_WALL_BLOCKED, OP_COUNT_BLOCKED_NS };
-static const struct time_class preempted_time = { OP_WALL_PREEMPTED, OP_COUNT_PREEMPTED_NS };
-static const struct time_class lost_time = { .counter = OP_COUNT_LOST_NS };
-
-static bool next_timeline(GHashTableIter *entries, struct timeline **line)
+static struct opd_timeline *find_line(const struct opd_wall *wall, uint32_t tid)
 {
-	return g_hash_table_iter_next(entries, NULL, (void **)line);
+	return g_hash_table_lookup(wall->lines, GUINT_TO_POINTER(tid));
 }
 
-static struct timeline *find_timeline(const struct opd_wall *wall, uint32_t tid)
-{
-	return g_hash_table_lookup(wall->timelines, GUINT_TO_POINTER(tid));
-}
-
-static struct opd_thread *thread_of(struct opd_wall *wall, const struct timeline *line)
-{
-	struct opd_record who = { .pid = line->pid, .tid = line->tid, .time = line->settled };
-
-	return opd_tasks_thread(wall->recording->tasks, &who);
-}
-
-/* Adds @amount nanoseconds to a row. Returns false if they were counted as paused instead. */
-static bool store_time(struct opd_wall *wall, uint64_t time, struct opd_row_key key,
-		       enum op_wall_column column, uint64_t samples, uint64_t amount)
-{
-	uint64_t values[OP_MOST_COLUMNS] = {
-		[OP_SAMPLES_COLUMN] = samples, [OP_WEIGHT_COLUMN] = amount
-	};
-
-	if (wall->recording->is_paused) {
-		opd_recording_count(wall->recording, time, OP_COUNT_PAUSED, samples);
-		opd_recording_count(wall->recording, time, OP_COUNT_PAUSED_WEIGHT, amount);
-		return false;
-	}
-	if (column)
-		values[column] = amount;
-	opd_deferred_rows_add(wall->rows, time, key, values);
-	return true;
-}
-
-/*
- * Stores the time from where @line is settled until @end, with a part in each bucket that it
- * touches. The part in which the wait began counts as its one sample.
- */
-static void store_in_buckets(struct opd_wall *wall, const struct timeline *line, uint64_t end,
-			     uint32_t stack, struct time_class class)
-{
-	const struct opd_recording *recording = wall->recording;
-	struct opd_row_key key = opd_deferred_rows_key(wall->rows, thread_of(wall, line), stack);
-	uint64_t bucket_ns = recording->headers->bucket_ns;
-
-	for (uint64_t from = line->settled; from < end;) {
-		uint64_t elapsed = op_sub_saturating(from + recording->clock_offset,
-						     recording->headers->start_time);
-		uint64_t part = MIN(end - from, bucket_ns - elapsed % bucket_ns);
-
-		store_time(wall, from, key, class.column, from == line->since, part);
-		from += part;
-	}
-	if (!recording->is_paused)
-		opd_recording_count(recording, end, class.counter, end - line->settled);
-}
-
-/* Polls find brief waits in proportion to their time, so the last one found stands for the rest. */
-static uint32_t guess_stack(const struct timeline *line, uint64_t end)
-{
-	if (line->state == OPD_PREEMPTED)
-		return line->last_sampled;
-	return end - line->since < BRIEF_WAIT ? line->last_brief_wait : 0;
-}
-
-/* Stores the wait of @line from where it is settled until @end. */
-static void store_wait(struct opd_wall *wall, const struct timeline *line, uint64_t end)
-{
-	bool is_exact = line->stack && !line->is_approximate;
-	uint32_t stack = line->stack ? line->stack : guess_stack(line, end);
-	enum op_counter doubt = stack ? OP_COUNT_APPROXIMATE_NS : OP_COUNT_UNSEEN_WAIT_NS;
-
-	if (!stack)
-		stack = opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_UNSEEN_WAIT);
-	store_in_buckets(wall, line, end, stack,
-			 line->state == OPD_BLOCKED ? blocked_time : preempted_time);
-	if (!is_exact && !wall->recording->is_paused)
-		opd_recording_count(wall->recording, end, doubt, end - line->settled);
-}
-
-/* Stores *@amount nanoseconds of an exec as one wait that has just ended, and clears it. */
-static void store_wait_in_exec(struct opd_wall *wall, const struct timeline *line,
-			       enum opd_thread_state state, uint64_t *amount)
-{
-	if (!*amount)
-		return;
-
-	struct timeline wait = {
-		.pid = line->pid,
-		.tid = line->tid,
-		.state = state,
-		.since = line->settled - *amount,
-		.settled = line->settled - *amount,
-	};
-
-	store_wait(wall, &wait, line->settled);
-	*amount = 0;
-}
-
-/* Stores the unsampled CPU time of @line that exceeds @allowance. */
-static void store_unsampled(struct opd_wall *wall, struct timeline *line, uint64_t time,
-			    uint64_t allowance)
-{
-	if (line->unsampled_ns <= (int64_t)allowance)
-		return;
-
-	uint64_t excess = (uint64_t)line->unsampled_ns - allowance;
-	uint32_t stack = opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_NOT_SAMPLED);
-	struct opd_row_key key = opd_deferred_rows_key(wall->rows, thread_of(wall, line), stack);
-
-	line->unsampled_ns = (int64_t)allowance;
-	if (store_time(wall, time, key, OP_WALL_CPU, 0, excess))
-		opd_recording_count(wall->recording, time, OP_COUNT_NOT_SAMPLED_NS, excess);
-}
-
-static enum opd_span_state span_state(const struct timeline *line)
-{
-	if (line->is_lost)
-		return OPD_SPAN_LOST;
-	if (line->state == OPD_RUNNING)
-		return OPD_SPAN_RUNNING;
-	return line->state == OPD_BLOCKED ? OPD_SPAN_BLOCKED : OPD_SPAN_RUNNABLE;
-}
-
-static void tell_span(struct opd_wall *wall, const struct timeline *line, uint64_t end)
-{
-	uint32_t stack = line->stack ? line->stack : guess_stack(line, end);
-
-	if (line->is_lost)
-		stack = opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_LOST);
-	else if (line->state == OPD_RUNNING)
-		stack = 0;
-	else if (!stack)
-		stack = opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_UNSEEN_WAIT);
-
-	struct opd_span span = {
-		.pid = line->pid,
-		.tid = line->tid,
-		.from = line->settled,
-		.to = end,
-		.state = span_state(line),
-		.key = opd_deferred_rows_key(wall->rows, thread_of(wall, line), stack),
-		.reason = OP_WAIT_UNKNOWN,
-		.is_paused = wall->recording->is_paused,
-	};
-
-	OPD_TELL(&wall->listeners, spent, &span);
-}
-
-/* Accounts for the time from where @line is settled until the later time @end. */
-static void account_until(struct opd_wall *wall, struct timeline *line, uint64_t end,
-			  bool is_in_exec)
-{
-	uint64_t passed = end - line->settled;
-
-	tell_span(wall, line, end);
-	if (line->is_lost)
-		store_in_buckets(wall, line, end,
-				 opd_deferred_rows_placeholder(wall->rows, OP_PLACEHOLDER_LOST),
-				 lost_time);
-	else if (line->state == OPD_RUNNING)
-		line->unsampled_ns += (int64_t)passed;
-	else if (!is_in_exec)
-		store_wait(wall, line, end);
-	else if (line->state == OPD_BLOCKED)
-		line->blocked_in_exec += passed;
-	else
-		line->preempted_in_exec += passed;
-	line->settled = end;
-}
-
-/* Settles @line up to @time. With @is_last the timeline ends there, so nothing is put off. */
-static void settle(struct opd_wall *wall, struct timeline *line, uint64_t time, bool is_last)
-{
-	bool is_in_exec = !is_last && !thread_of(wall, line)->process->application;
-
-	if (time > line->settled)
-		account_until(wall, line, time, is_in_exec);
-	if (is_in_exec)
-		return;
-	store_wait_in_exec(wall, line, OPD_BLOCKED, &line->blocked_in_exec);
-	store_wait_in_exec(wall, line, OPD_PREEMPTED, &line->preempted_in_exec);
-	store_unsampled(wall, line, time,
-			is_last ? 0 : MOST_UNSAMPLED_PERIODS * wall->recording->headers->period);
-}
-
-static void enter_state(struct opd_wall *wall, struct timeline *line, enum opd_thread_state state,
-			uint64_t time)
-{
-	/* Two switches off the CPU in a row mean that the one between them was dropped. */
-	line->is_lost |= state != OPD_RUNNING && line->state != OPD_RUNNING;
-	settle(wall, line, time, false);
-	if (span_state(line) == OPD_SPAN_BLOCKED) {
-		struct opd_wake_up wake_up = { .tid = line->tid,
-					       .time = line->settled,
-					       .reason = OP_WAIT_UNKNOWN,
-					       .waker = OP_WAKER_UNKNOWN };
-
-		OPD_TELL(&wall->listeners, woken, &wake_up);
-	}
-	if (line->state == OPD_BLOCKED && line->stack && time - line->since < BRIEF_WAIT)
-		line->last_brief_wait = line->stack;
-	line->state = state;
-	line->since = line->settled;
-	line->stack = line->next_stack;
-	line->next_stack = 0;
-	line->is_lost = line->is_approximate = line->was_polled = false;
-}
-
-static struct timeline *add_timeline(struct opd_wall *wall, const struct opd_record *record,
+static struct opd_timeline *add_line(struct opd_wall *wall, const struct opd_record *record,
 				     enum opd_thread_state state)
 {
-	struct timeline *line = g_new(struct timeline, 1);
+	struct opd_timeline *line = opd_timeline_new(&wall->all, record, state);
 
-	*line = (struct timeline){
-		.pid = record->pid,
-		.tid = record->tid,
-		.state = state,
-		.since = record->time,
-		.settled = record->time,
-	};
-	g_hash_table_insert(wall->timelines, GUINT_TO_POINTER(record->tid), line);
-
-	struct opd_life_start start = {
-		.pid = record->pid,
-		.tid = record->tid,
-		.parent_tid = record->type == OPD_FORK ? record->parent.tid : 0,
-		.time = record->time,
-		.state = span_state(line),
-	};
-
-	OPD_TELL(&wall->listeners, started, &start);
+	g_hash_table_insert(wall->lines, GUINT_TO_POINTER(record->tid), line);
 	return line;
+}
+
+/* The idle task and those outside our pid namespace have the pid 0, and one in its last moments -1.
+ */
+static bool is_of_thread(const struct opd_record *record)
+{
+	return record->pid && record->pid != UINT32_MAX && record->tid != UINT32_MAX;
 }
 
 /*
  * Returns the timeline of the thread of @record, which begins with its first record. Returns NULL
  * for a thread that has ended, since the kernel still switches and samples it for a moment.
  */
-static struct timeline *get_timeline(struct opd_wall *wall, const struct opd_record *record)
+static struct opd_timeline *get_line(struct opd_wall *wall, const struct opd_record *record)
 {
-	struct timeline *line = find_timeline(wall, record->tid);
+	struct opd_timeline *line = find_line(wall, record->tid);
 	bool is_initial = record->type == OPD_SWITCH && record->change.is_initial;
 
-	if (line || record->pid == UINT32_MAX ||
-	    opd_tasks_thread(wall->recording->tasks, record)->has_exited)
+	if (line || !is_of_thread(record) ||
+	    opd_tasks_thread(wall->all.recording->tasks, record)->has_exited)
 		return line;
-	return add_timeline(wall, record, is_initial ? record->change.state : OPD_RUNNING);
+	return add_line(wall, record, is_initial ? record->change.state : OPD_RUNNING);
+}
+
+static void tell_end(struct opd_wall *wall, struct opd_timeline *line, uint64_t time)
+{
+	opd_timeline_close(&wall->all, line, time);
+	OPD_TELL(&wall->all.listeners, ended, line->tid, line->settled);
+}
+
+static void end_line(struct opd_wall *wall, struct opd_timeline *line, uint64_t time)
+{
+	tell_end(wall, line, time);
+	g_hash_table_remove(wall->lines, GUINT_TO_POINTER(line->tid));
+}
+
+/* A thread must run in order to exit, so one that is known to wait still exists. */
+static bool may_have_ended(const struct opd_timeline *line)
+{
+	return line->phase.is_lost || line->phase.state == OPD_RUNNING;
+}
+
+static bool may_have_lost_exit(const struct opd_wall *wall, const struct opd_timeline *line)
+{
+	return may_have_ended(line) && wall->last_task_loss > line->heard;
+}
+
+/* No record announces a move to another cgroup, so only samples and switches show it. */
+static void follow_cgroup(struct opd_wall *wall, const struct opd_record *record)
+{
+	if (!wall->is_by_cpu || !record->sample.cgroup)
+		return;
+
+	struct opd_thread *thread = opd_tasks_thread(wall->all.recording->tasks, record);
+
+	if (thread->cgroup != record->sample.cgroup) {
+		thread->cgroup = record->sample.cgroup;
+		opd_tasks_relabel(wall->all.recording->tasks, thread);
+	}
 }
 
 static void add_sample(void *state, const struct opd_record *record, struct opd_thread *thread,
 		       const struct opd_stack *stack, uint64_t weight)
 {
 	struct opd_wall *wall = state;
-	uint32_t id = opd_deferred_rows_intern(wall->rows, *stack, record->time);
-	struct opd_row_key key = opd_deferred_rows_key(wall->rows, thread, id);
 
-	if (store_time(wall, record->time, key, OP_WALL_CPU, 1, weight))
-		opd_recording_count_stack(wall->recording, record->time, *stack, 1);
+	follow_cgroup(wall, record);
 
-	struct timeline *line = get_timeline(wall, record);
+	uint32_t id = opd_deferred_rows_intern(wall->all.deferred, *stack, record->time);
+	struct opd_row_key key = opd_deferred_rows_key(wall->all.deferred, thread, id);
+	struct opd_timeline *line = get_line(wall, record);
+
+	if (line) {
+		if (record->time > line->settled)
+			opd_timeline_find_running(
+				&wall->all, line,
+				op_sub_saturating(record->time, wall->is_by_cpu ? 0 : weight));
+		/* A CPU's clock can hit a thread that has hardly run, which must not gain time by
+		 * it. */
+		if (wall->is_by_cpu)
+			weight = (uint64_t)CLAMP(
+				line->unsampled_ns +
+					(int64_t)op_sub_saturating(record->time, line->settled),
+				0, (int64_t)weight);
+		line->unsampled_ns -= (int64_t)weight;
+		line->last_sampled = id;
+		line->heard = MAX(line->heard, record->time);
+	}
+	if (opd_wall_rows_add_cpu(wall->all.rows, record->time, key, 1, weight))
+		opd_recording_count_stack(wall->all.recording, record->time, *stack, 1);
+	if (line)
+		OPD_TELL(&wall->all.listeners, sampled, record, key, weight);
+}
+
+/* BPF and perf_event may each give a part of the stack. */
+static void take_switch_stack(struct opd_wall *wall, const struct opd_record *record)
+{
+	struct opd_timeline *line = find_line(wall, record->tid);
 
 	if (!line)
 		return;
-	/* A sample proves that the thread has run for a period, whatever the switches said. */
-	if (record->time > line->settled && (line->state != OPD_RUNNING || line->is_lost)) {
-		line->is_lost = true;
-		enter_state(wall, line, OPD_RUNNING, op_sub_saturating(record->time, weight));
+	follow_cgroup(wall, record);
+
+	struct opd_user_stack user = opd_wait_stacks_user(wall->stacks, record);
+
+	if (user.id) {
+		line->next.site.stack = user.id;
+		line->next.lacks_scripts = user.lacks_scripts;
 	}
-	line->unsampled_ns -= (int64_t)weight;
-	line->last_sampled = id;
-	OPD_TELL(&wall->listeners, sampled, record, key, weight);
+	if (!line->next.kernel_stack)
+		line->next.kernel_stack = opd_wait_stacks_kernel(wall->stacks, record);
 }
 
-/* Walks and interns the user stack of @record with @locate. Returns 0 if it has none of use. */
-static uint32_t intern_wait_stack(struct opd_wall *wall, const struct opd_record *record,
-				  __typeof__(opd_locate_user_stack) *locate)
+static bool is_kernel_thread(struct opd_wall *wall, const struct opd_record *record)
 {
-	const struct opd_recording *recording = wall->recording;
-	struct opd_thread *thread = opd_tasks_thread(recording->tasks, record);
-
-	if (!thread->process->application || !record->sample.register_mask)
-		return 0;
-
-	struct opd_stack stack =
-		locate(recording->locator, record, thread, recording->deepest_stack);
-
-	/* During an exec, the registers are still those of the old program. */
-	if (stack.is_unmapped)
-		return 0;
-	if (!recording->is_paused)
-		opd_recording_count_stack(recording, record->time, stack, 1);
-	return opd_deferred_rows_intern(wall->rows, stack, record->time);
-}
-
-static void take_switch_stack(struct opd_wall *wall, const struct opd_record *record)
-{
-	struct timeline *line = get_timeline(wall, record);
-	uint32_t stack = line ? intern_wait_stack(wall, record, opd_locate_user_stack) : 0;
-
-	if (stack) {
-		line->next_stack = stack;
-		line->is_approximate = false;
-	}
-}
-
-/* A polled stack is of use only if the thread stayed in one wait while it was read. */
-static void take_polled_stack(struct opd_wall *wall, const struct opd_record *record)
-{
-	struct timeline *line = find_timeline(wall, record->tid);
-
-	if (!line || line->state != OPD_BLOCKED || line->since > record->poll_start)
-		return;
-
-	uint32_t stack = intern_wait_stack(wall, record, opd_locate_polled_stack);
-
-	if (stack) {
-		line->stack = stack;
-		line->is_approximate = true;
-	}
+	return !g_strcmp0(
+		opd_tasks_thread(wall->all.recording->tasks, record)->process->application,
+		OP_KERNEL_PATH);
 }
 
 static void take_switch(struct opd_wall *wall, const struct opd_record *record)
 {
-	struct timeline *line = get_timeline(wall, record);
+	struct opd_timeline *line = get_line(wall, record);
 
-	if (line && !record->change.is_initial)
-		enter_state(wall, line, record->change.state, record->time);
+	if (record->change.is_initial)
+		return;
+	if (record->cpu != UINT32_MAX)
+		OP_SLOT(wall->last_switches, uint64_t, record->cpu) = record->time;
+	if (!line)
+		return;
+
+	struct opd_phase *next = &line->next;
+
+	/* Where in the kernel a program was preempted says nothing of why. */
+	if (next->kernel_stack && (next->site.stack ? record->change.state == OPD_BLOCKED
+						    : next->site.reason == OP_WAIT_KERNEL ||
+							      is_kernel_thread(wall, record)))
+		next->site.stack =
+			opd_wait_stacks_join(wall->stacks, next->site.stack, next->kernel_stack);
+	opd_timeline_switch(&wall->all, line, record->change.state, record->time);
 }
 
-/* The kernel does not say whose switches it dropped, so every thread is in doubt. */
-static void take_loss(struct opd_wall *wall, const struct opd_record *record)
+/* What a poll has read is of use only if the thread stayed in one wait meanwhile. */
+static struct opd_timeline *find_polled(const struct opd_wall *wall,
+					const struct opd_record *record, uint64_t poll_start)
 {
-	GHashTableIter entries;
-	struct timeline *line;
+	struct opd_timeline *line = find_line(wall, record->tid);
 
-	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);) {
-		settle(wall, line, record->time, false);
-		line->is_lost = true;
+	return line && line->phase.state == OPD_BLOCKED && line->phase.since <= poll_start ? line
+											   : NULL;
+}
+
+static void take_polled_stack(struct opd_wall *wall, const struct opd_record *record)
+{
+	struct opd_timeline *line = find_polled(wall, record, record->poll_start);
+
+	if (!line)
+		return;
+	line->phase.blocked_until = line->heard = record->poll_start;
+	if (line->phase.site.stack && !line->phase.lacks_scripts)
+		return;
+
+	uint32_t stack = opd_wait_stacks_user(wall->stacks, record).id;
+
+	if (stack) {
+		line->phase.site.stack =
+			opd_wait_stacks_join(wall->stacks, stack, line->phase.kernel_stack);
+		line->phase.is_approximate = true;
 	}
+}
+
+static void take_call(struct opd_wall *wall, const struct opd_record *record)
+{
+	uint64_t poll_start = record->call.poll_start;
+	struct opd_timeline *line =
+		poll_start ? find_polled(wall, record, poll_start) : find_line(wall, record->tid);
+
+	if (!line)
+		return;
+
+	struct opd_phase *phase = poll_start ? &line->phase : &line->next;
+
+	if (!poll_start || !phase->site.reason)
+		phase->site.reason = opd_reasons_intern(
+			wall->all.reasons, record,
+			opd_tasks_thread(wall->all.recording->tasks, record)->process);
+}
+
+/* A thread wakes its parent, or those that join it, after the record of its exit. */
+static void identify_waker(struct opd_wall *wall, const struct opd_record *record,
+			   struct opd_waking_seen *waking)
+{
+	struct opd_tasks *tasks = wall->all.recording->tasks;
+	struct opd_timeline *line = find_line(wall, record->tid);
+	bool is_recorded = line || (record->waking.is_exiting && is_of_thread(record) &&
+				    opd_tasks_knows(tasks, record));
+	g_autofree char *family = NULL;
+
+	if (line) {
+		opd_timeline_find_running(&wall->all, line, record->time);
+		line->heard = MAX(line->heard, record->time);
+	}
+	waking->waker_tid = is_recorded ? record->tid : 0;
+	/* The kernel's threads have numbers after a slash. */
+	if (waking->waker.waker == OP_WAKER_KERNEL)
+		family = g_strndup(record->waking.name, strcspn(record->waking.name, "/"));
+	waking->waker.name =
+		opd_wall_rows_name(wall->all.rows, family ? family : record->waking.name);
+	if (family)
+		return;
+	if (!is_recorded) {
+		waking->waker.waker = OP_WAKER_OUTSIDE;
+		waking->waker.key = opd_wall_rows_outsider(wall->all.rows);
+		return;
+	}
+
+	uint32_t stack = opd_wait_stacks_user(wall->stacks, record).id;
+
+	if (!stack)
+		stack = opd_deferred_rows_placeholder(wall->all.deferred,
+						      record->waking.is_exiting
+							      ? OP_PLACEHOLDER_EXIT
+							      : OP_PLACEHOLDER_UNSEEN_WAKER);
+	waking->waker.key =
+		opd_deferred_rows_key(wall->all.deferred, opd_tasks_thread(tasks, record), stack);
+}
+
+static void take_wake_up(struct opd_wall *wall, const struct opd_record *record)
+{
+	struct opd_timeline *line = find_line(wall, record->waking.woken_tid);
+	struct opd_waking_seen waking = { .time = record->time,
+					  .waker.waker = record->waking.waker };
+
+	if (!line || line->phase.state == OPD_PREEMPTED)
+		return;
+	if (waking.waker.waker == OP_WAKER_THREAD || waking.waker.waker == OP_WAKER_KERNEL)
+		identify_waker(wall, record, &waking);
+	opd_timeline_wake(&wall->all, line, &waking);
+}
+
+/* Takes what /proc has shown of a thread that gave no record while it was read. */
+static void take_state(struct opd_wall *wall, struct opd_timeline *line,
+		       const struct opd_record *record)
+{
+	struct opd_phase *phase = &line->phase;
+
+	if (phase->is_lost && record->status.state == OPD_FOUND_BLOCKED) {
+		opd_timeline_switch(&wall->all, line, OPD_BLOCKED, record->time);
+	} else if (phase->state == OPD_BLOCKED && record->status.state == OPD_FOUND_BLOCKED) {
+		phase->blocked_until = record->status.poll_start;
+	} else if (phase->state == OPD_BLOCKED && record->status.state == OPD_FOUND_RUNNABLE &&
+		   !phase->fallback.time) {
+		phase->fallback = (struct opd_waking_seen){ .time = record->time,
+							    .waker.waker = OP_WAKER_UNKNOWN };
+	}
+	line->heard = MAX(line->heard, record->status.poll_start);
+}
+
+static void take_status(struct opd_wall *wall, const struct opd_record *record)
+{
+	struct opd_timeline *line = find_line(wall, record->tid);
+
+	if (!line)
+		return;
+	if (record->status.has_run_queue)
+		opd_run_queue_read(&line->run_queue, wall->all.rows, record->status.run_queue_ns,
+				   record->status.poll_start);
+	if (record->status.state == OPD_NOT_ASKED || line->heard > record->status.poll_start)
+		return;
+	if (record->status.state == OPD_FOUND_GONE)
+		end_line(wall, line, line->heard);
+	else
+		take_state(wall, line, record);
+}
+
+/* A ring tells of a loss once it has room again. The loss began after its last record. */
+static void take_lost_switches(struct opd_wall *wall, const struct opd_record *record)
+{
+	uint64_t began = OP_SLOT(wall->last_switches, uint64_t, record->cpu);
+	GHashTableIter entries;
+	struct opd_timeline *line;
+
+	EACH_LINE(line, &entries, wall)
+	{
+		if (!line->phase.is_lost)
+			opd_timeline_interrupt(&wall->all, line,
+					       line->phase.state == OPD_RUNNING ? line->heard
+										: began);
+	}
+}
+
+/* A new thread waits for a CPU. One that had its tid before has ended unseen. */
+static void take_fork(struct opd_wall *wall, const struct opd_record *record)
+{
+	struct opd_timeline *line = find_line(wall, record->tid);
+	struct opd_timeline *parent = find_line(wall, record->parent.tid);
+
+	if (parent && parent != line)
+		opd_timeline_find_running(&wall->all, parent, record->time);
+	if (line)
+		end_line(wall, line, line->heard);
+	if (is_of_thread(record))
+		add_line(wall, record, OPD_PREEMPTED);
 }
 
 /* An exec ends all threads of the old program, and one goes on in the new. */
 static void take_exec(struct opd_wall *wall, const struct opd_record *record)
 {
 	GHashTableIter entries;
-	struct timeline *line;
+	struct opd_timeline *line;
 
-	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);) {
-		if (line->pid == record->pid) {
-			settle(wall, line, record->time, true);
-			if (line->tid == record->tid)
-				continue;
-			OPD_TELL(&wall->listeners, ended, line->tid, line->settled);
+	EACH_LINE(line, &entries, wall)
+	{
+		if (line->pid == record->pid && line->tid != record->tid) {
+			tell_end(wall, line,
+				 may_have_lost_exit(wall, line) ? line->heard : record->time);
 			g_hash_table_iter_remove(&entries);
 		}
 	}
-	line = find_timeline(wall, record->tid);
+	line = find_line(wall, record->tid);
 	if (!line) {
-		add_timeline(wall, record, OPD_RUNNING);
+		if (is_of_thread(record))
+			add_line(wall, record, OPD_RUNNING);
 		return;
 	}
-	*line = (struct timeline){
-		.pid = line->pid, .tid = line->tid, .since = line->settled, .settled = line->settled
-	};
-	OPD_TELL(&wall->listeners, executed, line->tid, line->settled);
-}
-
-static void end_timeline(struct opd_wall *wall, struct timeline *line, uint64_t time)
-{
-	settle(wall, line, time, true);
-	OPD_TELL(&wall->listeners, ended, line->tid, line->settled);
-	g_hash_table_remove(wall->timelines, GUINT_TO_POINTER(line->tid));
-}
-
-/* A new thread waits for a CPU. One that had its tid before has ended unseen. */
-static void take_fork(struct opd_wall *wall, const struct opd_record *record)
-{
-	struct timeline *line = find_timeline(wall, record->tid);
-
-	if (line)
-		end_timeline(wall, line, line->settled);
-	add_timeline(wall, record, OPD_PREEMPTED);
+	opd_timeline_close(&wall->all, line, record->time);
+	line->phase = (struct opd_phase){ .state = OPD_RUNNING, .since = line->settled };
+	line->heard = line->settled;
+	line->last_sampled = 0;
+	g_clear_pointer(&line->stand_ins, g_free);
+	OPD_TELL(&wall->all.listeners, executed, line->tid, line->settled);
 }
 
 static void take_exit(struct opd_wall *wall, const struct opd_record *record)
 {
-	struct timeline *line = get_timeline(wall, record);
+	struct opd_timeline *line = get_line(wall, record);
 
 	if (line)
-		end_timeline(wall, line, record->time);
+		end_line(wall, line, record->time);
 }
 
 /* Settles the threads that the mark affects, so that their time so far keeps its labels. */
 static void take_mark(struct opd_wall *wall, const struct opd_record *record)
 {
 	enum opd_mark_scope scope = opd_mark_scope(record);
+	struct opd_timeline *line =
+		scope == OPD_MARK_AFFECTS_THREAD ? get_line(wall, record) : NULL;
 	GHashTableIter entries;
-	struct timeline *line;
 
-	if (scope == OPD_MARK_AFFECTS_NOTHING)
+	if (line)
+		opd_timeline_settle(&wall->all, line, record->time);
+	if (scope <= OPD_MARK_AFFECTS_THREAD)
 		return;
-	if (scope == OPD_MARK_AFFECTS_THREAD) {
-		line = get_timeline(wall, record);
-		if (line)
-			settle(wall, line, record->time, false);
-		return;
+	EACH_LINE(line, &entries, wall)
+	{
+		if ((scope == OPD_MARK_AFFECTS_ALL || line->pid == record->pid) &&
+		    !may_have_lost_exit(wall, line))
+			opd_timeline_settle(&wall->all, line, record->time);
+		if (scope == OPD_MARK_AFFECTS_ALL)
+			opd_run_queue_give_up(&line->run_queue, wall->all.rows);
 	}
-	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);) {
-		if (scope == OPD_MARK_AFFECTS_ALL || line->pid == record->pid)
-			settle(wall, line, record->time, false);
-	}
+}
+
+static void take_lost_task_records(struct opd_wall *wall, const struct opd_record *record)
+{
+	wall->last_task_loss = record->time;
 }
 
 static void before_tasks(void *state, const struct opd_record *record)
 {
-	switch (record->type) {
-	case OPD_SWITCH:
-		take_switch(state, record);
-		break;
-	case OPD_SWITCH_STACK:
-		take_switch_stack(state, record);
-		break;
-	case OPD_POLLED_STACK:
-		take_polled_stack(state, record);
-		break;
-	case OPD_LOST_SWITCHES:
-		take_loss(state, record);
-		break;
-	case OPD_FORK:
-		take_fork(state, record);
-		break;
-	case OPD_EXEC:
-		take_exec(state, record);
-		break;
-	case OPD_EXIT:
-		take_exit(state, record);
-		break;
-	case OPD_MARK:
-		take_mark(state, record);
-		break;
-	default:
-		break;
-	}
+	static void (*const takers[])(struct opd_wall *, const struct opd_record *) = {
+		[OPD_SWITCH] = take_switch,
+		[OPD_SWITCH_STACK] = take_switch_stack,
+		[OPD_POLLED_STACK] = take_polled_stack,
+		[OPD_WAIT_CALL] = take_call,
+		[OPD_WAKE_UP] = take_wake_up,
+		[OPD_THREAD_STATUS] = take_status,
+		[OPD_LOST_SWITCHES] = take_lost_switches,
+		[OPD_LOST_TASK_RECORDS] = take_lost_task_records,
+		[OPD_FORK] = take_fork,
+		[OPD_EXEC] = take_exec,
+		[OPD_EXIT] = take_exit,
+		[OPD_MARK] = take_mark,
+	};
+
+	if (record->type < G_N_ELEMENTS(takers) && takers[record->type])
+		takers[record->type](state, record);
 }
 
-static bool is_blocked_without_stack(const struct timeline *line)
+/* Returns up to when the state of @line is known at @time. */
+static uint64_t known_until(const struct opd_wall *wall, const struct opd_timeline *line,
+			    uint64_t time)
 {
-	return line->state == OPD_BLOCKED && !line->stack;
+	const struct opd_phase *phase = &line->phase;
+
+	if (may_have_ended(line) || wall->terms.may_leave)
+		return line->heard;
+	if (phase->state != OPD_BLOCKED)
+		return time;
+	/* A wait that has only just begun may yet get a stack. */
+	if (!phase->site.stack && time < phase->since + OPD_LONGEST_STOOD_IN)
+		return 0;
+	if (!wall->all.reads_run_queues)
+		return time;
+	return MAX(phase->blocked_until,
+		   phase->fallback.time ? 0 : op_sub_saturating(time, LONGEST_PATIENCE));
 }
 
 static void flush(void *state, uint64_t time)
 {
 	struct opd_wall *wall = state;
 	GHashTableIter entries;
-	struct timeline *line;
+	struct opd_timeline *line;
 
-	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);) {
-		/* A wait that has only just begun may yet get a stack from a poll. */
-		if (!is_blocked_without_stack(line) || time > line->since + OP_BUCKET_NS)
-			settle(wall, line, time, false);
+	EACH_LINE(line, &entries, wall)
+	{
+		opd_timeline_settle(&wall->all, line, MIN(time, known_until(wall, line, time)));
+		if (op_sub_saturating(time, opd_run_queue_oldest(&line->run_queue)) >
+		    LONGEST_PATIENCE)
+			opd_run_queue_give_up(&line->run_queue, wall->all.rows);
 	}
-	OPD_TELL(&wall->listeners, flush, time);
+	OPD_TELL(&wall->all.listeners, flush, time);
 }
 
 static void finish(void *state, uint64_t time)
 {
 	struct opd_wall *wall = state;
 	GHashTableIter entries;
-	struct timeline *line;
+	struct opd_timeline *line;
 
-	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);)
-		settle(wall, line, time, true);
-	OPD_TELL(&wall->listeners, finish, time);
+	EACH_LINE(line, &entries, wall)
+	{
+		if (may_have_lost_exit(wall, line))
+			tell_end(wall, line, line->heard);
+		else
+			opd_timeline_close(&wall->all, line, MIN(time, wall->stopped));
+	}
+	g_hash_table_remove_all(wall->lines);
+	OPD_TELL(&wall->all.listeners, finish, time);
+}
+
+void opd_wall_expect_polls(struct opd_wall *wall, struct opd_poll_terms terms)
+{
+	wall->terms = terms;
+	wall->all.reads_run_queues = !terms.has_wake_ups;
+}
+
+void opd_wall_stop(struct opd_wall *wall, uint64_t time)
+{
+	wall->stopped = time;
 }
 
 GArray *opd_wall_take_unpolled(struct opd_wall *wall)
 {
-	GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct opd_thread_id));
+	GArray *questions = g_array_new(FALSE, FALSE, sizeof(struct opd_question));
 	GHashTableIter entries;
-	struct timeline *line;
+	struct opd_timeline *line;
 
-	for (g_hash_table_iter_init(&entries, wall->timelines); next_timeline(&entries, &line);) {
-		struct opd_thread_id thread = { .pid = line->pid, .tid = line->tid };
+	EACH_LINE(line, &entries, wall)
+	{
+		struct opd_question question = { .pid = line->pid, .tid = line->tid };
 
-		if (is_blocked_without_stack(line) && !line->was_polled) {
-			line->was_polled = true;
-			g_array_append_val(threads, thread);
+		if (line->phase.state == OPD_BLOCKED && line->phase.wants_poll) {
+			line->phase.wants_poll = false;
+			g_array_append_val(questions, question);
 		}
 	}
-	return threads;
+	return questions;
+}
+
+static bool wants_state(const struct opd_wall *wall, const struct opd_timeline *line, uint64_t time)
+{
+	const struct opd_phase *phase = &line->phase;
+	uint64_t silence = op_sub_saturating(time, line->heard);
+
+	if (phase->is_lost || may_have_lost_exit(wall, line))
+		return silence >= SHORTEST_SILENCE;
+	if (phase->state == OPD_BLOCKED && wall->all.reads_run_queues && !phase->fallback.time)
+		return silence >= CLAMP((line->heard - phase->since) / PART_BETWEEN_QUESTIONS,
+					SHORTEST_SILENCE, LONGEST_SILENCE);
+	return (phase->state == OPD_RUNNING || wall->terms.may_leave) && silence >= LONGEST_SILENCE;
+}
+
+GArray *opd_wall_list_questions(const struct opd_wall *wall, uint64_t time)
+{
+	GArray *questions = g_array_new(FALSE, FALSE, sizeof(struct opd_question));
+	GHashTableIter entries;
+	const struct opd_timeline *line;
+
+	EACH_LINE(line, &entries, wall)
+	{
+		struct opd_question question = {
+			.pid = line->pid,
+			.tid = line->tid,
+			.wants_state = wants_state(wall, line, time),
+			.wants_run_queue = wall->all.reads_run_queues &&
+					   opd_run_queue_wants_reading(&line->run_queue, time),
+		};
+
+		if (question.wants_state || question.wants_run_queue)
+			g_array_append_val(questions, question);
+	}
+	return questions;
 }
 
 static void *create(struct opd_recording *recording)
 {
-	struct opd_wall *wall = g_new(struct opd_wall, 1);
+	struct opd_wall *wall = g_new0(struct opd_wall, 1);
+	struct opd_timelines *all = &wall->all;
+	uint64_t target = recording->headers->target;
 
-	*wall = (struct opd_wall){
-		.recording = recording,
-		.rows = opd_deferred_rows_new(recording),
-		.timelines = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-	};
-	opd_listeners_init(&wall->listeners, recording, wall->rows);
+	wall->is_by_cpu = target == OP_TARGET_SYSTEM || target == OP_TARGET_CGROUP;
+	wall->stopped = UINT64_MAX;
+	all->recording = recording;
+	all->deferred = opd_deferred_rows_new(recording);
+	all->reasons = opd_reasons_new(recording);
+	all->rows = opd_wall_rows_new(recording, all->deferred, all->reasons);
+	all->unsampled_periods =
+		wall->is_by_cpu ? MOST_UNSAMPLED_PERIODS_BY_CPU : MOST_UNSAMPLED_PERIODS;
+	opd_listeners_init(&all->listeners, recording, all->deferred);
+	wall->stacks = opd_wait_stacks_new(recording, all->deferred);
+	wall->lines = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)opd_timeline_free);
+	wall->last_switches = OP_SLOTS_NEW(uint64_t);
 	return wall;
 }
 
@@ -603,9 +585,13 @@ static void free_wall(void *state)
 {
 	struct opd_wall *wall = state;
 
-	opd_listeners_clear(&wall->listeners);
-	g_hash_table_unref(wall->timelines);
-	opd_deferred_rows_free(wall->rows);
+	opd_listeners_clear(&wall->all.listeners);
+	g_array_unref(wall->last_switches);
+	g_hash_table_unref(wall->lines);
+	opd_wait_stacks_free(wall->stacks);
+	opd_wall_rows_free(wall->all.rows);
+	opd_reasons_free(wall->all.reasons);
+	opd_deferred_rows_free(wall->all.deferred);
 	g_free(wall);
 }
 
@@ -613,7 +599,6 @@ const struct opd_kind_ops opd_wall_kind = {
 	.needs = {
 		.events = OPD_CLOCK_EVENT,
 		.stacks = true,
-		.follows_threads = true,
 		.switch_records = true,
 		.polled_stacks = true,
 		.runtime = &opd_marks_runtime,

@@ -2,21 +2,25 @@
 #pragma once
 
 #include "daemon/collect/kinds/kind.h"
-
-/* The mean time between two polls of the blocked threads. */
-#define OPD_POLL_INTERVAL (5 * OP_MILLISECOND)
+#include "daemon/collect/kinds/wall/polls.h"
 
 extern const struct opd_kind_ops opd_wall_kind;
 
 /* The state of opd_wall_kind. */
 struct opd_wall;
 
-struct opd_thread_id {
-	uint32_t pid, tid;
-};
+/* Says that a source will answer the two lists below, and what the recording's sources give. */
+void opd_wall_expect_polls(struct opd_wall *wall, struct opd_poll_terms terms);
+
+/* Says that switches are no longer recorded from @time on, so that no thread has any time after it.
+ */
+void opd_wall_stop(struct opd_wall *wall, uint64_t time);
 
 /*
- * Returns the struct opd_thread_id of each blocked thread whose wait has no stack. A wait is
- * returned only once, since a second poll would fail as the first did.
+ * Returns a struct opd_question for each blocked thread whose wait lacks its stack or its reason. A
+ * wait is returned only once, since a second poll would fail as the first did.
  */
 GArray *opd_wall_take_unpolled(struct opd_wall *wall);
+
+/* Returns a struct opd_question for each thread whose OPD_THREAD_STATUS is wanted at @time. */
+GArray *opd_wall_list_questions(const struct opd_wall *wall, uint64_t time);
