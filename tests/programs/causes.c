@@ -1,6 +1,5 @@
 /* Waits for known reasons. Each mode prints what it measured of itself, in microseconds. */
 
-#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>

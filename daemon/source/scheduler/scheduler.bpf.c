@@ -129,6 +129,7 @@ struct sock_common {
 };
 
 struct sock {
+	/* NOLINTNEXTLINE(bugprone-reserved-identifier): it is the kernel's name. */
 	struct sock_common __sk_common;
 	uint16_t sk_protocol;
 };
@@ -162,6 +163,7 @@ struct thread_struct {
 };
 
 struct task_struct {
+	/* NOLINTNEXTLINE(bugprone-reserved-identifier): it is the kernel's name. */
 	unsigned int __state, flags;
 	int pid, tgid;
 	struct task_struct *group_leader;
