@@ -123,13 +123,21 @@ def predict(rounds: int) -> bool:
     )
 
 
+def own_bytes(pid: int) -> int:
+    """The anonymous memory of a process, which has none once it has ended."""
+    try:
+        return resident_bytes(pid, "RssAnon")
+    except (IndexError, OSError):
+        return 0
+
+
 def watch_memory(seconds: int) -> None:
     build("turns", TURNS)
     command = ["operf", "--wall", "taskset", "-c", "0", "./turns", str(seconds)]
     recorder = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
     for step in range(1, 4):
         time.sleep(seconds / 4)
-        memory = sum(resident_bytes(pid, "RssAnon") for pid in family(recorder.pid))
+        memory = sum(map(own_bytes, family(recorder.pid)))
         print(f"after {step * seconds / 4:.0f} s: {memory / 2**20:.1f} MiB")
     print(f"at {int(recorder.communicate()[0]):,} switches a second")
 

@@ -59,6 +59,13 @@ def test_the_slow_file_and_the_link_are_the_path_of_a_build(anyone):
     assert_path(anyone, record(anyone, "make", "-j2"), ["quick_file"])
 
 
+@needs_root
+@pytest.mark.alone
+@pytest.mark.statistical
+def test_the_slowest_stage_is_the_path_of_a_pipeline(work):
+    assert_path(work, record(work, "./critical", "pipeline"), ["produce", "[unknown waker]"])
+
+
 @needs_hidden_kernel
 def test_an_ordinary_user_is_told_what_was_not_followed(user):
     record(user, "./critical", "pipeline")

@@ -353,7 +353,7 @@ static bool keeps_path(struct thread *thread, uint64_t time)
 
 static bool may_be_ended_by_thread(enum op_wait_reason reason)
 {
-	return reason != OP_WAIT_TIMER && reason != OP_WAIT_PAGE_FAULT;
+	return reason != OP_WAIT_TIMER && reason != OP_WAIT_FILE && reason != OP_WAIT_PAGE_FAULT;
 }
 
 /* Returns the exit that is taken to have caused @wake_up of @thread, or NULL. */

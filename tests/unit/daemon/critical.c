@@ -148,6 +148,7 @@ static struct state *present(const struct schedule *schedule, uint32_t tid)
 {
 	GArray *states = schedule->threads[tid].states;
 
+	g_assert(states);
 	return &g_array_index(states, struct state, states->len - 1);
 }
 
@@ -405,17 +406,17 @@ TEST(time_in_a_hidden_kernel_is_not_given_to_samples, "/critical/hidden-kernel")
 TEST(a_wait_is_put_down_to_a_recent_exit, "/critical/unseen-wake-up")
 {
 	static const struct {
-		uint32_t pid;
 		uint64_t woken;
+		uint32_t pid;
 		enum op_wait_reason reason;
 		bool is_followed;
 		enum opd_step_type wait;
 	} cases[] = {
-		{ 1, 101 * MS, OP_WAIT_UNKNOWN, true, OPD_STEP_WAITING },
-		{ 2, 101 * MS, OP_WAIT_UNKNOWN, true, OPD_STEP_WAITING },
-		{ 2, 400 * MS, OP_WAIT_CHILD, true, OPD_STEP_WAITING },
-		{ 2, 400 * MS, OP_WAIT_UNKNOWN, false, OPD_STEP_UNKNOWN_WAKER },
-		{ 2, 101 * MS, OP_WAIT_TIMER, false, OPD_STEP_WAITING },
+		{ 101 * MS, 1, OP_WAIT_UNKNOWN, true, OPD_STEP_WAITING },
+		{ 101 * MS, 2, OP_WAIT_UNKNOWN, true, OPD_STEP_WAITING },
+		{ 400 * MS, 2, OP_WAIT_CHILD, true, OPD_STEP_WAITING },
+		{ 400 * MS, 2, OP_WAIT_UNKNOWN, false, OPD_STEP_UNKNOWN_WAKER },
+		{ 101 * MS, 2, OP_WAIT_TIMER, false, OPD_STEP_WAITING },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
