@@ -38,6 +38,7 @@
 	X(USER_CODE_NOT_SAMPLED, "user-code-not-sampled", WARNING) \
 	X(THROTTLED, "throttled", WARNING) \
 	X(SKIPPED_SAMPLES, "skipped-samples", WARNING) \
+	X(HIDDEN_BY_BPF, "hidden-by-bpf", WARNING) \
 	X(UNEXPLAINED_GAP, "unexplained-gap", WARNING) \
 	X(UNMAPPED_SAMPLES, "unmapped-samples", WARNING) \
 	X(PROGRAM_WAITED, "program-waited", INFO) \

@@ -286,6 +286,23 @@ static void retime_omissions(const struct op_account *account, double cycle_ns, 
 	estimates[OP_GAP_PAUSED] = scale(estimates[OP_GAP_PAUSED], time / at_mean);
 }
 
+/*
+ * Returns the system time that has no samples, of the time for which the event had a BPF program.
+ * It is 0 if the chance errors of the tick and of the samples could explain it.
+ */
+static uint64_t hidden_by_bpf(const struct op_account *account, const struct op_coverage *coverage,
+			      double per_weight)
+{
+	uint64_t system_ns = account->counters[OP_COUNT_BPF_SYSTEM_NS];
+	uint64_t unsampled = op_sub_saturating(
+		system_ns, scale(account->counters[OP_COUNT_BPF_KERNEL_WEIGHT], per_weight));
+	double user_share = 1 - op_percent(MIN(system_ns, coverage->total), coverage->total) / 100;
+	double variance =
+		(double)system_ns * user_share * (double)(OP_LONGEST_TICK + coverage->sample);
+
+	return (double)unsampled * (double)unsampled > 9 * variance ? unsampled : 0;
+}
+
 struct op_coverage op_account_coverage(const struct op_account *account)
 {
 	if (account->header->imported_from)
@@ -335,6 +352,8 @@ struct op_coverage op_account_coverage(const struct op_account *account)
 			? scale(counters[OP_COUNT_DISK_FULL_WEIGHT], per_weight)
 			: counters[OP_COUNT_DISK_FULL_SAMPLES] * sample;
 	estimates[OP_GAP_SKIPPED] = counters[OP_COUNT_SKIPPED_SAMPLES] * sample;
+	estimates[OP_GAP_BPF] =
+		coverage.is_time ? hidden_by_bpf(account, &coverage, per_weight) : 0;
 	estimates[OP_GAP_MULTIPLEXED] = scale(visible, 1 - running);
 	if (coverage.is_time)
 		estimates[OP_GAP_THROTTLED] = counters[OP_COUNT_THROTTLED_NS];

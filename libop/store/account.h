@@ -69,6 +69,9 @@ static inline double op_time_of_cycles(uint64_t cycles, struct op_timed timed, d
 	return (double)timed.ns + (double)op_sub_saturating(cycles, timed.cycles) * cycle_ns;
 }
 
+/* The scheduler samples CPU time at least this often, to divide it into user and system time. */
+#define OP_LONGEST_TICK (10 * OP_MILLISECOND)
+
 /* Why a part of what ran has no samples. The surest causes come first. */
 enum op_gap {
 	OP_GAP_OUTAGE,
@@ -83,6 +86,7 @@ enum op_gap {
 	OP_GAP_USER,
 	OP_GAP_THROTTLED,
 	OP_GAP_SKIPPED,
+	OP_GAP_BPF,
 	OP_GAP_UNEXPLAINED,
 	OP_GAPS
 };

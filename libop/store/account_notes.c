@@ -10,7 +10,6 @@
 
 #define LARGE_CUT_PERCENT 5
 #define FEWEST_MISSING_SAMPLES 10
-#define LONGEST_TICK (10 * OP_MILLISECOND)
 #define SHORTEST_NOTED_WAIT (200 * OP_MILLISECOND)
 #define RECORD_AGAIN "record again at a lower rate, or with larger buffers"
 
@@ -48,10 +47,14 @@ static const struct {
 			     "the kernel skipped samples that it was too late to take",
 			     "lower the rate (-F, or a higher count); a busy hypervisor also "
 			     "causes this" },
+	[OP_GAP_BPF] = { OP_NOTE_HIDDEN_BY_BPF, "hidden by BPF",
+			 "the kernel takes no samples in calls of bpf() and in BPF tracers while "
+			 "Python's frames are read with BPF",
+			 "record that code apart from Python" },
 	[OP_GAP_UNEXPLAINED] = { OP_NOTE_UNEXPLAINED_GAP, "unexplained",
 				 "the kernel sent no samples and gave no reason",
-				 "setuid programs, a busy hypervisor, CPUs that come online, and "
-				 "calls of bpf() while Python is recorded can cause this" },
+				 "setuid programs, a busy hypervisor and CPUs that come online can "
+				 "cause this" },
 };
 
 const char *op_gap_name(enum op_gap gap)
@@ -110,7 +113,7 @@ static uint64_t noise_of(const struct op_account *account, const struct op_cover
 	uint64_t sample = coverage->sample;
 	uint64_t hidden = coverage->gaps[OP_GAP_KERNEL] + coverage->gaps[OP_GAP_USER];
 	uint64_t least = FEWEST_MISSING_SAMPLES * sample;
-	double variance = (double)coverage->total * (double)MAX(sample, LONGEST_TICK);
+	double variance = (double)coverage->total * (double)MAX(sample, OP_LONGEST_TICK);
 
 	/* The busy time of whole CPUs is itself sampled, by the scheduler's tick. */
 	if ((coverage->is_time && header->target == OP_TARGET_SYSTEM) ||

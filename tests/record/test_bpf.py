@@ -95,6 +95,13 @@ def test_native_program_keeps_its_samples_in_bpf_calls(root):
     expect_between(470, root.count("stored"))
 
 
+def test_time_in_bpf_calls_beside_python_is_named(root):
+    root.provide("bpf_user", "bpf_user.c")
+    root.run("operf", "-F", 1000, "sh", "-c", "./bpf_user; ./bpf_user; ./bpf_user # python")
+    coverage = root.json("opreport", "--quality")["events"][0]["coverage"]
+    expect_between(coverage["unexplained"] + 100e6, coverage["bpf"])
+
+
 @pytest.mark.alone
 def test_program_stays_away_from_tracers(root):
     root.provide("bpf_user", "bpf_user.c")

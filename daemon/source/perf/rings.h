@@ -47,5 +47,11 @@ bool opd_rings_attach(struct opd_rings *rings, int program);
 /* Takes that program off again. The events must be enabled. */
 void opd_rings_detach(struct opd_rings *rings);
 
+/* Returns whether the sampled events have a BPF program at present. */
+static inline bool opd_rings_have_program(const struct opd_rings *rings)
+{
+	return rings->program >= 0 || rings->linked >= 0;
+}
+
 /* Opens and starts the whole-CPU events on each online CPU that lacks them. */
 void opd_rings_cover_new_cpus(struct opd_rings *rings);

@@ -17,6 +17,8 @@ struct tally {
 	struct opd_reading total;	/* Since the start, as of the last reading. */
 	uint64_t skipped;		/* Samples that were due but never taken. */
 	uint64_t other_cores_ns;	/* The CPU time where a hardware event was not open. */
+	uint64_t bpf_system_ns;		/* The system time while it had a BPF program. */
+	uint64_t bpf_kernel_weight;	/* That of its samples in the kernel meanwhile. */
 	uint64_t reported[OP_COUNTERS]; /* What the collector has been given. */
 	struct opd_speeds *speeds;	/* NULL unless its samples are cycles that get a time. */
 };
@@ -37,11 +39,18 @@ void opd_totals_observe(struct opd_totals *totals, const struct opd_record *reco
 {
 	if (totals->processes)
 		opd_usage_observe(totals->processes, record);
-	if (record->type == OPD_SAMPLE && record->event < totals->options->events->len &&
-	    totals->tallies[record->event].speeds)
-		opd_speeds_count_sample(totals->tallies[record->event].speeds, record->cpu,
-					record->sample.period,
+	if (record->type != OPD_SAMPLE || record->event >= totals->options->events->len)
+		return;
+
+	struct tally *tally = &totals->tallies[record->event];
+	uint64_t period = record->sample.period;
+
+	if (tally->speeds)
+		opd_speeds_count_sample(tally->speeds, record->cpu, period,
 					!record->pid && totals->knows_idle_task);
+	if (record->sample.mode == OPD_MODE_KERNEL && opd_rings_have_program(totals->rings))
+		tally->bpf_kernel_weight +=
+			period ? period : totals->rings->attrs[record->event].sample_period;
 }
 
 /* The target has used @ns on @cpu, which may lack some of the hardware events. */
@@ -157,6 +166,19 @@ static void report(struct opd_totals *totals, size_t event, enum op_counter coun
 	*reported = MAX(*reported, total);
 }
 
+/* This has to be called before the system time itself is reported. */
+static void report_bpf_time(struct opd_totals *totals, size_t event)
+{
+	const struct op_event_spec *spec = totals->options->events->pdata[event];
+	struct tally *tally = &totals->tallies[event];
+
+	if (opd_rings_have_program(totals->rings) && spec->scope & OP_SCOPE_KERNEL)
+		tally->bpf_system_ns +=
+			totals->usage.system_ns - tally->reported[OP_COUNT_SYSTEM_NS];
+	report(totals, event, OP_COUNT_BPF_SYSTEM_NS, tally->bpf_system_ns);
+	report(totals, event, OP_COUNT_BPF_KERNEL_WEIGHT, tally->bpf_kernel_weight);
+}
+
 /* The target has used @user_ns in user code, and the events could count for @tracked_ns. */
 static void report_speeds(struct opd_totals *totals, uint64_t tracked_ns, uint64_t user_ns)
 {
@@ -184,6 +206,8 @@ void opd_totals_report(struct opd_totals *totals, uint64_t wall_ns)
 		MAX(target == OP_TARGET_SYSTEM ? 0 : tracking.value, totals->usage.cpu_ns);
 
 	report_speeds(totals, tracking.value, op_sub_saturating(cpu_ns, totals->usage.system_ns));
+	for (size_t i = 0; i < count; i++)
+		report_bpf_time(totals, i);
 	/* A kind without events still has one series. */
 	for (size_t i = 0; i < MAX(count, 1); i++) {
 		report(totals, i, OP_COUNT_WALL_NS, wall_ns);

@@ -40,6 +40,24 @@ TEST(adds_up, "/account/gaps-add-up-to-the-cpu-time")
 	}
 }
 
+TEST(bpf, "/account/only-unsampled-system-time-is-hidden-by-bpf")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+	struct op_account account = { &fixture->header };
+
+	fixture->header.scope = OP_SCOPE_BOTH;
+	account.counters[OP_COUNT_CPU_NS] = 10 * OP_SECOND;
+	account.counters[OP_COUNT_WEIGHT] = 7 * OP_SECOND;
+	account.counters[OP_COUNT_SAMPLES] = 7000;
+	account.counters[OP_COUNT_BPF_SYSTEM_NS] = 4 * OP_SECOND;
+	account.counters[OP_COUNT_BPF_KERNEL_WEIGHT] = 2 * OP_SECOND;
+	g_assert_cmpuint(op_account_coverage(&account).gaps[OP_GAP_BPF], ==, 2 * OP_SECOND);
+	g_assert_cmpuint(op_account_coverage(&account).gaps[OP_GAP_UNEXPLAINED], ==, OP_SECOND);
+	/* The tick's error can be as large as this. */
+	account.counters[OP_COUNT_BPF_KERNEL_WEIGHT] = 3800 * OP_MILLISECOND;
+	g_assert_cmpuint(op_account_coverage(&account).gaps[OP_GAP_BPF], ==, 0);
+}
+
 TEST(throttled, "/account/throttling-is-explained")
 {
 	OP_AUTO(fixture) fixture = fixture_new();
