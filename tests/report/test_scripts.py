@@ -236,7 +236,7 @@ def test_a_library_keeps_its_row(user):
 
 def test_stacks_change_no_share(user):
     """The json module is an extension that spends most of its time in the interpreter."""
-    user.write("app.py", "import json\nfor _ in range(300): json.loads('[' + '[1],' * 9999 + '1]')")
+    user.write("app.py", "import json\nfor _ in range(900): json.loads('[' + '[1],' * 9999 + '1]')")
     shares = []
     for options in [], ["-g"]:
         rows = user.profile(*options, PYTHON, "app.py")
