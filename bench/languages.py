@@ -75,7 +75,7 @@ def list_ways(program: str) -> list[Way]:
     operf = ["operf", "-e", "cpu-clock", "-F", RATE]
     ways = [Way((*operf, *flags.split()), uid) for uid in uids for flags in ("", "-g")]
     if shutil.which("perf"):
-        perf = "perf", "record", "--no-bpf-event", "-BN", "-e", "cpu-clock", "-F", RATE
+        perf = "perf", "record", "--no-bpf-event", "-BN", "-o", "theirs", *operf[1:]
         ways.append(Way(perf, uids[0]))
     if program == "python" and shutil.which("py-spy"):
         spy = "py-spy", "record", "--rate", RATE, "--format", "raw", "--output", "theirs"

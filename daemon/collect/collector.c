@@ -107,6 +107,8 @@ struct opd_collector *opd_collector_new(const struct opd_collector_options *opti
 		opd_locator_use_languages(collector->recording.locator, collector->languages);
 		if (options->deepest_stack <= 1)
 			opd_languages_want_only_innermost(collector->languages);
+		if (options->headers->is_bounded)
+			opd_languages_be_frugal(collector->languages);
 	}
 	add_series(collector);
 	collector->marks = opd_marks_new(&collector->recording);

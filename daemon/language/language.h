@@ -47,6 +47,7 @@ struct opd_vm {
 	struct opd_capturer
 		*capturer;	   /* It takes captures in the kernel. It may be or become NULL. */
 	bool wants_only_innermost; /* The recording has no stacks. */
+	bool is_frugal;		   /* The recorder is always on, so caches are to be small. */
 
 	/* The module sets the rest. */
 	void *state;

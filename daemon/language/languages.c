@@ -13,7 +13,8 @@
 /* A machine that has had no sample for this long gives up its descriptor. */
 #define IDLE_NS (60 * OP_SECOND)
 /* When the names of all machines take this much, they are dropped and learnt again. */
-#define MOST_NAME_BYTES (8 << 20)
+#define MOST_NAME_BYTES (8U << 20)
+#define MOST_FRUGAL_NAME_BYTES (1U << 20)
 
 /* clang-format off */
 static const struct opd_language_ops *const usual_modules[] = {
@@ -106,6 +107,11 @@ void opd_languages_free(struct opd_languages *languages)
 void opd_languages_want_only_innermost(struct opd_languages *languages)
 {
 	languages->table.wants_only_innermost = true;
+}
+
+void opd_languages_be_frugal(struct opd_languages *languages)
+{
+	languages->table.is_frugal = true;
 }
 
 void opd_languages_use_capturer(struct opd_languages *languages, struct opd_capturer *capturer)
@@ -244,7 +250,8 @@ void opd_languages_sweep(struct opd_languages *languages)
 {
 	g_autoptr(GPtrArray) gone = g_ptr_array_new();
 	uint64_t now = op_now();
-	bool is_crowded = opd_scripts_sweep(languages->scripts) > MOST_NAME_BYTES;
+	bool is_crowded = opd_scripts_sweep(languages->scripts) >
+			  (languages->table.is_frugal ? MOST_FRUGAL_NAME_BYTES : MOST_NAME_BYTES);
 	bool has_haste = false;
 	GHashTableIter each;
 	struct opd_machine *machine;

@@ -28,6 +28,9 @@ int opd_languages_fd(const struct opd_languages *languages);
 /* Tells new machines that the recording has no stacks. */
 void opd_languages_want_only_innermost(struct opd_languages *languages);
 
+/* Keeps the caches small, as a recorder that is always on should. */
+void opd_languages_be_frugal(struct opd_languages *languages);
+
 /* Looks at all mappings of @process, unless it has a machine. */
 void opd_languages_examine(struct opd_languages *languages, struct opd_process *process);
 

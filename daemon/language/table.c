@@ -25,6 +25,7 @@ struct opd_machine *opd_machine_table_attach(struct opd_machine_table *table,
 {
 	given.vm.capturer = given.exec_time ? NULL : table->capturer;
 	given.vm.wants_only_innermost = table->wants_only_innermost;
+	given.vm.is_frugal = table->is_frugal;
 
 	struct opd_machine *machine = opd_machine_attach(given);
 

@@ -14,7 +14,7 @@ struct opd_machine_table {
 
 	/* What new machines are given. */
 	struct opd_capturer *capturer;
-	bool wants_only_innermost;
+	bool wants_only_innermost, is_frugal;
 
 	atomic_bool has_haste; /* Some machine needs a prompt reader. */
 	int news;	       /* An eventfd that is written when a new machine does. */

@@ -29,6 +29,7 @@ struct opd_cpython_codes {
 	GHashTable *all; /* A set, by address and stamp. */
 	GTree *ranges;	 /* A set. Each has displaced the older ones that it overlapped. */
 	size_t bytes;
+	size_t budget; /* It is for all processes together. */
 	GMutex lock;
 };
 
@@ -88,12 +89,13 @@ static int compare_ranges(const void *left, const void *right, G_GNUC_UNUSED voi
 }
 
 struct opd_cpython_codes *opd_cpython_codes_new(const struct opd_cpython_layout *layout,
-						uint64_t code_type)
+						uint64_t code_type, size_t budget)
 {
 	struct opd_cpython_codes *codes = g_new0(struct opd_cpython_codes, 1);
 
 	codes->layout = layout;
 	codes->type = code_type;
+	codes->budget = budget;
 	g_mutex_init(&codes->lock);
 	codes->all = g_hash_table_new_full(hash_code, is_same_code, free_code, NULL);
 	codes->ranges = g_tree_new_full(compare_ranges, NULL, g_free, NULL);
@@ -116,9 +118,8 @@ GMutex *opd_cpython_codes_lock(struct opd_cpython_codes *codes)
 
 void opd_cpython_codes_trim(struct opd_cpython_codes *codes, bool is_idle)
 {
-	if (is_idle ? all_bytes > OPD_CPYTHON_CODE_BYTES / 2
-		    : all_bytes > OPD_CPYTHON_CODE_BYTES &&
-			      codes->bytes * holders > OPD_CPYTHON_CODE_BYTES)
+	if (is_idle ? all_bytes > codes->budget / 2
+		    : all_bytes > codes->budget && codes->bytes * holders > codes->budget)
 		forget(codes);
 }
 

@@ -7,8 +7,9 @@
 #include "daemon/language/cpython/layout.h"
 #include "daemon/language/remote.h"
 
-/* The budget for the codes of all processes together. */
-#define OPD_CPYTHON_CODE_BYTES (8 << 20)
+/* The budget for the codes of all processes together, and that of a frugal recorder. */
+#define OPD_CPYTHON_CODE_BYTES (8U << 20)
+#define OPD_CPYTHON_FRUGAL_CODE_BYTES (2U << 20)
 
 struct opd_cpython_code {
 	uint64_t address;
@@ -30,7 +31,7 @@ struct opd_cpython_codes;
 
 /* @layout must outlive the result. @code_type is the address of PyCode_Type. */
 struct opd_cpython_codes *opd_cpython_codes_new(const struct opd_cpython_layout *layout,
-						uint64_t code_type);
+						uint64_t code_type, size_t budget);
 void opd_cpython_codes_free(struct opd_cpython_codes *codes);
 
 /* Returns the lock that the callers of the functions below hold, where they may run side by side.

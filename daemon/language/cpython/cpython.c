@@ -47,7 +47,9 @@ static void attach(struct opd_vm *vm)
 	struct opd_cpython_probe probe =
 		opd_cpython_probe_of(&build->layout, build->runtime + vm->bias);
 
-	interpreter->codes = opd_cpython_codes_new(&build->layout, build->code_type + vm->bias);
+	interpreter->codes = opd_cpython_codes_new(&build->layout, build->code_type + vm->bias,
+						   vm->is_frugal ? OPD_CPYTHON_FRUGAL_CODE_BYTES
+								 : OPD_CPYTHON_CODE_BYTES);
 	interpreter->reader = opd_cpython_reader_new(&build->layout, probe.runtime,
 						     &vm->memory_apart, interpreter->codes);
 	interpreter->is_watched =

@@ -140,7 +140,7 @@ TEST(one_budget, "/cpython/processes-share-one-budget")
 	for (size_t i = 0; i < G_N_ELEMENTS(codes); i++) {
 		size_t count = i ? 16 : 1;
 
-		codes[i] = opd_cpython_codes_new(&layout, CODE_TYPE);
+		codes[i] = opd_cpython_codes_new(&layout, CODE_TYPE, OPD_CPYTHON_CODE_BYTES);
 		opd_remote_renew(&live);
 		g_assert_cmpuint(get_codes(codes[i], &live, stamp, count), ==, count);
 	}
