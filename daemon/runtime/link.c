@@ -30,6 +30,7 @@
 #define SLOT_TIMEOUT_NS UINT64_C(200000000)
 /* The most address space that is taken for a moment, on the way to a slot. */
 #define LONGEST_HOP (8 << 20)
+#define TURN_TIMEOUT_NS UINT64_C(1000000000)
 
 struct opr_head *opr_head;
 struct opr_terms opr_terms;
@@ -70,7 +71,7 @@ bool opr_resize(struct opr_area *area, size_t size)
  * makes a second, longer mapping of the same file, of which only the end is kept. That starts from
  * the nearest slot that is mapped, and is repeated if the way is long.
  */
-void *opr_map_shared(uint64_t offset, size_t size)
+static void *hop_to(uint64_t offset, size_t size)
 {
 	uint64_t index = (offset - opr_terms.head_size) / opr_terms.slot_size + 1, at = 0;
 	char *from = NULL;
@@ -96,6 +97,27 @@ void *opr_map_shared(uint64_t offset, size_t size)
 		at += hop;
 	}
 	return from;
+}
+
+/*
+ * Threads take turns, since the hops of many at once could exhaust a limit on address space. The
+ * wait is bounded, because a garbage collector may have suspended the thread whose turn it is.
+ */
+void *opr_map_shared(uint64_t offset, size_t size)
+{
+	uint32_t *lock = &opr_process.is_hopping;
+	uint64_t end = opr_now() + TURN_TIMEOUT_NS;
+	int number = errno;
+
+	while (__atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE) && opr_now() < end)
+		opr_sleep_on(lock, 1, LONGEST_SLEEP_NS);
+
+	void *start = hop_to(offset, size);
+
+	OPR_STORE(*lock, 0);
+	opr_wake(lock);
+	errno = number;
+	return start;
 }
 
 /* The collector's pid may be another process's by now, so the file must prove what it is. */

@@ -41,6 +41,7 @@ struct OPR_WHOLE_PAGES opr_process {
 	uint64_t forked_at;   /* As in struct opr_owner. */
 	uint64_t ring_growth; /* The bytes by which its rings have grown. */
 	uint32_t pid;	      /* 0 until it has begun. */
+	uint32_t is_hopping;  /* A thread is on its way to a slot. */
 	bool is_bare_clone;   /* libc did not make it, and so has a wrong thread id. */
 	struct opr_view views[OPR_MOST_SLOTS];
 };
