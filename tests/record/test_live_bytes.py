@@ -78,7 +78,9 @@ def test_a_killed_recorder_leaves_the_levels(server):
 
 
 def test_time_has_the_level_at_the_end_of_each_slice(server):
-    document = server.work.json("opreport", "--by=time", LIVE)
+    # A slice may end while a request's block is live.
+    lasting = "--ignore=parse_request"
+    document = server.work.json("opreport", "--by=time", LIVE, lasting)
     levels = [each["weight"] for each in document["slices"]]
     assert document["rate_unit"] == "level" and levels == sorted(levels)
     assert levels[-1] == server.work.figures("live-bytes").total()
