@@ -134,5 +134,23 @@ def test_a_session_without_levels_opens_and_says_so(work):
     assert "without live-bytes" in work.error("opreport", LIVE, old)
 
 
+def test_a_running_program_is_warned_of_once(work):
+    work.write(
+        "own.c",
+        """#include <stdio.h>
+        void *__libc_malloc(size_t);
+        void *malloc(size_t size) { return __libc_malloc(size); }
+        int main(void) { return getchar() != EOF; }""",
+    )
+    work.compile("own", "own.c")
+    recorder = work.start("operf", "--heap", "./own", stdin=subprocess.PIPE)
+    warning = "of their own: 1;"
+    try:
+        work.wait_for(lambda: warning in work.run("opreport", LIVE, status=None).stderr)
+    finally:
+        recorder.communicate()
+    assert warning in work.run("opreport", LIVE).stderr
+
+
 def test_a_running_process_is_told_what_works(work):
     assert "-e page-faults -g" in work.error("operf", "--heap", "--pid=1")

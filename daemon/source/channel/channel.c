@@ -68,6 +68,7 @@ struct channel {
 	/* The sums over the slots that have been freed. */
 	uint64_t traced_calls, bad_slots;
 	uint64_t foreign_slots; /* Freed or not. */
+	uint64_t reported[OP_COUNTERS];
 };
 
 static struct channel *channel_of(const struct opd_source *source)
@@ -344,14 +345,29 @@ static void stop(struct opd_source *source, G_GNUC_UNUSED struct opd_cpu_usage u
 	channel_of(source)->is_stopped = true;
 }
 
-/* Reports only at the end, since until then a program may be about to load the runtime. */
+/* These wait for the end, since until then a program may be about to load the runtime. */
+static void count_at_end(const struct channel *channel, uint64_t *counters)
+{
+	const uint64_t *counted = opd_collector_account(channel->source.collector, 0)->counters;
+	uint64_t explained = counted[OP_COUNT_STATIC_PROGRAMS] + counted[OP_COUNT_MUSL_PROGRAMS] +
+			     counted[OP_COUNT_32_BIT_PROGRAMS];
+	uint64_t traced_calls = channel->traced_calls;
+	double hook_ns = (double)OPR_LOAD(channel->head->hook_ticks) *
+			 read_clock(channel).ns_per_tick / OPR_TIMED_CALLS;
+
+	for (uint32_t index = 0; index < OPR_MOST_SLOTS; index++)
+		traced_calls += channel->slots[index].traced_calls;
+	counters[OP_COUNT_HOOK_NS] = (uint64_t)MIN(hook_ns * (double)traced_calls, 0x1p62);
+	if (channel->is_preloaded)
+		counters[OP_COUNT_UNRECORDED_PROGRAMS] =
+			op_sub_saturating(op_sub_saturating(channel->execs, explained),
+					  OPR_LOAD(channel->head->tallies[OPR_PROGRAMS]));
+}
+
+/* A report on a running program, or after the recorder was killed, needs its warnings too. */
 static void report_counters(struct opd_source *source)
 {
 	struct channel *channel = channel_of(source);
-
-	if (!channel->is_stopped)
-		return;
-
 	const uint64_t *tallies = channel->head->tallies;
 	uint64_t counters[OP_COUNTERS] = {
 		[OP_COUNT_LOST_RUNTIME_RECORDS] = OPR_LOAD(tallies[OPR_LOST_RECORDS]),
@@ -362,26 +378,18 @@ static void report_counters(struct opd_source *source)
 		[OP_COUNT_UNSEEN_EXITS] = OPR_LOAD(tallies[OPR_UNSEEN_EXITS]),
 		[OP_COUNT_BAD_RUNTIME_RECORDS] = channel->bad_slots,
 	};
-	uint64_t traced_calls = channel->traced_calls;
-	double hook_ns = (double)OPR_LOAD(channel->head->hook_ticks) *
-			 read_clock(channel).ns_per_tick / OPR_TIMED_CALLS;
 
-	for (uint32_t index = 0; index < OPR_MOST_SLOTS; index++) {
-		traced_calls += channel->slots[index].traced_calls;
+	for (uint32_t index = 0; index < OPR_MOST_SLOTS; index++)
 		counters[OP_COUNT_BAD_RUNTIME_RECORDS] += channel->slots[index].is_bad;
+	if (channel->is_stopped)
+		count_at_end(channel, counters);
+	for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++) {
+		uint64_t gain = op_sub_saturating(counters[counter], channel->reported[counter]);
+
+		channel->reported[counter] += gain;
+		if (gain)
+			opd_collector_count_all(source->collector, counter, gain);
 	}
-	counters[OP_COUNT_HOOK_NS] = (uint64_t)MIN(hook_ns * (double)traced_calls, 0x1p62);
-
-	const uint64_t *counted = opd_collector_account(source->collector, 0)->counters;
-	uint64_t explained = counted[OP_COUNT_STATIC_PROGRAMS] + counted[OP_COUNT_MUSL_PROGRAMS] +
-			     counted[OP_COUNT_32_BIT_PROGRAMS];
-
-	if (channel->is_preloaded)
-		counters[OP_COUNT_UNRECORDED_PROGRAMS] =
-			op_sub_saturating(op_sub_saturating(channel->execs, explained),
-					  OPR_LOAD(tallies[OPR_PROGRAMS]));
-	for (enum op_counter counter = 0; counter < OP_COUNTERS; counter++)
-		opd_collector_count_all(source->collector, counter, counters[counter]);
 }
 
 static void free_channel(struct opd_source *source)
