@@ -114,7 +114,9 @@ static bool plan_sampling(struct opd_plan *plan, struct op_notes *notes, GError 
 		/* Task records need perf_event too. A count keeps limits on the rate out of it. */
 		[OPD_NO_EVENTS] = "cpu-clock:1000000",
 	};
-	const char *events = lists[opd_kind_needs(sources->kind)->events];
+	size_t needed = opd_kind_needs(sources->kind)->events;
+	const char *events = lists[needed];
+	OP_AUTO(op_notes) unsaid = op_notes_new();
 	g_autoptr(GError) cause = NULL;
 	uint64_t frequency = 0;
 
@@ -125,8 +127,10 @@ static bool plan_sampling(struct opd_plan *plan, struct op_notes *notes, GError 
 		return false;
 	if (sources->ring_bytes > LARGEST_RING)
 		return op_fail(error, OP_ERROR_USAGE, "--ring-size can be at most 1G");
-	sources->events = op_events_choose((const char *[]){ events, NULL }, OP_FOR_SAMPLING,
-					   frequency, notes, &cause);
+	/* What the event may not sample makes no difference if it takes no samples. */
+	sources->events =
+		op_events_choose((const char *[]){ events, NULL }, OP_FOR_SAMPLING, frequency,
+				 needed == OPD_NO_EVENTS ? unsaid : notes, &cause);
 	/* The target may need more rights than the events, and the remedy must grant those too. */
 	if (cause && (cause->code != OP_ERROR_PERMISSION || opd_plan_check_target(plan, error)))
 		g_propagate_error(error, g_steal_pointer(&cause));

@@ -34,7 +34,8 @@ def test_a_sandbox_allows_all_that_the_runtime_does(work, kind):
 
 
 def test_fibers_are_whole_though_their_neighbours_cannot_be_read(anyone):
-    assert record(anyone, "heap", "fibers")[1] == 101
+    result, count = record(anyone, "heap", "fibers")
+    assert count == 101 and "kernel" not in result.stderr
     stacks = stacks_of(anyone, "--measure=alloc-count")
     assert {stack[1:] for stack in stacks if "work" in stack} == {
         ("fiber_main", *["descend"] * 4, "work")
