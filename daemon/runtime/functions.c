@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * These are the functions of C and C++, and those of jemalloc, tcmalloc and mimalloc. mimalloc's
- * mi_heap_*() are left out, since mi_heap_destroy() frees their blocks without naming them.
+ * mi_heap_*() are left out, since mi_heap_destroy() frees their blocks without naming them. A
+ * program that asks for such a heap gets a warning.
  */
 
 #include "daemon/runtime/functions.h"
@@ -67,6 +68,9 @@ const struct opr_functions opr_functions[] = {
 	{ .shape = { .action = OPR_RESIZES_IN_PLACE, .size = 1 }, NAMES("xallocx") },
 	{ .shape = { .action = OPR_COPIES_STRING },
 	  NAMES("strdup", "strndup", "mi_strdup", "mi_strndup") },
+	{ .shape = { .action = OPR_EVADES },
+	  NAMES("mi_heap_new", "mi_heap_new_ex", "mi_heap_new_in_arena", "mi_heap_get_default",
+		"mi_heap_get_backing", "mi_realpath", "mi_wcsdup", "mi_mbsdup", "mi_dupenv_s") },
 	{ .shape = { .action = OPR_MAPS }, .is_for_libc = true, NAMES("mmap", "mmap64") },
 	{ .shape = { .action = OPR_UNMAPS }, .is_for_libc = true, NAMES("munmap") },
 	{ .shape = { .action = OPR_REMAPS }, .is_for_libc = true, NAMES("mremap") },

@@ -14,6 +14,7 @@ enum opr_action {
 	OPR_RESIZES_OR_FREES, /* If it fails, the old block is freed. */
 	OPR_RESIZES_IN_PLACE, /* It returns the usable size, which is too small if it failed. */
 	OPR_COPIES_STRING,
+	OPR_EVADES, /* It leads to blocks that cannot be followed. */
 	OPR_MAPS,
 	OPR_UNMAPS,
 	OPR_REMAPS,

@@ -26,8 +26,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/runtime/link.h"
 #include "daemon/runtime/objects.h"
+#include "daemon/runtime/sampler.h"
 #include "daemon/runtime/thunks.h"
 
 #define EACH_FUNCTION(group, name)                                                                 \
@@ -223,15 +223,6 @@ static bool hook_namespace(const struct link_map *member, bool is_ours)
 	return !pass.has_failed;
 }
 
-/* Counts the program, once, among those whose allocations are not all seen. */
-static void count_as_bypassed(void)
-{
-	static bool is_counted;
-
-	if (!__atomic_exchange_n(&is_counted, true, __ATOMIC_RELAXED))
-		OPR_ADD(opr_head->tallies[OPR_OWN_ALLOCATORS], 1);
-}
-
 void opr_hook_program(void)
 {
 	struct link_map *ours = NULL;
@@ -239,11 +230,41 @@ void opr_hook_program(void)
 
 	if (!dladdr1(&next_dlmopen, &info, (void **)&ours, RTLD_DL_LINKMAP) ||
 	    !hook_namespace(ours, true))
-		count_as_bypassed();
+		opr_count_as_bypassed();
 	for (const struct link_map *map = ours ? ours->l_prev : NULL; map; map = map->l_prev) {
 		if (defines(map, "malloc"))
-			count_as_bypassed();
+			opr_count_as_bypassed();
 	}
+}
+
+/* dl_iterate_phdr() calls this with the loader's lock held, so the list of objects is stable. */
+static int has_unhooked_allocator(__attribute__((unused)) struct dl_phdr_info *info,
+				  __attribute__((unused)) size_t size,
+				  __attribute__((unused)) void *data)
+{
+	for (const struct link_map *map = _r_debug.r_map->l_next; map; map = map->l_next) {
+		struct opr_object object = opr_open_object(map);
+
+		for (const char *const *name = opr_signs_of_allocators; *name; name++) {
+			const ElfW(Sym) *symbol = opr_find_definition(&object, *name, NULL);
+			uintptr_t address = symbol ? map->l_addr + symbol->st_value : 0;
+
+			if (symbol && opr_target_of(address) == address)
+				return 1;
+		}
+	}
+	return -1;
+}
+
+/*
+ * An allocator that dlopen() brings is not hooked, so it is looked for at the exit. In the child of
+ * a fork, the loader's lock may be held for ever.
+ */
+__attribute__((destructor)) static void look_for_late_allocators(void)
+{
+	if (OPR_LOAD(opr_process.pid) && !opr_process.forked_at &&
+	    dl_iterate_phdr(has_unhooked_allocator, NULL) > 0)
+		opr_count_as_bypassed();
 }
 
 static void *open_and_hook(Lmid_t namespace, const char *file, int flags)
@@ -253,7 +274,7 @@ static void *open_and_hook(Lmid_t namespace, const char *file, int flags)
 	int number = errno;
 
 	if (handle && (dlinfo(handle, RTLD_DI_LINKMAP, &map) || !hook_namespace(map, false)))
-		count_as_bypassed();
+		opr_count_as_bypassed();
 	errno = number;
 	return handle;
 }
@@ -273,7 +294,7 @@ void *opr_choose_dlmopen(Lmid_t namespace, const char *file)
 		return (void *)next_dlmopen;
 	if (!strchr(file, '$') && (strchr(file, '/') || !opr_has_search_paths()))
 		return (void *)open_and_hook;
-	count_as_bypassed();
+	opr_count_as_bypassed();
 	return (void *)next_dlmopen;
 }
 

@@ -142,6 +142,14 @@ void opr_send_mapping(uint64_t tag, uint64_t size, bool with_stack)
 	errno = number;
 }
 
+void opr_count_as_bypassed(void)
+{
+	static bool is_counted;
+
+	if (!__atomic_exchange_n(&is_counted, true, __ATOMIC_RELAXED))
+		OPR_ADD(opr_head->tallies[OPR_OWN_ALLOCATORS], 1);
+}
+
 /* Without a new seed, all children of one parent would sample the same bytes. */
 static void redraw_in_child(void)
 {

@@ -38,3 +38,6 @@ void opr_end_block(uint64_t serial, const void *kept);
 
 /* Sends a change of mappings, with its @tag (mapping_tag.h). A pause does not hold it back. */
 void opr_send_mapping(uint64_t tag, uint64_t size, bool with_stack);
+
+/* Counts the program, once, among those whose allocations are not all seen. */
+void opr_count_as_bypassed(void);

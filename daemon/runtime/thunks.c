@@ -159,6 +159,9 @@ __attribute__((noinline)) static uintptr_t run(const struct hook *hook, const ui
 		return result;
 	}
 	switch (action) {
+	case OPR_EVADES:
+		opr_count_as_bypassed();
+		return call(hook, with);
 	case OPR_MAPS:
 		return map(hook, with);
 	case OPR_UNMAPS:

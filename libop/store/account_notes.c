@@ -379,8 +379,9 @@ static void note_runtime(const struct op_account *account, struct op_notes *note
 		  "bits" },
 		{ OP_COUNT_OWN_ALLOCATORS, OP_NOTE_OWN_ALLOCATOR,
 		  "programs with a malloc or operator new of their own",
-		  "it is linked into the program, or is in a library that could not be hooked; its "
-		  "allocations are missing, and what it frees may read as leaked" },
+		  "it is linked into the program, could not be hooked, came by dlopen or has "
+		  "separate heaps; its allocations are missing, and what it frees may read as "
+		  "leaked" },
 		{ OP_COUNT_UNSEEN_EXITS, OP_NOTE_UNSEEN_EXITS, "calls that ended unseen",
 		  "they were given the time and the calls that came after them; vfork and "
 		  "coroutines do this, and so do Clang's exceptions without "

@@ -131,6 +131,30 @@ def test_a_namespace_that_depends_on_its_caller_is_opened_and_warned_of(work):
     assert done.stdout == "done\n" and "may read as leaked" in done.stderr
 
 
+def test_a_separate_heap_is_warned_of(work):
+    """The block from malloc() goes with its heap, unseen."""
+    work.write(
+        "heaps.c",
+        """void *mi_heap_new(void), *mi_heap_set_default(void *), *malloc(unsigned long);
+        void mi_heap_destroy(void *), *volatile kept;
+        int main(void) {
+            void *heap = mi_heap_new();
+            mi_heap_set_default(heap);
+            kept = malloc(1000);
+            mi_heap_destroy(heap);
+        }""",
+    )
+    work.compile("heaps", "heaps.c", find_library("mimalloc.so.2"))
+    assert "may read as leaked" in work.run("operf", "--heap=1", "./heaps").stderr
+
+
+def test_an_allocator_that_is_opened_later_is_warned_of(work):
+    path = find_library("tcmalloc_minimal.so.4")
+    work.write("late.c", f'#include <dlfcn.h>\nint main(void) {{ return !dlopen("{path}", 1); }}')
+    work.compile("late", "late.c")
+    assert "of their own: 1;" in work.run("operf", "--heap=1", "./late").stderr
+
+
 def test_a_wrapper_around_malloc_does_not_count_it_twice(work):
     work.write(
         "wrapper.c",
