@@ -10,6 +10,7 @@ libpp_libpp_a_SOURCES += \
 	libpp/diff/machine.c libpp/diff/machine.h \
 	libpp/diff/matched_focus.c libpp/diff/matched_focus.h \
 	libpp/diff/moves.c libpp/diff/moves.h \
+	libpp/diff/moments.c libpp/diff/moments.h \
 	libpp/diff/rates.c libpp/diff/rates.h \
 	libpp/diff/statistics.c libpp/diff/statistics.h \
 	libpp/diff/totals.c libpp/diff/totals.h \

@@ -169,6 +169,8 @@ static size_t intern_class(struct pp_comparison *comparison, const struct pp_cla
 		add_runs(comparison, &class, side);
 		class.lacks_counts |= lacks_counts(comparison->profiles[side], model->series);
 	}
+	if (comparison->heir)
+		class.shared_run = comparison->run_count++;
 	return g_array_append_val(comparison->classes, class)->len - 1;
 }
 
@@ -320,6 +322,7 @@ static struct pp_comparison *compare(const struct pp_rows *const rows[PP_SIDES],
 		.profiles = { rows[PP_BEFORE]->profile, rows[PP_AFTER]->profile },
 		.sampled = { pp_rows_ref(rows[PP_BEFORE]), pp_rows_ref(rows[PP_AFTER]) },
 		.classes = OP_SLOTS_NEW(struct pp_compared_class),
+		.heir = options->heir,
 		.is_interleaved = options->is_interleaved,
 		.is_narrowed = options->is_narrowed,
 	};

@@ -14,7 +14,8 @@ struct pp_compared_class {
 	GPtrArray *logs[PP_SIDES]; /* The struct pp_logged_run that recorded the event, in order. */
 	/* Their numbers, as uint64_t. By rate, the starts of the slices take their place. */
 	GArray *runs[PP_SIDES];
-	size_t first_run[PP_SIDES];	 /* Where they start among the runs of the comparison. */
+	size_t first_run[PP_SIDES]; /* Where they start among the runs of the comparison. */
+	size_t shared_run; /* If not 0, a number like theirs, for the part that both sides share. */
 	struct pp_cost totals[PP_SIDES]; /* What was sampled. */
 	bool is_measured;		 /* The rows of each run add up to its measured CPU time. */
 	bool lacks_counts; /* Some run does not tell how many samples its weights are made of. */
@@ -26,6 +27,8 @@ struct pp_comparison_options {
 	bool is_by_share;
 	bool is_narrowed;    /* The caller has left out some of the rows that were loaded. */
 	bool is_interleaved; /* The caller recorded the sides in turns. */
+	/* If not NULL, the side whose old blocks the other has too (moments.h). */
+	const struct pp_profile *heir;
 };
 
 struct pp_comparison {
@@ -34,9 +37,10 @@ struct pp_comparison {
 	/* They have those rows, and for a measured class the CPU time without samples. */
 	struct pp_calls *calls[PP_SIDES];
 	struct pp_matcher *matcher;
-	GArray *classes;	    /* struct pp_compared_class */
-	size_t *class_of[PP_SIDES]; /* The index in @classes for each class of a side's rows. */
-	size_t run_count;	    /* The runs of all classes and sides. */
+	const struct pp_profile *heir; /* As in the options. */
+	GArray *classes;	       /* struct pp_compared_class */
+	size_t *class_of[PP_SIDES];    /* The index in @classes for each class of a side's rows. */
+	size_t run_count;	       /* The runs of all classes and sides. */
 
 	/* These have a number for each of those runs. */
 	double *scales;	 /* What the weights of its rows are multiplied by. */

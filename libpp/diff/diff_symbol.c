@@ -77,8 +77,14 @@ static void add_cost(const struct builder *builder, struct diff_symbol *symbol)
 	const struct pp_row *row = builder->row;
 	size_t class = comparison->class_of[builder->side][row->class_index];
 	size_t run = pp_comparison_run(comparison, builder->side, row);
+	struct pp_cost cost = row->cost;
 
-	pp_cost_add(&symbol->changes[class].sums[builder->side], row->cost);
+	if (comparison->heir == comparison->profiles[builder->side])
+		symbol->runs[pp_compared_class_at(comparison, class)->shared_run] +=
+			(double)cost.sum;
+	if (op_is_level(cost.measure))
+		cost.sum = 0;
+	pp_cost_add(&symbol->changes[class].sums[builder->side], cost);
 	symbol->runs[run] += (double)row->cost.weight * comparison->scales[run];
 }
 
@@ -369,6 +375,7 @@ static struct pp_runs runs_of(const struct pp_diff *diff, size_t class, enum pp_
 	struct pp_runs result = {
 		.costs = runs + first,
 		.count = compared->runs[side]->len,
+		.shared = compared->shared_run ? runs[compared->shared_run] : 0,
 		.is_untestable = pp_is_untestable(compared),
 		.sizes = comparison->seconds ? comparison->seconds + first : NULL,
 	};

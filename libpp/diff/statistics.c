@@ -4,7 +4,8 @@
  *
  *  - Sampling error is taken as Poisson: n samples have the variance n. It is known even from one
  *    run a side. Where the total was measured, samples only divide it, and a part with the share s
- *    has the binomial variance n * (1 - s). The total itself then has none.
+ *    has the binomial variance n * (1 - s). The total itself then has none. Nor have samples that
+ *    are on both sides.
  *  - With repeats, Welch's t-test uses the variation that the runs really show. If they were made
  *    in turns, a paired t-test runs beside it. Pairs cancel a drift of the machine but have half
  *    the degrees of freedom, so each test gets half the error rate and the surer one counts.
@@ -135,7 +136,7 @@ static struct summary summarise(struct pp_runs runs)
 	summary.mean = mean_of(runs.costs, runs.count) / summary.size;
 	summary.variance = variance_of(&summary, NULL);
 	summary.grain = runs.sample_weight / summary.size / summary.count;
-	summary.sampled = summary.mean;
+	summary.sampled = MAX(summary.mean - runs.shared, 0);
 	if (runs.whole > 0)
 		summary.sampled *= MAX(1 - summary.mean / runs.whole, 0);
 	return summary;
@@ -153,8 +154,8 @@ static struct pp_test test_sampling(const struct summary *before, const struct s
 				.freedom = NORMAL_FREEDOM,
 				.share = 1 };
 
-	/* Neither side has a sample. A cost of three samples is missed one time in twenty. */
-	if (before->mean <= 0 && after->mean <= 0)
+	/* Neither side has a sample of its own. A cost of three is missed one time in twenty. */
+	if (before->mean <= before->runs.shared && after->mean <= after->runs.shared)
 		test.error = -log(PP_ERROR_RATE) * MAX(before->grain, after->grain) /
 			     pp_t_limit(PP_ERROR_RATE, NORMAL_FREEDOM);
 	return test;

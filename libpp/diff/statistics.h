@@ -16,6 +16,7 @@ struct pp_runs {
 	const double *sizes;
 	/* If the cost is a share of a total that has no sampling error, that total. Otherwise 0. */
 	double whole;
+	double shared;	    /* The part of the cost whose very samples the other side has too. */
 	bool is_untestable; /* Nothing tells how large its error is. */
 };
 

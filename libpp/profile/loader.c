@@ -10,6 +10,9 @@
  * A level (select/levels.c) also takes the rows before the selected time. Its changes are summed
  * like any cost, which gives the level at the end of that time. In slices they stay changes, and
  * the first slice has all that came before it.
+ *
+ * For a comparison, the cost of a level also has a @sum: the part of it that is surely older than
+ * the selected time. That is the level less all its rises in that time (diff/moments.h).
  */
 #include "libpp/profile/loader.h"
 
@@ -298,6 +301,13 @@ static void add_change(void *data, struct pp_level_key key, uint64_t time, int64
 	sum->cost.weight += (uint64_t)change;
 }
 
+static bool wants_old_parts(const struct pp_loader *loader)
+{
+	const struct pp_request *request = &loader->profile->request;
+
+	return request->allows_unsampled_rows && !request->slicing.length_ns;
+}
+
 static void add_row(struct pp_loader *loader, const struct op_row *row, uint32_t context,
 		    guint place)
 {
@@ -311,6 +321,12 @@ static void add_row(struct pp_loader *loader, const struct op_row *row, uint32_t
 	struct pp_slicing slicing = loader->profile->request.slicing;
 	uint64_t time = loader->labels & PP_LABEL_TIME ? row->time : 0;
 
+	if (op_is_level(measure) && wants_old_parts(loader) && is_in_window(loader, row->time)) {
+		struct pp_cost *sum = &find_row(loader, series, context, stack, 0)->cost;
+
+		sum->measure = measure;
+		sum->sum += row->values[__builtin_ctz(measure->columns)];
+	}
 	if (pp_cost_is_zero(cost))
 		return;
 	if (op_is_level(measure)) {
@@ -632,6 +648,8 @@ void pp_loader_settle_levels(struct pp_loader *loader)
 		if (op_is_level(row->cost.measure) && !request->slicing.length_ns) {
 			row->cost.weight = pp_level(row->cost.weight);
 			row->cost.count = row->cost.weight != 0;
+			if (wants_old_parts(loader))
+				row->cost.sum = op_sub_saturating(row->cost.weight, row->cost.sum);
 			row->time = request->retain & PP_LABEL_TIME ? loader->level_time : 0;
 		}
 		if (!op_is_level(row->cost.measure) || row->cost.weight)

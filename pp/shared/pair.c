@@ -1,6 +1,7 @@
 #include "pp/shared/pair.h"
 
 #include "libop/text.h"
+#include "libpp/diff/moments.h"
 #include "libpp/diff/rates.h"
 #include "libpp/profile/notes.h"
 
@@ -226,11 +227,39 @@ static bool load_sides(struct pair *pair, GError **error)
 	return query_load_both(before, after, error);
 }
 
+/* Loads two moments of one heap again, to learn what they share. Sets *@heir if that is known. */
+static bool load_moments(struct pair *pair, const struct pp_profile **heir, GError **error)
+{
+	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
+	enum pp_side side;
+
+	if (pair->is_by_share || !are_windows_of_one_selection(before->spec, after->spec) ||
+	    !pp_are_moments((const struct pp_profile *[]){ before->profile, after->profile },
+			    &side))
+		return true;
+
+	struct query *later = &pair->queries[side], *earlier = &pair->queries[pp_other_side(side)];
+	void **time = later->spec->values[PP_TAG_TIME]->pdata, *typed = *time;
+	g_autofree char *between = pp_time_between(earlier->profile, later->profile);
+
+	query_unload(before);
+	query_unload(after);
+	*time = between;
+
+	bool is_loaded = query_load_both(before, after, error);
+
+	*time = typed;
+	if (is_loaded && pp_inherits_blocks(earlier->profile, later->profile))
+		*heir = later->profile;
+	return is_loaded;
+}
+
 bool pair_load(struct pair *pair, GError **error)
 {
 	struct query *before = &pair->queries[PP_BEFORE], *after = &pair->queries[PP_AFTER];
+	const struct pp_profile *heir = NULL;
 
-	if (!load_sides(pair, error))
+	if (!load_sides(pair, error) || !load_moments(pair, &heir, error))
 		return false;
 
 	bool has_stacks =
@@ -253,6 +282,7 @@ bool pair_load(struct pair *pair, GError **error)
 		.is_by_share = pair->is_by_share,
 		.is_narrowed = query_filters_stacks(),
 		.is_interleaved = pair->is_interleaved,
+		.heir = heir,
 	};
 
 	/* Stacks show where cost has moved, whatever the view. */

@@ -134,6 +134,51 @@ def test_a_session_without_levels_opens_and_says_so(work):
     assert "without live-bytes" in work.error("opreport", LIVE, old)
 
 
+GROWER = """#include <stdlib.h>
+#include <unistd.h>
+void *volatile kept;
+static void *cache[256];
+#define EACH(count) for (int i = 0; i < (count); i++)
+__attribute__((noipa)) void store(int count) { EACH(count) kept = malloc(1 << 18); }
+__attribute__((noipa)) void renew(void) { EACH(256) free(cache[i]), cache[i] = malloc(1 << 18); }
+int main(void) {
+    char step;
+    for (int count = 1024; read(0, &step, 1) > 0; count = 256) {
+        store(count);
+        renew();
+        if (write(1, "done\\n", 5) < 0) return 1;
+    }
+}"""
+
+
+def test_a_small_leak_shows_beside_a_large_heap_at_the_usual_rate(work):
+    """store() holds 256 MiB and leaks 64 MiB. renew() replaces all of its 64 MiB."""
+    work.write("grower.c", GROWER)
+    work.compile("grower", "grower.c")
+    began = time.time()
+    recorder = work.start("operf", "--heap", "./grower", stdin=subprocess.PIPE)
+    try:
+        print(file=recorder.stdin, flush=True)
+        assert recorder.stdout.readline() == "done\n"
+        end = int(10 * (time.time() - began)) + 2
+        early, past = f"time:0-{end}00ms", f"time:{end + 1}00ms-"
+        work.wait_for(lambda: work.run("opreport", LIVE, past, status=None).stdout)
+        print(file=recorder.stdin, flush=True)
+    finally:
+        recorder.communicate()
+    for first, second, verdict in (early, "time:-1ms", "slower"), ("time:0-", early, "faster"):
+        said = work.out("opdiff", LIVE, "--format=json", "{", first, "}", "{", second, "}")
+        rows = {row["name"]: row["changes"][0] for row in json.loads(said)["rows"]}
+        store, renew = rows["store"], rows["renew"]
+        assert store["verdict"] == verdict
+        for row, resampled in (
+            (store, abs(store["after"] - store["before"])),
+            (renew, renew["after"] + renew["before"]),
+        ):
+            margin = (row["high"] - row["low"]) / 2
+            assert margin == pytest.approx(1.96 * (resampled * 2**19) ** 0.5, rel=0.01)
+
+
 def test_a_running_program_is_warned_of_once(work):
     work.write(
         "own.c",
