@@ -81,7 +81,7 @@ libop_libop_a_SOURCES = \
 	libop/store/kinds/heap.c libop/store/kinds/heap.h \
 	libop/store/kinds/kinds.c libop/store/kinds/kinds.h \
 	libop/store/kinds/trace.c libop/store/kinds/trace.h \
-	libop/store/kinds/wall.c libop/store/kinds/wall.h \
+	libop/store/kinds/wall.c libop/store/kinds/wall.h libop/store/kinds/wall_markers.h \
 	libop/store/kinds/kind.h \
 	libop/store/known_hashes.c libop/store/known_hashes.h \
 	libop/store/merge.c libop/store/merge.h \

@@ -8,6 +8,8 @@
 
 #include "libpp/view/waits.h"
 
+#include "libop/store/kinds/wall_markers.h"
+
 enum measure {
 	TIME,
 	COUNT,
@@ -58,9 +60,12 @@ static void clear_link(void *link)
 	g_clear_pointer(&((struct link *)link)->places, g_array_unref);
 }
 
+/* A marker of what the scheduler did is no part of a place, as the kernel's frames are not. */
 static bool is_in_kernel(const struct pp_calls *calls, uint32_t call)
 {
-	return pp_image_is_kernel(pp_call_function(calls, call)->image);
+	const struct pp_image *image = pp_call_function(calls, call)->image;
+
+	return pp_image_is_kernel(image) || g_str_equal(image->path, OP_PLACEHOLDER_MAYBE_WOKEN);
 }
 
 static bool is_in_c_library(const struct pp_calls *calls, uint32_t call)

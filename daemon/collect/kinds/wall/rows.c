@@ -10,6 +10,7 @@
 #include "daemon/collect/kinds/wall/rows.h"
 
 #include "libop/pairs.h"
+#include "libop/store/kinds/wall_markers.h"
 
 #define MOST_NAMES 4096
 /* Threads may all have names of their own, and all wake each other. */
@@ -215,8 +216,18 @@ void opd_wall_rows_add_wait(struct opd_wall_rows *rows, const struct opd_wait *w
 
 	if (!part && !length)
 		return;
-	spread(rows, wait, label(rows, wait->key, wait->reason, ending),
+
+	struct opd_row_key key = label(rows, wait->key, wait->reason, ending);
+	uint64_t sure_until = wait->to - wait->maybe_woken_ns;
+
+	spread(rows, &(struct opd_wait){ .from = wait->from, .to = sure_until }, key,
 	       is_blocked ? OP_WALL_BLOCKED : OP_WALL_PREEMPTED, values);
+	if (wait->maybe_woken_ns) {
+		key.stack = opd_deferred_rows_top(rows->deferred, key.stack,
+						  OP_PLACEHOLDER_MAYBE_WOKEN);
+		spread(rows, &(struct opd_wait){ .from = sure_until, .to = wait->to }, key,
+		       OP_WALL_BLOCKED, (uint64_t[OP_MOST_COLUMNS]){ 0 });
+	}
 	count(rows, wait->to, is_blocked ? OP_COUNT_BLOCKED_NS : OP_COUNT_PREEMPTED_NS, part);
 	if (wait->certainty != OPD_STACK_EXACT)
 		count(rows, wait->to,

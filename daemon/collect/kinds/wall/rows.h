@@ -29,6 +29,7 @@ struct opd_wait {
 	uint64_t earlier_ns; /* What earlier pieces of it have stored. */
 	bool is_last;	     /* The wait ends here, or the recording of it does. */
 	struct opd_waker waker;
+	uint64_t maybe_woken_ns; /* So much at its end may have been a wait for a CPU. */
 };
 
 struct opd_wall_rows;

@@ -7,6 +7,9 @@
  * milliseconds later. They share the amount equally, since a longer sleep does not make for a
  * longer delay, and none gets more than it can have had. The sum is exact, and the shares are
  * estimates.
+ *
+ * The total goes with its thread, so the last waits may get no reading. Nor do those before the
+ * first one of a thread that was found running. What such a wait can have had is marked as unknown.
  */
 
 #include "daemon/collect/kinds/wall/run_queue.h"
@@ -75,6 +78,7 @@ static void release(struct opd_run_queue *queue, struct opd_wall_rows *rows, gui
 		};
 
 		blocked.to -= share;
+		blocked.maybe_woken_ns = queue->has_total ? 0 : held->most_ns;
 		opd_wall_rows_add_wait(rows, &blocked);
 		opd_wall_rows_add_wait(rows, &runnable);
 		queue->owed_ns -= (int64_t)share;
@@ -93,10 +97,10 @@ void opd_run_queue_read(struct opd_run_queue *queue, struct opd_wall_rows *rows,
 			? queue->owed_ns + (int64_t)op_sub_saturating(total_ns, queue->total_ns)
 			: 0;
 	queue->total_ns = total_ns;
-	queue->has_total = true;
 	while (count < held && held_at(queue, count)->wait.to < time)
 		count++;
 	release(queue, rows, count);
+	queue->has_total = true;
 	/* What none of the waits can have had must not go to later ones. */
 	if (count == held)
 		queue->owed_ns = MIN(queue->owed_ns, 0);

@@ -29,5 +29,5 @@ uint64_t opd_run_queue_oldest(const struct opd_run_queue *queue);
 void opd_run_queue_read(struct opd_run_queue *queue, struct opd_wall_rows *rows, uint64_t total_ns,
 			uint64_t time);
 
-/* Stores all held waits as blocked throughout, and frees what @queue has. */
+/* Stores all held waits without a reading, and frees what @queue has. */
 void opd_run_queue_give_up(struct opd_run_queue *queue, struct opd_wall_rows *rows);

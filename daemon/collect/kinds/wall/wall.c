@@ -21,8 +21,12 @@
 /* A clock that follows a thread keeps step with it. One of a whole CPU hits it only by chance. */
 #define MOST_UNSAMPLED_PERIODS 2
 #define MOST_UNSAMPLED_PERIODS_BY_CPU 64
-/* A blocked thread is asked about each time that its wait has grown by this part. */
+/*
+ * A blocked thread is asked about each time that its wait has grown by this part. The time since
+ * the last answer may stay unknown, so a few threads are asked more often, at this pace in all.
+ */
 #define PART_BETWEEN_QUESTIONS 4
+#define SILENCE_FOR_EACH_THREAD OP_MILLISECOND
 #define SHORTEST_SILENCE (2 * OPD_POLL_INTERVAL)
 #define LONGEST_SILENCE (OP_SECOND / 2)
 /* If no answer comes for this long, a wait is stored without one. */
@@ -533,7 +537,8 @@ static bool wants_state(const struct opd_wall *wall, const struct opd_timeline *
 	if (phase->is_lost || may_have_lost_exit(wall, line))
 		return silence >= SHORTEST_SILENCE;
 	if (phase->state == OPD_BLOCKED && wall->all.reads_run_queues && !phase->fallback.time)
-		return silence >= CLAMP((line->heard - phase->since) / PART_BETWEEN_QUESTIONS,
+		return silence >= g_hash_table_size(wall->lines) * SILENCE_FOR_EACH_THREAD ||
+		       silence >= CLAMP((line->heard - phase->since) / PART_BETWEEN_QUESTIONS,
 					SHORTEST_SILENCE, LONGEST_SILENCE);
 	return (phase->state == OPD_RUNNING || wall->terms.may_leave) && silence >= LONGEST_SILENCE;
 }
