@@ -16,6 +16,7 @@ struct follower {
 	struct opd_critical *critical;
 	struct opd_lanes *lanes;
 	struct opd_charger *charger; /* Only while the path is being stored. */
+	uint64_t path_ns, path_end;  /* Of the steps that have been stored. */
 };
 
 /* A cgroup or a system has no end, and a history would have dropped the start by then. */
@@ -153,8 +154,12 @@ static void store_charge(void *state, const struct opd_charge *charge)
 
 static void store_step(void *state, const struct opd_step *step)
 {
-	const struct follower *follower = state;
+	struct follower *follower = state;
 
+	if (step->type != OPD_STEP_SAMPLE) {
+		follower->path_ns += step->ns;
+		follower->path_end = MAX(follower->path_end, step->to);
+	}
 	if (step->type == OPD_STEP_PAUSED)
 		return;
 	opd_charger_add(follower->charger, step);
@@ -164,6 +169,30 @@ static void store_step(void *state, const struct opd_step *step)
 						    .start = step->from,
 						    .end = step->to,
 						    .ns[OP_STRETCH_CRITICAL] = step->ns });
+}
+
+/* The path of a command whose exit was not seen ends early, where it was last heard of. */
+static void store_rest(const struct follower *follower)
+{
+	const struct opd_recording *recording = follower->recording;
+	const struct op_account *account = opd_series_account(recording->series->pdata[0]);
+	uint64_t rest = op_sub_saturating(account->counters[OP_COUNT_WALL_NS], follower->path_ns);
+	struct op_context labels = { .application = OP_PLACEHOLDER_UNKNOWN_PATH,
+				     .service = OP_PLACEHOLDER_UNKNOWN_PATH };
+
+	if (!rest || recording->is_paused || !op_target_is_launched(recording->headers->target))
+		return;
+
+	struct opd_step step = {
+		.from = follower->path_end,
+		.to = follower->path_end + rest,
+		.ns = rest,
+		.key = { opd_deferred_rows_placeholder(follower->rows, OP_PLACEHOLDER_UNKNOWN_PATH),
+			 opd_deferred_rows_intern_labels(follower->rows, &labels) },
+		.type = OPD_STEP_WAITING,
+	};
+
+	opd_charger_add(follower->charger, &step);
 }
 
 /* Without a path nothing is stored, and reports give the whole run to a row that says so. */
@@ -183,7 +212,8 @@ static void finish(void *state, uint64_t time)
 		.take = store_charge,
 		.data = follower,
 	});
-	opd_path_walk(path, store_step, follower);
+	if (opd_path_walk(path, store_step, follower) && follower->path_ns)
+		store_rest(follower);
 	opd_charger_end(g_steal_pointer(&follower->charger));
 	opd_lanes_flush(follower->lanes);
 }

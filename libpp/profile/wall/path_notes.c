@@ -33,6 +33,8 @@ static const char *why_no_path(const struct pp_series *series)
 		return "the recording is still going on";
 	if (series->abandoned_files || series->account.counters[OP_COUNT_RESTARTS])
 		return "the recorder failed or was killed before that";
+	if (series->account.counters[OP_COUNT_LOST_TASK_RECORDS])
+		return "the kernel may have dropped the record of that";
 	return "none was recorded, or the disk had no room for the path; record until the program "
 	       "exits";
 }

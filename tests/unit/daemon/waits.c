@@ -76,7 +76,9 @@ static void finish_at(struct fixture *fixture, uint64_t time)
 	fixture_load(fixture, NULL);
 }
 
-static uint64_t figure_of(struct fixture *fixture, const char *measure, uint32_t tid)
+/* Sums the rows of @tid, or with a @marker only those that have it on top. */
+static uint64_t figure_in(struct fixture *fixture, const char *measure, uint32_t tid,
+			  const char *marker)
 {
 	struct pp_request request = { fixture->spec,
 				      fixture->directory,
@@ -88,10 +90,19 @@ static uint64_t figure_of(struct fixture *fixture, const char *measure, uint32_t
 	struct pp_cost cost = { 0 };
 
 	PP_EACH_ROW(row, rows) {
-		if (op_context_at(rows->profile->tables, row->context)->tid == tid)
+		const struct op_tables *tables = rows->profile->tables;
+		struct op_frame top = op_frame_at(tables, pp_row_frame(rows->profile, row));
+
+		if (op_context_at(tables, row->context)->tid == tid &&
+		    (!marker || g_str_equal(op_image_at(tables, top.image)->image.path, marker)))
 			pp_cost_add(&cost, row->cost);
 	}
 	return cost.weight;
+}
+
+static uint64_t figure_of(struct fixture *fixture, const char *measure, uint32_t tid)
+{
+	return figure_in(fixture, measure, tid, NULL);
 }
 
 TEST(a_wake_up_ends_blocked_time_and_is_charged_to_a_thread, "/waits/wake-ups")
@@ -168,6 +179,45 @@ TEST(without_wake_ups_the_kernels_total_gives_the_run_queue, "/waits/run-queue")
 		g_assert_cmpuint(figure_of(fixture, "preempted-time", OTHER), ==, queued);
 		g_assert_cmpuint(figure_of(fixture, "blocked-time", OTHER), ==, blocked);
 	}
+}
+
+TEST(a_wait_without_a_reading_is_marked_from_its_last_poll_on, "/waits/unread-run-queue")
+{
+	OP_AUTO(fixture) fixture = begin_wall(false);
+
+	start_thread(fixture, 10, OTHER);
+	enter(fixture, 1 * MS, OTHER, OPD_BLOCKED);
+	enter(fixture, 11 * MS, OTHER, OPD_RUNNING);
+	report(fixture, 12 * MS, OTHER,
+	       (struct opd_thread_status){ .has_run_queue = true, .run_queue_ns = 2 * MS });
+	enter(fixture, 20 * MS, OTHER, OPD_BLOCKED);
+	report(fixture, 50 * MS + 1, OTHER,
+	       (struct opd_thread_status){ .state = OPD_FOUND_BLOCKED });
+	enter(fixture, 57 * MS, OTHER, OPD_RUNNING);
+	feed_at(fixture, 58 * MS, OTHER, (struct opd_record){ .type = OPD_EXIT });
+	finish_at(fixture, 60 * MS);
+	g_assert_cmpuint(figure_in(fixture, "blocked-time", OTHER, "[blocked or preempted]"), ==,
+			 7 * MS);
+	g_assert_cmpuint(figure_of(fixture, "blocked-time", OTHER), ==, 45 * MS);
+	g_assert_cmpuint(figure_of(fixture, "preempted-time", OTHER), ==, 2 * MS);
+	g_assert_cmpuint(figure_of(fixture, "longest-wait", OTHER), ==, 37 * MS);
+	g_assert_cmpuint(figure_of(fixture, "wait-count", OTHER), ==, 3);
+}
+
+TEST(a_path_whose_exit_is_lost_is_made_up_to_the_wall_time, "/waits/lost-end-of-path")
+{
+	OP_AUTO(fixture) fixture = begin_wall(true);
+
+	opd_collector_set_command(fixture->collector, PID);
+	enter(fixture, 1 * MS, PID, OPD_BLOCKED);
+	enter(fixture, 5 * MS + 1, PID, OPD_RUNNING);
+	feed(fixture,
+	     (struct opd_record){ .type = OPD_LOST_TASK_RECORDS, .time = 250 * MS, .lost = 1 });
+	opd_collector_advance(fixture->collector, 300 * MS + 1);
+	opd_collector_count(fixture->collector, 0, OP_COUNT_WALL_NS, 300 * MS);
+	finish_at(fixture, 300 * MS + 1);
+	g_assert_cmpuint(figure_of(fixture, "critical-time", PID), ==, 5 * MS);
+	g_assert_cmpuint(figure_in(fixture, "critical-time", 0, "[unknown path]"), ==, 295 * MS);
 }
 
 TEST(a_thread_whose_exit_is_lost_ends_where_it_was_last_seen, "/waits/lost-exit")
