@@ -58,6 +58,14 @@ def test_rows_show_what_tells_them_apart(work):
     }
 
 
+def test_the_only_row_of_a_program_keeps_its_file(work):
+    file = SampleFile(work, start=START)
+    options = "-quiet -imultiarch x86_64-linux-gnu -D_GNU_SOURCE slow.cc -quiet -dumpbase-ext .cc"
+    add(file, 1, 1, f"cc1plus {options}")
+    file.end()
+    assert " slow.cc " in rows(work)[0]
+
+
 def test_arguments_stay_text(work):
     file = SampleFile(work, start=START)
     add(file, 1, 2, "cc1 \x1b[2J\n\udcff")

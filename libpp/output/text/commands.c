@@ -6,8 +6,9 @@
  *     /usr/lib/gcc/cc1 -quiet -I include src/lexer.c -O2 -o /tmp/ccD41x.s
  *     cc1 ... src/lexer.c ...
  *
- * Of words that are equally rare, operands come before options and their values, and temporary
- * files come last. Words are split at every space, so those inside "sh -c '...'" count too.
+ * Of words that are equally rare, operands come first, then names with an extension, and then the
+ * values of options, options and temporary files. Words are split at every space, so those inside
+ * "sh -c '...'" count too.
  */
 
 #include "libpp/output/text/commands.h"
@@ -34,7 +35,9 @@ struct pp_commands {
 
 enum role {
 	OPERAND,
-	VALUE, /* It follows an option, and may be that one's. */
+	/* These two follow an option, and may be that one's. */
+	FILE_NAME,
+	VALUE,
 	OPTION,
 	TEMPORARY_FILE,
 };
@@ -111,7 +114,13 @@ static enum role role_of(const char *word, const char *previous)
 		return TEMPORARY_FILE;
 	if (*word == '-')
 		return OPTION;
-	return *previous == '-' ? VALUE : OPERAND;
+	if (*previous != '-')
+		return OPERAND;
+
+	const char *dot = strrchr(word, '.');
+
+	return dot && dot > word && g_ascii_isalpha(dot[1]) && !strchr(dot, '/') ? FILE_NAME
+										 : VALUE;
 }
 
 /* Splits @text in place. The program is the first word. */
