@@ -6,6 +6,8 @@
 
 #define MOST_PARTS 3
 #define LEAST_PART_PERCENT 1
+#define USUAL_LINE 80
+#define DETAIL_MARGIN 21
 
 static const char *const reason_names[OP_WAIT_REASONS] = {
 	[OP_WAIT_UNKNOWN] = "unknown",	[OP_WAIT_CPU] = "cpu",
@@ -72,11 +74,26 @@ static void append_waker(GString *line, const struct pp_wait_part *part)
 		append_place(g_string_append(line, " in "), &part->place);
 }
 
+/* A line that is too long goes on below, from one of its callers. */
 static void write_detail(struct pp_text *text, const char *label, const char *share,
 			 const GString *line)
 {
+	g_auto(GStrv) names = g_strsplit(line->str, " < ", PP_DEEPEST_PLACE);
+	size_t room = op_sub_saturating(text->width ? text->width : USUAL_LINE, DETAIL_MARGIN);
+	size_t used = 0;
+
 	fprintf(text->out, "%14s %4s  ", label, share);
-	pp_text_cell(text, 0, line->str);
+	for (size_t i = 0; names[i]; i++) {
+		size_t length = strlen(names[i]) + (i ? strlen(" < ") : 0);
+
+		if (i && used + length > room) {
+			pp_text_end_line(text);
+			fprintf(text->out, "%*s", DETAIL_MARGIN + 1, "");
+			used = 0;
+		}
+		pp_text_column(text, 0, "%s%s", i ? "< " : "", names[i]);
+		used += length;
+	}
 	pp_text_end_line(text);
 }
 
