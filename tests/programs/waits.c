@@ -64,6 +64,10 @@ int main(int argc, char **argv)
 		sleeper(80);
 		computer(5);
 	}
+	if (!strcmp(mode, "busy")) {
+		sleeper(10);
+		computer(300);
+	}
 	if (!strcmp(mode, "stuck")) {
 		pthread_mutex_lock(&lock);
 		pthread_create(&thread, NULL, stuck, &lock);

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 RECORDINGS = {
-    "wall": (["--wall", "./waits", "sleeps"], "wall-time", "wall ms", "clock_nanosleep"),
+    "wall": (["--wall", "./waits", "busy"], "wall-time", "wall ms", "computer"),
     "heap": (["--heap=1", "./heap"], "alloc-bytes", "alloc bytes", "tower"),
     "trace": (["--trace", "./calls"], "self-time", "self ms", "nap"),
 }
