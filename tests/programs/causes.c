@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -111,14 +112,20 @@ KEEP static void doze(void)
 	AFTERWARDS();
 }
 
-/* Each timer goes off while the hog has the CPU, and the sleeper then has to wait for it. */
-static void starve(void)
+static void keep_to_one_cpu(void)
 {
-	pthread_t thread;
 	cpu_set_t one = { 0 };
 
 	CPU_SET(sched_getcpu(), &one);
 	sched_setaffinity(0, sizeof(one), &one);
+}
+
+/* Each timer goes off while the hog has the CPU, and the sleeper then has to wait for it. */
+static void starve(void)
+{
+	pthread_t thread;
+
+	keep_to_one_cpu();
 	pthread_create(&thread, NULL, hog, NULL);
 	sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 });
 
@@ -242,16 +249,43 @@ static void mix(void)
 	printf("{\"blink\": %ld, \"nap\": %ld}\n", blinked, napped);
 }
 
+static void *await(void *semaphore)
+{
+	if (semaphore)
+		sem_wait(semaphore);
+	return NULL;
+}
+
+/* Stops the recorder, which is its parent, and fills the rings before some threads end. */
+static void flood(void)
+{
+	pthread_t pool[TURNS], brief;
+
+	keep_to_one_cpu();
+	for (int i = 0; i < TURNS; i++)
+		pthread_create(&pool[i], NULL, await, &is_done);
+	usleep(100000);
+	kill(getppid(), SIGSTOP);
+	for (int i = 0; i < 6000; i++) {
+		pthread_create(&brief, NULL, await, NULL);
+		pthread_join(brief, NULL);
+	}
+	for (int i = 0; i < TURNS; i++)
+		sem_post(&is_done);
+	for (int i = 0; i < TURNS; i++)
+		pthread_join(pool[i], NULL);
+	kill(getppid(), SIGCONT);
+	usleep(300000);
+	puts("{}");
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} modes[] = { { "lock", contend },
-		      { "starve", starve },
-		      { "pipe", use_pipe },
-		      { "socket", use_socket },
-		      { "mix", mix } };
+	} modes[] = { { "lock", contend },	{ "starve", starve }, { "pipe", use_pipe },
+		      { "socket", use_socket }, { "mix", mix },	      { "flood", flood } };
 
 	sem_init(&is_held, 0, 0);
 	sem_init(&is_asked, 0, 0);

@@ -11,6 +11,25 @@ from bounds import expect_between, expect_near
 from harness import IS_ROOT, needs_hidden_kernel, needs_namespaces, needs_root
 
 HOSTILE_NAME = 'a\x1b[2J<b>"\n.lock'
+HOLDER = """
+import threading, time
+lock, is_held = threading.Lock(), threading.Event()
+def hold():
+    with lock:
+        is_held.set()
+        time.sleep(0.02)
+def holder():
+    while True:
+        hold()
+        time.sleep(0.005)
+def take():
+    with lock:
+        is_held.clear()
+threading.Thread(target=holder, daemon=True).start()
+for _ in range(20):
+    is_held.wait()
+    take()
+"""
 
 
 def record(work, *arguments, prefix=()):
@@ -28,6 +47,16 @@ def wait_in(work, function, *selection):
     found = [row for row in rows if function in names(row) and row["reason"] != "cpu"]
     assert found, rows
     return found[0]
+
+
+def times_of_threads(work):
+    """The wall time of each thread, and that of the recording."""
+    report = work.json("opreport", "--by=thread")
+    times = collections.Counter()
+    for row in report["rows"]:
+        times[row.get("number", 0)] += row["counts"][0]["weight"]
+    del times[0], times[2**32 - 1]
+    return times, report["events"][0]["counters"]["wall_ns"]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +85,9 @@ def test_a_lock_is_named_by_its_symbol(anyone):
     assert [each["name"] for each in wait["objects"]] == ["table_lock"]
     assert wait["mean_ns"] <= wait["longest_ns"] <= wait["ns"]
     assert wait_in(anyone, "hold_long")["reason"] in ("timer", "lock")
-    assert "table_lock at 0x" in anyone.out("opreport", "--waits")
+    text = anyone.out("opreport", "--waits")
+    assert "table_lock at 0x" in text
+    assert all(len(line) <= 80 for line in text.splitlines() if " < " in line.strip())
 
 
 @pytest.mark.alone
@@ -132,6 +163,27 @@ def test_short_waits_never_go_to_the_place_of_long_ones(user):
 
 
 @needs_hidden_kernel
+@pytest.mark.loses_samples
+def test_threads_whose_exits_are_lost_gain_no_time(user):
+    user.provide("causes", "causes.c")
+    said = user.run("operf", "--wall", "--ring-size=64K", "./causes", "flood").stderr
+    assert "records of processes and mappings were lost" in said
+    times, elapsed = times_of_threads(user)
+    assert max(times.values()) <= 1.02 * elapsed
+    # All threads share one CPU, and leave it idle for most of half a second.
+    assert sum(user.figures("cpu-time").values()) < elapsed
+    assert sum(user.figures("critical-time").values()) == elapsed
+
+
+@pytest.mark.alone
+def test_a_waker_in_python_has_its_own_function(work, sees_wake_ups):
+    work.write("app.py", HOLDER)
+    work.run("operf", "--wall", "/usr/bin/python3", "app.py")
+    first = wait_in(work, "take")["wakers"][0]
+    assert "hold" in names(first), first
+
+
+@needs_hidden_kernel
 def test_an_ordinary_user_is_told_what_root_would_add(user):
     record(user, "pipe")
     for view in "--waits", "--measure=caused-wait-time":
@@ -176,12 +228,8 @@ def test_a_cgroup_and_the_system_have_waits(work, sees_wake_ups, cgroup, is_cgro
     wait = wait_in(work, "take", "image:causes")
     assert wait["objects"][0]["name"] == "table_lock"
     assert "hold_long" in names(wait["wakers"][0])
-    report = work.json("opreport", "--by=thread")
-    times = collections.Counter()
-    for row in report["rows"]:
-        times[row.get("number", 0)] += row["counts"][0]["weight"]
-    del times[0], times[2**32 - 1]
-    assert max(times.values()) <= 1.02 * report["events"][0]["counters"]["wall_ns"]
+    times, elapsed = times_of_threads(work)
+    assert max(times.values()) <= 1.02 * elapsed
     assert (len(times) == 2) == is_cgroup
 
 
