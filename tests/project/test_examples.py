@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import memprof_data
 from harness import PROGRAMS, TOP
 
 # These need root, a terminal, a server, a checkout, the package or a person. Other tests cover what
@@ -47,6 +48,8 @@ def test_shell_examples(work, page):
     ]
     if not work.is_privileged:
         lines = [line for line in lines if "context-switches" not in line]
+    if not memprof_data.CLANGS:
+        lines = [line for line in lines if "memprof.profraw" not in line]
     # A gate between two equal programs fails one time in twenty at most, and that is no fault here.
     script = [re.sub(r"(opdiff --fail-above[^#]*)", r"\1 || test $? = 1 ", line) for line in lines]
     # Equal programs on a busy machine would use the whole minute that --run allows.
@@ -63,6 +66,8 @@ def test_shell_examples(work, page):
         work.shell(f"go build -o profiles {work.source('profiles.go')}; ./profiles")
         for name in "old.pb.gz", "new.pb.gz":
             (work / name).symlink_to("cpu.pb.gz")
+    if any("memprof.profraw" in line for line in script):
+        memprof_data.record(work, memprof_data.CLANGS[-1]).rename(work / "memprof.profraw.4711")
     work.shell("set -o pipefail\n" + "\n".join(script))
 
 
