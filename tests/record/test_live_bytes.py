@@ -58,6 +58,7 @@ def server(new_workspace):
 
 def test_two_windows_of_a_running_server_show_its_leak(server):
     assert re.search(r"20000 B +40000 B +\+20000 B .* more +remember_client", server.diff)
+    assert re.search(r"9\.5 MiB +9\.5 MiB +\+0 B", server.diff)
     assert "parse_request" not in server.diff and "a second" not in server.diff
     assert not re.search(r"(more|less) +load_table", server.diff)
 

@@ -50,7 +50,9 @@ static char *format_size(struct pp_scale scale, double size)
 	case PP_IN_MILLIONTHS:
 		return op_format_millionths((uint64_t)MIN(size + 0.5, 0x1p63));
 	case PP_IN_BYTES:
-		return g_strdup_printf("%.0f B", size);
+		if (size < MEBIBYTE)
+			return g_strdup_printf("%.0f B", size);
+		G_GNUC_FALLTHROUGH;
 	case PP_IN_MEBIBYTES:
 		return g_strdup_printf("%.*f MiB", size < 100 * MEBIBYTE, size / MEBIBYTE);
 	case PP_IN_NANOSECONDS:
