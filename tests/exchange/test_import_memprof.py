@@ -1,6 +1,7 @@
 """opimport on the raw profiles of clang -fmemory-profile."""
 
 import collections
+import glob
 import json
 import re
 import struct
@@ -9,10 +10,12 @@ import pytest
 
 from harness import needs_x86
 from html_page import Page
-from memprof_data import CLANGS, Site, dump, record
+from memprof_data import Site, dump
 
 BASE, LIBRARY = 0x555500000000, 0x7F0000000000
 BUILD_ID = bytes(range(20))
+RUNTIMES = glob.glob("/usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.memprof-x86_64.a")
+CLANGS = sorted({number for path in RUNTIMES if (number := int(re.findall(r"\d+", path)[0])) >= 19})
 FIELDS = {
     "alloc-count": ("AllocCount", sum, 1),
     "alloc-bytes": ("TotalSize", sum, 1),
@@ -29,7 +32,10 @@ FIELDS = {
 @pytest.mark.skipif(not CLANGS, reason="needs clang-19, libclang-rt-19-dev and llvm-19")
 @pytest.mark.parametrize("clang", CLANGS or [19])
 def test_the_figures_are_llvms(work, clang):
-    raw = record(work, clang)
+    options = "-O1", "-fmemory-profile", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"
+    work.compile("accesses", "accesses.c", *options, compiler=f"clang-{clang}")
+    work.run("./accesses")
+    (raw,) = work.path.glob("memprof.profraw.*")
     shown = work.out(
         f"llvm-profdata-{clang}", "show", "--memory", raw, "--profiled-binary=accesses"
     )

@@ -1,10 +1,11 @@
 """The commands in the README and doc/ run as they are written."""
 
+import os
 import re
+import shutil
 
 import pytest
 
-import memprof_data
 from harness import PROGRAMS, TOP
 
 # These need root, a terminal, a server, a checkout, the package or a person. Other tests cover what
@@ -13,6 +14,7 @@ ELSEWHERE = re.compile(
     r"opcontrol|systemctl|optop|--push|--pid|jvmti_oprofile"
     r"|\./dev |sudo |autoreconf|\$EDITOR|git |jq |/usr/local|--session-dir=converted"
 )
+HAS_MEMPROF = os.uname().machine == "x86_64" and shutil.which("clang-19")
 
 
 def blocks(page, language):
@@ -27,6 +29,7 @@ def furnish(work):
     for name in ("app", "server", "old", "new"):
         (work / name).symlink_to("program")
     work.write("program.folded", "main;work 3\n")
+    work.write("app.c", (PROGRAMS / "accesses.c").read_text())
     work.write("app.py", "sum(i * i for i in range(2000000))\n")
     work.write("app.js", "function parse(n) { while (n--) Math.sqrt(n); }\nparse(2e8);\n")
 
@@ -43,13 +46,12 @@ def test_shell_examples(work, page):
     lines = [
         line
         for block in blocks(page, "sh")
+        if HAS_MEMPROF or "-fmemory-profile" not in block
         for line in block.splitlines()
         if not ELSEWHERE.search(line)
     ]
     if not work.is_privileged:
         lines = [line for line in lines if "context-switches" not in line]
-    if not memprof_data.CLANGS:
-        lines = [line for line in lines if "memprof.profraw" not in line]
     # A gate between two equal programs fails one time in twenty at most, and that is no fault here.
     script = [re.sub(r"(opdiff --fail-above[^#]*)", r"\1 || test $? = 1 ", line) for line in lines]
     # Equal programs on a busy machine would use the whole minute that --run allows.
@@ -66,8 +68,6 @@ def test_shell_examples(work, page):
         work.shell(f"go build -o profiles {work.source('profiles.go')}; ./profiles")
         for name in "old.pb.gz", "new.pb.gz":
             (work / name).symlink_to("cpu.pb.gz")
-    if any("memprof.profraw" in line for line in script):
-        memprof_data.record(work, memprof_data.CLANGS[-1]).rename(work / "memprof.profraw.4711")
     work.shell("set -o pipefail\n" + "\n".join(script))
 
 

@@ -1,25 +1,12 @@
-"""Raw profiles of LLVM's MemProf, real and made up."""
+"""Writes the raw profiles of LLVM's MemProf."""
 
 import collections
-import glob
-import re
 import struct
 
 MAGIC = b"\x81rforpm\xff"
-RUNTIMES = glob.glob("/usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.memprof-x86_64.a")
-CLANGS = sorted({number for path in RUNTIMES if (number := int(re.findall(r"\d+", path)[0])) >= 19})
 
 # All blocks of a site have one size and one lifetime. A stack's addresses begin with the innermost.
 Site = collections.namedtuple("Site", "stack count size accesses life_ms histogram", defaults=[0])
-
-
-def record(work, clang):
-    """Returns the raw profile of accesses.c, built with that version of clang."""
-    options = "-O1", "-fmemory-profile", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls"
-    work.compile("accesses", "accesses.c", *options, compiler=f"clang-{clang}")
-    work.run("./accesses")
-    (raw,) = work.path.glob("memprof.profraw.*")
-    return raw
 
 
 def table(entries):
