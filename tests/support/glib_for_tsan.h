@@ -34,6 +34,17 @@ static inline void seen_lock(GMutex *mutex)
 	__tsan_mutex_post_lock(mutex, 0, 0);
 }
 
+static inline gboolean seen_trylock(GMutex *mutex)
+{
+	__tsan_mutex_pre_lock(mutex, __tsan_mutex_try_lock);
+
+	gboolean is_locked = g_mutex_trylock(mutex);
+
+	__tsan_mutex_post_lock(
+		mutex, __tsan_mutex_try_lock | (is_locked ? 0 : __tsan_mutex_try_lock_failed), 0);
+	return is_locked;
+}
+
 static inline void seen_unlock(GMutex *mutex)
 {
 	__tsan_mutex_pre_unlock(mutex, 0);
@@ -157,6 +168,7 @@ static inline void seen_box_release(void *box, GDestroyNotify clear)
 #undef g_once_init_leave
 #define g_strerror seen_strerror
 #define g_mutex_lock seen_lock
+#define g_mutex_trylock seen_trylock
 #define g_mutex_unlock seen_unlock
 #define GMutexLocker SeenLocker
 #define g_mutex_locker_new seen_locker_new
