@@ -19,6 +19,8 @@
 
 #include "daemon/collect/process_log.h"
 
+#include "libop/secrets.h"
+
 /* How long an entry that has ended waits for a reading that is still on its way. */
 #define LINGER OP_SECOND
 
@@ -72,8 +74,7 @@ static struct entry *latest_of(const struct opd_process_log *log, uint64_t pid)
 	return g_hash_table_lookup(log->latest, GSIZE_TO_POINTER(pid));
 }
 
-/* The times of a process count from its start, so an adjusted clock cannot put them out of order.
- */
+/* Times count from a process's start, so an adjusted clock cannot put them out of order. */
 static uint64_t real_time(const struct opd_process *process, uint64_t time)
 {
 	return process->real_start + op_sub_saturating(time, process->start);
@@ -210,9 +211,10 @@ static void store(const struct opd_process_log *log, struct entry *entry, uint64
 {
 	const struct opd_recording *recording = log->recording;
 	struct op_process stored = entry->stored;
+	g_autofree char *masked = NULL;
 
-	if (entry->is_launch && !stored.command)
-		stored.command = recording->headers->command;
+	if (entry->is_launch && !stored.command && recording->headers->command)
+		stored.command = masked = op_mask_secrets(recording->headers->command);
 	entry->has_changed = false;
 	OP_EACH(struct opd_series, series, recording->series)
 		entry->has_changed |=

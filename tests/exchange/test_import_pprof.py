@@ -1,5 +1,6 @@
 """opimport on pprof. "go tool pprof", reading the same file, is the oracle."""
 
+import fcntl
 import collections
 import gzip
 import json
@@ -229,7 +230,9 @@ def test_an_interrupted_diff_of_files_leaves_no_session(work):
     os.mkfifo(work / "new")
     work.environment["TMPDIR"] = str(work / "tmp")
     diff = work.start("opdiff", "old", "new", start_new_session=True)
-    with open(work / "new", "w"):
+    with open(work / "new", "wb", buffering=0) as new:
+        # That is more than a pipe holds, so the import is under way when the write returns.
+        new.write(b"main;f 5\n" * (fcntl.fcntl(new, fcntl.F_GETPIPE_SZ) // 8))
         assert len(os.listdir(work / "tmp")) == 2
         os.killpg(diff.pid, signal.SIGTERM)
         work.finish(diff, -signal.SIGTERM)

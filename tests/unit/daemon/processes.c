@@ -81,6 +81,21 @@ TEST(a_reading_counts_only_for_the_program_that_it_was_of, "/processes/subject")
 	g_assert_null(find(rows, 400, "/ld"));
 }
 
+TEST(a_command_that_was_never_read_is_masked_too, "/processes/unread-command")
+{
+	OP_AUTO(fixture) fixture = fixture_new();
+
+	fixture->options.logs_processes = true;
+	fixture->header.command = "shop --token hunter2";
+	feed_exec(fixture, 100, PID, "/shop");
+	opd_collector_set_command(fixture->collector, PID);
+	feed_sample(fixture, 150, PID, 0x400010);
+
+	OP_AUTO(pp_rows) rows = (struct pp_rows *)load(fixture);
+
+	g_assert_cmpstr(find(rows, 100, NULL)->command, ==, "shop --token ***");
+}
+
 TEST(a_late_reading_finds_its_program, "/processes/late")
 {
 	OP_AUTO(fixture) fixture = begin();
