@@ -358,6 +358,13 @@ def test_probes_are_named_from_the_tracing_data_and_compared_by_name(work):
     assert "of probe_app:peek" in work.out("opdiff")
 
 
+def test_architecture_whose_name_is_no_text(work):
+    recording = started(host=("far", "5.0", b"i68\xf0"))
+    recording.sample(PROGRAM)
+    imported(work, recording.as_file())
+    assert sum(stacks(work).values()) == 1
+
+
 def test_kernel_of_another_machine(work):
     work.write(
         "kernel.c",

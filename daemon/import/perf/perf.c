@@ -8,6 +8,7 @@
  * end. If there are totals, only they are counted.
  */
 
+#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "daemon/collect/collector.h"
@@ -171,7 +172,7 @@ static const struct opd_arch *arch_of(const struct opd_perf_file *file)
 	}
 	if (!g_strcmp0(name, "x86_64"))
 		return &opd_x86_64;
-	if (name && g_pattern_match_simple("i?86", name))
+	if (name && !fnmatch("i?86", name, 0))
 		return &opd_i386;
 	return !g_strcmp0(name, "aarch64") ? &opd_aarch64 : NULL;
 }
