@@ -349,3 +349,14 @@ char *op_describe_command(const char *const *argv)
 
 	return op_mask_secrets(command);
 }
+
+char *op_mask_title(const char *title)
+{
+	g_auto(GStrv) words = g_strsplit_set(title, SPACES, -1);
+	g_autofree char *quoted = op_quote_command((const char *const *)words);
+	g_autofree char *masked = op_mask_secrets(quoted);
+	const char *first = g_str_equal(masked, quoted) ? NULL : strstr(masked, OP_MASK);
+
+	return first ? g_strndup(masked, (size_t)(first - masked) + strlen(OP_MASK))
+		     : op_mask_secrets(title);
+}

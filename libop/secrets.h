@@ -12,5 +12,11 @@
  */
 char *op_mask_secrets(const char *command);
 
+/*
+ * Returns the @title of a process without its secrets. A title has no quotes to show where a secret
+ * ends, so all that follows the first one may be left out.
+ */
+char *op_mask_title(const char *title);
+
 /* Returns the NULL-terminated @argv as one line for people: quoted, and with its secrets masked. */
 char *op_describe_command(const char *const *argv);

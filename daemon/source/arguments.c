@@ -220,7 +220,7 @@ char *opd_describe_arguments(struct opd_record *record, const char *bytes, size_
 	if (record->arguments.is_one_string) {
 		g_autofree char *title = g_strndup(bytes, used);
 
-		return (char *)(record->text = op_mask_secrets(title));
+		return (char *)(record->text = op_mask_title(title));
 	}
 
 	g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);

@@ -130,6 +130,22 @@ TEST(a_title_is_kept_and_arguments_in_pieces_are_not, "/processes/title")
 	g_assert_cmpstr(find(rows, 100, NULL)->title, ==, "db: busy");
 }
 
+TEST(a_secret_in_a_title_may_have_any_character, "/processes/secret-in-title")
+{
+	static const char *const titles[] = { "app postgres://ann:hun&ter2@db",
+					      "app --password=hun;ter2", "app --token hun ter2 -v",
+					      "app: TOKEN=hun(ter2", "app --password=hun'ter2" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(titles); i++) {
+		struct opd_record record = { 0 };
+		g_autofree char *text =
+			opd_describe_arguments(&record, titles[i], strlen(titles[i]) + 1, 100);
+
+		g_assert_true(g_str_has_prefix(text, "app") && g_str_has_suffix(text, "***"));
+		g_assert_true(!strstr(text, "hun") && !strstr(text, "ter2"));
+	}
+}
+
 TEST(a_long_command_is_cut_between_words, "/processes/cut")
 {
 	struct opd_record record = { 0 };
