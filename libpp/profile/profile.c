@@ -142,9 +142,15 @@ bool pp_selects_stretch(const struct pp_profile *profile, const struct op_contex
 			const struct op_stretch *stretch)
 {
 	struct pp_window window = profile->selection->window;
+	/* A stretch has no stack, so its program stands for its image too. */
+	struct op_image program = {
+		.kind = OP_IMAGE_FILE,
+		.path = context->application ? context->application : OP_PLACEHOLDER_DAMAGED,
+	};
 
 	return stretch->end > window.start && stretch->start < window.end &&
-	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS;
+	       pp_spec_check_context(profile->request.spec, context) == PP_TAGS &&
+	       pp_spec_check_image(profile->request.spec, program.path, &program) == PP_TAGS;
 }
 
 bool pp_is_same_quantity(const struct pp_series *a, const struct pp_series *b)

@@ -26,12 +26,15 @@ def signed(number):
     return bytes(out) + bytes([number & 127])
 
 
-def plant(work, threads):
+def plant(work, threads, programs={}):
     """@threads has, by name, the stretches of each: their start and end in ms, and their part."""
     file = SampleFile(
         work, start=1_800_000_000 * 10**9, event="wall-clock", measures=WALL, header={29: 1}
     )
-    contexts = [record({1: "/app", 2: 7, 4: 7 + i, 5: name}) for i, name in enumerate(threads)]
+    contexts = [
+        record({1: programs.get(name, "/app"), 2: 7, 4: 7 + i, 5: name})
+        for i, name in enumerate(threads)
+    ]
     file.append(7, varints(1) + b"".join(contexts))
     (stack,) = file.define([["main"]])
     file.append(8, varints(2, 0, 9, 1, 1, stack, stack, 1, 1, *[10**6] * 4, *[0] * 4))
@@ -109,6 +112,13 @@ def test_an_archive_gets_each_stretch_once(work, show):
     assert names(show(work, "archive:kept")) == ["main 7"]
     work.run("oparchive", "-o", "kept")
     assert show(work, "archive:kept").text("lane-count") == "2, with 0.90 running on average"
+
+
+def test_a_program_that_is_left_out_has_no_lane(work, show):
+    plant(work, TWO, {MARKUP: "/login"})
+    assert names(show(work, "image:app")) == names(show(work, "image-exclude:login")) == ["main 7"]
+    work.run("oparchive", "-o", "kept", "image:app")
+    assert names(show(work, "archive:kept")) == ["main 7"]
 
 
 def test_a_session_from_before_the_path_says_so(work):
