@@ -1,7 +1,10 @@
 #include "libpp/profile/load.h"
 
+#include <fcntl.h>
+
 #include "libop/progress.h"
 #include "libop/store/kinds/wall.h"
+#include "libop/store/reader.h"
 #include "libpp/profile/classes.h"
 #include "libpp/profile/weights.h"
 #include "libpp/select/late_names.h"
@@ -19,6 +22,38 @@ static void read_files(struct pp_loader *loader, const GPtrArray *files)
 	pp_loader_settle_levels(loader);
 	pp_loader_add_unknown_path(loader);
 	pp_loader_add_empty_rows(loader);
+}
+
+/* The end of a process that outlasts the window of time is in a later file. */
+static void find_late_ends(struct pp_profile *profile)
+{
+	g_autoptr(GPtrArray) unended = g_ptr_array_new();
+	const GPtrArray *files = profile->selection->other_files;
+
+	OP_EACH(struct op_process, process, profile->processes->list) {
+		if (!process->end)
+			g_ptr_array_add(unended, process);
+	}
+	for (guint i = 0; unended->len && i < files->len; i++) {
+		OP_AUTO(op_tables) tables = op_tables_new();
+		OP_AUTO(op_processes) others = op_processes_new();
+		OP_AUTO(op_reader) reader = op_reader_open(AT_FDCWD, files->pdata[i], NULL);
+
+		if (reader)
+			op_reader_read(reader, &(struct op_visitor){ .tables = tables,
+								     .processes = others });
+		for (guint place = unended->len; place--;) {
+			struct op_process *process = unended->pdata[place];
+			const struct op_process *later = op_processes_find(
+				others, process->pid, process->start, process->application);
+
+			if (later && later->since == process->since && later->end) {
+				process->end = later->end;
+				process->flags |= later->flags;
+				g_ptr_array_remove_index_fast(unended, place);
+			}
+		}
+	}
 }
 
 static bool check_measures(const struct pp_profile *profile, const struct pp_loader *loader,
@@ -162,6 +197,7 @@ static struct pp_rows *load(const struct pp_request *request, GError **error)
 
 	read_files(loader, profile->selection->files);
 	pp_find_late_names(profile->tables, profile->selection);
+	find_late_ends(profile);
 	return pp_load_finish(profile, loader, &rejected, error);
 }
 

@@ -1,11 +1,9 @@
 """What --by=process, archives and diffs make of the stored entries of processes."""
 
-import ctypes
 import json
 import re
-import struct
 
-from made_session import SampleFile, record
+from made_session import SampleFile, record, stored_processes
 
 START = 1_700_000_000 * 10**9
 MS = 10**6
@@ -76,29 +74,11 @@ def test_arguments_stay_text(work):
     assert second.isascii() and second.isprintable() and len(second) <= 80
 
 
-def stored_processes(path):
-    """The payloads of the blocks of processes in a sample file."""
-    data, at, found = path.read_bytes(), 16, b""
-    while at < len(data):
-        kind, is_packed, stored, size = struct.unpack_from("<BBII", data, at + 2)
-        payload = data[at + 20 : at + 20 + stored]
-        if kind == 17 and is_packed:
-            room, unpack = (
-                ctypes.create_string_buffer(size),
-                ctypes.CDLL("libzstd.so.1").ZSTD_decompress,
-            )
-            unpack(room, ctypes.c_size_t(size), payload, ctypes.c_size_t(stored))
-            payload = room.raw
-        found += payload if kind == 17 else b""
-        at += 20 + stored
-    return found
-
-
 def test_an_archive_has_only_the_arguments_of_what_was_selected(work):
     build(work).end()
 
     def held():
-        return b"".join(stored_processes(path) for path in (work / "packed").rglob("*.ops"))
+        return stored_processes(work / "packed")
 
     work.run("oparchive", "-o", "packed", "tgid:102")
     assert b"parser.c" in held() and not re.search(b"lexer|private|writer", held())
@@ -106,6 +86,17 @@ def test_an_archive_has_only_the_arguments_of_what_was_selected(work):
     assert held().count(b"parser.c") == held().count(b"private") == 1
     assert rows(work, "archive:packed") == rows(work)
     assert "not added again" in work.run("oparchive", "-o", "packed").stderr
+
+
+def test_a_window_has_the_end_of_a_process_from_a_later_file(work):
+    first = SampleFile(work, start=START)
+    add(first, 7, 5, "make", more={4: 0})
+    first.end()
+    second = SampleFile(work, "00000002", start=START)
+    add(second, 7, 0, "make", more={4: START + 9000 * MS})
+    second.buckets += [80, 90]
+    second.end()
+    assert rows(work, "time:0s-2s")[0].split()[-3:] == ["0.000", "9.000", "make"]
 
 
 def test_diffs_match_processes_by_program(work):

@@ -1,5 +1,6 @@
 """Writes sample files from doc/format.md, for profiles that are slow or impossible to record."""
 
+import ctypes
 import struct
 import subprocess
 import time
@@ -148,3 +149,25 @@ class SampleFile:
 
     def end(self):
         self.append(10, struct.pack("<QQ", min(self.buckets), max(self.buckets)))
+
+
+def processes_in(path):
+    """The payloads of the blocks of processes in a sample file."""
+    data, at, found = path.read_bytes(), 16, b""
+    while at < len(data):
+        kind, is_packed, stored, size = struct.unpack_from("<BBII", data, at + 2)
+        payload = data[at + 20 : at + 20 + stored]
+        if kind == 17 and is_packed:
+            room, unpack = (
+                ctypes.create_string_buffer(size),
+                ctypes.CDLL("libzstd.so.1").ZSTD_decompress,
+            )
+            unpack(room, ctypes.c_size_t(size), payload, ctypes.c_size_t(stored))
+            payload = room.raw
+        found += payload if kind == 17 else b""
+        at += 20 + stored
+    return found
+
+
+def stored_processes(folder):
+    return b"".join(processes_in(path) for path in folder.rglob("*.ops"))
