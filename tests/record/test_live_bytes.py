@@ -10,6 +10,7 @@ import types
 import pytest
 
 from harness import parser_of
+from made_session import stored_processes
 
 TABLE = 10_000_000
 LIVE = "--measure=live-bytes"
@@ -107,6 +108,15 @@ def test_an_archive_of_some_time_has_its_level_and_can_be_added_to(server):
     assert held(work, "archive:kept", first) == holding(20_000)
     assert held(work, "archive:kept", second) == holding(40_000)
     assert "not added again" in work.run("oparchive", "-o", "kept").stderr
+
+
+def test_an_archive_of_some_time_lacks_the_arguments_of_earlier_programs(work):
+    work.write("script", "sleep 0.0421; sleep 1; ls")
+    work.run("operf", "--heap=1", "sh", "script")
+    work.run("oparchive", "-o", "kept", "time:-500ms")
+    shown = "opreport", "--by=process", "--measure=all", "--json"
+    assert "0.0421" in work.out(*shown)
+    assert b"0.0421" not in stored_processes(work / "kept")
 
 
 def test_what_ends_with_the_command_keeps_its_level_and_earlier_processes_do_not(work):

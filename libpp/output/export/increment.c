@@ -113,7 +113,7 @@ static bool sift_row(void *data, const struct op_tables *tables, struct op_row *
 
 	sifting->time = row->time;
 	sifting->run = context->run;
-	if (columns)
+	if (columns == UINT32_MAX)
 		op_pairs_intern(&sifting->programs, key.first, key.second);
 	pp_account_for_row(&sifting->account, sifting->header, row, sifting->run);
 	if (!pp_holdings_subtract_row(sifting->holdings, tables, row, columns, sifting->rest))
