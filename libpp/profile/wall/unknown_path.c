@@ -8,8 +8,9 @@
 
 #include "libop/store/kinds/wall.h"
 
-/* Over this many buckets, a part is put in its first. Only a damaged file has so long a one. */
-#define MOST_BUCKETS 100000
+/* Long parts share a budget of buckets, past which each is put in its first. */
+#define MOST_BUCKETS_OF_SHORT_PART 64
+#define BUCKETS_FOR_LONG_PARTS 100000
 
 struct part {
 	struct pp_window time;
@@ -22,6 +23,7 @@ struct part {
 struct recording {
 	uint64_t until; /* Where its wall time so far ends. */
 	bool has_path;
+	uint64_t filtered; /* The weight that an archive has left out. The path may be in it. */
 };
 
 struct pp_unknown_path {
@@ -83,6 +85,8 @@ void pp_unknown_path_count(struct pp_unknown_path *unknown, const struct pp_buck
 	const struct op_header *header = count->header;
 	struct pp_window window = unknown->profile->selection->window;
 
+	if (unknown->recording && count->counter == OP_COUNT_FILTERED_WEIGHT)
+		recording_at(unknown, unknown->recording)->filtered += count->amount;
 	if (!unknown->recording ||
 	    (count->counter != OP_COUNT_WALL_NS && count->counter != OP_COUNT_OUTAGE_NS))
 		return;
@@ -120,7 +124,8 @@ static void append_or_join(GArray *rows, const struct pp_row *row)
 		g_array_append_vals(rows, row, 1);
 }
 
-static void add_part(const struct pp_profile *profile, const struct part *part, GArray *rows)
+static void add_part(const struct pp_profile *profile, const struct part *part, uint64_t *budget,
+		     GArray *rows)
 {
 	const struct pp_request *request = &profile->request;
 	const struct pp_series *series = profile->series->pdata[part->series];
@@ -128,11 +133,13 @@ static void add_part(const struct pp_profile *profile, const struct part *part, 
 				      .service = OP_PLACEHOLDER_UNKNOWN_PATH,
 				      .run = part->run };
 	bool has_time = request->slicing.length_ns || request->retain & PP_LABEL_TIME;
-	bool is_cut =
-		has_time && (part->time.end - part->time.start) / part->bucket_ns < MOST_BUCKETS;
+	uint64_t buckets = (part->time.end - part->time.start) / part->bucket_ns;
+	uint64_t charge = buckets > MOST_BUCKETS_OF_SHORT_PART ? buckets : 0;
+	bool is_cut = has_time && charge <= *budget;
 
 	if (pp_spec_check_context(request->spec, &context) != PP_TAGS)
 		return;
+	*budget -= is_cut ? charge : 0;
 
 	uint32_t frame = op_intern_placeholder(profile->tables, OP_PLACEHOLDER_UNKNOWN_PATH);
 	struct pp_row row = { .context = op_intern_context(profile->tables, &context),
@@ -156,10 +163,13 @@ static void add_part(const struct pp_profile *profile, const struct part *part, 
 
 void pp_unknown_path_add_rows(const struct pp_unknown_path *unknown, GArray *rows)
 {
+	uint64_t budget = BUCKETS_FOR_LONG_PARTS;
+
 	for (guint i = 0; i < unknown->parts->len; i++) {
 		const struct part *part = &g_array_index(unknown->parts, struct part, i);
+		const struct recording *recording = recording_at(unknown, part->recording);
 
-		if (!recording_at(unknown, part->recording)->has_path)
-			add_part(unknown->profile, part, rows);
+		if (!recording->has_path && !recording->filtered)
+			add_part(unknown->profile, part, &budget, rows);
 	}
 }
