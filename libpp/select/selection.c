@@ -238,8 +238,22 @@ static bool has_paths_from_elsewhere(const struct op_header *header)
 	       !g_strcmp0(header->imported_from, OP_FROM_SCRIPT);
 }
 
-static void add_file_time(struct survey *survey, const struct op_header *header,
-			  struct pp_window span)
+/* Levels must be read in the order of their recording, which an archive's files need not have. */
+static guint place_of(const GArray *spans, const struct file_time *time)
+{
+	guint place = spans->len;
+
+	for (; time->whole.second && place; place--) {
+		struct op_pair before = g_array_index(spans, struct file_time, place - 1).whole;
+
+		if (before.first != time->whole.first || before.second <= time->whole.second)
+			break;
+	}
+	return place;
+}
+
+static void add_file(struct survey *survey, const char *path, const struct op_header *header,
+		     struct pp_window span)
 {
 	struct pp_selection *selection = survey->selection;
 	bool is_sparse = header->frequency && header->frequency < LOW_FREQUENCY;
@@ -250,8 +264,10 @@ static void add_file_time(struct survey *survey, const struct op_header *header,
 		.whole = { header->start_time,
 			   op_level_columns(header) ? header->first_source : 0 },
 	};
+	guint place = place_of(survey->spans, &time);
 
-	g_array_append_val(survey->spans, time);
+	g_array_insert_val(survey->spans, place, time);
+	g_ptr_array_insert(selection->files, (int)place, g_strdup(path));
 	selection->stored.start = MIN(selection->stored.start, MAX(span.start, header->start_time));
 	selection->stored.end = MAX(selection->stored.end, span.end);
 	selection->is_by_clock |= !op_target_is_launched(header->target) && !header->imported_from;
@@ -305,8 +321,7 @@ static bool survey_file(struct survey *survey, const char *path, GError **error)
 		add_once(selection->own_measures, header->columns[i].name);
 	if (op_counts_cycles(header))
 		add_once(selection->own_measures, PP_MEASURE_CYCLES);
-	g_ptr_array_add(selection->files, g_strdup(path));
-	add_file_time(survey, header, span);
+	add_file(survey, path, header, span);
 	return true;
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/collect/kinds/address_space.h"
 #include "daemon/runtime/mapping_tag.h"
 #include "libop/store/kinds/kinds.h"
+#include "libpp/output/export/archive_samples.h"
 #include "libpp/profile/load.h"
 #include "tests/unit/fixture.h"
 
@@ -71,6 +72,15 @@ static void check_window(const struct fixture *fixture, const uint64_t *truth, i
 	}
 }
 
+static void archive_window(struct fixture *to, const struct fixture *from, const char *word)
+{
+	OP_AUTO(pp_spec) spec = pp_spec_parse((const char *[]){ word, NULL }, NULL);
+	OP_AUTO(pp_rows) rows =
+		pp_load(&(struct pp_request){ spec, from->directory, .allow_empty = true }, NULL);
+
+	g_assert_true(pp_archive_samples(to->store, rows->profile, NULL));
+}
+
 TEST(a_level_is_the_same_whichever_files_are_read, "/levels/windows")
 {
 	for (uint32_t seed = 0; seed < 4; seed++) {
@@ -103,6 +113,12 @@ TEST(a_level_is_the_same_whichever_files_are_read, "/levels/windows")
 		fixture_load(fixture, NULL);
 		g_assert_cmpuint(fixture->profile->selection->files->len, >=, 5);
 		check_window(fixture, truth, 1, BUCKETS);
+
+		OP_AUTO(fixture) archive = fixture_new();
+
+		archive_window(archive, fixture, "time:3s-6s");
+		archive_window(archive, fixture, "time:0s-3s");
+		check_window(archive, truth, 1, BUCKETS);
 	}
 }
 
