@@ -131,8 +131,9 @@ static void starve(void)
 
 	long start = now(), queued = run_queue_time();
 
-	while (now() < start + 600000)
+	do
 		doze();
+	while (now() < start + 600000);
 	queued = run_queue_time() - queued;
 
 	long elapsed = now() - start;

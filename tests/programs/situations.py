@@ -199,6 +199,8 @@ def neighbours():
     def bystander(unused):
         native.spin_below()
 
+    # Until the recorder has recognised the interpreter, no thread is known to be native.
+    spin(0.5)
     native.call_above(bystander)
 
 

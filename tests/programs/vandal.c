@@ -35,5 +35,5 @@ int main(int argc, char **argv)
 		}
 	}
 	usleep(200000);
-	_exit(found >= 3 ? 0 : 1);
+	_exit(found == 3 ? 0 : 1);
 }

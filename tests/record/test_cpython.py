@@ -37,7 +37,7 @@ def test_split_and_hot_lines(anyone, version, record_property):
 
 
 def test_callers_of_brief_functions(anyone, version, record_property):
-    record(anyone, python_for(anyone, version), "brief", 1.3, options=(*SMALL_STACKS, "-F", 6000))
+    record(anyone, python_for(anyone, version), "brief", 2.6, options=(*SMALL_STACKS, "-F", 3000))
     stacks = stacks_of(anyone)
     record_property("figures", (split_of(stacks), share(stacks, lambda stack: UNKNOWN in stack)))
     expect_near(split_of(stacks), SPLIT, abs=3)
@@ -95,6 +95,11 @@ def test_a_native_thread_does_not_get_its_neighbours_frames(anyone, version):
     """Its stack is cut, so the walk does not show where it ends."""
     spinning = record_native_spin(anyone, version, "neighbours", ("-g", "--stack-size=8K"))
     assert all("[truncated]" in stack and not scripts_of(stack) for stack in spinning), spinning
+
+
+def test_a_native_thread_with_a_whole_stack_has_no_script_frames(user):
+    spinning = record_native_spin(user, next(iter(pythons.KNOWN)), "neighbours", ("-g",))
+    assert not any(scripts_of(stack) for stack in spinning), spinning
 
 
 def test_frames_are_found_from_far_down_the_stack(user, version):

@@ -8,6 +8,8 @@ import pytest
 
 RECORDINGS = {
     "wall": (["--wall", "./waits", "busy"], "wall-time", "wall ms", "computer"),
+    # The innermost frame of a sleep is the kernel's for root, and libc's for others.
+    "sleep": (["--wall", "./waits", "sleeps"], "wall-time", "wall ms", "nanosleep"),
     "heap": (["--heap=1", "./heap"], "alloc-bytes", "alloc bytes", "tower"),
     "trace": (["--trace", "./calls"], "self-time", "self ms", "nap"),
 }
@@ -32,12 +34,16 @@ def kinds(new_workspace):
 def test_every_output_shows_the_measure_with_its_unit(kinds, kind):
     _, measure, title, hottest = RECORDINGS[kind]
     session = f"session:{kind}"
-    weight = kinds.figures(measure, session)[hottest]
+    figures = kinds.figures(measure, session)
+    if kind == "sleep":
+        hottest = max((name for name in figures if hottest in name), key=figures.get)
+    weight = figures[hottest]
     for view in ([], ["-l"], ["-d"], ["-c"], ["--by=line"], ["--by=thread"], ["-l", "-a"]):
         assert title in kinds.out("opreport", *view, session), view
     assert f"total {title.split()[1]}" in kinds.out("opreport", "--tree", session)
     assert f"<count>{weight}</count>" in kinds.out("opreport", "--xml", session)
-    assert measure in kinds.out("opannotate", "-a", "-i", hottest, session)
+    if hottest != "do_nanosleep":
+        assert measure in kinds.out("opannotate", "-a", "-i", hottest, session)
     assert f"of {measure} a run" in kinds.out("opdiff", kind, kind)
     assert title in kinds.out("opreport", "{", session, "}", "{", session, "}")
     folded = [line.rsplit(" ", 1) for line in kinds.out("opexport", session).splitlines()]
@@ -49,7 +55,9 @@ def test_every_output_shows_the_measure_with_its_unit(kinds, kind):
     assert f"Type: {measure}" in top and hottest in top.split("cum%")[1].splitlines()[1]
 
 
-@pytest.mark.parametrize("kind, amount", [("wall", " ms"), ("heap", "9.54 MiB"), ("trace", " ms")])
+@pytest.mark.parametrize(
+    "kind, amount", [("wall", " ms"), ("sleep", " ms"), ("heap", "9.54 MiB"), ("trace", " ms")]
+)
 def test_the_page_shows_the_measure(kinds, browser, kind, amount):
     kinds.run("opreport", "--html", "-o", "page.html", "--measure=all", f"session:{kind}")
     browser.get(f"file://{kinds / 'page.html'}")
@@ -89,7 +97,8 @@ def test_senseless_options_are_refused(work, options, cause):
 
 
 def test_the_runtime_needs_libc_alone(work):
-    libraries = list((work.installed / "lib/opsight").glob("*.so"))
+    folder = work.installed / "lib/opsight"
+    libraries = set(folder.iterdir()) - {folder / "platforms"}
     assert len(libraries) == 3
     for library in libraries:
         needed = [
