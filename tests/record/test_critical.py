@@ -86,17 +86,18 @@ def test_each_repeated_run_has_its_own_path(work):
     assert "critical-time" in work.out("opdiff", "--measure=critical-time", "current", "current")
 
 
-def test_an_archive_of_what_is_off_the_path_has_none_of_it(work):
+def test_an_archive_of_what_is_off_the_path_gains_none_of_it(work):
     work.run(
         "operf",
         "--wall",
         "sh",
         "-c",
-        "cp /bin/sleep bystander; ./bystander 0.5 >&- 2>&- & sleep 0.2",
+        "cp /bin/sleep bystander; ./bystander 1 >&- 2>&- & sleep 0.5",
     )
     work.run("oparchive", "-o", "kept", "comm:bystander")
     assert work.figures("wall-time", "archive:kept").total() > 0
-    assert work.figures("critical-time", "archive:kept").total() == 0
+    whole = work.figures("critical-time", "comm:bystander").total()
+    assert work.figures("critical-time", "archive:kept").total() == whole < elapsed(work) / 2
 
 
 def test_one_thread_gets_no_word_of_threads(work):

@@ -111,12 +111,12 @@ def test_an_archive_of_some_time_has_its_level_and_can_be_added_to(server):
 
 
 def test_an_archive_of_some_time_lacks_the_arguments_of_earlier_programs(work):
-    work.write("script", "sleep 0.0421; sleep 1; ls")
+    work.write("script", "sleep 0.5421; sleep 1; ls")
     work.run("operf", "--heap=1", "sh", "script")
     work.run("oparchive", "-o", "kept", "time:-500ms")
     shown = "opreport", "--by=process", "--measure=all", "--json"
-    assert "0.0421" in work.out(*shown)
-    assert b"0.0421" not in stored_processes(work / "kept")
+    assert "0.5421" in work.out(*shown)
+    assert b"0.5421" not in stored_processes(work / "kept")
 
 
 def test_what_ends_with_the_command_keeps_its_level_and_earlier_processes_do_not(work):
