@@ -16,7 +16,8 @@ noinst_LIBRARIES =
 dist_man_MANS =
 CLEANFILES =
 EXTRA_DIST = README.md dev eslint.config.mjs package.json package-lock.json tsconfig.json \
-	debian/changelog debian/control debian/copyright debian/rules debian/source
+	debian/changelog debian/control debian/copyright debian/opsight.lintian-overrides \
+	debian/rules debian/source
 
 # Makes a C string named op_embedded_<file name> of each prerequisite.
 EMBED = for file in $^; do \
