@@ -26,7 +26,8 @@ def build(work, program, function, *flags):
 
 
 def hottest(work, *arguments):
-    return work.symbols(*arguments)[0].name
+    """The kernel is left out, since one stall in it can outlast a brief program."""
+    return work.symbols(*arguments, "image-exclude:kallsyms")[0].name
 
 
 def has_name(work, name):
