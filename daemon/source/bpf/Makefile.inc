@@ -5,7 +5,7 @@ daemon_libopd_a_SOURCES += \
 	daemon/source/bpf/load.h \
 	daemon/source/bpf/pairing.c daemon/source/bpf/pairing.h \
 	daemon/source/bpf/shared.h
-EXTRA_DIST += daemon/source/bpf/cpython.bpf.c
+EXTRA_DIST += daemon/source/bpf/cpython.bpf.c daemon/source/bpf/kernel.bpf.h
 
 if WITH_BPF
 daemon_libopd_a_SOURCES += daemon/source/bpf/load.c
@@ -18,7 +18,7 @@ endif
 BPF_PROGRAM_FLAGS = $(BPF_TARGET_FLAGS) -I$(top_srcdir) -O2 -g -Wall $(filter -Werror,$(WARNINGS))
 CLEANFILES += cpython.bpf.o bpf_program.c
 cpython.bpf.o: daemon/source/bpf/cpython.bpf.c daemon/source/bpf/shared.h \
-		daemon/language/cpython/capture.h
+		daemon/source/bpf/kernel.bpf.h daemon/language/cpython/capture.h
 	$(AM_V_GEN)$(CLANG) $(BPF_PROGRAM_FLAGS) -fdebug-compilation-dir=. -c -o $@ $<
 bpf_program.c: cpython.bpf.o
 	$(AM_V_GEN)$(EMBED); \

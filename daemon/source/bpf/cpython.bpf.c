@@ -19,11 +19,11 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "daemon/source/bpf/kernel.bpf.h"
 #include "daemon/source/bpf/shared.h"
 
 #define MOST_THREADS 2048
 #define MOST_ANCESTORS 3
-#define DEEPEST_NAMESPACE 8
 #define FORKED_WITHOUT_EXEC 0x40 /* The kernel's PF_FORKNOEXEC. */
 #define PTHREAD_BYTES 4096	 /* No C library's structure for a thread is larger. */
 #define SAMPLE_HAS_TIME 4	 /* The kernel's PERF_SAMPLE_TIME. */
@@ -41,24 +41,6 @@
 
 /* The kernel's structures, as far as they are used. libbpf finds the true offsets. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct ns_common {
-	unsigned int inum;
-};
-
-struct pid_namespace {
-	struct ns_common ns;
-};
-
-struct upid {
-	int nr;
-	struct pid_namespace *ns;
-};
-
-struct pid {
-	unsigned int level;
-	struct upid numbers[1];
-};
-
 struct thread_struct {
 	unsigned long fsbase; /* x86-64 */
 	struct {
@@ -146,21 +128,6 @@ struct context {
 	struct task_struct *task;
 };
 
-enum step {
-	GO_ON,
-	STOP
-};
-
-/* Returns @value, or @most if that is less, in a way that the compiler cannot hide. */
-static __always_inline uint64_t at_most(uint64_t value, uint64_t most)
-{
-	barrier_var(value);
-	if (value > most)
-		value = most;
-	barrier_var(value);
-	return value;
-}
-
 static __always_inline uint64_t mix(uint64_t a, uint64_t b)
 {
 	return (a ^ b) * 0x9e3779b97f4a7c15;
@@ -192,11 +159,7 @@ static __always_inline uint64_t field(const struct work *work, uint64_t offset)
 /* Returns the numbering of @task in the pid namespace at @level. It may only be probed. */
 static __always_inline struct upid *numbering(struct task_struct *task, uint32_t level)
 {
-	char *first =
-		(char *)BPF_CORE_READ(task, thread_pid) +
-		__builtin_preserve_field_info(((struct pid *)0)->numbers, BPF_FIELD_BYTE_OFFSET);
-
-	return (struct upid *)(first + level * bpf_core_type_size(struct upid));
+	return number_at(BPF_CORE_READ(task, thread_pid), level);
 }
 
 /* Returns the id that perf_event gives @task for the recorder. */

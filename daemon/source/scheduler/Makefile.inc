@@ -16,7 +16,8 @@ endif
 
 # Atomic changes of single bits need the third version of the instruction set.
 CLEANFILES += scheduler.bpf.o scheduler_program.c
-scheduler.bpf.o: daemon/source/scheduler/scheduler.bpf.c daemon/source/scheduler/shared.h
+scheduler.bpf.o: daemon/source/scheduler/scheduler.bpf.c daemon/source/bpf/kernel.bpf.h \
+		daemon/source/scheduler/shared.h
 	$(AM_V_GEN)$(CLANG) $(BPF_PROGRAM_FLAGS) -mcpu=v3 -fdebug-compilation-dir=. -c -o $@ $<
 scheduler_program.c: scheduler.bpf.o
 	$(AM_V_GEN)$(EMBED); \

@@ -20,9 +20,9 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "daemon/source/bpf/kernel.bpf.h"
 #include "daemon/source/scheduler/shared.h"
 
-#define DEEPEST_NAMESPACE 8
 #define DEEPEST_CGROUP 32
 #define MOST_PATH_STEPS 40
 #define PAGE_BYTES 4096
@@ -45,24 +45,6 @@
 
 /* The kernel's structures, as far as they are used. libbpf finds the true offsets. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct ns_common {
-	unsigned int inum;
-};
-
-struct pid_namespace {
-	struct ns_common ns;
-};
-
-struct upid {
-	int nr;
-	struct pid_namespace *ns;
-};
-
-struct pid {
-	unsigned int level;
-	struct upid numbers[1];
-};
-
 struct kernfs_node {
 	uint64_t id;
 };
@@ -239,21 +221,6 @@ struct context {
 	struct pid *pid;
 };
 
-enum step {
-	GO_ON,
-	STOP
-};
-
-/* Returns @value, or @most if that is less, in a way that the compiler cannot hide. */
-static __always_inline uint64_t bounded(uint64_t value, uint64_t most)
-{
-	barrier_var(value);
-	if (value > most)
-		value = most;
-	barrier_var(value);
-	return value;
-}
-
 static __always_inline struct activity *own_activity(void)
 {
 	return bpf_map_lookup_elem(&opsight_doing, &(uint32_t){ 0 });
@@ -269,14 +236,6 @@ static __always_inline bool begin(struct context *context)
 }
 
 /* Choosing the tasks */
-
-static __always_inline struct upid *number_at(struct pid *pid, uint32_t level)
-{
-	return (struct upid *)((char *)pid +
-			       __builtin_preserve_field_info(((struct pid *)0)->numbers,
-							     BPF_FIELD_BYTE_OFFSET) +
-			       level * bpf_core_type_size(struct upid));
-}
 
 static long try_level(uint32_t index, struct context *context)
 {
@@ -298,7 +257,7 @@ static __noinline uint32_t id_of(struct context *context, struct task_struct *ta
 
 	context->pid = pid;
 	context->work->level = 0;
-	bpf_loop((uint32_t)bounded(BPF_CORE_READ(pid, level), DEEPEST_NAMESPACE), try_level,
+	bpf_loop((uint32_t)at_most(BPF_CORE_READ(pid, level), DEEPEST_NAMESPACE), try_level,
 		 context, 0);
 
 	struct upid *number = number_at(pid, context->work->level);
@@ -336,7 +295,7 @@ static long try_cgroup(__attribute__((unused)) uint32_t index, struct context *c
 
 static __always_inline uint64_t *word_of(struct opd_scheduler_table *table, uint32_t pid)
 {
-	return &table->pids[bounded(pid / 64, OPD_MOST_PIDS / 64 - 1)];
+	return &table->pids[at_most(pid / 64, OPD_MOST_PIDS / 64 - 1)];
 }
 
 static __noinline bool is_watched(struct context *context, struct task_struct *task)
@@ -377,7 +336,7 @@ int opsight_fork(uint64_t *arguments)
 
 static __always_inline uint8_t *end_of_text(struct work *work)
 {
-	return &work->data[bounded(work->used + work->message.text_bytes, LARGEST_HEAD)];
+	return &work->data[at_most(work->used + work->message.text_bytes, LARGEST_HEAD)];
 }
 
 static long add_name(__attribute__((unused)) uint32_t index, struct context *context)
@@ -463,7 +422,7 @@ static __noinline void add_file(struct context *context, struct task_struct *tas
 
 static __always_inline uint64_t saved_word(const struct work *work, uint64_t index)
 {
-	return work->saved[bounded(index, OPD_SAVED_WORDS - 1)];
+	return work->saved[at_most(index, OPD_SAVED_WORDS - 1)];
 }
 
 static __noinline void add_object(struct context *context, struct task_struct *task)
@@ -473,7 +432,7 @@ static __noinline void add_object(struct context *context, struct task_struct *t
 	uint64_t number = (uint32_t)saved_word(work, table->saved.call_number);
 	uint64_t first = saved_word(work, table->saved.arguments[0]);
 	uint64_t second = saved_word(work, table->saved.arguments[1]);
-	uint8_t object = table->objects[bounded(number, OPD_CALL_NUMBERS - 1)];
+	uint8_t object = table->objects[at_most(number, OPD_CALL_NUMBERS - 1)];
 	uint32_t descriptor = (uint32_t)first;
 
 	if (object == OPD_DESCRIPTOR ||
@@ -495,11 +454,11 @@ static __noinline void add_object(struct context *context, struct task_struct *t
 static long copy_page(__attribute__((unused)) uint32_t index, struct context *context)
 {
 	struct work *work = context->work;
-	uint64_t size = bounded(work->end - work->address, PAGE_BYTES - work->address % PAGE_BYTES);
+	uint64_t size = at_most(work->end - work->address, PAGE_BYTES - work->address % PAGE_BYTES);
 
 	if (bpf_probe_read_user(
-		    &work->data[bounded(work->used, LARGEST_HEAD + OPD_LARGEST_SENT_STACK)],
-		    (uint32_t)bounded(size, PAGE_BYTES), (const void *)work->address)) {
+		    &work->data[at_most(work->used, LARGEST_HEAD + OPD_LARGEST_SENT_STACK)],
+		    (uint32_t)at_most(size, PAGE_BYTES), (const void *)work->address)) {
 		work->message.has_stack_end = true;
 		return STOP;
 	}
@@ -529,7 +488,7 @@ static __noinline void add_user_stack(struct context *context, struct task_struc
 		return;
 	work->message.has_stack = true;
 	work->address = saved_word(work, context->table->saved.stack_pointer);
-	work->end = work->address + bounded(most, OPD_LARGEST_SENT_STACK);
+	work->end = work->address + at_most(most, OPD_LARGEST_SENT_STACK);
 	stop_copy_at(work, task->mm->start_stack + ABOVE_FIRST_STACK);
 	if (bpf_core_field_exists(((struct thread_struct *)0)->fsbase))
 		stop_copy_at(work, task->thread.fsbase);
@@ -540,7 +499,7 @@ static __noinline void add_user_stack(struct context *context, struct task_struc
 
 static __always_inline void add_kernel_stack(struct work *work, void *arguments)
 {
-	long size = bpf_get_stack(arguments, &work->data[bounded(work->used, 8 * OPD_SAVED_WORDS)],
+	long size = bpf_get_stack(arguments, &work->data[at_most(work->used, 8 * OPD_SAVED_WORDS)],
 				  8 * OPD_DEEPEST_CHAIN, 0);
 
 	work->message.chain_bytes = size > 0 ? (uint16_t)size : 0;
@@ -551,7 +510,7 @@ static __always_inline void add_kernel_stack(struct work *work, void *arguments)
 static __always_inline bool add_registers(struct context *context, struct task_struct *task)
 {
 	struct work *work = context->work;
-	uint32_t size = (uint32_t)bounded(8U * context->table->saved.words, sizeof(work->saved));
+	uint32_t size = (uint32_t)at_most(8U * context->table->saved.words, sizeof(work->saved));
 
 	if (work->message.is_kernel_thread || work->message.is_exiting ||
 	    bpf_probe_read_kernel(work->saved, size, (void *)bpf_task_pt_regs(task)))
@@ -582,7 +541,7 @@ static __noinline void begin_message(struct context *context, struct task_struct
 static __noinline void send(struct context *context)
 {
 	struct work *work = context->work;
-	uint64_t size = sizeof(work->message) + bounded(work->used, sizeof(work->data));
+	uint64_t size = sizeof(work->message) + at_most(work->used, sizeof(work->data));
 	uint64_t before = bpf_ringbuf_query(&opsight_waits, BPF_RB_AVAIL_DATA);
 	uint64_t eighth = context->table->ring_bytes / 8;
 	bool wakes = before / eighth != (before + size + 2 * BPF_RINGBUF_HDR_SZ) / eighth;
